@@ -1,0 +1,70 @@
+/* The BPF helpers and architecture details that all BPF code uses. */
+#pragma once
+
+#include "types.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "unwind.h"
+
+/* The verifier checks a global function once, whoever calls it and however often. That is what
+ * keeps loops of a thousand steps cheap to load. It trusts no pointer argument to be non-null.
+ * Calls nest 8 deep at most, loop callbacks included, and share 512 bytes of stack. */
+#define GLOBAL __noinline
+
+/* Hides a value's origin from the compiler, so that a bounds check on it is the one that the
+ * verifier sees at the access. */
+#define opaque(variable) asm volatile("" : "+r"(variable))
+
+SHARED_INLINE bool read_target(void *to, u32 size, u64 address)
+{
+    return bpf_probe_read_user(to, size, (const void *)address) == 0;
+}
+
+/* 0 if the address cannot be read. */
+SHARED_INLINE u64 read_target_word(u64 address)
+{
+    u64 word;
+
+    read_target(&word, sizeof(word), address);
+    return word;
+}
+
+/* Defines `name`, a bpf_loop callback that ends when `step` returns nonzero.
+ * All cursors live in `state`, a map value, so the verifier has nothing to follow per turn. */
+#define DEFINE_LOOP(name, type, step)                                                              \
+    static long name(u32 turn __attribute__((unused)), type **state)                               \
+    {                                                                                              \
+        return step(*state) != 0;                                                                  \
+    }
+
+SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
+{
+    return task->thread.fsbase;
+}
+
+SHARED_INLINE bool registers_are_user_mode(const struct pt_regs *regs)
+{
+    return (s64)regs->ip >= 0;
+}
+
+/* The registers that the task had when it last entered the kernel. False for a task that has no
+ * 64-bit user context. pt_regs is ABI, and is read as words into `saved`, because the types of
+ * its fields change by version. */
+SHARED_INLINE bool task_user_registers(struct task_struct *task, struct registers *registers,
+                                       u64 *saved)
+{
+    const u16 user_64_bit_segment = 0x33;
+    const u8 word_of[REGISTER_COUNT] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0};
+
+    bpf_probe_read_kernel(saved, sizeof(struct pt_regs), (const void *)bpf_task_pt_regs(task));
+#pragma unroll
+    for (int reg = 0; reg < REGISTER_COUNT; reg++)
+        registers->value[reg] = saved[word_of[reg]];
+    registers->pc = saved[16];
+    registers->interrupted = true;
+    registers->by_frame_pointer = false;
+    return (u16)saved[17] == user_64_bit_segment;
+}

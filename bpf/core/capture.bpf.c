@@ -1,0 +1,39 @@
+#include "core/capture.h"
+
+GLOBAL int capture_begin(struct capture *capture, const struct thread_key *thread)
+{
+    if (!capture || !thread)
+        return 0;
+    capture->payload_size = 0;
+    capture->sample = (struct sample_record){
+        .type = RECORD_SAMPLE,
+        .native_status = WALK_COMPLETE,
+        .script_status = WALK_COMPLETE,
+        .thread = *thread,
+        .time = bpf_ktime_get_ns(),
+        .thread_pointer = task_thread_pointer(bpf_get_current_task_btf()),
+    };
+    bpf_get_current_comm(capture->sample.comm, sizeof(capture->sample.comm));
+    return 0;
+}
+
+/* Returns 0 if the ring buffer was full. */
+GLOBAL int capture_send(struct capture *capture, struct thread_state *thread)
+{
+    if (!capture || !thread)
+        return 0;
+
+    struct sample_record *sample = &capture->sample;
+    u64 size = capture->payload_size;
+    /* A new file, interpreter or interpreter thread must be looked at while it still exists. */
+    bool urgent = sample->native_status == WALK_DEFERRED ||
+                  sample->script_status == WALK_NOT_ATTACHED ||
+                  (sample->script_count && !thread->announced);
+
+    if (sample->script_count)
+        thread->announced = true;
+    opaque(size);
+    if (size > SAMPLE_PAYLOAD_SIZE)
+        return 0;
+    return ring_send(sample, sizeof(*sample) + size, urgent);
+}

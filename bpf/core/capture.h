@@ -1,0 +1,115 @@
+/* Takes the current thread's stacks and sends them as one sample. */
+#pragma once
+
+#include "core/mapping.h"
+#include "core/maps.h"
+
+#define SAMPLE_PAYLOAD_SIZE (64 * 1024)
+#define FUNCTION_PAYLOAD_SIZE (16 * 1024)
+#define STACK_WINDOW_SIZE 256
+#define RECENT_MAPPINGS 4
+#define RECENT_RULES 512
+
+_Static_assert(sizeof(u64) * MAX_KERNEL_FRAMES +
+                       sizeof(struct frame) * (MAX_NATIVE_FRAMES + MAX_SCRIPT_FRAMES) +
+                       sizeof(struct stack_copy) <=
+                   SAMPLE_PAYLOAD_SIZE,
+               "the deepest sample must fit");
+
+/* A read of the target costs the same for 256 bytes as for 8, and the next frame is near. */
+struct unwind_memory {
+    u64 window_address;
+    u64 window[STACK_WINDOW_SIZE / 8];
+};
+
+struct code_mapping {
+    struct mapping_info info;
+    struct file_state file;
+    u64 file_is_known;
+};
+
+struct recent_rule {
+    u64 key;
+    struct unwind_rule rule;
+};
+
+struct native_cursor {
+    struct registers registers;
+    struct unwind_memory memory;
+    struct mapping_node node;
+    u64 first_stack_pointer;
+    u64 copy_address;
+    u64 copy_end;
+    u32 runtimes; /* whose interpreters the stack passed through */
+    u32 mapping_count;
+    struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for one sample */
+    struct recent_rule rules[RECENT_RULES];        /* valid for ever */
+};
+
+struct script_cursor {
+    u32 runtime;
+    u32 status;
+    u64 hint; /* the walker's, kept between the samples of a thread */
+    u64 state[64]; /* the walker's, for one sample */
+    u32 function_size;
+    u32 function_is_partial;
+    struct function_record function;
+    u8 function_payload[2 * FUNCTION_PAYLOAD_SIZE];
+};
+
+/* The scratch space of one capture, and every cursor of its loops. Payloads have room to spare,
+ * because the verifier bounds an offset and a size separately. */
+struct capture {
+    u64 payload_size;
+    struct native_cursor native;
+    struct script_cursor script;
+    struct sample_record sample;
+    u8 payload[SAMPLE_PAYLOAD_SIZE + TARGET_PAGE_SIZE];
+};
+
+/* A probe calls capture_begin(), may add kernel frames, then capture_stacks(), capture_send(). */
+int capture_begin(struct capture *capture, const struct thread_key *thread);
+int capture_send(struct capture *capture, struct thread_state *thread);
+
+SHARED_INLINE void capture_kernel_stack(struct capture *capture, void *context)
+{
+    long size = bpf_get_stack(context, capture->payload, MAX_KERNEL_FRAMES * sizeof(u64), 0);
+
+    if (size > 0) {
+        capture->payload_size = size;
+        capture->sample.kernel_count = (u64)size / sizeof(u64);
+    }
+}
+
+/* Where the next `TARGET_PAGE_SIZE` bytes or fewer of the payload go. */
+SHARED_INLINE void *capture_end(struct capture *capture)
+{
+    u64 size = capture->payload_size;
+
+    opaque(size);
+    return &capture->payload[size & (SAMPLE_PAYLOAD_SIZE - 8)];
+}
+
+SHARED_INLINE struct frame *capture_add_frame(struct capture *capture, enum frame_kind kind,
+                                              u64 object, u32 offset)
+{
+    struct frame *frame = capture_end(capture);
+
+    *frame = (struct frame){.object = object, .offset = offset, .kind = kind};
+    capture->payload_size += sizeof(*frame);
+    return frame;
+}
+
+int native_walk(struct capture *capture);
+int native_copy_stack(struct capture *capture);
+int script_walk(struct capture *capture, struct thread_state *thread);
+
+SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *thread)
+{
+    if (!native_walk(capture))
+        return;
+    if (settings.walk_scripts)
+        script_walk(capture, thread);
+    if (capture->sample.native_status == WALK_DEFERRED)
+        native_copy_stack(capture);
+}

@@ -1,0 +1,22 @@
+/* Finds what is mapped at an address, from the kernel's own records. */
+#pragma once
+
+#include "core/base.h"
+
+struct mapping_info {
+    u64 start;
+    u64 end;
+    u64 file_offset; /* of `start` */
+    u64 file_key;    /* 0 if no file backs it */
+    u64 executable;
+};
+
+#define RANGE_PIVOTS 15
+
+/* Scratch space, which the BPF stack has no room for. */
+struct mapping_node {
+    u64 pivots[RANGE_PIVOTS];
+};
+
+/* Looks in the current process. Returns 0 if nothing is mapped there. */
+int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_node *node);

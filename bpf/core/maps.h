@@ -1,0 +1,56 @@
+/* The maps that several BPF files share. The definitions are weak, so the linker keeps one. */
+#pragma once
+
+#include "core/base.h"
+#include "state.h"
+
+#define DEFINE_HASH(name, key_type, value_type, entries)                                           \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                           \
+        __uint(map_flags, BPF_F_NO_PREALLOC);                                                      \
+        __uint(max_entries, entries);                                                              \
+        __type(key, key_type);                                                                     \
+        __type(value, value_type);                                                                 \
+    } name SEC(".maps") __weak
+
+#define DEFINE_ARRAY(name, array_type, value_type, entries)                                        \
+    struct {                                                                                       \
+        __uint(type, array_type);                                                                  \
+        __uint(max_entries, entries);                                                              \
+        __type(key, u32);                                                                          \
+        __type(value, value_type);                                                                 \
+    } name SEC(".maps") __weak
+
+extern const volatile struct settings settings;
+
+DEFINE_HASH(processes, u32, struct process_state, MAX_PROCESSES);
+DEFINE_HASH(threads, struct thread_key, struct thread_state, MAX_THREADS);
+DEFINE_HASH(runtime_configs, struct runtime_key, struct runtime_config, MAX_PROCESSES);
+DEFINE_ARRAY(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096); /* set before loading */
+} ring SEC(".maps") __weak;
+
+#define count(field, amount)                                                                       \
+    do {                                                                                           \
+        u32 zero = 0;                                                                              \
+        struct counters *totals = bpf_map_lookup_elem(&counters, &zero);                           \
+        if (totals)                                                                                \
+            __sync_fetch_and_add(&totals->field, amount);                                          \
+    } while (0)
+
+/* Waking the reader costs more than a sample, so it sleeps until its timer or a fill level. */
+SHARED_INLINE bool ring_send(void *record, u64 size, bool urgent)
+{
+    if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= settings.wake_threshold)
+        urgent = true;
+    return !bpf_ringbuf_output(&ring, record, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+SHARED_INLINE bool ring_is_half_full(void)
+{
+    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 2 >
+           bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE);
+}

@@ -1,0 +1,28 @@
+/* Programs that the tracer calls to ask the kernel something. They are attached to nothing. */
+#include "core/mapping.h"
+#include "state.h"
+
+/* The key of a file that the tracer has mapped is its key in the target too. */
+SEC("syscall")
+int query_file_key(struct file_query *query)
+{
+    struct mapping_info mapping = {0};
+    struct mapping_node node = {0};
+
+    mapping_find(query->address, &mapping, &node);
+    query->key = mapping.file_key;
+    return 0;
+}
+
+/* Far cheaper than reading all of /proc/kallsyms, and it works where that hides addresses. */
+SEC("syscall")
+int query_kernel_symbol(struct symbol_query *query)
+{
+    static const char format[] = "%ps";
+    char name[sizeof(query->name)] = {0};
+    u64 address = query->address;
+
+    bpf_snprintf(name, sizeof(name), format, &address, sizeof(address));
+    __builtin_memcpy(query->name, name, sizeof(name));
+    return 0;
+}

@@ -1,0 +1,85 @@
+/* Runs the walker of each runtime that the process holds. */
+#include "core/script.h"
+
+/* Frames, entry markers and the search for the thread all take steps. */
+#define MAX_SCRIPT_STEPS 16384
+
+struct walk {
+    struct capture *capture;
+    const struct runtime_config *config;
+};
+
+#define DEFINE_WALK(name)                                                                          \
+    static long name##_loop(u32 turn __attribute__((unused)), struct walk *walk)                   \
+    {                                                                                              \
+        walk->capture->script.status = name##_next(walk->capture, walk->config);                   \
+        return walk->capture->script.status != WALK_CONTINUE;                                      \
+    }                                                                                              \
+    static __always_inline void name##_walk(struct walk *walk)                                     \
+    {                                                                                              \
+        walk->capture->script.status = name##_begin(walk->capture, walk->config);                  \
+        if (walk->capture->script.status == WALK_CONTINUE)                                         \
+            bpf_loop(MAX_SCRIPT_STEPS, name##_loop, walk, 0);                                      \
+    }
+FOR_EACH_RUNTIME(DEFINE_WALK)
+
+static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runtime)
+{
+    struct capture *capture = walk->capture;
+    struct runtime_key key = {.image = capture->sample.thread.image, .runtime = runtime};
+    bool in_interpreter = capture->native.runtimes & (1U << runtime);
+
+    /* A whole native stack that never enters the interpreter has no script frames. */
+    if (!in_interpreter && capture->sample.native_status == WALK_COMPLETE)
+        return false;
+    walk->config = bpf_map_lookup_elem(&runtime_configs, &key);
+    if (!walk->config) {
+        if (in_interpreter)
+            capture->sample.script_status = WALK_NOT_ATTACHED;
+        return false;
+    }
+    capture->script.runtime = runtime;
+    return true;
+}
+
+static __always_inline void walk_finish(struct capture *capture)
+{
+    u32 status = capture->script.status;
+
+    if (status != WALK_COMPLETE)
+        capture->sample.script_status = status == WALK_CONTINUE ? WALK_TRUNCATED : status;
+}
+
+#define RUN_WALKER(name)                                                                           \
+    if (walk_prepare(&walk, RUNTIME_##name)) {                                                     \
+        capture->script.hint = thread->runtime_hints[RUNTIME_##name]; \
+        name##_walk(&walk); \
+        thread->runtime_hints[RUNTIME_##name] = capture->script.hint;                                                                        \
+        walk_finish(capture);                                                      \
+    }
+
+GLOBAL int script_walk(struct capture *capture, struct thread_state *thread)
+{
+    struct walk walk = {.capture = capture};
+
+    if (!capture || !thread)
+        return 0;
+    FOR_EACH_RUNTIME(RUN_WALKER)
+    return 0;
+}
+
+GLOBAL int script_mark_entry(struct capture *capture, u64 stack_address)
+{
+    if (!capture || !capture->sample.script_count)
+        return 0;
+    capture->payload_size -= sizeof(struct frame);
+
+    struct frame *last = capture_end(capture);
+
+    capture->payload_size += sizeof(struct frame);
+    if (!(last->flags & FRAME_ENTRY)) {
+        last->flags |= FRAME_ENTRY;
+        last->stack_address = stack_address;
+    }
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* What the core offers to a runtime's walker, and what it expects.
+ *
+ * NAME_begin() finds the current thread's innermost script frame, and NAME_next() is then called
+ * until it returns something other than WALK_CONTINUE. Each call does a bounded piece of work,
+ * which need not add a frame. */
+#pragma once
+
+#include "core/capture.h"
+
+#define DECLARE_WALKER(name)                                                                       \
+    int name##_begin(struct capture *capture, const struct runtime_config *config);                \
+    int name##_next(struct capture *capture, const struct runtime_config *config);
+FOR_EACH_RUNTIME(DECLARE_WALKER)
+
+/* Adds a frame further out than those so far. */
+SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)
+{
+    if (capture->sample.script_count == MAX_SCRIPT_FRAMES)
+        return WALK_TRUNCATED;
+    capture_add_frame(capture, FRAME_SCRIPT, key, position);
+    capture->sample.script_count++;
+    return WALK_CONTINUE;
+}
+
+/* Says that the last frame was called from native code, whose frame holds `stack_address`. */
+int script_mark_entry(struct capture *capture, u64 stack_address);
+
+/* A function's key comes from its address and from a check value that differs for the next
+ * function that is allocated there. */
+SHARED_INLINE u64 script_function_key(const struct capture *capture, u64 address, u64 check)
+{
+    return hash_mix(hash_mix(hash_mix(capture->sample.thread.image, 0), address), check) | 1;
+}
+
+/* For a key that is not known, a walker adds the memory that names the function, and sends. */
+int function_is_known(u64 key);
+int function_add_memory(struct script_cursor *cursor, u64 address, u64 size);
+int function_send(struct capture *capture, u64 key, u64 address);

@@ -1,0 +1,49 @@
+/* The tick: a CPU-clock event on each CPU, which samples whatever thread of the target runs. */
+#include "core/capture.h"
+#include "core/target.h"
+
+/* A thread may run up this much debt, so that only a lasting cost is acted on. One tick adds a
+ * bounded amount, or a pause of the virtual CPU would count as the tracer's. */
+#define MAX_DEBT_NS 5000000
+#define MAX_COST_NS 1000000
+
+/* One for each CPU: a per-CPU map cannot hold a value this large. */
+DEFINE_ARRAY(tick_captures, BPF_MAP_TYPE_ARRAY, struct capture, 1);
+
+static void settle_cost(struct thread_state *thread, u64 cost)
+{
+    u64 debt = thread->debt_ns + (cost < MAX_COST_NS ? cost : MAX_COST_NS);
+
+    thread->debt_ns = debt > settings.tick_allowance_ns ? debt - settings.tick_allowance_ns : 0;
+    count(tick_ns, cost);
+}
+
+SEC("perf_event")
+int on_tick(struct bpf_perf_event_data *context)
+{
+    struct thread_key key;
+
+    if (!target_identify(bpf_get_current_task_btf(), &key))
+        return 0;
+
+    u32 cpu = bpf_get_smp_processor_id();
+    struct capture *capture = bpf_map_lookup_elem(&tick_captures, &cpu);
+    struct thread_state *thread = target_thread(&key);
+
+    if (!capture || !thread) {
+        count(untracked_ticks, 1);
+        return 0;
+    }
+    thread->ticks++;
+    capture_begin(capture, &key);
+    if (thread->debt_ns > MAX_DEBT_NS) {
+        capture->sample.flags = SAMPLE_REPEAT;
+    } else {
+        if (!registers_are_user_mode(&context->regs))
+            capture_kernel_stack(capture, context);
+        capture_stacks(capture, thread);
+    }
+    capture_send(capture, thread);
+    settle_cost(thread, bpf_ktime_get_ns() - capture->sample.time);
+    return 0;
+}

@@ -1,0 +1,260 @@
+/* Walks CPython's frames.
+ *
+ * The thread's state is found in the interpreters' own lists, by thread_id: that is
+ * pthread_self(), which is the thread pointer in glibc and in musl. Unlike the interpreter's
+ * thread-local variable, this needs no symbol, and still holds while the GIL is released. A
+ * thread that calls into a sub-interpreter has a state in each; newer ones are further in. */
+#include "runtime/cpython.h"
+#include "core/script.h"
+
+#define MAX_TEXT_SIZE 4096
+#define TEXT_TAIL_SIZE 16
+#define REFERENCE_TAG_BITS 7ULL
+
+struct walker {
+    u64 frame;            /* the next to read; 0 while searching */
+    u64 cframe;           /* 3.11: of the native call that runs `frame` */
+    u64 thread;           /* the next state to search */
+    u64 next_interpreter; /* whose states to search after those */
+    u64 awaits_entry;     /* the frames so far do not end with an entry frame */
+    /* Neighbouring frames often share their code, and more often their file. */
+    u64 code, code_key, bytecode_copies;
+    u64 file, file_check;
+    u8 object[CPYTHON_OBJECT_SIZE + 8];
+};
+
+_Static_assert(sizeof(struct walker) <= sizeof(((struct script_cursor *)0)->state), "too large");
+_Static_assert(sizeof(struct cpython_config) <= sizeof(struct runtime_config), "too large");
+
+#define WALKER(capture) ((struct walker *)(capture)->script.state)
+#define CONFIG(config) ((const struct cpython_config *)(config))
+#define FIELD(type, walker, offset) (*(type *)field_address(walker, offset))
+
+/* Through a void pointer, or the compiler loads the field byte by byte. */
+static __always_inline void *field_address(struct walker *walker, u64 offset)
+{
+    return &walker->object[offset % CPYTHON_OBJECT_SIZE];
+}
+
+static __always_inline bool load_object(struct walker *walker, u64 address, u64 size)
+{
+    opaque(size);
+    return size <= CPYTHON_OBJECT_SIZE && read_target(walker->object, size, address);
+}
+
+/* The size of a string object with its characters, or 0. */
+GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
+{
+    if (!offsets)
+        return 0;
+
+    u32 state = read_target_word(text + offsets->text_state);
+    u64 length = read_target_word(text + offsets->text_length);
+    u64 size = cpython_text_data(offsets, state) + length * cpython_text_width(offsets, state);
+
+    return size < MAX_TEXT_SIZE ? size : MAX_TEXT_SIZE;
+}
+
+/* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
+ * freed, as do its strings. So the check looks into the strings. A name is interned, which sets
+ * its hash; file names that a program makes up differ at their end. */
+GLOBAL u64 cpython_content_check(struct walker *walker, const struct cpython_offsets *offsets)
+{
+    if (!walker || !offsets)
+        return 0;
+
+    u64 file = FIELD(u64, walker, offsets->code_file);
+    u64 name = FIELD(u64, walker, offsets->code_name);
+
+    if (file != walker->file) {
+        u64 tail[TEXT_TAIL_SIZE / 8];
+        u32 size = cpython_text_size(offsets, file);
+
+        read_target(tail, sizeof(tail), file + size - sizeof(tail));
+        walker->file = file;
+        walker->file_check = hash_mix(hash_mix(hash_mix(file, size), tail[0]), tail[1]);
+    }
+
+    u64 check = hash_mix(walker->file_check, read_target_word(name + offsets->text_hash));
+
+    check = hash_mix(check, FIELD(u64, walker, offsets->code_qualified_name));
+    check = hash_mix(check, FIELD(u64, walker, offsets->code_lines));
+    return hash_mix(check, FIELD(u32, walker, offsets->code_first_line));
+}
+
+GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offsets *offsets)
+{
+    if (!capture || !offsets)
+        return 0;
+
+    struct walker *walker = WALKER(capture);
+    u64 name = FIELD(u64, walker, offsets->code_qualified_name);
+    u64 file = FIELD(u64, walker, offsets->code_file);
+    u64 lines = FIELD(u64, walker, offsets->code_lines);
+
+    function_add_memory(&capture->script, walker->code, offsets->code_size);
+    function_add_memory(&capture->script, name, cpython_text_size(offsets, name));
+    function_add_memory(&capture->script, file, cpython_text_size(offsets, file));
+    function_add_memory(&capture->script, lines,
+                        offsets->bytes_data + read_target_word(lines + offsets->bytes_length));
+    return function_send(capture, walker->code_key, walker->code);
+}
+
+/* Makes `code` the walker's current code object. */
+GLOBAL int cpython_load_code(struct capture *capture, const struct cpython_config *config, u64 code)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    const struct cpython_offsets *offsets = &config->offsets;
+    struct walker *walker = WALKER(capture);
+    u64 check;
+
+    if (!load_object(walker, code, offsets->code_size))
+        return WALK_UNREADABLE;
+    if (config->code_type && FIELD(u64, walker, offsets->object_type) != config->code_type)
+        return WALK_BAD_FRAME;
+    if (offsets->code_version)
+        check = hash_mix(FIELD(u64, walker, offsets->code_name),
+                         FIELD(u32, walker, offsets->code_version));
+    else
+        check = cpython_content_check(walker, offsets);
+    walker->code = code;
+    walker->code_key = script_function_key(capture, code, check);
+    walker->bytecode_copies = FIELD(u64, walker, offsets->code_bytecode_copies);
+    return WALK_CONTINUE;
+}
+
+static __always_inline int walk_frame(struct capture *capture, const struct cpython_config *config)
+{
+    const struct cpython_offsets *offsets = &config->offsets;
+    struct walker *walker = WALKER(capture);
+    u64 frame = walker->frame;
+
+    if (!load_object(walker, frame, offsets->frame_size))
+        return WALK_UNREADABLE;
+
+    u64 code = FIELD(u64, walker, offsets->frame_code) & ~REFERENCE_TAG_BITS;
+    u64 position = FIELD(u64, walker, offsets->frame_instruction);
+    u64 copy = offsets->frame_bytecode_index ? FIELD(u32, walker, offsets->frame_bytecode_index) : 0;
+    u8 entry = FIELD(u8, walker, offsets->frame_entry);
+    int status;
+
+    walker->frame = FIELD(u64, walker, offsets->frame_previous);
+    if (offsets->frames == CPYTHON_ENTRY_FRAMES && entry >= offsets->frame_entry_owner) {
+        walker->awaits_entry = false;
+        script_mark_entry(capture, frame);
+        return WALK_CONTINUE;
+    }
+    if (code != walker->code) {
+        status = cpython_load_code(capture, config, code);
+        if (status != WALK_CONTINUE)
+            return status;
+        if (!function_is_known(walker->code_key))
+            cpython_send_code(capture, offsets);
+    }
+
+    if (copy)
+        position -= read_target_word(walker->bytecode_copies + 8 * (copy + 1));
+    else if (offsets->frames != CPYTHON_FRAME_OBJECTS)
+        position -= code + offsets->code_size;
+    status = script_add_frame(capture, walker->code_key, position);
+    if (status != WALK_CONTINUE)
+        return status;
+
+    walker->awaits_entry = false;
+    if (offsets->frames == CPYTHON_FRAME_OBJECTS) {
+        script_mark_entry(capture, 0);
+    } else if (offsets->frames == CPYTHON_ENTRY_FLAGS && entry) {
+        script_mark_entry(capture, walker->cframe);
+        walker->cframe = read_target_word(walker->cframe + offsets->cframe_previous);
+    } else {
+        walker->awaits_entry = true;
+    }
+    return WALK_CONTINUE;
+}
+
+/* Loads a thread state. If it is this thread's and runs code, points the walker at its frame. */
+GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offsets *offsets,
+                              u64 thread)
+{
+    if (!capture || !offsets)
+        return 0;
+
+    struct walker *walker = WALKER(capture);
+
+    if (!load_object(walker, thread, offsets->thread_id + 8) ||
+        FIELD(u64, walker, offsets->thread_id) != capture->sample.thread_pointer)
+        return 0;
+    walker->frame = FIELD(u64, walker, offsets->thread_frame);
+    if (offsets->cframe_previous) {
+        walker->cframe = walker->frame;
+        walker->frame = read_target_word(walker->cframe + offsets->cframe_frame);
+    }
+    return walker->frame != 0;
+}
+
+/* A freed state can keep its contents, but its neighbour no longer points at it. */
+static __always_inline bool loaded_thread_is_linked(struct walker *walker,
+                                                    const struct cpython_offsets *offsets,
+                                                    u64 thread)
+{
+    u64 previous = FIELD(u64, walker, offsets->thread_previous);
+    u64 interpreter = FIELD(u64, walker, offsets->thread_interpreter);
+
+    return thread == read_target_word(previous ? previous + offsets->thread_next
+                                               : interpreter + offsets->interpreter_threads);
+}
+
+GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    const struct cpython_offsets *offsets = &CONFIG(config)->offsets;
+    struct walker *walker = WALKER(capture);
+    u64 interpreter = read_target_word(CONFIG(config)->runtime + offsets->runtime_interpreters);
+    u64 last_found = capture->script.hint;
+
+    walker->thread = walker->code = walker->file = walker->awaits_entry = 0;
+    if (!interpreter)
+        return WALK_COMPLETE;
+    if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&
+        cpython_try_thread(capture, offsets, last_found) &&
+        loaded_thread_is_linked(walker, offsets, last_found)) {
+        walker->next_interpreter = 0;
+        return WALK_CONTINUE;
+    }
+    walker->frame = 0;
+    walker->next_interpreter = interpreter;
+    return WALK_CONTINUE;
+}
+
+GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    const struct cpython_offsets *offsets = &CONFIG(config)->offsets;
+    struct walker *walker = WALKER(capture);
+
+    if (walker->frame)
+        return walk_frame(capture, CONFIG(config));
+    if (walker->awaits_entry)
+        return WALK_BAD_FRAME;
+    if (walker->thread) {
+        u64 thread = walker->thread;
+        bool found = cpython_try_thread(capture, offsets, thread);
+
+        if (found)
+            capture->script.hint = thread;
+        walker->thread = found ? 0 : FIELD(u64, walker, offsets->thread_next);
+        return WALK_CONTINUE;
+    }
+    if (!walker->next_interpreter)
+        return WALK_COMPLETE;
+    walker->thread = read_target_word(walker->next_interpreter + offsets->interpreter_threads);
+    walker->next_interpreter =
+        read_target_word(walker->next_interpreter + offsets->interpreter_next);
+    return WALK_CONTINUE;
+}

@@ -1,0 +1,117 @@
+/* What BPF sends through the ring buffer. Every record starts with its type. */
+#pragma once
+
+#include "types.h"
+
+#define MAX_KERNEL_FRAMES 127
+#define MAX_NATIVE_FRAMES 1024
+#define MAX_SCRIPT_FRAMES 1280
+#define COMM_SIZE 16
+
+enum record_type {
+    RECORD_SAMPLE = 1,
+    RECORD_FUNCTION,
+    RECORD_PROCESS,
+};
+
+enum frame_kind {
+    FRAME_KERNEL,    /* object: an address in the kernel */
+    FRAME_FILE,      /* object: a file key; offset: in that file */
+    FRAME_ANONYMOUS, /* object: an address that no file backs, as in JIT code */
+    FRAME_SCRIPT,    /* object: a function key; offset: the runtime's position in it */
+    FRAME_MARKER,    /* object: enum marker. Made in user space only */
+};
+
+enum frame_flag {
+    /* Script: the outermost frame that one native call of the interpreter runs. */
+    FRAME_ENTRY = 1,
+    /* Native: a signal trampoline. Its caller may be on another stack. */
+    FRAME_SIGNAL = 2,
+};
+
+struct frame {
+    u64 object;
+    /* Native: the stack pointer. Entry frame: an address inside the native frame that runs it,
+     * or 0 if the runtime keeps none. */
+    u64 stack_address;
+    u32 offset;
+    u8 kind;
+    u8 flags;
+    u16 unused;
+};
+
+/* How a walk ended. A step of a walk returns WALK_CONTINUE or one of the others. */
+enum walk_status {
+    WALK_CONTINUE,
+    WALK_COMPLETE,
+    WALK_TRUNCATED,
+    WALK_DEFERRED, /* a file has no table yet; user space goes on from a copy of the stack */
+    WALK_NO_UNWIND_INFO,
+    WALK_UNREADABLE,
+    WALK_BAD_FRAME,
+    WALK_NOT_ATTACHED, /* an interpreter is running, and its walker is not set up yet */
+    WALK_STATUS_COUNT,
+};
+
+/* One thread of one program. Ids are reused; with the image and start time they are not. */
+struct thread_key {
+    u64 image;
+    u64 start_time;
+    u32 pid;
+    u32 tid;
+};
+
+enum sample_flag {
+    /* No frames follow: to spare a thread with very costly stacks, its last one counts again. */
+    SAMPLE_REPEAT = 1,
+};
+
+/* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and
+ * after a deferred walk by a struct stack_copy. */
+struct sample_record {
+    u8 type;
+    u8 flags;
+    u8 native_status;
+    u8 script_status;
+    u16 kernel_count;
+    u16 native_count;
+    u16 script_count;
+    u16 unused[3];
+    struct thread_key thread;
+    u64 time;
+    u64 thread_pointer;
+    char comm[COMM_SIZE];
+};
+
+/* A piece of the target's memory. Its bytes follow, padded to a multiple of 8. */
+struct memory_piece {
+    u64 address;
+    u64 size;
+};
+
+/* Sent when a script function is first seen, because it may be freed before it is named.
+ * Followed by pieces of memory. */
+struct function_record {
+    u8 type;
+    u8 runtime;
+    u16 unused[3];
+    struct thread_key thread;
+    u64 key;
+    u64 address;
+};
+
+enum process_event {
+    PROCESS_FORK,
+    PROCESS_EXEC,
+    PROCESS_EXIT,
+};
+
+struct process_record {
+    u8 type;
+    u8 event;
+    u16 unused;
+    u32 pid;
+    u64 image;
+    u64 previous_image; /* fork: the parent's; exec: the one that ended */
+    char comm[COMM_SIZE];
+};

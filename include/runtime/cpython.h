@@ -1,0 +1,76 @@
+/* What the CPython walker needs to know about one process. */
+#pragma once
+
+#include "types.h"
+
+/* The walker reads this much of a frame, a code object or a thread state at once. */
+#define CPYTHON_OBJECT_SIZE 256
+
+/* How the interpreter keeps its frames. */
+enum cpython_frames {
+    CPYTHON_FRAME_OBJECTS, /* to 3.10: one native call of the evaluator for each frame */
+    CPYTHON_ENTRY_FLAGS,   /* 3.11: a flag marks the first frame of each native call */
+    CPYTHON_ENTRY_FRAMES,  /* from 3.12: each native call links in a frame on its own stack */
+};
+
+/* Offsets in bytes, named after CPython's structures. 0 also stands for "this version has no
+ * such field" where a comment says "optional". */
+struct cpython_offsets {
+    u16 frames; /* enum cpython_frames */
+    u16 runtime_interpreters;
+    u16 interpreter_next;
+    u16 interpreter_threads;
+    u16 thread_previous;
+    u16 thread_next;
+    u16 thread_interpreter;
+    u16 thread_id;
+    u16 thread_frame;    /* the frame, or with cframe_previous a _PyCFrame */
+    u16 cframe_frame;
+    u16 cframe_previous; /* optional */
+    u16 frame_previous;
+    u16 frame_code;
+    u16 frame_instruction;
+    u16 frame_entry;       /* is_entry, or owner */
+    u16 frame_entry_owner; /* owners from this value up mark an entry frame */
+    u16 frame_bytecode_index; /* optional: free-threaded builds copy bytecode per thread */
+    u16 frame_size;           /* covers the fields above */
+    u16 object_type;
+    u16 code_name;
+    u16 code_qualified_name;
+    u16 code_file;
+    u16 code_first_line;
+    u16 code_lines;
+    u16 code_version;         /* optional */
+    u16 code_bytecode_copies; /* optional */
+    u16 code_size;            /* covers the fields above; from 3.11 the bytecode starts here */
+    u16 bytes_length;
+    u16 bytes_data;
+    u16 text_length;
+    u16 text_hash;
+    u16 text_state;
+    u16 text_kind_shift; /* in the state: 3 bits of kind, then compact, then ascii */
+    u16 text_ascii_data;
+    u16 text_compact_data;
+};
+
+struct cpython_config {
+    u64 runtime;   /* &_PyRuntime */
+    u64 code_type; /* &PyCode_Type, or 0 if the binary does not export it */
+    struct cpython_offsets offsets;
+};
+
+/* Bytes per character, from a string's state. */
+SHARED_INLINE u32 cpython_text_width(const struct cpython_offsets *offsets, u32 state)
+{
+    return (state >> (offsets->text_kind_shift & 31)) & 7;
+}
+
+/* Where the characters start, or 0 if they are not part of the object. */
+SHARED_INLINE u32 cpython_text_data(const struct cpython_offsets *offsets, u32 state)
+{
+    u32 flags = state >> ((offsets->text_kind_shift + 3) & 31);
+
+    if (!(flags & 1))
+        return 0;
+    return flags & 2 ? offsets->text_ascii_data : offsets->text_compact_data;
+}

@@ -1,0 +1,69 @@
+/* Unwind tables, as user space builds them from .eh_frame and BPF reads them. */
+#pragma once
+
+#include "arch.h"
+
+enum rule_kind {
+    RULE_NONE,     /* no usable CFI: try the frame pointer */
+    RULE_ROOT,     /* the outermost frame */
+    RULE_REGISTER, /* CFA = register + offset */
+    RULE_INDIRECT, /* CFA = *(register + offset) + extra */
+    RULE_PLT,      /* CFA = register + offset, and a word more from byte `extra` of an entry */
+    RULE_SIGNAL,   /* the stack pointer is at a ucontext */
+};
+
+enum rule_flag {
+    RULE_FP_AT_FP = 1,         /* fp_offset counts from the frame pointer: a realigned stack */
+    RULE_FP_SAVED = 2,         /* else the register keeps its value */
+    RULE_BASE_SAVED = 4,       /* likewise */
+    RULE_RETURN_IN_REGISTER = 8, /* return_offset is a register number */
+};
+
+/* How to get from a frame to its caller. The CFA is the caller's stack pointer; the offsets of
+ * saved registers count from it. */
+struct unwind_rule {
+    u8 kind;
+    u8 flags;
+    u16 cfa_register;
+    s32 cfa_offset;
+    s16 extra;
+    s16 return_offset;
+    s16 fp_offset;
+    s16 base_offset;
+};
+
+#define MAX_UNWIND_RULES 16384
+
+/* Holds from `offset` in the file up to the next row. */
+struct unwind_row {
+    u32 offset;
+    u32 value; /* in a leaf: a rule's index; above: a child node */
+};
+
+/* A table is a static B-tree. Its nodes live in a hash map, so that kernel memory follows the
+ * size of the target; a node and the map's own header fill one page. */
+#define UNWIND_NODE_ROWS 500
+#define UNWIND_NODE_STEPS 9
+#define UNWIND_MAX_DEPTH 3
+#define MAX_UNWIND_NODES 65536
+
+struct unwind_node {
+    struct unwind_row rows[UNWIND_NODE_ROWS];
+};
+
+struct registers {
+    u64 value[REGISTER_COUNT];
+    u64 pc;
+    /* The frame was interrupted, so pc is exact and every register is known. Otherwise pc is a
+     * return address, and only the stack, frame and base pointers are. */
+    u32 interrupted;
+    u32 by_frame_pointer; /* how this frame was reached */
+};
+
+/* Followed by `size` bytes of the stack from `address`. */
+struct stack_copy {
+    struct registers registers;
+    u64 first_stack_pointer;
+    u64 address;
+    u64 size;
+};

@@ -1,0 +1,94 @@
+"""Runs a shell script under one of Debian's kernels, in QEMU, from an initramfs."""
+
+import re
+import shutil
+import stat
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+export PATH=/bin:/usr/bin
+cd /out
+sh /script >/out/.log 2>&1
+echo $? >/out/.status
+stty -F /dev/ttyS1 raw
+tar -cf - . >/dev/ttyS1
+stty -F /dev/ttyS1 raw
+poweroff -f
+"""
+
+
+@dataclass
+class GuestRun:
+    status: int
+    log: str
+    files: Path
+
+
+def libraries(program):
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    return re.findall(r"(/\S+) \(0x", listing)
+
+
+def install(root, source, destination=None):
+    source = Path(source)
+    target = root / str(destination or source).lstrip("/")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, dirs_exist_ok=True)
+        return
+    shutil.copy(source, target)
+    for library in libraries(source):
+        if not (root / library.lstrip("/")).exists():
+            install(root, library)
+
+
+def pack(root, archive):
+    names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+    with open(archive, "wb") as out:
+        subprocess.run(
+            ["cpio", "--quiet", "-o", "-H", "newc"],
+            input=names.encode(), stdout=out, cwd=root, check=True,
+        )
+
+
+def run(kernel, script, files, output, timeout=600):
+    """`files` maps paths in the guest to paths here. What the script leaves in its working
+    folder is copied to `output`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        scratch = Path(scratch)
+        root = scratch / "root"
+        for folder in ("proc", "sys", "dev", "out", "tmp"):
+            (root / folder).mkdir(parents=True)
+        install(root, shutil.which("busybox"), "/bin/busybox")
+        for destination, source in files.items():
+            install(root, source, destination)
+        (root / "script").write_text(script)
+        (root / "init").write_text(INIT)
+        (root / "init").chmod(stat.S_IRWXU)
+        pack(root, scratch / "initramfs")
+        console = subprocess.run(
+            ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1536",
+             "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
+             "-serial", "stdio", "-serial", f"file:{scratch / 'out.tar'}",
+             "-kernel", kernel, "-initrd", scratch / "initramfs",
+             "-append", "console=ttyS0 quiet panic=-1 mitigations=off"],
+            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace",
+            timeout=timeout,
+        )
+        output = Path(output)
+        output.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "-xf", scratch / "out.tar", "-C", output], capture_output=True)
+        if not (output / ".status").exists():
+            raise RuntimeError(f"the guest did not finish:\n{console.stdout}{console.stderr}")
+        return GuestRun(
+            int((output / ".status").read_text()),
+            (output / ".log").read_text(errors="replace"),
+            output,
+        )
