@@ -13,9 +13,9 @@ enum rule_kind {
 };
 
 enum rule_flag {
-    RULE_FP_AT_FP = 1,         /* fp_offset counts from the frame pointer: a realigned stack */
-    RULE_FP_SAVED = 2,         /* else the register keeps its value */
-    RULE_BASE_SAVED = 4,       /* likewise */
+    RULE_FP_AT_FP = 1,           /* fp_offset counts from the frame pointer: a realigned stack */
+    RULE_FP_SAVED = 2,           /* else the register keeps its value */
+    RULE_BASE_SAVED = 4,         /* likewise */
     RULE_RETURN_IN_REGISTER = 8, /* return_offset is a register number */
 };
 

@@ -57,8 +57,8 @@ SHARED_INLINE enum walk_status step_by_frame_pointer(struct unwind_memory *memor
     /* Zero ends a chain of frame pointers. Anywhere else it is only a register's value. */
     if (!fp && registers->by_frame_pointer)
         return WALK_COMPLETE;
-    if (fp < sp || fp - sp > MAX_FRAME_SIZE || fp % 8 || !unwind_read(memory, fp + 8, &pc) ||
-        !pc || !unwind_read(memory, fp, &registers->value[REGISTER_FP]))
+    if (fp < sp || fp - sp > MAX_FRAME_SIZE || fp % 8 || !unwind_read(memory, fp + 8, &pc) || !pc ||
+        !unwind_read(memory, fp, &registers->value[REGISTER_FP]))
         return WALK_NO_UNWIND_INFO;
     registers->by_frame_pointer = true;
     return step_to_caller(registers, pc, fp + 16);

@@ -49,7 +49,7 @@ struct native_cursor {
 struct script_cursor {
     u32 runtime;
     u32 status;
-    u64 hint; /* the walker's, kept between the samples of a thread */
+    u64 hint;      /* the walker's, kept between the samples of a thread */
     u64 state[64]; /* the walker's, for one sample */
     u32 function_size;
     u32 function_is_partial;

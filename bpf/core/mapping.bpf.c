@@ -31,7 +31,8 @@ GLOBAL u64 mapping_tree_descend(u64 reference, u64 address, struct mapping_node 
     u64 first_pivot = NODE_ADDRESS(reference) + 8;
     u64 slot, child;
 
-    if (!node || bpf_probe_read_kernel(node->pivots, sizeof(node->pivots), (const void *)first_pivot))
+    if (!node ||
+        bpf_probe_read_kernel(node->pivots, sizeof(node->pivots), (const void *)first_pivot))
         return 0;
     for (slot = 0; slot < RANGE_PIVOTS && slot < pivot_count; slot++)
         if (node->pivots[slot] >= address || (slot && !node->pivots[slot]))
@@ -40,7 +41,8 @@ GLOBAL u64 mapping_tree_descend(u64 reference, u64 address, struct mapping_node 
     return child;
 }
 
-static struct vm_area_struct *find_area(struct mm_struct *mm, u64 address, struct mapping_node *node)
+static struct vm_area_struct *find_area(struct mm_struct *mm, u64 address,
+                                        struct mapping_node *node)
 {
     u64 reference = (u64)BPF_CORE_READ(mm, mm_mt.ma_root);
 

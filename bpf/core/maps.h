@@ -46,7 +46,8 @@ SHARED_INLINE bool ring_send(void *record, u64 size, bool urgent)
 {
     if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= settings.wake_threshold)
         urgent = true;
-    return !bpf_ringbuf_output(&ring, record, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    return !bpf_ringbuf_output(&ring, record, size,
+                               urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 SHARED_INLINE bool ring_is_half_full(void)

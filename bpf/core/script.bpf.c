@@ -52,10 +52,10 @@ static __always_inline void walk_finish(struct capture *capture)
 
 #define RUN_WALKER(name)                                                                           \
     if (walk_prepare(&walk, RUNTIME_##name)) {                                                     \
-        capture->script.hint = thread->runtime_hints[RUNTIME_##name]; \
-        name##_walk(&walk); \
-        thread->runtime_hints[RUNTIME_##name] = capture->script.hint;                                                                        \
-        walk_finish(capture);                                                      \
+        capture->script.hint = thread->runtime_hints[RUNTIME_##name];                              \
+        name##_walk(&walk);                                                                        \
+        thread->runtime_hints[RUNTIME_##name] = capture->script.hint;                              \
+        walk_finish(capture);                                                                      \
     }
 
 GLOBAL int script_walk(struct capture *capture, struct thread_state *thread)

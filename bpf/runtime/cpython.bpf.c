@@ -136,7 +136,8 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
 
     u64 code = FIELD(u64, walker, offsets->frame_code) & ~REFERENCE_TAG_BITS;
     u64 position = FIELD(u64, walker, offsets->frame_instruction);
-    u64 copy = offsets->frame_bytecode_index ? FIELD(u32, walker, offsets->frame_bytecode_index) : 0;
+    u64 copy =
+        offsets->frame_bytecode_index ? FIELD(u32, walker, offsets->frame_bytecode_index) : 0;
     u8 entry = FIELD(u8, walker, offsets->frame_entry);
     int status;
 
@@ -195,9 +196,8 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
 }
 
 /* A freed state can keep its contents, but its neighbour no longer points at it. */
-static __always_inline bool loaded_thread_is_linked(struct walker *walker,
-                                                    const struct cpython_offsets *offsets,
-                                                    u64 thread)
+static __always_inline bool
+loaded_thread_is_linked(struct walker *walker, const struct cpython_offsets *offsets, u64 thread)
 {
     u64 previous = FIELD(u64, walker, offsets->thread_previous);
     u64 interpreter = FIELD(u64, walker, offsets->thread_interpreter);

@@ -24,14 +24,14 @@ struct cpython_offsets {
     u16 thread_next;
     u16 thread_interpreter;
     u16 thread_id;
-    u16 thread_frame;    /* the frame, or with cframe_previous a _PyCFrame */
+    u16 thread_frame; /* the frame, or with cframe_previous a _PyCFrame */
     u16 cframe_frame;
     u16 cframe_previous; /* optional */
     u16 frame_previous;
     u16 frame_code;
     u16 frame_instruction;
-    u16 frame_entry;       /* is_entry, or owner */
-    u16 frame_entry_owner; /* owners from this value up mark an entry frame */
+    u16 frame_entry;          /* is_entry, or owner */
+    u16 frame_entry_owner;    /* owners from this value up mark an entry frame */
     u16 frame_bytecode_index; /* optional: free-threaded builds copy bytecode per thread */
     u16 frame_size;           /* covers the fields above */
     u16 object_type;

@@ -1,0 +1,48 @@
+#include "base/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *checked(void *memory)
+{
+    if (!memory) {
+        fputs("tracer: out of memory; record for less time, or at a lower frequency\n", stderr);
+        exit(1);
+    }
+    return memory;
+}
+
+void *alloc_zeroed(size_t size)
+{
+    return checked(calloc(1, MAX(size, 1)));
+}
+
+void *alloc_resize(void *old, size_t size)
+{
+    return checked(realloc(old, MAX(size, 1)));
+}
+
+void *alloc_copy(const void *data, size_t size)
+{
+    void *copy = alloc_zeroed(size);
+
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+char *alloc_text(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *alloc_printf(const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return checked(length < 0 ? NULL : text);
+}

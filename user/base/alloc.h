@@ -1,0 +1,14 @@
+/* Allocation that ends the program when memory runs out, so that callers need no error path. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+void *alloc_zeroed(size_t size) __attribute__((returns_nonnull));
+void *alloc_resize(void *old, size_t size) __attribute__((returns_nonnull));
+void *alloc_copy(const void *data, size_t size) __attribute__((returns_nonnull));
+char *alloc_text(const char *text) __attribute__((returns_nonnull));
+char *alloc_printf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

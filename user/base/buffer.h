@@ -1,0 +1,23 @@
+/* Bytes that grow. A zeroed buffer is empty. */
+#pragma once
+
+#include "types.h"
+
+struct buffer {
+    char *data;
+    size_t size;
+    size_t capacity;
+};
+
+void buffer_add(struct buffer *buffer, const void *data, size_t size);
+void buffer_add_byte(struct buffer *buffer, u8 byte);
+void buffer_add_text(struct buffer *buffer, const char *text);
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The contents as a C string, which the buffer still owns. */
+char *buffer_text(struct buffer *buffer);
+void buffer_free(struct buffer *buffer);
+
+/* Appends a whole file, also one of /proc. Returns a negative errno on failure. */
+int buffer_read_file(struct buffer *buffer, const char *path);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "types.h"
+
+#include <time.h>
+
+#define NS_PER_MS 1000000ULL
+#define NS_PER_SECOND 1000000000ULL
+
+static inline u64 clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+/* The clock of BPF's time stamps. */
+static inline u64 now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}

@@ -1,0 +1,58 @@
+#include "base/log.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool verbose;
+static bool progress_is_shown;
+
+void log_set_verbose(bool value)
+{
+    verbose = value;
+}
+
+bool log_is_verbose(void)
+{
+    return verbose;
+}
+
+static void emit(const char *prefix, bool is_progress, const char *format, va_list arguments)
+{
+    struct buffer line = {0};
+    char *message;
+
+    if (vasprintf(&message, format, arguments) < 0)
+        return;
+    if (progress_is_shown)
+        buffer_add_text(&line, "\r\033[K");
+    buffer_add_text(&line, prefix);
+    text_add_printable(&line, message);
+    if (!is_progress)
+        buffer_add_byte(&line, '\n');
+    fwrite(line.data, 1, line.size, stderr);
+    progress_is_shown = is_progress;
+    buffer_free(&line);
+    free(message);
+}
+
+#define DEFINE_LOG(name, prefix, is_progress, condition)                                           \
+    void name(const char *format, ...)                                                             \
+    {                                                                                              \
+        va_list arguments;                                                                         \
+                                                                                                   \
+        va_start(arguments, format);                                                               \
+        if (condition)                                                                             \
+            emit(prefix, is_progress, format, arguments);                                          \
+        va_end(arguments);                                                                         \
+    }
+
+DEFINE_LOG(log_error, "tracer: error: ", false, true)
+DEFINE_LOG(log_warning, "tracer: warning: ", false, true)
+DEFINE_LOG(log_info, "tracer: ", false, true)
+DEFINE_LOG(log_debug, "tracer: debug: ", false, verbose)
+DEFINE_LOG(log_plain, "", false, true)
+DEFINE_LOG(log_progress, "tracer: ", true, isatty(STDERR_FILENO))

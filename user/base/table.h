@@ -1,0 +1,42 @@
+/* Interning: gives each distinct run of bytes a small id, counted from 0, and a value that starts
+ * zeroed. Keys and values never move. A zeroed table, with `value_size` set if wanted, is empty. */
+#pragma once
+
+#include "base/array.h"
+#include "types.h"
+
+#define TABLE_NONE UINT32_MAX
+
+struct table {
+    size_t value_size;
+    ARRAY(struct table_entry *) entries;
+    ARRAY(void *) chunks;
+    char *free_space;
+    size_t free_size;
+    u64 *slots;
+    size_t slot_count;
+};
+
+#define TABLE_OF(value_type) ((struct table){.value_size = sizeof(value_type)})
+
+/* `added` may be null. */
+u32 table_intern(struct table *table, const void *key, size_t size, bool *added);
+u32 table_find(const struct table *table, const void *key, size_t size);
+
+/* The value for a key: one that is added if missing, and one that is null if missing. */
+void *table_put(struct table *table, const void *key, size_t size, bool *added);
+void *table_get(const struct table *table, const void *key, size_t size);
+
+/* A zero byte follows each key. `size` may be null. */
+const void *table_key(const struct table *table, u32 id, size_t *size);
+void *table_value(const struct table *table, u32 id);
+
+static inline u32 table_count(const struct table *table)
+{
+    return table->entries.count;
+}
+
+/* Leaves it empty and usable. */
+void table_free(struct table *table);
+
+u64 hash_bytes(const void *data, size_t size);

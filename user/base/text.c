@@ -1,0 +1,114 @@
+#include "base/text.h"
+
+#include <string.h>
+
+static bool is_encodable(u32 character)
+{
+    return character && character <= 0x10ffff && (character < 0xd800 || character > 0xdfff);
+}
+
+static int encoded_length(u32 character)
+{
+    return 1 + (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+}
+
+u32 text_next(const char **text)
+{
+    const u8 *bytes = (const u8 *)(*text)++;
+
+    if (bytes[0] < 0x80)
+        return bytes[0];
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return REPLACEMENT_CHARACTER;
+
+    int length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    u32 character = bytes[0] & (0x7f >> length);
+
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return REPLACEMENT_CHARACTER;
+        character = character << 6 | (bytes[i] & 0x3f);
+    }
+    if (!is_encodable(character) || encoded_length(character) != length)
+        return REPLACEMENT_CHARACTER;
+    *text += length - 1;
+    return character;
+}
+
+void text_add_character(struct buffer *out, u32 character)
+{
+    if (!is_encodable(character))
+        character = REPLACEMENT_CHARACTER;
+
+    int rest = encoded_length(character) - 1;
+
+    buffer_add_byte(out, rest ? (0xff80 >> rest) | (character >> (6 * rest)) : character);
+    while (rest--)
+        buffer_add_byte(out, 0x80 | ((character >> (6 * rest)) & 0x3f));
+}
+
+void text_add_valid(struct buffer *out, const char *text)
+{
+    while (*text)
+        text_add_character(out, text_next(&text));
+}
+
+static bool is_control(u32 character)
+{
+    return character < 0x20 || (character >= 0x7f && character < 0xa0);
+}
+
+/* Line and paragraph separators, and the marks that reorder text. */
+static bool is_layout_control(u32 character)
+{
+    return (character >= 0x2028 && character <= 0x202e) ||
+           (character >= 0x2066 && character <= 0x2069);
+}
+
+void text_add_printable(struct buffer *out, const char *text)
+{
+    while (*text) {
+        u32 character = text_next(&text);
+
+        if (is_control(character))
+            buffer_printf(out, "\\x%02x", character);
+        else if (is_layout_control(character))
+            buffer_printf(out, "\\u%04x", character);
+        else
+            text_add_character(out, character);
+    }
+}
+
+void text_add_json(struct buffer *out, const char *text)
+{
+    buffer_add_byte(out, '"');
+    while (*text) {
+        u32 character = text_next(&text);
+
+        if (is_control(character) || is_layout_control(character) ||
+            (character < 0x80 && strchr("\"\\<>&", (int)character)))
+            buffer_printf(out, "\\u%04x", character);
+        else
+            text_add_character(out, character);
+    }
+    buffer_add_byte(out, '"');
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+const char *text_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}

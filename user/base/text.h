@@ -1,0 +1,24 @@
+/* Text from the target may hold any bytes. These make it safe for where it goes. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define REPLACEMENT_CHARACTER 0xfffd
+
+/* Decodes one character and moves past it. A bad byte gives the replacement character. */
+u32 text_next(const char **text);
+
+/* Encodes as UTF-8. What UTF-8 or a C string cannot hold gives the replacement character. */
+void text_add_character(struct buffer *out, u32 character);
+
+void text_add_valid(struct buffer *out, const char *text);
+
+/* Writes as \xNN or \uNNNN what would end a line or steer a terminal. */
+void text_add_printable(struct buffer *out, const char *text);
+
+/* A quoted JSON string that is also safe inside an HTML script element. */
+void text_add_json(struct buffer *out, const char *text);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+const char *text_base_name(const char *path);

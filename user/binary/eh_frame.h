@@ -1,0 +1,36 @@
+/* Splits a file's .eh_frame into its records: one for each function. */
+#pragma once
+
+#include "base/reader.h"
+#include "base/table.h"
+#include "binary/elf_file.h"
+
+/* What several functions share: a CIE. */
+struct cfi_common {
+    struct reader instructions;
+    u64 code_alignment;
+    s64 data_alignment;
+    u64 return_register;
+    u8 address_encoding;
+    bool has_augmentation;
+    bool is_signal;
+    bool is_valid;
+};
+
+/* An FDE. */
+struct cfi_function {
+    u64 address;
+    u32 size;
+    u32 instructions_size;
+    const u8 *instructions;
+    const struct cfi_common *common;
+};
+
+struct eh_frame {
+    ARRAY(struct cfi_function) functions; /* by address */
+    struct table commons;
+};
+
+/* A damaged record is left out. */
+void eh_frame_read(struct eh_frame *frame, const struct elf_file *file);
+void eh_frame_free(struct eh_frame *frame);

@@ -1,0 +1,272 @@
+#include "binary/elf_file.h"
+
+#include "arch.h"
+#include "base/reader.h"
+#include "base/table.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+/* Reading past the end of a mapped file raises SIGBUS, and the target may truncate its own. */
+static void replace_lost_page(int signal_number, siginfo_t *info, void *context)
+{
+    void *page = (void *)((uintptr_t)info->si_addr & -(uintptr_t)TARGET_PAGE_SIZE);
+
+    (void)context;
+    if (info->si_code != BUS_ADRERR ||
+        mmap(page, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        signal(signal_number, SIG_DFL);
+}
+
+static void prepare_once(void)
+{
+    static bool prepared;
+    struct sigaction action = {.sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO};
+
+    if (prepared)
+        return;
+    prepared = true;
+    elf_version(EV_CURRENT);
+    sigaction(SIGBUS, &action, NULL);
+}
+
+static struct elf_span span_of(const struct elf_file *file, u64 offset, u64 size, u64 address)
+{
+    if (offset > file->size)
+        return (struct elf_span){0};
+    return (struct elf_span){file->image + offset, MIN(size, file->size - offset), address};
+}
+
+static void read_build_id(struct elf_file *file, struct elf_span notes)
+{
+    struct reader reader = reader_over(notes.data, notes.size);
+
+    while (reader_left(&reader)) {
+        u64 name_size = reader_unsigned(&reader, 4);
+        u64 size = reader_unsigned(&reader, 4);
+        u64 type = reader_unsigned(&reader, 4);
+        const char *name = reader_take(&reader, (name_size + 3) & ~3ULL);
+        const u8 *id = reader_take(&reader, (size + 3) & ~3ULL);
+
+        if (!name || !id || type != NT_GNU_BUILD_ID || name_size != 4 ||
+            memcmp(name, "GNU", 4) != 0 || size > MAX_BUILD_ID_SIZE)
+            continue;
+        for (u64 i = 0; i < size; i++)
+            snprintf(&file->build_id[2 * i], 3, "%02x", id[i]);
+    }
+}
+
+/* The first page holds the build id and the sizes of the segments. */
+static u64 fingerprint(const struct elf_file *file)
+{
+    return hash_bytes(file->image, MIN(file->size, TARGET_PAGE_SIZE));
+}
+
+static struct elf_file *adopt_mapping(void *image, size_t size)
+{
+    struct elf_file *file = alloc_zeroed(sizeof(*file));
+    GElf_Ehdr header;
+    GElf_Phdr segment;
+
+    prepare_once();
+    file->image = image;
+    file->size = size;
+    file->elf = elf_memory(image, size);
+    if (!gelf_getehdr(file->elf, &header) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_machine != EM_X86_64) {
+        elf_file_close(file);
+        return NULL;
+    }
+    read_build_id(file, elf_file_section(file, ".note.gnu.build-id"));
+    for (int i = 0; i < header.e_phnum && gelf_getphdr(file->elf, i, &segment); i++) {
+        array_push(&file->segments, segment);
+        if (segment.p_type == PT_NOTE && !file->build_id[0])
+            read_build_id(file, span_of(file, segment.p_offset, segment.p_filesz, 0));
+    }
+    file->fingerprint = fingerprint(file);
+    return file;
+}
+
+/* Private and writable, because libelf edits a section's header when it decompresses it. */
+static void *map(int fd, size_t size)
+{
+    int flags = MAP_PRIVATE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
+    void *image = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+
+    return image == MAP_FAILED ? NULL : image;
+}
+
+struct elf_file *elf_file_open(int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+        return NULL;
+
+    void *image = map(fd, status.st_size);
+
+    return image ? adopt_mapping(image, status.st_size) : NULL;
+}
+
+struct elf_file *elf_file_copy(const void *image, size_t size)
+{
+    void *copy = map(-1, size);
+
+    return copy ? adopt_mapping(memcpy(copy, image, size), size) : NULL;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    if (!file)
+        return;
+    elf_end(file->elf);
+    munmap(file->image, file->size);
+    array_free(&file->segments);
+    free(file);
+}
+
+bool elf_file_is_intact(const struct elf_file *file)
+{
+    return fingerprint(file) == file->fingerprint;
+}
+
+void elf_file_release_pages(const struct elf_file *file)
+{
+    madvise(file->image, file->size, MADV_DONTNEED);
+}
+
+bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address)
+{
+    array_for_each (segment, &file->segments) {
+        if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
+            *address = offset - segment->p_offset + segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct elf_span elf_file_span_at(const struct elf_file *file, u64 address)
+{
+    array_for_each (segment, &file->segments) {
+        u64 skipped = address - segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD && skipped < segment->p_filesz)
+            return span_of(file, segment->p_offset + skipped, segment->p_filesz - skipped, address);
+    }
+    return (struct elf_span){0};
+}
+
+bool elf_file_offset_of(const struct elf_file *file, u64 address, u64 *offset)
+{
+    struct elf_span span = elf_file_span_at(file, address);
+
+    if (span.data)
+        *offset = span.data - file->image;
+    return span.data;
+}
+
+bool elf_file_read(const struct elf_file *file, u64 address, void *to, size_t size)
+{
+    struct elf_span span = elf_file_span_at(file, address);
+
+    if (!span.data || span.size < size)
+        return false;
+    memcpy(to, span.data, size);
+    return true;
+}
+
+u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset)
+{
+    array_for_each (segment, &file->segments)
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            segment->p_offset < offset + (end - start) &&
+            offset < segment->p_offset + segment->p_filesz)
+            return start - offset + segment->p_offset - segment->p_vaddr;
+    return start - offset;
+}
+
+struct elf_span elf_file_section(const struct elf_file *file, const char *name)
+{
+    size_t names;
+    GElf_Shdr header;
+
+    if (elf_getshdrstrndx(file->elf, &names))
+        return (struct elf_span){0};
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+            continue;
+
+        const char *found = elf_strptr(file->elf, names, header.sh_name);
+
+        if (found && strcmp(found, name) == 0)
+            return span_of(file, header.sh_offset, header.sh_size, header.sh_addr);
+    }
+    return (struct elf_span){0};
+}
+
+void elf_file_each_symbol(const struct elf_file *file,
+                          bool (*visit)(const struct elf_symbol *symbol, void *context),
+                          void *context)
+{
+    GElf_Shdr header, names_header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (!gelf_getshdr(section, &header) ||
+            (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB) ||
+            !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &names_header))
+            continue;
+
+        struct elf_span table = span_of(file, header.sh_offset, header.sh_size, 0);
+        struct elf_span names = span_of(file, names_header.sh_offset, names_header.sh_size, 0);
+
+        if (!names.size || names.data[names.size - 1])
+            continue;
+        for (size_t at = 0; at + sizeof(Elf64_Sym) <= table.size; at += sizeof(Elf64_Sym)) {
+            Elf64_Sym entry;
+
+            memcpy(&entry, table.data + at, sizeof(entry));
+            if (entry.st_shndx == SHN_UNDEF || !entry.st_name || entry.st_name >= names.size)
+                continue;
+
+            struct elf_symbol symbol = {
+                .name = (const char *)names.data + entry.st_name,
+                .address = entry.st_value,
+                .size = entry.st_size,
+                .type = ELF64_ST_TYPE(entry.st_info),
+                .binding = ELF64_ST_BIND(entry.st_info),
+            };
+
+            if (!visit(&symbol, context))
+                return;
+        }
+    }
+}
+
+struct symbol_search {
+    const char *name;
+    struct elf_symbol found;
+};
+
+static bool match_symbol(const struct elf_symbol *symbol, void *context)
+{
+    struct symbol_search *search = context;
+
+    if (strcmp(symbol->name, search->name) != 0)
+        return true;
+    search->found = *symbol;
+    return false;
+}
+
+bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct elf_symbol *symbol)
+{
+    struct symbol_search search = {.name = name};
+
+    elf_file_each_symbol(file, match_symbol, &search);
+    if (symbol)
+        *symbol = search.found;
+    return search.found.name;
+}

@@ -1,0 +1,65 @@
+/* One ELF file, mapped. Nothing in it is trusted. It stays readable if it is deleted; if it is
+ * cut short, what went reads as zeros. */
+#pragma once
+
+#include "base/array.h"
+#include "types.h"
+
+#include <gelf.h>
+
+#define MAX_BUILD_ID_SIZE 64
+
+struct elf_file {
+    Elf *elf;
+    u8 *image;
+    size_t size;
+    ARRAY(GElf_Phdr) segments;
+    char build_id[2 * MAX_BUILD_ID_SIZE + 1]; /* in hex; empty if it has none */
+    u64 fingerprint;
+};
+
+/* Bytes of the file, and the address that they are linked at. Empty if `data` is null. */
+struct elf_span {
+    const u8 *data;
+    size_t size;
+    u64 address;
+};
+
+struct elf_symbol {
+    const char *name;
+    u64 address;
+    u64 size;
+    u8 type;
+    u8 binding;
+};
+
+/* These return null for anything but a 64-bit x86 ELF file. The descriptor stays the caller's. */
+struct elf_file *elf_file_open(int fd);
+struct elf_file *elf_file_copy(const void *image, size_t size);
+void elf_file_close(struct elf_file *file);
+
+/* False once the file has been overwritten in place. */
+bool elf_file_is_intact(const struct elf_file *file);
+
+/* Lets go of the pages read so far. Call it before any section is decompressed. */
+void elf_file_release_pages(const struct elf_file *file);
+
+bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address);
+bool elf_file_offset_of(const struct elf_file *file, u64 address, u64 *offset);
+
+/* What to add to a linked address, given one executable mapping of the file. */
+u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset);
+
+struct elf_span elf_file_section(const struct elf_file *file, const char *name);
+
+/* From `address` to the end of its segment. */
+struct elf_span elf_file_span_at(const struct elf_file *file, u64 address);
+bool elf_file_read(const struct elf_file *file, u64 address, void *to, size_t size);
+
+/* Visits the symbols that .dynsym and .symtab define, until `visit` returns false. */
+void elf_file_each_symbol(const struct elf_file *file,
+                          bool (*visit)(const struct elf_symbol *symbol, void *context),
+                          void *context);
+
+/* `symbol` may be null. */
+bool elf_file_find_symbol(const struct elf_file *file, const char *name, struct elf_symbol *symbol);

@@ -1,0 +1,225 @@
+#include "binary/source_map.h"
+
+#include "base/table.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#define MAX_SCOPE_DEPTH 256
+
+struct die_range {
+    u64 start;
+    u64 end;
+    Dwarf_Off die;
+};
+
+struct range_index {
+    ARRAY(struct die_range) ranges;
+};
+
+/* libdw's own look-ups need .debug_aranges, which clang leaves out, and search a whole unit for
+ * each address. So units are indexed here, and a unit's functions on first use. */
+struct source_map {
+    Dwarf *dwarf;
+    Dwarf *shared;
+    struct range_index units;
+    struct table functions_by_unit;
+    struct table paths;
+};
+
+static void index_add(struct range_index *index, Dwarf_Die *die)
+{
+    Dwarf_Addr base, start, end;
+
+    /* The linker leaves the functions that it discarded at address 0. */
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+        if (start && start < end)
+            array_push(&index->ranges, {start, end, dwarf_dieoffset(die)});
+}
+
+static int by_start(const void *a, const void *b)
+{
+    return ORDER(((const struct die_range *)a)->start, ((const struct die_range *)b)->start);
+}
+
+static bool index_find(const struct source_map *map, const struct range_index *index, u64 address,
+                       Dwarf_Die *die)
+{
+    size_t rank = array_rank(&index->ranges, start, address);
+
+    return rank && address < index->ranges.items[rank - 1].end &&
+           dwarf_offdie(map->dwarf, index->ranges.items[rank - 1].die, die);
+}
+
+struct source_map *source_map_open(const struct elf_file *file, const struct elf_file *shared)
+{
+    /* Left to itself, libdw would open whatever path the link names. */
+    if (!shared && elf_file_section(file, ".gnu_debugaltlink").data)
+        return NULL;
+
+    struct source_map *map = alloc_zeroed(sizeof(*map));
+    Dwarf_Die unit;
+
+    map->functions_by_unit = TABLE_OF(struct range_index);
+    map->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    map->shared = shared ? dwarf_begin_elf(shared->elf, DWARF_C_READ, NULL) : NULL;
+    if (!map->dwarf || (shared && !map->shared)) {
+        source_map_close(map);
+        return NULL;
+    }
+    if (map->shared)
+        dwarf_setalt(map->dwarf, map->shared);
+    for (Dwarf_CU *cu = NULL; !dwarf_get_units(map->dwarf, cu, &cu, NULL, NULL, &unit, NULL);)
+        if (unit.addr)
+            index_add(&map->units, &unit);
+    array_sort(&map->units.ranges, by_start);
+    return map;
+}
+
+void source_map_close(struct source_map *map)
+{
+    if (!map)
+        return;
+    for (u32 id = 0; id < table_count(&map->functions_by_unit); id++) {
+        struct range_index *functions = table_value(&map->functions_by_unit, id);
+
+        array_free(&functions->ranges);
+    }
+    table_free(&map->functions_by_unit);
+    table_free(&map->paths);
+    array_free(&map->units.ranges);
+    dwarf_end(map->dwarf);
+    dwarf_end(map->shared);
+    free(map);
+}
+
+static void index_functions(struct range_index *index, Dwarf_Die *parent, int depth)
+{
+    Dwarf_Die die;
+
+    if (depth > MAX_SCOPE_DEPTH || dwarf_child(parent, &die))
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+
+        if (tag == DW_TAG_subprogram)
+            index_add(index, &die);
+        if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
+            index_functions(index, &die, depth + 1);
+    } while (!dwarf_siblingof(&die, &die));
+}
+
+static bool find_function(struct source_map *map, Dwarf_Die *unit, u64 address, Dwarf_Die *function)
+{
+    Dwarf_Off offset = dwarf_dieoffset(unit);
+    bool added;
+    struct range_index *index = table_put(&map->functions_by_unit, &offset, sizeof(offset), &added);
+
+    if (added) {
+        index_functions(index, unit, 0);
+        array_sort(&index->ranges, by_start);
+    }
+    return index_find(map, index, address, function);
+}
+
+/* Moves `scope` to its child that covers the address. */
+static bool enter_scope(Dwarf_Die *scope, u64 address)
+{
+    Dwarf_Die die;
+
+    if (dwarf_child(scope, &die))
+        return false;
+    do {
+        int tag = dwarf_tag(&die);
+
+        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+            dwarf_haspc(&die, address) > 0) {
+            *scope = die;
+            return true;
+        }
+    } while (!dwarf_siblingof(&die, &die));
+    return false;
+}
+
+static const char *text_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static u64 number_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+
+    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) ? 0 : value;
+}
+
+static const char *full_path(struct source_map *map, Dwarf_Die *unit, const char *file)
+{
+    const char *folder = text_attribute(unit, DW_AT_comp_dir);
+
+    if (!file || *file == '/' || !folder || *folder != '/')
+        return file;
+
+    char *path = alloc_printf("%s/%s", folder, file);
+    u32 id = table_intern(&map->paths, path, strlen(path), NULL);
+
+    free(path);
+    return table_key(&map->paths, id, NULL);
+}
+
+static void name_function(struct source_place *place, Dwarf_Die *function)
+{
+    const char *mangled = text_attribute(function, DW_AT_linkage_name);
+
+    /* In C a linkage name is an internal alias, such as glibc's __GI_ ones. */
+    if (mangled && mangled[0] == '_' && (mangled[1] == 'Z' || mangled[1] == 'R'))
+        place->function = mangled;
+    else
+        place->function = text_attribute(function, DW_AT_name);
+    place->first_line = number_attribute(function, DW_AT_decl_line);
+}
+
+size_t source_map_find(struct source_map *map, u64 address,
+                       struct source_place places[MAX_INLINE_DEPTH])
+{
+    Dwarf_Die unit, scope, calls[MAX_INLINE_DEPTH];
+    Dwarf_Files *files = NULL;
+    size_t count = 1;
+    int number = 0;
+
+    if (!index_find(map, &map->units, address, &unit))
+        return 0;
+
+    Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
+
+    dwarf_lineno(line, &number);
+    places[0] = (struct source_place){
+        .file = full_path(map, &unit, dwarf_linesrc(line, NULL, NULL)), .line = number};
+    if (!find_function(map, &unit, address, &scope))
+        return line ? 1 : 0;
+
+    calls[0] = scope;
+    for (int depth = 0;
+         depth < MAX_SCOPE_DEPTH && count < MAX_INLINE_DEPTH && enter_scope(&scope, address);
+         depth++)
+        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
+            calls[count++] = scope;
+
+    dwarf_getsrcfiles(&unit, &files, NULL);
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Die *function = &calls[count - 1 - i];
+
+        name_function(&places[i], function);
+        if (i + 1 == count)
+            break;
+
+        u64 file = number_attribute(function, DW_AT_call_file);
+
+        places[i + 1].file = full_path(map, &unit, dwarf_filesrc(files, file, NULL, NULL));
+        places[i + 1].line = number_attribute(function, DW_AT_call_line);
+    }
+    return count;
+}

@@ -1,0 +1,175 @@
+#include "cli/doctor.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "collect/processes.h"
+#include "kernel/support.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define HIGHEST_FREQUENCY 10000
+
+/* The report is doctor's result, so it goes to standard output. */
+__attribute__((format(printf, 3, 4))) static void report(const char *verdict, const char *subject,
+                                                         const char *format, ...)
+{
+    struct buffer line = {0};
+    char finding[8192];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(finding, sizeof(finding), format, arguments);
+    va_end(arguments);
+    text_add_printable(&line, finding);
+    printf("%-5s %-12s %s\n", verdict, subject, buffer_text(&line));
+    fflush(stdout);
+    buffer_free(&line);
+}
+
+static bool check_requirements(void)
+{
+    bool all_are_met = true;
+    char finding[512];
+
+    for (size_t i = 0; i < kernel_requirement_count; i++) {
+        bool is_met = kernel_requirements[i].check(finding, sizeof(finding));
+
+        report(is_met ? "ok" : "FAIL", kernel_requirements[i].name, "%s", finding);
+        all_are_met &= is_met;
+    }
+    return all_are_met;
+}
+
+/* No process is followed yet, so the ticks record nothing. */
+static bool check_ticks(struct kernel *kernel)
+{
+    u32 limit = kernel_max_frequency();
+    bool works = !kernel_start_ticks(kernel);
+
+    kernel_stop(kernel);
+    if (!works)
+        report("FAIL", "perf events", "the CPU clock cannot be opened; see the error above");
+    else if (limit < HIGHEST_FREQUENCY)
+        report("note", "perf events",
+               "the CPU clock works up to %u Hz; for more, raise the sysctl "
+               "kernel.perf_event_max_sample_rate",
+               limit);
+    else
+        report("ok", "perf events", "the CPU clock works up to %d Hz", HIGHEST_FREQUENCY);
+    return works;
+}
+
+static bool has_section(const struct file *file, const char *name)
+{
+    return elf_file_section(file->elf, name).data ||
+           (file->debug.separate && elf_file_section(file->debug.separate, name).data);
+}
+
+static void report_file(const struct file *file)
+{
+    if (!file->unwind.rows.count)
+        report("note", "stacks",
+               "%s has no .eh_frame, so it needs frame pointers; if stacks break "
+               "there, build it with -fasynchronous-unwind-tables",
+               file->path);
+    if (has_section(file, ".debug_info"))
+        report("ok", "names", "%s: functions, lines and inlined calls", file->path);
+    else if (has_section(file, ".symtab") || has_section(file, ".gnu_debugdata"))
+        report("ok", "names",
+               "%s: functions; for lines, build it with -g or install its debug package",
+               file->path);
+    else if (file->key != VDSO_FILE_KEY)
+        report("note", "names",
+               "%s: exported functions only; for the rest, install its debug package", file->path);
+}
+
+static void report_runtimes(const struct process *process)
+{
+    bool has_interpreter = false;
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        const struct interpreter *interpreter = process_interpreter(process, runtime);
+
+        has_interpreter |= interpreter != NULL;
+        if (process_runtime(process, runtime))
+            report("ok", "runtime", "%s: script stacks and thread names", interpreter->version);
+        else if (interpreter)
+            report("note", "runtime", "%s %s; native stacks only", interpreter->version,
+                   interpreter->refusal ?: "could not be attached yet");
+    }
+    if (!has_interpreter)
+        report("ok", "runtime", "no known interpreter: native stacks");
+}
+
+static void report_modules(const struct process *process)
+{
+    const struct file *previous = NULL;
+    size_t anonymous = 0;
+
+    array_for_each (module, &process->modules) {
+        if (module->file && module->file != previous)
+            report_file(module->file);
+        else if (!module->file && module->mapping.inode)
+            report("note", "names", "%s cannot be read as an ELF file, so its frames have no names",
+                   module->mapping.path);
+        anonymous += !module->mapping.path[0];
+        previous = module->file;
+    }
+    if (anonymous)
+        report("note", "stacks",
+               "code that no file backs, as a JIT compiler makes, has no names "
+               "and needs frame pointers");
+}
+
+static bool check_process(struct processes *processes, pid_t pid)
+{
+    int fd = process_open(pid);
+    char name[COMM_SIZE];
+
+    if (fd < 0) {
+        report("FAIL", "process", "%d cannot be profiled; see the error above", pid);
+        return false;
+    }
+    close(fd);
+    process_name(pid, name);
+    if (!processes)
+        return true;
+
+    u64 image = kernel_track_process(processes->files->kernel, pid, 0);
+    struct process *process = processes_get(processes, image, pid);
+    int error = processes_scan(processes, process, process_live_thread(pid));
+
+    if (error) {
+        report("FAIL", "process", "%d (%s) cannot be read: %s; run the tracer with sudo", pid, name,
+               strerror(-error));
+        return false;
+    }
+    report("ok", "process", "%d (%s)", pid, name);
+    report_runtimes(process);
+    report_modules(process);
+    return true;
+}
+
+int doctor_run(const struct options *options)
+{
+    struct kernel_options kernel_options = {.frequency = 1, .walk_scripts = true};
+    bool is_well = check_requirements();
+    struct kernel *kernel = is_well ? kernel_open(&kernel_options) : NULL;
+    struct processes processes;
+    struct files files;
+
+    if (is_well)
+        report(kernel ? "ok" : "FAIL", "BPF", "%s",
+               kernel ? "the programs load" : "the programs do not load; see the error above");
+    is_well = kernel && check_ticks(kernel);
+    files_init(&files, kernel);
+    processes_init(&processes, &files);
+    array_for_each (pid, &options->pids)
+        is_well &= check_process(kernel ? &processes : NULL, *pid);
+    processes_free(&processes);
+    files_free(&files);
+    kernel_close(kernel);
+    return is_well ? EXIT_DONE : EXIT_FAILED;
+}

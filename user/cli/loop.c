@@ -1,0 +1,105 @@
+#include "cli/loop.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/units.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* A wake-up costs as much as dozens of samples. BPF asks for one when something cannot wait. */
+#define IDLE_INTERVAL NS_PER_SECOND
+
+enum {
+    WAIT_SIGNAL,
+    WAIT_RING,
+    WAIT_FIRST_PROCESS,
+};
+
+int loop_catch_signals(void)
+{
+    struct sigaction hang_up;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    /* Under nohup it is ignored, and stays so. */
+    if (!sigaction(SIGHUP, NULL, &hang_up) && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    int error = errno;
+
+    if (fd < 0)
+        log_error("cannot watch for signals: %s; check the limits with `ulimit -a`",
+                  strerror(error));
+    return fd < 0 ? -error : fd;
+}
+
+/* Returns how many still run. */
+static size_t note_ended(struct targets *targets, struct pollfd *waits)
+{
+    size_t running = 0;
+
+    for (size_t i = 0; i < targets->processes.count; i++) {
+        if (waits[i].revents) {
+            close(waits[i].fd);
+            waits[i].fd = targets->processes.items[i].fd = -1;
+        }
+        running += waits[i].fd >= 0;
+    }
+    return running;
+}
+
+static void show_progress(u64 elapsed_ns, u64 duration_ns, u64 samples)
+{
+    if (duration_ns)
+        log_progress("recording, %llu of %.0f s, %s samples", elapsed_ns / NS_PER_SECOND,
+                     (double)duration_ns / NS_PER_SECOND, units_count(samples).text);
+    else
+        log_progress("recording, %llu s, %s samples; Ctrl-C ends it", elapsed_ns / NS_PER_SECOND,
+                     units_count(samples).text);
+}
+
+enum loop_end loop_run(struct targets *targets, struct kernel *kernel, struct collector *collector,
+                       int signal_fd, u64 duration_ns)
+{
+    size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
+    struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
+    u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0;
+    enum loop_end end = LOOP_DURATION;
+
+    waits[WAIT_SIGNAL] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
+    waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(kernel), .events = POLLIN};
+    for (size_t i = WAIT_FIRST_PROCESS; i < count; i++)
+        waits[i] = (struct pollfd){targets->processes.items[i - WAIT_FIRST_PROCESS].fd, POLLIN, 0};
+
+    for (u64 elapsed = 0; elapsed < limit; elapsed = now_ns() - start) {
+        if (elapsed >= next_turn) {
+            next_turn = elapsed - elapsed % IDLE_INTERVAL + IDLE_INTERVAL;
+            /* A command has the terminal, and the line would run into what it prints. */
+            if (!targets->is_command)
+                show_progress(elapsed, duration_ns, collector_sample_count(collector));
+        }
+
+        u64 wait = MIN(next_turn, limit) - elapsed;
+
+        ppoll(waits, count,
+              &(struct timespec){(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)},
+              NULL);
+        if (waits[WAIT_SIGNAL].revents || !note_ended(targets, waits + WAIT_FIRST_PROCESS)) {
+            end = waits[WAIT_SIGNAL].revents ? LOOP_SIGNAL : LOOP_TARGETS_ENDED;
+            break;
+        }
+        collector_drain(collector);
+    }
+    free(waits);
+    return end;
+}

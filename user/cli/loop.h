@@ -1,0 +1,18 @@
+/* The one event loop: it reads the ring buffer until the recording should end. */
+#pragma once
+
+#include "cli/targets.h"
+
+enum loop_end {
+    LOOP_DURATION,
+    LOOP_SIGNAL,
+    LOOP_TARGETS_ENDED,
+};
+
+/* From here on, Ctrl-C, SIGTERM and a hang-up end the loop, not the tracer. Returns a descriptor
+ * for loop_run(), or logs a failure and returns a negative errno. */
+int loop_catch_signals(void);
+
+/* A duration of 0 is no limit. */
+enum loop_end loop_run(struct targets *targets, struct kernel *kernel, struct collector *collector,
+                       int signal_fd, u64 duration_ns);

@@ -1,0 +1,339 @@
+#include "cli/options.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/units.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define DEFAULT_FREQUENCY 99
+#define MAX_FREQUENCY 10000
+#define FIRST_LONG_ONLY 256
+
+struct flag {
+    const char *name;
+    const char *value; /* its name in the help; null if it takes none */
+    bool (*parse)(struct options *options, const char *value);
+    const char *help;
+    char letter;
+    bool is_list; /* `parse` gets each of the items between commas */
+    bool suits_doctor;
+};
+
+static int find_word(const char *word, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(word, words[i]) == 0)
+            return (int)i;
+    return -1;
+}
+
+static bool parse_pid(struct options *options, const char *value)
+{
+    u64 pid;
+
+    if (!units_parse_count(value, &pid) || !pid || pid > INT_MAX) {
+        log_error("'%s' is not a pid; give -p a number, as `pgrep NAME` prints", value);
+        return false;
+    }
+    array_for_each (known, &options->pids)
+        if (*known == (pid_t)pid)
+            return true;
+    array_push(&options->pids, (pid_t)pid);
+    return true;
+}
+
+static bool parse_duration(struct options *options, const char *value)
+{
+    if (units_parse_duration(value, &options->duration_ns) && options->duration_ns)
+        return true;
+    log_error("'%s' is not a duration; give -d a time above zero, such as 500ms, 30s, 5m or 10",
+              value);
+    return false;
+}
+
+static bool parse_frequency(struct options *options, const char *value)
+{
+    u64 frequency;
+
+    if (!units_parse_count(value, &frequency) || !frequency || frequency > MAX_FREQUENCY) {
+        log_error("'%s' is not a frequency; give -F a whole number from 1 to %d", value,
+                  MAX_FREQUENCY);
+        return false;
+    }
+    options->frequency = frequency;
+    return true;
+}
+
+static bool parse_event(struct options *options, const char *value)
+{
+    (void)options;
+    if (strcasecmp(value, "cpu") == 0)
+        return true;
+    log_error("'%s' is not an event that this tracer records; use -e cpu", value);
+    return false;
+}
+
+static bool parse_output(struct options *options, const char *value)
+{
+    array_push(&options->outputs, {.path = value});
+    return true;
+}
+
+static bool parse_format(struct options *options, const char *value)
+{
+    char *names = format_list_names();
+
+    options->format = format_named(value);
+    if (!options->format)
+        log_error("'%s' is not a format; give --format one of %s", value, names);
+    free(names);
+    return options->format;
+}
+
+static bool parse_frames(struct options *options, const char *value)
+{
+    static const char *const choices[] = {
+        [FRAMES_MIXED] = "mixed", [FRAMES_SCRIPT] = "script", [FRAMES_NATIVE] = "native"};
+    int choice = find_word(value, choices, COUNT_OF(choices));
+
+    if (choice < 0)
+        log_error("'%s' is not a choice of frames; give --frames mixed, script or native", value);
+    options->frames = choice;
+    return choice >= 0;
+}
+
+static bool parse_group(struct options *options, const char *value)
+{
+    static const char *const labels[] = {"process", "pid", "thread", "tid"};
+    int label = find_word(value, labels, COUNT_OF(labels));
+
+    if (label < 0)
+        log_error("'%s' is not a label; give --group-by process, pid, thread or tid", value);
+    else
+        array_push(&options->grouping.keys, labels[label]);
+    return label >= 0;
+}
+
+static bool parse_verbose(struct options *options, const char *value)
+{
+    (void)options, (void)value;
+    log_set_verbose(true);
+    return true;
+}
+
+static bool parse_help(struct options *options, const char *value)
+{
+    (void)value;
+    options->action = ACTION_HELP;
+    return true;
+}
+
+static const struct flag flags[] = {
+    {"pid", "PID[,PID...]", parse_pid, "running processes, with all their threads", 'p', true,
+     true},
+    {"duration", "TIME", parse_duration,
+     "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, false},
+    {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
+     'F', false, false},
+    {"event", "LIST", parse_event, "what to record: cpu (default)", 'e', true, false},
+    {"output", "FILE", parse_output,
+     "repeatable; .pb.gz, .pprof, .folded or .html; - is standard output", 'o', false, false},
+    {"format", "FORMAT", parse_format, "pprof, folded or html, for an output with no such ending",
+     0, false, false},
+    {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, false},
+    {"group-by", "LABELS", parse_group,
+     "process, pid, thread or tid at the root of folded and HTML stacks", 0, true, false},
+    {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',
+     false, true},
+    {"help", NULL, parse_help, "show this help", 'h', false, true},
+};
+
+void options_print_help(void)
+{
+    puts("Usage: tracer [OPTIONS] -p PID[,PID...]      profile running programs\n"
+         "       tracer [OPTIONS] -- COMMAND [ARG...]  launch one, and profile all its processes\n"
+         "       tracer doctor [-p PID]                say what works here, and how to mend the "
+         "rest\n"
+         "\n"
+         "Says which native and Python functions use the CPU, without stopping the program.\n"
+         "Without -o, it writes a pprof file and an HTML flame graph to the current folder.\n"
+         "\n"
+         "Options:");
+    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
+        char *form = alloc_printf("--%s %s", flag->name, flag->value ? flag->value : "");
+
+        printf("  %c%c%c %-24s %s\n", flag->letter ? '-' : ' ', flag->letter ? flag->letter : ' ',
+               flag->letter ? ',' : ' ', form, flag->help);
+        free(form);
+    }
+    puts("\nExamples:\n"
+         "  sudo tracer -p 4242 -d 30s\n"
+         "  sudo tracer -o app.html -F 999 -- python3 app.py");
+}
+
+static bool apply(struct options *options, const struct flag *flag, const char *value)
+{
+    if (options->action == ACTION_DOCTOR && !flag->suits_doctor) {
+        log_error("doctor records nothing, so --%s does not apply; leave it out", flag->name);
+        return false;
+    }
+    if (!flag->is_list)
+        return flag->parse(options, value);
+
+    char *rest = alloc_text(value);
+
+    array_push(&options->owned_text, rest);
+    for (char *item; (item = strsep(&rest, ","));)
+        if (!flag->parse(options, item))
+            return false;
+    return true;
+}
+
+static int code_of(const struct flag *flag)
+{
+    return flag->letter ? flag->letter : FIRST_LONG_ONLY + (int)(flag - flags);
+}
+
+static const struct flag *flag_with_code(int code)
+{
+    for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+        if (code_of(flag) == code)
+            return flag;
+    return NULL;
+}
+
+/* Stops at the first word that is no flag. Sets `after_dashes` if "--" came before it. */
+static bool parse_flags(struct options *options, int count, char **arguments, bool *after_dashes)
+{
+    struct option long_forms[COUNT_OF(flags) + 1] = {0};
+    char letters[2 * COUNT_OF(flags) + 3] = "+:", *end = letters + 2;
+
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        long_forms[i] =
+            (struct option){flags[i].name, flags[i].value != NULL, NULL, code_of(&flags[i])};
+        if (flags[i].letter)
+            *end++ = flags[i].letter;
+        if (flags[i].letter && flags[i].value)
+            *end++ = ':';
+    }
+    for (optind = 0;;) {
+        const char *word = arguments[MAX(optind, 1)];
+        int code = getopt_long(count, arguments, letters, long_forms, NULL);
+        const struct flag *flag = flag_with_code(code);
+
+        if (code == -1) {
+            *after_dashes = word && strcmp(word, "--") == 0;
+            return true;
+        }
+        if (code == ':')
+            log_error("%s needs a value; see `tracer --help`", word);
+        else if (!flag)
+            log_error("'%s' is not an option; see `tracer --help`", word);
+        if (!flag || !apply(options, flag, optarg))
+            return false;
+    }
+}
+
+static bool take_target(struct options *options, char **rest, bool after_dashes)
+{
+    u64 number;
+
+    if (*rest && !after_dashes) {
+        if (units_parse_count(*rest, &number))
+            log_error("'%s' is not an option; for a pid, write -p %s", *rest, *rest);
+        else
+            log_error("'%s' is not an option or a subcommand; to launch it, write `-- %s`", *rest,
+                      *rest);
+        return false;
+    }
+    options->command = *rest ? rest : NULL;
+    if (options->command && options->action == ACTION_DOCTOR)
+        log_error("doctor launches nothing; start the program, then use `tracer doctor -p PID`");
+    else if (options->command && options->pids.count)
+        log_error("there are two targets; give either -p PID or `-- COMMAND`");
+    else if (!options->command && !options->pids.count && options->action == ACTION_RECORD)
+        log_error("there is no target; give -p PID or `-- COMMAND`, or see `tracer --help`");
+    else
+        return true;
+    return false;
+}
+
+static void add_default_output(struct options *options, const struct format *format, time_t now)
+{
+    char stamp[32];
+
+    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
+
+    /* With the tracer's pid, two runs in one second keep their own files. */
+    char *path = alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);
+
+    array_push(&options->owned_text, path);
+    array_push(&options->outputs, {path, format});
+}
+
+static bool choose_formats(struct options *options)
+{
+    time_t now = time(NULL);
+
+    if (!options->outputs.count) {
+        add_default_output(options, options->format ? options->format : format_named("pprof"), now);
+        if (!options->format)
+            add_default_output(options, format_named("html"), now);
+    }
+    array_for_each (output, &options->outputs) {
+        output->format = format_of_path(output->path) ?: options->format;
+        if (!*output->path) {
+            log_error("the output's name is empty; give -o a file");
+            return false;
+        }
+        if (output->format)
+            continue;
+
+        char *endings = format_list_endings(), *names = format_list_names();
+
+        if (strcmp(output->path, "-") == 0)
+            log_error(
+                "standard output has no ending to tell its format; add --format with one of %s",
+                names);
+        else
+            log_error(
+                "the name '%s' does not tell its format; end it with one of %s, or add --format",
+                output->path, endings);
+        free(endings);
+        free(names);
+        return false;
+    }
+    return true;
+}
+
+bool options_parse(struct options *options, int count, char **arguments)
+{
+    bool after_dashes;
+
+    *options = (struct options){.frequency = DEFAULT_FREQUENCY};
+    if (count > 1 && strcmp(arguments[1], "doctor") == 0) {
+        options->action = ACTION_DOCTOR;
+        count--, arguments++;
+    }
+    if (!parse_flags(options, count, arguments, &after_dashes))
+        return false;
+    if (options->action == ACTION_HELP)
+        return true;
+    return take_target(options, arguments + optind, after_dashes) &&
+           (options->action != ACTION_RECORD || choose_formats(options));
+}
+
+void options_free(struct options *options)
+{
+    array_for_each (text, &options->owned_text)
+        free(*text);
+    array_free(&options->owned_text);
+    array_free(&options->pids);
+    array_free(&options->outputs);
+    array_free(&options->grouping.keys);
+}

@@ -1,0 +1,67 @@
+#include "cli/targets.h"
+
+#include "base/log.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+static int watch(struct targets *targets, pid_t pid)
+{
+    int fd = process_open(pid);
+
+    if (fd >= 0)
+        array_push(&targets->processes, {pid, fd});
+    return MIN(fd, 0);
+}
+
+int targets_open(struct targets *targets, const struct options *options)
+{
+    int error = 0;
+
+    *targets = (struct targets){.is_command = options->command != NULL};
+    if (targets->is_command)
+        return command_prepare(&targets->command, options->command)
+                   ?: watch(targets, targets->command.pid);
+    for (size_t i = 0; i < options->pids.count && !error; i++)
+        error = watch(targets, options->pids.items[i]);
+    return error;
+}
+
+int targets_follow(const struct targets *targets, struct collector *collector)
+{
+    u64 flags = targets->is_command ? PROCESS_FOLLOW_CHILDREN | PROCESS_AWAITS_EXEC : 0;
+    int error = 0;
+
+    for (size_t i = 0; i < targets->processes.count && !error; i++)
+        error = collector_add_process(collector, targets->processes.items[i].pid, flags);
+    return error;
+}
+
+int targets_start(struct targets *targets)
+{
+    return targets->is_command ? command_start(&targets->command) : 0;
+}
+
+int targets_exit_status(const struct targets *targets, int patience_ms)
+{
+    int status = 0;
+
+    if (!targets->is_command)
+        return 0;
+
+    struct pollfd end = {.fd = targets->processes.items[0].fd, .events = POLLIN};
+
+    if (end.fd >= 0)
+        poll(&end, 1, patience_ms);
+    if (!command_status(&targets->command, &status))
+        log_info("'%s' keeps running, as pid %d", targets->command.name, targets->command.pid);
+    return status;
+}
+
+void targets_close(struct targets *targets)
+{
+    array_for_each (process, &targets->processes)
+        if (process->fd >= 0)
+            close(process->fd);
+    array_free(&targets->processes);
+}

@@ -1,0 +1,26 @@
+/* The processes that the command line names, and whether they have ended. */
+#pragma once
+
+#include "cli/options.h"
+#include "collect/collector.h"
+#include "target/command.h"
+
+struct watched_process {
+    pid_t pid;
+    int fd; /* polls readable at its end; then -1 */
+};
+
+struct targets {
+    ARRAY(struct watched_process) processes;
+    struct command command;
+    bool is_command;
+};
+
+/* These log a failure. A command is forked by the first, and runs after the last. */
+int targets_open(struct targets *targets, const struct options *options);
+int targets_follow(const struct targets *targets, struct collector *collector);
+int targets_start(struct targets *targets);
+
+/* Gives a command up to `patience_ms` to end. Returns its status, or 0 if there is none. */
+int targets_exit_status(const struct targets *targets, int patience_ms);
+void targets_close(struct targets *targets);

@@ -1,0 +1,165 @@
+#include "collect/files.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define VDSO_NAME "[vdso]"
+
+void files_init(struct files *files, struct kernel *kernel)
+{
+    *files = (struct files){
+        .kernel = kernel, .by_key = TABLE_OF(struct file), .by_status = TABLE_OF(struct file *)};
+}
+
+void files_free(struct files *files)
+{
+    for (u32 id = 0; id < table_count(&files->by_key); id++) {
+        struct file *file = table_value(&files->by_key, id);
+
+        for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+            free(file->interpreters[runtime]);
+        unwind_table_free(&file->unwind);
+        debug_files_close(&file->debug);
+        elf_file_close(file->elf);
+        free(file->path);
+    }
+    table_free(&files->by_key);
+    table_free(&files->by_status);
+    table_free(&files->rules.table);
+}
+
+struct file *files_find(const struct files *files, u64 key)
+{
+    return table_get(&files->by_key, &key, sizeof(key));
+}
+
+/* Returns one bit for each runtime whose stacks can be read. */
+static u16 detect_interpreters(struct file *file)
+{
+    u16 readable = 0;
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        struct interpreter *interpreter = runtimes[runtime]->detect(file->elf, &file->unwind);
+
+        file->interpreters[runtime] = interpreter;
+        if (interpreter && interpreter->refusal)
+            log_warning("%s, in %s, %s; its stacks will have native frames only",
+                        interpreter->version, file->path, interpreter->refusal);
+        else if (interpreter)
+            readable |= 1U << runtime;
+    }
+    return readable;
+}
+
+/* Takes `elf`, which may be null. */
+static struct file *add(struct files *files, u64 key, const char *path, struct elf_file *elf)
+{
+    struct file *file = table_put(&files->by_key, &key, sizeof(key), NULL);
+    u16 readable = 0;
+
+    *file = (struct file){.key = key, .path = alloc_text(path), .elf = elf};
+    if (elf) {
+        unwind_table_build(&file->unwind, elf, &files->rules);
+        readable = detect_interpreters(file);
+    }
+    for (; files->rules_in_kernel < table_count(&files->rules.table); files->rules_in_kernel++)
+        kernel_set_rule(files->kernel, files->rules_in_kernel,
+                        table_key(&files->rules.table, files->rules_in_kernel, NULL));
+    if (kernel_add_file(files->kernel, key, file->unwind.rows.items, file->unwind.rows.count,
+                        readable))
+        files->without_room++;
+    log_debug("%s: %zu unwind rows", path, file->unwind.rows.count);
+    return file;
+}
+
+struct file *files_add_unreadable(struct files *files, u64 key, const char *path)
+{
+    log_warning("cannot read %s as an ELF file; its frames will have no names, and are unwound by "
+                "frame pointer",
+                path);
+    return add(files, key, path, NULL);
+}
+
+/* All 64-bit processes get the same one, so the tracer's own will do. */
+static struct file *load_vdso(struct files *files)
+{
+    struct file *file = files_find(files, VDSO_FILE_KEY);
+    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+    if (file || !header)
+        return file;
+    return add(files, VDSO_FILE_KEY, VDSO_NAME,
+               elf_file_copy(header, header->e_shoff + (u64)header->e_shnum * header->e_shentsize));
+}
+
+static struct elf_file *open_found(int found)
+{
+    int fd = reopen_regular_file(found);
+
+    if (fd < 0)
+        return NULL;
+
+    struct elf_file *elf = elf_file_open(fd);
+
+    close(fd);
+    return elf;
+}
+
+/* The host may have debug files that a container lacks. A match is checked either way. */
+static struct elf_file *open_debug_file(void *tid, const char *path)
+{
+    struct elf_file *elf = open_found(process_find_path(*(pid_t *)tid, path));
+
+    if (!elf && text_starts_with(path, "/usr/lib/debug/.build-id/"))
+        elf = open_found(open(path, O_PATH | O_CLOEXEC));
+    return elf;
+}
+
+static struct file *load_found(struct files *files, pid_t tid, const char *path, int found)
+{
+    struct elf_file *elf = open_found(found);
+    u64 key = elf ? kernel_file_key(files->kernel, elf->image) : 0;
+    struct file *file = files_find(files, key);
+
+    if (file || !key) {
+        elf_file_close(elf);
+        return file;
+    }
+    file = add(files, key, path, elf);
+    debug_files_find(&file->debug, elf, path, open_debug_file, &tid);
+    elf_file_release_pages(elf);
+    return file;
+}
+
+struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping)
+{
+    struct stat status;
+
+    if (!mapping->inode)
+        return strcmp(mapping->path, VDSO_NAME) == 0 ? load_vdso(files) : NULL;
+
+    int found = process_find_mapped_file(tid, mapping);
+
+    if (found < 0)
+        return NULL;
+    if (fstat(found, &status)) {
+        close(found);
+        return NULL;
+    }
+
+    /* Saves opening a file again for each process. */
+    u64 identity[] = {status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                      status.st_mtim.tv_nsec};
+    struct file **known = table_put(&files->by_status, identity, sizeof(identity), NULL);
+
+    if (*known)
+        close(found);
+    else
+        *known = load_found(files, tid, mapping->path, found);
+    return *known;
+}

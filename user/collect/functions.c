@@ -1,0 +1,67 @@
+#include "collect/functions.h"
+
+void functions_init(struct functions *functions)
+{
+    functions->by_key = TABLE_OF(const struct function *);
+    functions->by_content = TABLE_OF(struct function);
+}
+
+void functions_free(struct functions *functions)
+{
+    table_free(&functions->by_key);
+    table_free(&functions->by_content);
+}
+
+static const struct function *intern(struct functions *functions, enum runtime_id runtime,
+                                     struct script_function *read)
+{
+    u32 header[] = {runtime, read->first_line};
+    struct buffer content = {0};
+
+    buffer_add(&content, header, sizeof(header));
+    buffer_add(&content, buffer_text(&read->name), read->name.size + 1);
+    buffer_add(&content, buffer_text(&read->file), read->file.size + 1);
+    buffer_add(&content, read->lines.data, read->lines.size);
+
+    u32 id = table_intern(&functions->by_content, content.data, content.size, NULL);
+    const char *name = (const char *)table_key(&functions->by_content, id, NULL) + sizeof(header);
+    struct function *function = table_value(&functions->by_content, id);
+
+    *function = (struct function){
+        .runtime = runtime,
+        .name = name,
+        .file = name + read->name.size + 1,
+        .lines = name + read->name.size + read->file.size + 2,
+        .lines_size = read->lines.size,
+        .first_line = read->first_line,
+        .is_internal = read->is_internal,
+    };
+    buffer_free(&content);
+    return function;
+}
+
+void functions_on_record(struct functions *functions, const struct process *process,
+                         const struct function_record *record, size_t size)
+{
+    const struct runtime_instance *instance =
+        record->runtime < RUNTIME_COUNT ? process_runtime(process, record->runtime) : NULL;
+    struct memory memory = {.tid = (pid_t)record->thread.tid,
+                            .pieces = record + 1,
+                            .pieces_size = size - sizeof(*record)};
+    struct script_function read = {0};
+
+    if (instance &&
+        runtimes[record->runtime]->read_function(instance, &memory, record->address, &read))
+        *(const struct function **)table_put(&functions->by_key, &record->key, sizeof(u64), NULL) =
+            intern(functions, record->runtime, &read);
+    buffer_free(&read.name);
+    buffer_free(&read.file);
+    buffer_free(&read.lines);
+}
+
+const struct function *functions_find(const struct functions *functions, u64 key)
+{
+    const struct function **found = table_get(&functions->by_key, &key, sizeof(key));
+
+    return found ? *found : NULL;
+}

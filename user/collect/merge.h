@@ -1,0 +1,19 @@
+/* Joins a native and a script stack, which were walked apart, into one. */
+#pragma once
+
+#include "record.h"
+
+/* Set by the caller on the native frames that run script code. */
+#define FRAME_EVALUATOR 0x80
+
+/* Leaf first. */
+struct walk {
+    struct frame *frames;
+    size_t count;
+    enum walk_status status;
+};
+
+/* Writes the frames to `merged`, leaf first, and returns how many. Script frames go just inside
+ * the native frame that runs them. If the script stack is cut short, the result ends with it. */
+size_t merge_stacks(const struct walk *native, const struct walk *script,
+                    const struct frame **merged);

@@ -1,0 +1,224 @@
+#include "collect/processes.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <errno.h>
+
+/* The process runs while it is checked, so one mismatch may be a race. */
+#define MAX_MISMATCHES 3
+
+void processes_init(struct processes *processes, struct files *files)
+{
+    *processes = (struct processes){.files = files, .by_image = TABLE_OF(struct process)};
+}
+
+static void forget_modules(struct process *process)
+{
+    array_for_each (module, &process->modules)
+        free(module->mapping.path);
+    array_free(&process->modules);
+}
+
+static void release(struct process *process)
+{
+    forget_modules(process);
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        free(process->attachments[runtime]);
+        process->attachments[runtime] = NULL;
+    }
+}
+
+void processes_free(struct processes *processes)
+{
+    for (u32 id = 0; id < table_count(&processes->by_image); id++)
+        release(table_value(&processes->by_image, id));
+    table_free(&processes->by_image);
+    array_free(&processes->exited);
+}
+
+struct process *processes_get(struct processes *processes, u64 image, u32 pid)
+{
+    struct process *process = table_put(&processes->by_image, &image, sizeof(image), NULL);
+
+    process->image = image;
+    process->pid = pid;
+    return process;
+}
+
+const struct module *process_module_at(const struct process *process, u64 address)
+{
+    size_t rank = array_rank(&process->modules, mapping.start, address);
+    const struct module *module = rank ? &process->modules.items[rank - 1] : NULL;
+
+    return module && address < module->mapping.end ? module : NULL;
+}
+
+struct runtime_instance *process_runtime(const struct process *process, enum runtime_id runtime)
+{
+    struct attachment *attachment = process->attachments[runtime];
+
+    return attachment && attachment->instance.interpreter ? &attachment->instance : NULL;
+}
+
+static struct loaded_file as_loaded(const struct module *module)
+{
+    const struct mapping *mapping = &module->mapping;
+    const struct elf_file *elf = module->file->elf;
+
+    return (struct loaded_file){elf,
+                                elf_file_bias(elf, mapping->start, mapping->end, mapping->offset)};
+}
+
+static const struct module *find_program(const struct process *process)
+{
+    array_for_each (module, &process->modules)
+        if (module->mapping.is_main_program && module->file && module->file->elf)
+            return module;
+    return NULL;
+}
+
+/* A program with its own interpreter may still load a second one, which then goes unused. */
+static const struct module *find_interpreter(const struct process *process, enum runtime_id runtime)
+{
+    const struct module *found = NULL;
+
+    array_for_each (module, &process->modules)
+        if (module->file && module->file->interpreters[runtime] &&
+            (!found || module->mapping.is_main_program))
+            found = module;
+    return found;
+}
+
+const struct interpreter *process_interpreter(const struct process *process,
+                                              enum runtime_id runtime)
+{
+    const struct module *module = find_interpreter(process, runtime);
+
+    return module ? module->file->interpreters[runtime] : NULL;
+}
+
+static void attach(struct processes *processes, struct process *process, pid_t tid,
+                   enum runtime_id runtime)
+{
+    const struct module *module = find_interpreter(process, runtime);
+
+    if (!module)
+        return;
+    if (!process->attachments[runtime])
+        process->attachments[runtime] = alloc_zeroed(sizeof(struct attachment));
+
+    struct attachment *attachment = process->attachments[runtime];
+    const struct interpreter *interpreter = module->file->interpreters[runtime];
+    struct runtime_instance instance = {.interpreter = interpreter};
+
+    if (attachment->is_settled)
+        return;
+    if (!interpreter->refusal) {
+        const struct module *main_module = find_program(process);
+        struct loaded_file file = as_loaded(module), program = as_loaded(main_module ?: module);
+        struct memory memory = {.tid = tid};
+        enum attach_result result = runtimes[runtime]->attach(&instance, &memory, &file, &program);
+
+        if (result == ATTACH_DONE) {
+            attachment->instance = instance;
+        } else if (result == ATTACH_NOT_READY || ++attachment->mismatches < MAX_MISMATCHES) {
+            return;
+        } else {
+            log_warning("%s in process %u does not have the structures that this tracer expects; "
+                        "its stacks will have native frames only",
+                        interpreter->version, process->pid);
+        }
+    }
+    attachment->is_settled = !kernel_set_runtime(processes->files->kernel, process->image, runtime,
+                                                 &attachment->instance.config);
+}
+
+int processes_scan(struct processes *processes, struct process *process, pid_t tid)
+{
+    struct mappings mappings;
+
+    process->scan_time = now_ns();
+
+    int error = process_read_mappings(tid, &mappings);
+
+    /* After an exec, what was read belongs to the next image. */
+    if (!error && (!mappings.code.count ||
+                   kernel_process_image(processes->files->kernel, process->pid) != process->image))
+        error = -ESRCH;
+    if (error) {
+        mappings_free(&mappings);
+        return error;
+    }
+    forget_modules(process);
+    array_for_each (mapping, &mappings.code)
+        array_push(&process->modules, {*mapping, files_load(processes->files, tid, mapping)});
+    array_free(&mappings.code);
+
+    const struct module *program = find_program(process);
+
+    process->program = program ? program->file : process->program;
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        attach(processes, process, tid, runtime);
+    return 0;
+}
+
+/* BPF gave the child the parent's config as it was at the fork, which may have been none yet. */
+static void inherit(struct processes *processes, struct process *child,
+                    const struct process *parent)
+{
+    child->program = parent->program;
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        const struct attachment *attachment = parent->attachments[runtime];
+
+        if (!attachment || !attachment->is_settled || child->attachments[runtime])
+            continue;
+        child->attachments[runtime] = alloc_copy(attachment, sizeof(*attachment));
+        kernel_set_runtime(processes->files->kernel, child->image, runtime,
+                           &attachment->instance.config);
+    }
+}
+
+struct process *processes_on_event(struct processes *processes, const struct process_record *record)
+{
+    struct process *process = processes_get(processes, record->image, record->pid);
+    struct process *previous =
+        table_get(&processes->by_image, &record->previous_image, sizeof(u64));
+
+    if (record->event == PROCESS_EXIT) {
+        array_push(&processes->exited, process);
+        return process;
+    }
+    memcpy(process->name, record->comm, COMM_SIZE - 1);
+    if (record->event == PROCESS_FORK) {
+        if (previous)
+            inherit(processes, process, previous);
+        return process;
+    }
+    kernel_forget_runtimes(processes->files->kernel, record->previous_image);
+    if (previous)
+        release(previous);
+    processes_scan(processes, process, (pid_t)record->pid);
+    return process;
+}
+
+void processes_sweep(struct processes *processes)
+{
+    struct kernel *kernel = processes->files->kernel;
+    size_t kept = 0;
+
+    array_for_each (entry, &processes->exited) {
+        struct process *process = *entry;
+        bool is_tracked = kernel_process_image(kernel, process->pid) == process->image;
+
+        if (is_tracked && process_thread_exists((pid_t)process->pid, (pid_t)process->pid)) {
+            processes->exited.items[kept++] = process;
+            continue;
+        }
+        if (is_tracked)
+            kernel_forget_process(kernel, process->pid);
+        kernel_forget_runtimes(kernel, process->image);
+        release(process);
+    }
+    processes->exited.count = kept;
+}

@@ -1,0 +1,56 @@
+/* The target's processes: what each has mapped, and which runtimes are attached to it. */
+#pragma once
+
+#include "collect/files.h"
+
+/* One executable mapping. BPF needs no such list; attaching and finishing a walk do. */
+struct module {
+    struct mapping mapping;
+    struct file *file; /* null if anonymous or unreadable */
+};
+
+struct attachment {
+    struct runtime_instance instance;
+    u32 mismatches;
+    bool is_settled; /* attached, or given up on */
+};
+
+/* One image: after exec, the same pid is another struct process. */
+struct process {
+    u64 image;
+    u32 pid;
+    char name[COMM_SIZE];
+    u64 scan_time;
+    ARRAY(struct module) modules;
+    struct attachment *attachments[RUNTIME_COUNT];
+    struct file *program;
+};
+
+struct processes {
+    struct files *files;
+    struct table by_image;
+    ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
+};
+
+void processes_init(struct processes *processes, struct files *files);
+void processes_free(struct processes *processes);
+
+/* Adds it if it is new. */
+struct process *processes_get(struct processes *processes, u64 image, u32 pid);
+struct process *processes_on_event(struct processes *processes,
+                                   const struct process_record *record);
+
+/* Reads the mappings through a live thread, loads new files and attaches runtimes. */
+int processes_scan(struct processes *processes, struct process *process, pid_t tid);
+
+/* Removes from the kernel's map the processes that are gone. */
+void processes_sweep(struct processes *processes);
+
+const struct module *process_module_at(const struct process *process, u64 address);
+
+/* Null if no mapped file holds one. */
+const struct interpreter *process_interpreter(const struct process *process,
+                                              enum runtime_id runtime);
+
+/* Null unless the runtime is attached. */
+struct runtime_instance *process_runtime(const struct process *process, enum runtime_id runtime);

@@ -1,0 +1,117 @@
+#include "collect/threads.h"
+
+#include "base/clock.h"
+
+/* A new thread is often named a moment after it starts; an old one is rarely renamed. */
+#define FIRST_NAME_INTERVAL (10 * NS_PER_MS)
+#define LAST_NAME_INTERVAL (2 * NS_PER_SECOND)
+#define SWEEP_AFTER_THREADS 1024
+
+void threads_init(struct threads *threads, struct processes *processes)
+{
+    *threads = (struct threads){.processes = processes, .by_key = TABLE_OF(struct thread)};
+}
+
+void threads_free(struct threads *threads)
+{
+    for (u32 id = 0; id < table_count(&threads->by_key); id++)
+        free(((struct thread *)table_value(&threads->by_key, id))->script_name);
+    table_free(&threads->by_key);
+}
+
+const char *thread_name(const struct thread *thread)
+{
+    return thread->script_name ? thread->script_name : thread->comm;
+}
+
+static struct thread *get(struct threads *threads, const struct thread_key *key, const char *comm)
+{
+    bool added;
+    u32 id = table_intern(&threads->by_key, key, sizeof(*key), &added);
+    struct thread *thread = table_value(&threads->by_key, id);
+
+    if (added) {
+        *thread = (struct thread){
+            .id = id,
+            .key = *key,
+            .process = processes_get(threads->processes, key->image, key->pid),
+            .name_interval = FIRST_NAME_INTERVAL,
+            .last_stack = TABLE_NONE,
+        };
+        memcpy(thread->comm, comm, COMM_SIZE - 1);
+    }
+    return thread;
+}
+
+/* Through the thread's own id: once it has ended, its thread pointer may be another's. */
+static void read_script_name(struct thread *thread)
+{
+    struct memory memory = {.tid = (pid_t)thread->key.tid};
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        struct runtime_instance *instance = process_runtime(thread->process, runtime);
+        struct buffer name = {0};
+
+        if (instance &&
+            runtimes[runtime]->read_thread_name(instance, &memory, thread->thread_pointer,
+                                                thread->key.tid == thread->key.pid, &name) &&
+            name.size) {
+            free(thread->script_name);
+            thread->script_name = buffer_text(&name);
+            return;
+        }
+        buffer_free(&name);
+    }
+}
+
+struct thread *threads_on_sample(struct threads *threads, const struct sample_record *sample)
+{
+    struct thread *thread = get(threads, &sample->thread, sample->comm);
+
+    thread->samples++;
+    /* A thread inside exec already has the next program's name, and no user stack. */
+    if (!sample->native_count)
+        return thread;
+    memcpy(thread->comm, sample->comm, COMM_SIZE - 1);
+    if (sample->thread.tid == sample->thread.pid || !thread->process->name[0])
+        memcpy(thread->process->name, sample->comm, COMM_SIZE - 1);
+    thread->thread_pointer = sample->thread_pointer;
+    if (sample->time >= thread->name_time || (sample->script_count && !thread->runs_scripts)) {
+        read_script_name(thread);
+        thread->runs_scripts |= sample->script_count > 0;
+        thread->name_time = now_ns() + thread->name_interval;
+        thread->name_interval = MIN(thread->name_interval * 4, LAST_NAME_INTERVAL);
+    }
+    return thread;
+}
+
+static bool collect_ticks(void *threads, const struct thread_key *key,
+                          const struct thread_state *state)
+{
+    struct thread *thread = get(threads, key, state->comm);
+    bool has_ended = !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
+
+    thread->ticks = thread->retired_ticks + state->ticks;
+    if (has_ended)
+        thread->retired_ticks = thread->ticks;
+    return has_ended;
+}
+
+void threads_sweep(struct threads *threads)
+{
+    if (table_count(&threads->by_key) - threads->count_at_sweep < SWEEP_AFTER_THREADS)
+        return;
+    kernel_each_thread(threads->processes->files->kernel, collect_ticks, threads);
+    threads->count_at_sweep = table_count(&threads->by_key);
+}
+
+void threads_update(struct threads *threads)
+{
+    kernel_each_thread(threads->processes->files->kernel, collect_ticks, threads);
+    for (u32 id = 0; id < table_count(&threads->by_key); id++) {
+        struct thread *thread = table_value(&threads->by_key, id);
+
+        if (thread->runs_scripts && thread->ticks > thread->retired_ticks)
+            read_script_name(thread);
+    }
+}

@@ -1,0 +1,53 @@
+/* The loaded BPF programs and their maps. Nothing is pinned: when the tracer ends, in whatever
+ * way, the kernel detaches and frees it all. */
+#pragma once
+
+#include "state.h"
+#include "unwind.h"
+
+struct kernel_options {
+    u32 frequency;
+    bool walk_scripts;
+};
+
+/* These log a failure. */
+struct kernel *kernel_open(const struct kernel_options *options);
+int kernel_start_ticks(struct kernel *kernel);
+
+void kernel_stop(struct kernel *kernel);
+void kernel_close(struct kernel *kernel);
+
+/* The ring buffer. Its descriptor polls readable when BPF wants it read soon. */
+typedef void kernel_record_fn(void *context, const void *record, size_t size);
+
+int kernel_ring_fd(const struct kernel *kernel);
+void kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context);
+
+/* Processes. Tracking returns the new image, or 0. */
+u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags);
+u64 kernel_process_image(const struct kernel *kernel, u32 pid);
+void kernel_forget_process(struct kernel *kernel, u32 pid);
+
+int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime,
+                       const struct runtime_config *config);
+void kernel_forget_runtimes(struct kernel *kernel, u64 image);
+
+/* Threads. One for which `visit` returns true is removed. */
+typedef bool kernel_thread_fn(void *context, const struct thread_key *key,
+                              const struct thread_state *state);
+
+void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *context);
+
+/* Summed over the CPUs. */
+struct counters kernel_counters(const struct kernel *kernel);
+
+/* Code. The key of a file that this process has mapped at `address`, or 0. */
+u64 kernel_file_key(const struct kernel *kernel, const void *address);
+int kernel_set_rule(struct kernel *kernel, u32 index, const struct unwind_rule *rule);
+
+/* If the rows find no room, it returns an error and registers the file without them. */
+int kernel_add_file(struct kernel *kernel, u64 key, const struct unwind_row *rows, size_t count,
+                    u16 runtimes);
+
+/* The caller frees it. */
+char *kernel_symbol(const struct kernel *kernel, u64 address);

@@ -1,0 +1,157 @@
+/* Opens, configures, loads and attaches the BPF programs. */
+#include "kernel/internal.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define MIN_RING_SIZE (2U << 20)
+#define MAX_RING_SIZE (32U << 20)
+
+/* The most that a thread's ticks may cost it, in percent of its CPU time. */
+#define MAX_TICK_SHARE 20
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return log_is_verbose() && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static u64 own_pid_namespace(void)
+{
+    struct stat status;
+
+    if (stat("/proc/self/ns/pid", &status) || status.st_ino == INITIAL_PID_NAMESPACE)
+        return 0;
+    return status.st_ino;
+}
+
+/* Room for a third of a second of 1 KiB samples from every CPU. */
+static u32 ring_size(const struct kernel *kernel)
+{
+    u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
+    u32 size = MIN_RING_SIZE;
+
+    while (size < wanted && size < MAX_RING_SIZE)
+        size *= 2;
+    return size;
+}
+
+static void configure(struct kernel *kernel)
+{
+    struct tracer_bpf *bpf = kernel->bpf;
+
+    bpf->rodata->settings = (struct settings){
+        .pid_namespace = own_pid_namespace(),
+        .wake_threshold = ring_size(kernel) / 8,
+        .tick_allowance_ns = NS_PER_SECOND / kernel->options.frequency * MAX_TICK_SHARE / 100,
+        .walk_scripts = kernel->options.walk_scripts,
+    };
+    bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
+    bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
+}
+
+static int attach(struct kernel *kernel, const struct bpf_program *program)
+{
+    struct bpf_link *link = bpf_program__attach(program);
+
+    if (!link)
+        return -errno;
+    array_push(&kernel->links, link);
+    return 0;
+}
+
+/* A target can fill the ring as fast as it is read, and the event loop must still turn. */
+static int on_record(void *context, void *record, size_t size)
+{
+    struct kernel *kernel = context;
+
+    kernel->handle_record(kernel->record_context, record, size);
+    return kernel->links.count && now_ns() > kernel->drain_deadline ? -EINTR : 0;
+}
+
+static int load(struct kernel *kernel)
+{
+    int error;
+
+    kernel->cpu_count = libbpf_num_possible_cpus();
+    if (kernel->cpu_count < 0)
+        return kernel->cpu_count;
+    kernel->bpf = tracer_bpf__open();
+    if (!kernel->bpf)
+        return -errno;
+    configure(kernel);
+    if ((error = tracer_bpf__load(kernel->bpf)) ||
+        (error = attach(kernel, kernel->bpf->progs.on_fork)) ||
+        (error = attach(kernel, kernel->bpf->progs.on_exec)) ||
+        (error = attach(kernel, kernel->bpf->progs.on_exit)))
+        return error;
+    kernel->ring = ring_buffer__new(MAP_FD(kernel, ring), on_record, kernel, NULL);
+    return kernel->ring ? 0 : -errno;
+}
+
+static const char *remedy_for(int error)
+{
+    if (error == -EPERM)
+        return "run it with sudo, outside any sandbox or user namespace that forbids bpf()";
+    if (error == -EMFILE || error == -ENFILE)
+        return "raise the limit on open files with `ulimit -n`";
+    if (error == -ENOMEM)
+        return "free some memory, or raise this cgroup's limit";
+    return "run again with -v, and report what it prints with your kernel's version";
+}
+
+struct kernel *kernel_open(const struct kernel_options *options)
+{
+    struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
+
+    kernel->options = *options;
+    libbpf_set_print(print_libbpf);
+
+    int error = load(kernel);
+
+    if (error) {
+        log_error("cannot load the BPF programs: %s; %s", strerror(-error), remedy_for(error));
+    } else if (!kernel_file_key(kernel, (const void *)kernel_open)) {
+        /* The unwinder reads the kernel's tree of mappings. Here the answer is known. */
+        log_error("this kernel keeps memory mappings in a way that the tracer does not know; "
+                  "use a newer tracer, or report your kernel's version");
+    } else {
+        return kernel;
+    }
+    kernel_close(kernel);
+    return NULL;
+}
+
+int kernel_ring_fd(const struct kernel *kernel)
+{
+    return MAP_FD(kernel, ring);
+}
+
+void kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context)
+{
+    kernel->handle_record = handle;
+    kernel->record_context = context;
+    kernel->drain_deadline = now_ns() + 100 * NS_PER_MS;
+    ring_buffer__consume(kernel->ring);
+}
+
+void kernel_stop(struct kernel *kernel)
+{
+    while (kernel->links.count)
+        bpf_link__destroy(kernel->links.items[--kernel->links.count]);
+}
+
+void kernel_close(struct kernel *kernel)
+{
+    if (!kernel)
+        return;
+    kernel_stop(kernel);
+    array_free(&kernel->links);
+    ring_buffer__free(kernel->ring);
+    tracer_bpf__destroy(kernel->bpf);
+    free(kernel);
+}

@@ -1,0 +1,85 @@
+/* The maps that describe the target's processes and threads. */
+#include "kernel/internal.h"
+
+#include <errno.h>
+#include <sched.h>
+
+#define ASSIGNED_IMAGE (1ULL << 63)
+#define MAX_UPDATE_ATTEMPTS 100
+
+/* A hash map takes entries from a small pool, which the kernel refills a moment later. */
+int kernel_map_update(int map, const void *key, const void *value)
+{
+    int error;
+
+    for (int attempt = 0; attempt < MAX_UPDATE_ATTEMPTS; attempt++) {
+        error = bpf_map_update_elem(map, key, value, BPF_ANY);
+        if (error != -ENOMEM && error != -EBUSY)
+            break;
+        sched_yield();
+    }
+    return error;
+}
+
+u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags)
+{
+    struct process_state state = {.image = ASSIGNED_IMAGE | ++kernel->last_image, .flags = flags};
+
+    return kernel_map_update(MAP_FD(kernel, processes), &pid, &state) ? 0 : state.image;
+}
+
+u64 kernel_process_image(const struct kernel *kernel, u32 pid)
+{
+    struct process_state state;
+
+    return bpf_map_lookup_elem(MAP_FD(kernel, processes), &pid, &state) ? 0 : state.image;
+}
+
+void kernel_forget_process(struct kernel *kernel, u32 pid)
+{
+    bpf_map_delete_elem(MAP_FD(kernel, processes), &pid);
+}
+
+int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime,
+                       const struct runtime_config *config)
+{
+    struct runtime_key key = {.image = image, .runtime = runtime};
+
+    return kernel_map_update(MAP_FD(kernel, runtime_configs), &key, config);
+}
+
+void kernel_forget_runtimes(struct kernel *kernel, u64 image)
+{
+    for (struct runtime_key key = {.image = image}; key.runtime < RUNTIME_COUNT; key.runtime++)
+        bpf_map_delete_elem(MAP_FD(kernel, runtime_configs), &key);
+}
+
+void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *context)
+{
+    int map = MAP_FD(kernel, threads);
+    struct thread_key key, next;
+    struct thread_state state;
+
+    /* The next key is fetched first: after a key that is gone, the kernel starts over. */
+    for (bool more = !bpf_map_get_next_key(map, NULL, &next); more;) {
+        key = next;
+        more = !bpf_map_get_next_key(map, &key, &next);
+        if (!bpf_map_lookup_elem(map, &key, &state) && visit(context, &key, &state))
+            bpf_map_delete_elem(map, &key);
+    }
+}
+
+struct counters kernel_counters(const struct kernel *kernel)
+{
+    const size_t word_count = sizeof(struct counters) / sizeof(u64);
+    u64 *words = alloc_zeroed(kernel->cpu_count * sizeof(struct counters));
+    struct counters sum;
+    u32 zero = 0;
+
+    bpf_map_lookup_elem(MAP_FD(kernel, counters), &zero, words);
+    for (size_t i = word_count; i < kernel->cpu_count * word_count; i++)
+        words[i % word_count] += words[i];
+    memcpy(&sum, words, sizeof(sum));
+    free(words);
+    return sum;
+}

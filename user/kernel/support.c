@@ -1,0 +1,123 @@
+#include "kernel/support.h"
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/log.h"
+
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define VERSION(major, minor, patch) ((major)*1000000UL + (minor)*1000UL + (patch))
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+static unsigned long parse_version(const char *text)
+{
+    unsigned long parts[3] = {0};
+    char *rest = (char *)text;
+
+    for (int i = 0; i < 3; i++) {
+        parts[i] = strtoul(rest, &rest, 10);
+        if (*rest++ != '.')
+            break;
+    }
+    return VERSION(parts[0], parts[1], MIN(parts[2], 999));
+}
+
+bool kernel_version_is_safe(const char *release, const char *build, const char *signature)
+{
+    const char *debian = strstr(build, "Debian ");
+    const char *ubuntu = strrchr(signature, ' ');
+    unsigned long version = parse_version(release);
+    unsigned long upstream = parse_version(debian   ? debian + strlen("Debian ")
+                                           : ubuntu ? ubuntu
+                                                    : "");
+
+    if (upstream / 1000 == version / 1000)
+        version = MAX(version, upstream);
+    /* In between, reading user memory from BPF can freeze the machine. */
+    return version >= VERSION(6, 3, 10) ||
+           (version >= VERSION(6, 1, 36) && version < VERSION(6, 2, 0));
+}
+
+static bool check_version(char *finding, size_t size)
+{
+    struct buffer signature = {0};
+    struct utsname system;
+
+    uname(&system);
+    buffer_read_file(&signature, "/proc/version_signature");
+
+    bool is_safe = kernel_version_is_safe(system.release, system.version, buffer_text(&signature));
+
+    buffer_free(&signature);
+    snprintf(finding, size, "Linux %s%s", system.release,
+             is_safe ? ""
+                     : " is too old to trace safely; upgrade the kernel to 6.1.36 or later in the "
+                       "6.1 series, or to 6.3.10 or later");
+    return is_safe;
+}
+
+static bool check_btf(char *finding, size_t size)
+{
+    bool is_present = access(BTF_PATH, R_OK) == 0;
+
+    snprintf(finding, size, "%s",
+             is_present ? BTF_PATH
+                        : "the kernel has no BTF type information at " BTF_PATH "; mount sysfs, or "
+                          "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");
+    return is_present;
+}
+
+static bool check_privilege(char *finding, size_t size)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0};
+
+    syscall(SYS_capget, &header, sets);
+
+    u64 held = (u64)sets[1].effective << 32 | sets[0].effective;
+    u64 needed = 1ULL << CAP_BPF | 1ULL << CAP_PERFMON;
+    bool is_enough = (held & 1ULL << CAP_SYS_ADMIN) || (held & needed) == needed;
+
+    snprintf(finding, size, "%s",
+             is_enough ? "may load BPF programs"
+                       : "no privilege to load BPF programs, which takes root, or CAP_BPF and "
+                         "CAP_PERFMON; run it with sudo");
+    return is_enough;
+}
+
+const struct requirement kernel_requirements[] = {
+    {"kernel", check_version},
+    {"BTF", check_btf},
+    {"privilege", check_privilege},
+};
+const size_t kernel_requirement_count = COUNT_OF(kernel_requirements);
+
+bool kernel_is_supported(void)
+{
+    char finding[512];
+
+    for (size_t i = 0; i < kernel_requirement_count; i++) {
+        if (!kernel_requirements[i].check(finding, sizeof(finding))) {
+            log_error("%s", finding);
+            return false;
+        }
+    }
+    return true;
+}
+
+u32 kernel_max_frequency(void)
+{
+    struct buffer text = {0};
+    u32 limit = UINT32_MAX;
+
+    if (!buffer_read_file(&text, "/proc/sys/kernel/perf_event_max_sample_rate"))
+        limit = strtoul(buffer_text(&text), NULL, 10);
+    buffer_free(&text);
+    return limit;
+}

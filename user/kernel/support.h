@@ -1,0 +1,23 @@
+/* What the tracer needs of the kernel, checked before anything is loaded. */
+#pragma once
+
+#include "types.h"
+
+struct requirement {
+    const char *name;
+    /* Writes what it found; if that is not enough, the cause and the remedy. */
+    bool (*check)(char *finding, size_t size);
+};
+
+extern const struct requirement kernel_requirements[];
+extern const size_t kernel_requirement_count;
+
+/* Logs the first requirement that is not met. */
+bool kernel_is_supported(void);
+
+/* Above this rate the kernel drops ticks. It may lower the limit at any time. */
+u32 kernel_max_frequency(void);
+
+/* `build` and `signature` are uname's version and Ubuntu's /proc/version_signature: distributions
+ * keep the patch level out of the release. */
+bool kernel_version_is_safe(const char *release, const char *build, const char *signature);

@@ -1,0 +1,82 @@
+/* Folded stacks, as flamegraph.pl reads them: "root;...;leaf COUNT", sorted. */
+#include "output/format.h"
+
+#include "base/text.h"
+
+static void add_name(struct buffer *line, const char *name)
+{
+    if (line->size)
+        buffer_add_byte(line, ';');
+
+    size_t start = line->size;
+
+    text_add_printable(line, *name ? name : "[no name]");
+
+    char *text = buffer_text(line) + start;
+    char *last_space = strrchr(text, ' ');
+
+    for (char *separator = text; (separator = strchr(separator, ';'));)
+        *separator = ':';
+    /* A name that ends in a number would be read as the first of two counts. */
+    if (last_space && !last_space[1 + strspn(last_space + 1, "0123456789.")])
+        *last_space = '_';
+}
+
+static void fold(const struct profile *profile, const struct grouping *grouping,
+                 const struct profile_sample *sample, struct profile_stack *stack,
+                 struct buffer *line)
+{
+    line->size = 0;
+    array_for_each (key, &grouping->keys) {
+        char *name = profile_group_name(profile, sample->label_set, *key);
+
+        add_name(line, name);
+        free(name);
+    }
+    profile_expand(profile, sample, stack);
+    array_for_each (frame, &stack->lines) {
+        const struct profile_function *function = profile_function(profile, frame->function);
+
+        add_name(line, profile_string(profile, function->name));
+        if (function->kind == FUNCTION_KERNEL)
+            buffer_add_text(line, "_[k]");
+    }
+}
+
+struct folded_stack {
+    const char *text;
+    s64 value;
+};
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(((const struct folded_stack *)a)->text, ((const struct folded_stack *)b)->text);
+}
+
+int folded_encode(const struct profile *profile, const struct grouping *grouping,
+                  struct buffer *out)
+{
+    ARRAY(struct folded_stack) sorted = {0};
+    struct table values = TABLE_OF(s64);
+    struct profile_stack stack = {0};
+    struct buffer line = {0};
+
+    for (u32 id = 0; id < profile_sample_count(profile); id++) {
+        struct profile_sample sample = profile_sample(profile, id);
+
+        fold(profile, grouping, &sample, &stack, &line);
+        *(s64 *)table_put(&values, line.data, line.size, NULL) += sample.values[0];
+    }
+    for (u32 id = 0; id < table_count(&values); id++)
+        array_push(&sorted, {table_key(&values, id, NULL), *(s64 *)table_value(&values, id)});
+    array_sort(&sorted, by_text);
+    array_for_each (entry, &sorted) {
+        buffer_add_text(out, entry->text);
+        buffer_printf(out, " %ld\n", entry->value);
+    }
+    array_free(&sorted);
+    array_free(&stack.lines);
+    table_free(&values);
+    buffer_free(&line);
+    return 0;
+}

@@ -1,0 +1,55 @@
+#include "output/format.h"
+
+#include <strings.h>
+
+static const struct format formats[] = {
+    {"pprof", {".pb.gz", ".pprof"}, true, pprof_encode},
+    {"folded", {".folded"}, false, folded_encode},
+    {"html", {".html"}, false, html_encode},
+};
+
+#define for_each_format(format)                                                                    \
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
+
+const struct format *format_named(const char *name)
+{
+    for_each_format (format)
+        if (strcasecmp(format->name, name) == 0)
+            return format;
+    return NULL;
+}
+
+const struct format *format_of_path(const char *path)
+{
+    size_t length = strlen(path);
+
+    for_each_format (format) {
+        for (size_t i = 0; i < COUNT_OF(format->endings) && format->endings[i]; i++) {
+            size_t ending_length = strlen(format->endings[i]);
+
+            if (length >= ending_length &&
+                strcasecmp(path + length - ending_length, format->endings[i]) == 0)
+                return format;
+        }
+    }
+    return NULL;
+}
+
+char *format_list_names(void)
+{
+    struct buffer list = {0};
+
+    for_each_format (format)
+        buffer_printf(&list, "%s%s", list.size ? ", " : "", format->name);
+    return buffer_text(&list);
+}
+
+char *format_list_endings(void)
+{
+    struct buffer list = {0};
+
+    for_each_format (format)
+        for (size_t i = 0; i < COUNT_OF(format->endings) && format->endings[i]; i++)
+            buffer_printf(&list, "%s%s", list.size ? ", " : "", format->endings[i]);
+    return buffer_text(&list);
+}

@@ -1,0 +1,26 @@
+/* The formats that a profile can be written in. */
+#pragma once
+
+#include "base/buffer.h"
+#include "profile/profile.h"
+
+/* Returns a negative errno on failure. */
+typedef int format_encode_fn(const struct profile *profile, const struct grouping *grouping,
+                             struct buffer *out);
+
+struct format {
+    const char *name;
+    const char *endings[2];
+    bool is_binary;
+    format_encode_fn *encode;
+};
+
+format_encode_fn pprof_encode, folded_encode, html_encode;
+
+/* These return null if none matches. */
+const struct format *format_named(const char *name);
+const struct format *format_of_path(const char *path);
+
+/* For messages. The caller frees them. */
+char *format_list_names(void);
+char *format_list_endings(void);

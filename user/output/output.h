@@ -1,0 +1,14 @@
+/* Where profiles go. A file appears whole or not at all, and belongs to the user who ran sudo. */
+#pragma once
+
+#include "output/format.h"
+
+struct output {
+    const char *path; /* "-" is standard output */
+    const struct format *format;
+};
+
+/* Finds out before recording whether writing will work. These log a failure. */
+int output_check(const struct output *output);
+int output_write(const struct output *output, const struct profile *profile,
+                 const struct grouping *grouping);

@@ -1,0 +1,203 @@
+/* Google's profile.proto, gzipped. Its ids start at 1, where the profile's start at 0. */
+#include "output/format.h"
+
+#include <errno.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum profile_field {
+    SAMPLE_TYPE = 1,
+    SAMPLE,
+    MAPPING,
+    LOCATION,
+    FUNCTION,
+    STRING_TABLE,
+    TIME_NANOS = 9,
+    DURATION_NANOS,
+    PERIOD_TYPE,
+    PERIOD,
+    COMMENT,
+    DEFAULT_SAMPLE_TYPE,
+};
+
+enum wire_type {
+    WIRE_VARINT = 0,
+    WIRE_BYTES = 2,
+};
+
+static void put_varint(struct buffer *out, u64 value)
+{
+    for (; value >= 0x80; value >>= 7)
+        buffer_add_byte(out, value | 0x80);
+    buffer_add_byte(out, value);
+}
+
+static void put_number(struct buffer *out, u32 field, u64 value)
+{
+    put_varint(out, field << 3 | WIRE_VARINT);
+    put_varint(out, value);
+}
+
+static void put_bytes(struct buffer *out, u32 field, const void *data, size_t size)
+{
+    put_varint(out, field << 3 | WIRE_BYTES);
+    put_varint(out, size);
+    buffer_add(out, data, size);
+}
+
+/* Empties `message` for its next use. */
+static void put_message(struct buffer *out, u32 field, struct buffer *message)
+{
+    put_bytes(out, field, message->data, message->size);
+    message->size = 0;
+}
+
+/* The fields of a message are numbered from 1, and a zero need not be written. */
+#define put_fields(message, ...)                                                                   \
+    do {                                                                                           \
+        const u64 values_[] = {__VA_ARGS__};                                                       \
+        for (size_t i_ = 0; i_ < COUNT_OF(values_); i_++)                                          \
+            if (values_[i_])                                                                       \
+                put_number(message, i_ + 1, values_[i_]);                                          \
+    } while (0)
+
+struct encoder {
+    const struct profile *profile;
+    struct buffer out;
+    struct buffer message;
+    struct buffer part;
+};
+
+static void put_sample_type(struct encoder *encoder, u32 field, u32 index)
+{
+    const struct profile_sample_type *type = &encoder->profile->sample_types[index];
+
+    put_fields(&encoder->message, type->name, type->unit);
+    put_message(&encoder->out, field, &encoder->message);
+}
+
+static void put_sample(struct encoder *encoder, u32 id)
+{
+    enum {
+        LOCATION_IDS = 1,
+        VALUES,
+        LABEL
+    };
+    struct profile_sample sample = profile_sample(encoder->profile, id);
+    size_t label_count;
+    const struct profile_label *labels =
+        profile_labels(encoder->profile, sample.label_set, &label_count);
+
+    for (size_t i = 0; i < sample.location_count; i++)
+        put_varint(&encoder->part, sample.locations[i] + 1);
+    put_message(&encoder->message, LOCATION_IDS, &encoder->part);
+    for (size_t i = 0; i < encoder->profile->sample_type_count; i++)
+        put_varint(&encoder->part, sample.values[i]);
+    put_message(&encoder->message, VALUES, &encoder->part);
+    for (size_t i = 0; i < label_count; i++) {
+        put_fields(&encoder->part, labels[i].key, labels[i].text, labels[i].number);
+        put_message(&encoder->message, LABEL, &encoder->part);
+    }
+    put_message(&encoder->out, SAMPLE, &encoder->message);
+}
+
+static void put_mapping(struct encoder *encoder, u32 id)
+{
+    const struct profile_mapping *mapping = &encoder->profile->mappings.items[id];
+
+    /* It has functions, file names, lines and inlined frames, as far as there are any. Without
+     * these flags pprof would look for the file on the viewer's machine. */
+    put_fields(&encoder->message, id + 1, mapping->start, mapping->end, mapping->offset,
+               mapping->file, mapping->build_id, true, true, true, true);
+    put_message(&encoder->out, MAPPING, &encoder->message);
+}
+
+static void put_location(struct encoder *encoder, u32 id)
+{
+    enum {
+        LINE = 4
+    };
+    const struct profile_location *location = profile_location(encoder->profile, id);
+    u32 mapping = location->mapping == PROFILE_NO_MAPPING ? 0 : location->mapping + 1;
+
+    put_fields(&encoder->message, id + 1, mapping, location->address);
+    for (size_t i = 0; i < location->line_count; i++) {
+        put_fields(&encoder->part, location->lines[i].function + 1, location->lines[i].line);
+        put_message(&encoder->message, LINE, &encoder->part);
+    }
+    put_message(&encoder->out, LOCATION, &encoder->message);
+}
+
+static void put_function(struct encoder *encoder, u32 id)
+{
+    const struct profile_function *function = profile_function(encoder->profile, id);
+
+    /* No system name: pprof would demangle it over the name, and turn <module> into nothing. */
+    put_fields(&encoder->message, id + 1, function->name, 0, function->file, function->first_line);
+    put_message(&encoder->out, FUNCTION, &encoder->message);
+}
+
+static void put_profile(struct encoder *encoder)
+{
+    const struct profile *profile = encoder->profile;
+    struct buffer *out = &encoder->out;
+
+    for (u32 i = 0; i < profile->sample_type_count; i++)
+        put_sample_type(encoder, SAMPLE_TYPE, i);
+    for (u32 id = 0; id < profile_sample_count(profile); id++)
+        put_sample(encoder, id);
+    for (u32 id = 0; id < profile->mappings.count; id++)
+        put_mapping(encoder, id);
+    for (u32 id = 0; id < table_count(&profile->locations); id++)
+        put_location(encoder, id);
+    for (u32 id = 0; id < table_count(&profile->functions); id++)
+        put_function(encoder, id);
+    for (u32 id = 0; id < table_count(&profile->strings); id++)
+        put_bytes(out, STRING_TABLE, profile_string(profile, id),
+                  strlen(profile_string(profile, id)));
+    put_number(out, TIME_NANOS, profile->start_time_ns);
+    put_number(out, DURATION_NANOS, profile->duration_ns);
+    put_sample_type(encoder, PERIOD_TYPE, profile->default_sample_type);
+    put_number(out, PERIOD, profile->period);
+    array_for_each (comment, &profile->comments)
+        put_number(out, COMMENT, *comment);
+    put_number(out, DEFAULT_SAMPLE_TYPE, profile->sample_types[profile->default_sample_type].name);
+}
+
+static int compress_gzip(const struct buffer *in, struct buffer *out)
+{
+    const int gzip_window_bits = 15 + 16, memory_level = 8;
+    z_stream stream = {.next_in = (const u8 *)in->data, .avail_in = in->size};
+    int result = Z_OK;
+
+    if (in->size > UINT32_MAX)
+        return -EFBIG;
+    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, gzip_window_bits, memory_level,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return -ENOMEM;
+    while (result == Z_OK) {
+        u8 chunk[1 << 14];
+
+        stream.next_out = chunk;
+        stream.avail_out = sizeof(chunk);
+        result = deflate(&stream, Z_FINISH);
+        buffer_add(out, chunk, sizeof(chunk) - stream.avail_out);
+    }
+    deflateEnd(&stream);
+    return result == Z_STREAM_END ? 0 : -ENOMEM;
+}
+
+int pprof_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)
+{
+    struct encoder encoder = {.profile = profile};
+
+    (void)grouping; /* pprof has labels */
+    put_profile(&encoder);
+
+    int error = compress_gzip(&encoder.out, out);
+
+    buffer_free(&encoder.out);
+    buffer_free(&encoder.message);
+    buffer_free(&encoder.part);
+    return error;
+}

@@ -1,0 +1,39 @@
+#include "profile/hottest.h"
+
+static int by_self(const void *left, const void *right)
+{
+    const struct function_share *a = left, *b = right;
+
+    return ORDER(b->self, a->self) ?: ORDER(b->total, a->total) ?: ORDER(a->function, b->function);
+}
+
+void profile_rank_functions(const struct profile *profile, u32 sample_type, struct ranking *ranking)
+{
+    u32 count = table_count(&profile->functions);
+    u32 *counted_until = alloc_zeroed(count * sizeof(u32));
+    u32 *unified = profile_unify_functions(profile);
+    struct profile_stack stack = {0};
+
+    *ranking = (struct ranking){0};
+    for (u32 id = 0; id < count; id++)
+        array_push(&ranking->shares, {.function = id});
+    for (u32 id = 0; count && id < profile_sample_count(profile); id++) {
+        struct profile_sample sample = profile_sample(profile, id);
+        s64 value = sample.values[sample_type];
+
+        ranking->total += value;
+        profile_expand(profile, &sample, &stack);
+        array_for_each (line, &stack.lines) {
+            line->function = unified[line->function];
+            if (counted_until[line->function] <= id)
+                ranking->shares.items[line->function].total += value;
+            counted_until[line->function] = id + 1;
+        }
+        if (stack.lines.count)
+            ranking->shares.items[stack.lines.items[stack.lines.count - 1].function].self += value;
+    }
+    array_sort(&ranking->shares, by_self);
+    array_free(&stack.lines);
+    free(counted_until);
+    free(unified);
+}

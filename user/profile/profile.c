@@ -1,0 +1,191 @@
+#include "profile/profile.h"
+
+#include "base/text.h"
+
+struct profile *profile_new(void)
+{
+    struct profile *profile = alloc_zeroed(sizeof(*profile));
+
+    profile->samples = TABLE_OF(s64[MAX_SAMPLE_TYPES]);
+    profile_add_string(profile, "");
+    return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    table_free(&profile->strings);
+    table_free(&profile->functions);
+    table_free(&profile->locations);
+    table_free(&profile->label_sets);
+    table_free(&profile->samples);
+    array_free(&profile->mappings);
+    array_free(&profile->comments);
+    free(profile);
+}
+
+u32 profile_add_string(struct profile *profile, const char *text)
+{
+    struct buffer valid = {0};
+
+    text_add_valid(&valid, text ? text : "");
+
+    u32 id = table_intern(&profile->strings, valid.data, valid.size, NULL);
+
+    buffer_free(&valid);
+    return id;
+}
+
+void profile_add_sample_type(struct profile *profile, const char *name, const char *unit)
+{
+    struct profile_sample_type *type = &profile->sample_types[profile->sample_type_count++];
+
+    type->name = profile_add_string(profile, name);
+    type->unit = profile_add_string(profile, unit);
+}
+
+u32 profile_add_function(struct profile *profile, const struct profile_function *function)
+{
+    return table_intern(&profile->functions, function, sizeof(*function), NULL);
+}
+
+static u32 intern_joined(struct table *table, const void *head, size_t head_size, const void *tail,
+                         size_t tail_size)
+{
+    struct buffer key = {0};
+
+    buffer_add(&key, head, head_size);
+    buffer_add(&key, tail, tail_size);
+
+    u32 id = table_intern(table, key.data, key.size, NULL);
+
+    buffer_free(&key);
+    return id;
+}
+
+u32 profile_add_location(struct profile *profile, u32 mapping, u64 address,
+                         const struct profile_line *lines, size_t count)
+{
+    struct profile_location location = {
+        .address = address, .mapping = mapping, .line_count = count};
+
+    return intern_joined(&profile->locations, &location, sizeof(location), lines,
+                         count * sizeof(*lines));
+}
+
+u32 profile_add_marker(struct profile *profile, const char *name)
+{
+    struct profile_function function = {.name = profile_add_string(profile, name),
+                                        .kind = FUNCTION_MARKER};
+    struct profile_line line = {.function = profile_add_function(profile, &function)};
+
+    return profile_add_location(profile, PROFILE_NO_MAPPING, 0, &line, 1);
+}
+
+u32 profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count)
+{
+    return table_intern(&profile->label_sets, labels, count * sizeof(*labels), NULL);
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+    u32 id = intern_joined(&profile->samples, &sample->label_set, sizeof(u32), sample->locations,
+                           sample->location_count * sizeof(u32));
+    s64 *values = table_value(&profile->samples, id);
+
+    for (u32 i = 0; i < profile->sample_type_count; i++)
+        values[i] += sample->values[i];
+}
+
+const char *profile_string(const struct profile *profile, u32 id)
+{
+    return table_key(&profile->strings, id, NULL);
+}
+
+const struct profile_function *profile_function(const struct profile *profile, u32 id)
+{
+    return table_key(&profile->functions, id, NULL);
+}
+
+const struct profile_location *profile_location(const struct profile *profile, u32 id)
+{
+    return table_key(&profile->locations, id, NULL);
+}
+
+const struct profile_label *profile_labels(const struct profile *profile, u32 set, size_t *count)
+{
+    const struct profile_label *labels = table_key(&profile->label_sets, set, count);
+
+    *count /= sizeof(*labels);
+    return labels;
+}
+
+const struct profile_label *profile_find_label(const struct profile *profile, u32 set,
+                                               const char *key)
+{
+    size_t count;
+    const struct profile_label *labels = profile_labels(profile, set, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(profile_string(profile, labels[i].key), key) == 0)
+            return &labels[i];
+    return NULL;
+}
+
+struct profile_sample profile_sample(const struct profile *profile, u32 id)
+{
+    size_t size;
+    const u32 *key = table_key(&profile->samples, id, &size);
+
+    return (struct profile_sample){
+        .label_set = key[0],
+        .locations = key + 1,
+        .location_count = size / sizeof(u32) - 1,
+        .values = table_value(&profile->samples, id),
+    };
+}
+
+u32 *profile_unify_functions(const struct profile *profile)
+{
+    u32 *firsts = alloc_zeroed(table_count(&profile->functions) * sizeof(u32));
+    struct table seen = TABLE_OF(u32);
+
+    for (u32 id = 0; id < table_count(&profile->functions); id++) {
+        struct profile_function function = *profile_function(profile, id);
+        bool added;
+
+        if (function.kind == FUNCTION_NATIVE)
+            function.file = 0;
+
+        u32 *first = table_put(&seen, &function, sizeof(function), &added);
+
+        firsts[id] = *first = added ? id : *first;
+    }
+    table_free(&seen);
+    return firsts;
+}
+
+void profile_expand(const struct profile *profile, const struct profile_sample *sample,
+                    struct profile_stack *stack)
+{
+    stack->lines.count = 0;
+    for (size_t depth = sample->location_count; depth--;) {
+        const struct profile_location *location =
+            profile_location(profile, sample->locations[depth]);
+
+        for (size_t i = location->line_count; i--;)
+            array_push(&stack->lines, location->lines[i]);
+    }
+}
+
+char *profile_group_name(const struct profile *profile, u32 label_set, const char *key)
+{
+    const struct profile_label *label = profile_find_label(profile, label_set, key);
+
+    if (!label)
+        return alloc_printf("[no %s]", key);
+    if (label->text)
+        return alloc_printf("[%s: %s]", key, profile_string(profile, label->text));
+    return alloc_printf("[%s: %ld]", key, label->number);
+}

@@ -1,0 +1,129 @@
+/* A finished profile: the one thing that every output reads. It is shaped like pprof's, and all
+ * its parts are interned, so they refer to each other by ids counted from 0. */
+#pragma once
+
+#include "base/table.h"
+
+#define MAX_SAMPLE_TYPES 4
+#define PROFILE_NO_MAPPING UINT32_MAX
+
+enum function_kind {
+    FUNCTION_NATIVE,
+    FUNCTION_SCRIPT,
+    FUNCTION_KERNEL,
+    FUNCTION_MARKER, /* in brackets: stands for something else */
+};
+
+/* In these structs `name`, `file`, `key` and the like are ids of strings. String 0 is empty. */
+struct profile_function {
+    u32 name;
+    u32 file;
+    u32 first_line;
+    u32 kind;
+    u32 binary; /* the path of the native file */
+};
+
+struct profile_line {
+    u32 function;
+    u32 line;
+};
+
+struct profile_location {
+    u64 address;
+    u32 mapping;
+    u32 line_count;
+    struct profile_line lines[]; /* the innermost inlined function first */
+};
+
+struct profile_mapping {
+    u64 start;
+    u64 end;
+    u64 offset;
+    u32 file;
+    u32 build_id;
+};
+
+/* A number if `text` is 0. */
+struct profile_label {
+    u32 key;
+    u32 text;
+    s64 number;
+};
+
+struct profile_sample_type {
+    u32 name;
+    u32 unit;
+};
+
+/* A view of one sample. */
+struct profile_sample {
+    const u32 *locations; /* leaf first */
+    size_t location_count;
+    u32 label_set;
+    const s64 *values;
+};
+
+struct profile {
+    struct table strings;
+    struct table functions;
+    struct table locations;
+    struct table label_sets;
+    struct table samples;
+    ARRAY(struct profile_mapping) mappings; /* the main program first */
+    ARRAY(u32) comments;
+    struct profile_sample_type sample_types[MAX_SAMPLE_TYPES];
+    u32 sample_type_count;
+    u32 default_sample_type;
+    u32 title;
+    u64 period; /* in the default sample type's unit */
+    u64 start_time_ns;
+    u64 duration_ns;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+/* Bytes that are not UTF-8 become U+FFFD. Null gives the empty string. */
+u32 profile_add_string(struct profile *profile, const char *text);
+void profile_add_sample_type(struct profile *profile, const char *name, const char *unit);
+u32 profile_add_function(struct profile *profile, const struct profile_function *function);
+u32 profile_add_location(struct profile *profile, u32 mapping, u64 address,
+                         const struct profile_line *lines, size_t count);
+u32 profile_add_marker(struct profile *profile, const char *name);
+u32 profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count);
+
+/* Adds to the sample with the same stack and labels, if there is one. */
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+const char *profile_string(const struct profile *profile, u32 id);
+const struct profile_function *profile_function(const struct profile *profile, u32 id);
+const struct profile_location *profile_location(const struct profile *profile, u32 id);
+const struct profile_label *profile_labels(const struct profile *profile, u32 set, size_t *count);
+const struct profile_label *profile_find_label(const struct profile *profile, u32 set,
+                                               const char *key);
+struct profile_sample profile_sample(const struct profile *profile, u32 id);
+
+static inline u32 profile_sample_count(const struct profile *profile)
+{
+    return table_count(&profile->samples);
+}
+
+/* A native function's lines can lie in several files, and pprof then needs a function for each.
+ * Returns, for every function, the first that is the same one. The caller frees it. */
+u32 *profile_unify_functions(const struct profile *profile);
+
+struct profile_stack {
+    ARRAY(struct profile_line) lines;
+};
+
+/* Replaces `stack` with a sample's frames from the root on, inlined functions included. */
+void profile_expand(const struct profile *profile, const struct profile_sample *sample,
+                    struct profile_stack *stack);
+
+/* The labels to put at the root of each stack, in formats that have no labels. */
+struct grouping {
+    ARRAY(const char *) keys;
+};
+
+/* Such as "[thread: worker]". The caller frees it. */
+char *profile_group_name(const struct profile *profile, u32 label_set, const char *key);

@@ -1,0 +1,33 @@
+/* Shared by the files of the CPython runtime. */
+#pragma once
+
+#include "runtime/cpython/layout.h"
+#include "runtime/runtime.h"
+
+struct cpython {
+    struct interpreter interpreter;
+    struct cpython_layout layout;
+    u64 runtime_address; /* as linked */
+    u64 code_type_address;
+    struct code_range evaluator[2]; /* the function, and the cold part that GCC splits off */
+};
+
+static inline const struct cpython *cpython_of(const struct runtime_instance *instance)
+{
+    return (const struct cpython *)instance->interpreter;
+}
+
+static inline const struct cpython_config *
+cpython_config_of(const struct runtime_instance *instance)
+{
+    return (const struct cpython_config *)&instance->config;
+}
+
+struct interpreter *cpython_detect(const struct elf_file *file, const struct unwind_table *table);
+
+bool cpython_read_function(const struct runtime_instance *instance, const struct memory *memory,
+                           u64 address, struct script_function *function);
+u32 cpython_line(const void *lines, size_t size, u32 first_line, u32 position);
+
+bool cpython_read_thread_name(struct runtime_instance *instance, const struct memory *memory,
+                              u64 thread_pointer, bool is_main_thread, struct buffer *name);

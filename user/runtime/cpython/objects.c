@@ -1,0 +1,175 @@
+#include "runtime/cpython/objects.h"
+
+#include "base/reader.h"
+#include "base/alloc.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+#define MAX_DICT_ENTRIES 65536
+#define ELLIPSIS 0x2026
+#define TYPE_HAS_INLINE_VALUES (1 << 2)
+#define TYPE_HAS_MANAGED_DICT (1 << 4)
+
+bool cpython_read_text(const struct cpython_heap *heap, u64 text, struct buffer *out)
+{
+    const struct cpython_offsets *offsets = &heap->layout->walker;
+    u8 header[CPYTHON_OBJECT_SIZE], bytes[4 * CPYTHON_MAX_TEXT_LENGTH];
+    u64 length;
+    u32 state;
+
+    if (!memory_read(heap->memory, text, header, offsets->text_ascii_data))
+        return false;
+    memcpy(&length, header + offsets->text_length, sizeof(length));
+    memcpy(&state, header + offsets->text_state, sizeof(state));
+
+    u64 width = cpython_text_width(offsets, state);
+    u64 data = text + cpython_text_data(offsets, state);
+    u64 size = MIN(length, CPYTHON_MAX_TEXT_LENGTH) * width;
+
+    /* An instance of a subclass of str points at its characters. */
+    if (data == text)
+        data = memory_word(heap->memory, text + offsets->text_compact_data);
+    if ((width != 1 && width != 2 && width != 4) || !memory_read(heap->memory, data, bytes, size))
+        return false;
+    for (struct reader reader = reader_over(bytes, size); reader_left(&reader);)
+        text_add_character(out, reader_unsigned(&reader, width));
+    if (length > CPYTHON_MAX_TEXT_LENGTH)
+        text_add_character(out, ELLIPSIS);
+    return true;
+}
+
+static bool text_equals(const struct cpython_heap *heap, u64 text, const char *expected)
+{
+    struct buffer found = {0};
+    bool equal =
+        memory_word(heap->memory, text + heap->layout->walker.text_length) == strlen(expected) &&
+        cpython_read_text(heap, text, &found) && strcmp(buffer_text(&found), expected) == 0;
+
+    buffer_free(&found);
+    return equal;
+}
+
+/* A PyDictKeysObject's entries: [hash,] key, value. */
+struct entries {
+    u64 *words;
+    size_t count;
+    size_t stride;
+};
+
+static struct entries read_entries(const struct cpython_heap *heap, u64 keys)
+{
+    struct entries entries = {.stride = 3};
+    u64 header[5], first;
+
+    if (!memory_read(heap->memory, keys, header, sizeof(header)))
+        return entries;
+    if (heap->layout->minor <= 10) {
+        u64 slots = header[1];
+
+        first = keys + 40 + slots * (slots <= 0xff ? 1 : slots <= 0xffff ? 2 : 4);
+        entries.count = header[4];
+    } else {
+        u8 log2_index_bytes = header[1] >> 8, has_only_text_keys = header[1] >> 16;
+
+        first = keys + 32 + (1ULL << (log2_index_bytes % 64));
+        entries.count = header[3];
+        entries.stride -= has_only_text_keys != 0;
+    }
+    entries.count = MIN(entries.count, MAX_DICT_ENTRIES);
+
+    size_t size = entries.count * entries.stride * sizeof(u64);
+
+    entries.words = alloc_zeroed(size);
+    if (!memory_read(heap->memory, first, entries.words, size))
+        entries.count = 0;
+    return entries;
+}
+
+/* Instances share their keys; each then has its own array of `values`. */
+static u64 find_text_key(const struct cpython_heap *heap, u64 keys, u64 values, const char *key)
+{
+    struct entries entries = read_entries(heap, keys);
+    u64 value = 0;
+
+    for (size_t i = 0; i < entries.count && !value; i++) {
+        const u64 *pair = &entries.words[(i + 1) * entries.stride - 2];
+
+        if (pair[0] && text_equals(heap, pair[0], key))
+            value = values ? memory_word(heap->memory, values + i * sizeof(u64)) : pair[1];
+    }
+    free(entries.words);
+    return value;
+}
+
+u64 cpython_dict_get_text(const struct cpython_heap *heap, u64 dict, const char *key)
+{
+    if (!dict)
+        return 0;
+
+    u64 values = memory_word(heap->memory, dict + heap->layout->dict_values);
+
+    if (values && heap->layout->minor >= 13)
+        values += sizeof(u64);
+    return find_text_key(heap, memory_word(heap->memory, dict + heap->layout->dict_keys), values,
+                         key);
+}
+
+/* An integer below 2^61 is its own hash. */
+u64 cpython_dict_get_integer(const struct cpython_heap *heap, u64 dict, u64 key)
+{
+    struct entries entries =
+        read_entries(heap, memory_word(heap->memory, dict + heap->layout->dict_keys));
+    u64 value = 0;
+
+    for (size_t i = 0; i < entries.count && entries.stride == 3 && !value; i++)
+        if (entries.words[3 * i] == key)
+            value = entries.words[3 * i + 2];
+    free(entries.words);
+    return value;
+}
+
+u64 cpython_dict_length(const struct cpython_heap *heap, u64 dict)
+{
+    return memory_word(heap->memory, dict + heap->layout->object_size);
+}
+
+/* From 3.11 an instance has no dictionary until one is asked for. These words lie before it. */
+static u64 managed_attribute(const struct cpython_heap *heap, u64 object, u64 type, u64 flags,
+                             const char *name)
+{
+    const struct cpython_layout *layout = heap->layout;
+    u64 dict = memory_word(heap->memory, object - (layout->is_free_threaded ? 8 : 24));
+    u64 values = 0;
+
+    if (layout->minor == 11)
+        values = memory_word(heap->memory, object - 32);
+    else if (layout->minor == 12 && (dict & 1))
+        values = dict + 1;
+    else if (layout->minor >= 13 && !dict && (flags & TYPE_HAS_INLINE_VALUES))
+        values = object + memory_word(heap->memory, type + layout->type_basic_size) + sizeof(u64);
+    if (!values)
+        return cpython_dict_get_text(heap, dict, name);
+    return find_text_key(heap, memory_word(heap->memory, type + layout->type_cached_keys), values,
+                         name);
+}
+
+u64 cpython_attribute(const struct cpython_heap *heap, u64 object, const char *name)
+{
+    const struct cpython_layout *layout = heap->layout;
+    u64 type = object ? memory_word(heap->memory, object + layout->walker.object_type) : 0;
+
+    if (!type)
+        return 0;
+
+    u64 flags = memory_word(heap->memory, type + layout->type_flags);
+
+    if (layout->minor >= 11 && (flags & TYPE_HAS_MANAGED_DICT))
+        return managed_attribute(heap, object, type, flags, name);
+
+    s64 offset = (s64)memory_word(heap->memory, type + layout->type_dict_offset);
+
+    return offset > 0
+               ? cpython_dict_get_text(heap, memory_word(heap->memory, object + offset), name)
+               : 0;
+}

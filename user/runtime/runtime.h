@@ -1,0 +1,67 @@
+/* The user half of a runtime. Its other half is a walker in bpf/runtime/. */
+#pragma once
+
+#include "base/buffer.h"
+#include "binary/elf_file.h"
+#include "binary/unwind_table.h"
+#include "state.h"
+#include "target/memory.h"
+
+/* What a runtime learned from one file. A runtime's own struct starts with this. */
+struct interpreter {
+    char version[48];    /* such as "CPython 3.12" */
+    const char *refusal; /* if its stacks cannot be read: why not, and what would help */
+};
+
+/* A file as one process has it loaded. */
+struct loaded_file {
+    const struct elf_file *elf;
+    u64 bias;
+};
+
+/* A runtime in one process. A forked child starts with a copy. */
+struct runtime_instance {
+    const struct interpreter *interpreter;
+    struct runtime_config config; /* all zero tells the walker to find nothing */
+    u64 notes[4];                 /* the runtime's own */
+};
+
+enum attach_result {
+    ATTACH_DONE,
+    ATTACH_NOT_READY,
+    ATTACH_MISMATCH, /* the process's memory is not laid out as expected */
+};
+
+struct script_function {
+    struct buffer name;
+    struct buffer file;
+    struct buffer lines; /* in a form that only the runtime reads */
+    u32 first_line;
+    bool is_internal; /* the language's own tracebacks leave it out */
+};
+
+struct runtime_ops {
+    /* Null if the file holds no interpreter. The caller frees the result. */
+    struct interpreter *(*detect)(const struct elf_file *file, const struct unwind_table *table);
+
+    /* Fills in the instance's config. `program` is the main executable, if that is known. */
+    enum attach_result (*attach)(struct runtime_instance *instance, const struct memory *memory,
+                                 const struct loaded_file *file, const struct loaded_file *program);
+
+    /* Whether this offset in the interpreter's file is in the function that runs scripts. */
+    bool (*is_evaluator)(const struct interpreter *interpreter, u32 offset);
+
+    /* Whether a native function of the interpreter only passes a call along. */
+    bool (*is_dispatch)(const char *function);
+
+    bool (*read_function)(const struct runtime_instance *instance, const struct memory *memory,
+                          u64 address, struct script_function *function);
+
+    /* The line for a position that the walker recorded. 0 if unknown. */
+    u32 (*line)(const void *lines, size_t size, u32 first_line, u32 position);
+
+    bool (*read_thread_name)(struct runtime_instance *instance, const struct memory *memory,
+                             u64 thread_pointer, bool is_main_thread, struct buffer *name);
+};
+
+extern const struct runtime_ops *const runtimes[RUNTIME_COUNT];

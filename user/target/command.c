@@ -1,0 +1,74 @@
+#include "target/command.h"
+
+#include "base/invoker.h"
+#include "base/log.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The channel closes on exec. Anything that comes through it first is an errno. */
+static _Noreturn void wait_and_execute(int channel, char **arguments)
+{
+    int error = -invoker_become();
+    char go;
+
+    if (read(channel, &go, 1) != 1)
+        _exit(1);
+    if (!error) {
+        execvp(arguments[0], arguments);
+        error = errno;
+    }
+    send(channel, &error, sizeof(error), MSG_NOSIGNAL);
+    _exit(1);
+}
+
+int command_prepare(struct command *command, char **arguments)
+{
+    int ends[2];
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
+
+    if (pid < 0) {
+        int error = errno;
+
+        log_error("cannot start a process: %s; check the limits with `ulimit -a`", strerror(error));
+        return -error;
+    }
+    close(ends[pid ? 1 : 0]);
+    if (!pid)
+        wait_and_execute(ends[1], arguments);
+    /* If this was inherited as ignored, the kernel would discard the exit status. */
+    signal(SIGCHLD, SIG_DFL);
+    *command = (struct command){.name = arguments[0], .pid = pid, .channel = ends[0]};
+    return 0;
+}
+
+int command_start(struct command *command)
+{
+    int error = 0;
+
+    if (send(command->channel, "", 1, MSG_NOSIGNAL) != 1 ||
+        read(command->channel, &error, sizeof(error)) < 0)
+        error = errno;
+    close(command->channel);
+    if (error == ENOENT)
+        log_error("cannot run '%s': it was not found; give its full path, as sudo has its own PATH",
+                  command->name);
+    else if (error)
+        log_error("cannot run '%s': %s; check that you can run it without the tracer",
+                  command->name, strerror(error));
+    return -error;
+}
+
+bool command_status(const struct command *command, int *status)
+{
+    int raw;
+
+    if (waitpid(command->pid, &raw, WNOHANG) != command->pid)
+        return false;
+    *status = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+    return true;
+}

@@ -1,0 +1,20 @@
+/* Launches the program to profile. It is forked early and waits, so that recording covers its
+ * first instruction and it inherits nothing that the tracer sets up. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct command {
+    const char *name;
+    pid_t pid;
+    int channel;
+};
+
+/* These log a failure and return a negative errno. If the tracer ends between them, the command
+ * never runs. */
+int command_prepare(struct command *command, char **arguments);
+int command_start(struct command *command);
+
+/* False if it is still running. The status is a shell's: 128 plus the signal, if one ended it. */
+bool command_status(const struct command *command, int *status);

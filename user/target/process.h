@@ -1,0 +1,43 @@
+/* A running process, seen from outside. A thread's id works wherever its process's does, and is
+ * the only way in once the main thread has exited. */
+#pragma once
+
+#include "base/array.h"
+#include "record.h"
+
+#include <sys/types.h>
+
+/* Checks that `pid` can be profiled, and returns a descriptor that polls readable when it has
+ * ended. On failure it logs why and returns a negative errno. */
+int process_open(pid_t pid);
+
+/* A thread that still has the address space, or 0. */
+pid_t process_live_thread(pid_t pid);
+bool process_thread_exists(pid_t pid, pid_t tid);
+void process_name(pid_t pid, char name[COMM_SIZE]);
+
+/* An executable mapping. */
+struct mapping {
+    u64 start;
+    u64 end;
+    u64 offset;
+    u64 inode;
+    char *path; /* empty if anonymous */
+    bool is_main_program;
+};
+
+struct mappings {
+    ARRAY(struct mapping) code;
+};
+
+int process_read_mappings(pid_t tid, struct mappings *mappings);
+void mappings_free(struct mappings *mappings);
+
+/* These return a descriptor that can only be passed to fstat() and reopen_regular_file(), or a
+ * negative errno. The first finds the mapped file even if it was deleted or replaced; the second
+ * resolves a path, symbolic links included, inside the process's root. */
+int process_find_mapped_file(pid_t tid, const struct mapping *mapping);
+int process_find_path(pid_t tid, const char *path);
+
+/* Opens for reading what `found` refers to, and closes `found`. A FIFO or device is refused. */
+int reopen_regular_file(int found);
