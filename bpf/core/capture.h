@@ -6,7 +6,7 @@
 
 #define SAMPLE_PAYLOAD_SIZE (64 * 1024)
 #define FUNCTION_PAYLOAD_SIZE (16 * 1024)
-#define STACK_WINDOW_SIZE 256
+#define STACK_WINDOW_SIZE 1024
 #define RECENT_MAPPINGS 4
 #define RECENT_RULES 512
 
@@ -16,7 +16,7 @@ _Static_assert(sizeof(u64) * MAX_KERNEL_FRAMES +
                    SAMPLE_PAYLOAD_SIZE,
                "the deepest sample must fit");
 
-/* A read of the target costs the same for 256 bytes as for 8, and the next frame is near. */
+/* A read of the target costs the same for 1 KiB as for a word, and the next frame is near. */
 struct unwind_memory {
     u64 window_address;
     u64 window[STACK_WINDOW_SIZE / 8];
@@ -36,7 +36,7 @@ struct recent_rule {
 struct native_cursor {
     struct registers registers;
     struct unwind_memory memory;
-    struct mapping_node node;
+    struct mapping_scratch scratch;
     u64 first_stack_pointer;
     u64 copy_address;
     u64 copy_end;
@@ -50,7 +50,7 @@ struct script_cursor {
     u32 runtime;
     u32 status;
     u64 hint;      /* the walker's, kept between the samples of a thread */
-    u64 state[64]; /* the walker's, for one sample */
+    u64 state[320]; /* the walker's, for one sample */
     u32 function_size;
     u32 function_is_partial;
     struct function_record function;

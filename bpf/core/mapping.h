@@ -11,12 +11,12 @@ struct mapping_info {
     u64 executable;
 };
 
-#define RANGE_PIVOTS 15
+#define MAPPING_COPY_WORDS 32
 
 /* Scratch space, which the BPF stack has no room for. */
-struct mapping_node {
-    u64 pivots[RANGE_PIVOTS];
+struct mapping_scratch {
+    u64 words[MAPPING_COPY_WORDS];
 };
 
 /* Looks in the current process. Returns 0 if nothing is mapped there. */
-int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_node *node);
+int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_scratch *scratch);

@@ -2,6 +2,7 @@
 #include "core/capture.h"
 
 #define PF_EXITING 4
+#define NO_WINDOW 8
 
 DEFINE_HASH(files, u64, struct file_state, MAX_FILES);
 DEFINE_HASH(unwind_nodes, u32, struct unwind_node, MAX_UNWIND_NODES);
@@ -15,18 +16,20 @@ GLOBAL int native_read_word(struct unwind_memory *memory, u64 address, u64 *word
         return 0;
     if (address % 8)
         return read_target(word, sizeof(*word), address);
-    if (window != memory->window_address) {
-        memory->window_address = 1;
-        if (!read_target(memory->window, STACK_WINDOW_SIZE, window))
-            return 0;
-        memory->window_address = window;
-    }
+    memory->window_address = NO_WINDOW;
+    if (!read_target(memory->window, STACK_WINDOW_SIZE, window))
+        return 0;
+    memory->window_address = window;
     *word = memory->window[address % STACK_WINDOW_SIZE / 8];
     return 1;
 }
 
 SHARED_INLINE bool unwind_read(struct unwind_memory *memory, u64 address, u64 *word)
 {
+    if ((address & ~(STACK_WINDOW_SIZE - 8ULL)) == memory->window_address) {
+        *word = memory->window[address % STACK_WINDOW_SIZE / 8];
+        return true;
+    }
     *word = 0;
     return native_read_word(memory, address, word);
 }
@@ -83,7 +86,7 @@ GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
     u32 index = cursor->mapping_count % RECENT_MAPPINGS;
     struct code_mapping *mapping = &cursor->mappings[index];
 
-    if (!mapping_find(address, &mapping->info, &cursor->node) || !mapping->info.executable)
+    if (!mapping_find(address, &mapping->info, &cursor->scratch) || !mapping->info.executable)
         return -1;
 
     u64 key = mapping->info.file_key;
@@ -166,7 +169,7 @@ GLOBAL int native_walk(struct capture *capture)
         return 0;
     }
     cursor->first_stack_pointer = task->mm->start_stack;
-    cursor->memory.window_address = 1;
+    cursor->memory.window_address = NO_WINDOW;
     cursor->mapping_count = 0;
     cursor->runtimes = 0;
     bpf_loop(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture, 0);
@@ -216,7 +219,7 @@ GLOBAL int native_copy_stack(struct capture *capture)
     copy->first_stack_pointer = cursor->first_stack_pointer;
     copy->address = cursor->copy_address = sp - RED_ZONE_SIZE;
     capture->payload_size += sizeof(*copy);
-    if (!ring_is_half_full() && mapping_find(sp, &stack, &cursor->node)) {
+    if (!ring_is_half_full() && mapping_find(sp, &stack, &cursor->scratch)) {
         cursor->copy_end = stack.end;
         bpf_loop(SAMPLE_PAYLOAD_SIZE / TARGET_PAGE_SIZE + 1, native_copy_loop, &capture, 0);
     }

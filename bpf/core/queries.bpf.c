@@ -7,9 +7,9 @@ SEC("syscall")
 int query_file_key(struct file_query *query)
 {
     struct mapping_info mapping = {0};
-    struct mapping_node node = {0};
+    struct mapping_scratch scratch = {0};
 
-    mapping_find(query->address, &mapping, &node);
+    mapping_find(query->address, &mapping, &scratch);
     query->key = mapping.file_key;
     return 0;
 }

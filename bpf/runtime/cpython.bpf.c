@@ -8,6 +8,7 @@
 #include "core/script.h"
 
 #define MAX_TEXT_SIZE 4096
+#define WINDOW_SIZE 1024
 #define TEXT_TAIL_SIZE 16
 #define REFERENCE_TAG_BITS 7ULL
 
@@ -21,6 +22,8 @@ struct walker {
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;
     u8 object[CPYTHON_OBJECT_SIZE + 8];
+    u64 window_start, window_size;
+    u8 window[WINDOW_SIZE + CPYTHON_OBJECT_SIZE + 8];
 };
 
 _Static_assert(sizeof(struct walker) <= sizeof(((struct script_cursor *)0)->state), "too large");
@@ -28,18 +31,43 @@ _Static_assert(sizeof(struct cpython_config) <= sizeof(struct runtime_config), "
 
 #define WALKER(capture) ((struct walker *)(capture)->script.state)
 #define CONFIG(config) ((const struct cpython_config *)(config))
-#define FIELD(type, walker, offset) (*(type *)field_address(walker, offset))
+#define FIELD_OF(type, bytes, offset) (*(type *)field_address(bytes, offset))
+#define FIELD(type, walker, offset) FIELD_OF(type, (walker)->object, offset)
 
 /* Through a void pointer, or the compiler loads the field byte by byte. */
-static __always_inline void *field_address(struct walker *walker, u64 offset)
+static __always_inline void *field_address(u8 *bytes, u64 offset)
 {
-    return &walker->object[offset % CPYTHON_OBJECT_SIZE];
+    return &bytes[offset % CPYTHON_OBJECT_SIZE];
 }
 
 static __always_inline bool load_object(struct walker *walker, u64 address, u64 size)
 {
     opaque(size);
     return size <= CPYTHON_OBJECT_SIZE && read_target(walker->object, size, address);
+}
+
+/* A read costs as much as the rest of a frame's work, whatever its size. From 3.11 most frames lie
+ * just above their callers, so one read brings several. Returns the frame's bytes, or null. */
+static __always_inline u8 *load_frame(struct walker *walker, const struct cpython_offsets *offsets,
+                                      u64 frame)
+{
+    u64 at = frame - walker->window_start;
+
+    if (at >= walker->window_size || at + offsets->frame_size > walker->window_size) {
+        at = offsets->frames == CPYTHON_FRAME_OBJECTS ? 0 : WINDOW_SIZE - CPYTHON_OBJECT_SIZE;
+        /* The page before may not be mapped. */
+        at = at < frame % TARGET_PAGE_SIZE ? at : frame % TARGET_PAGE_SIZE;
+
+        u64 size = at + offsets->frame_size;
+
+        opaque(size);
+        if (size > WINDOW_SIZE || !read_target(walker->window, size, frame - at))
+            return NULL;
+        walker->window_start = frame - at;
+        walker->window_size = size;
+    }
+    opaque(at);
+    return &walker->window[at % WINDOW_SIZE];
 }
 
 /* The size of a string object with its characters, or 0. */
@@ -58,11 +86,8 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
  * freed, as do its strings. So the check looks into the strings. A name is interned, which sets
  * its hash; file names that a program makes up differ at their end. */
-GLOBAL u64 cpython_content_check(struct walker *walker, const struct cpython_offsets *offsets)
+static __always_inline u64 content_check(struct walker *walker, const struct cpython_offsets *offsets)
 {
-    if (!walker || !offsets)
-        return 0;
-
     u64 file = FIELD(u64, walker, offsets->code_file);
     u64 name = FIELD(u64, walker, offsets->code_name);
 
@@ -101,11 +126,8 @@ GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offse
 }
 
 /* Makes `code` the walker's current code object. */
-GLOBAL int cpython_load_code(struct capture *capture, const struct cpython_config *config, u64 code)
+static __always_inline int load_code(struct capture *capture, const struct cpython_config *config, u64 code)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
-
     const struct cpython_offsets *offsets = &config->offsets;
     struct walker *walker = WALKER(capture);
     u64 check;
@@ -118,7 +140,7 @@ GLOBAL int cpython_load_code(struct capture *capture, const struct cpython_confi
         check = hash_mix(FIELD(u64, walker, offsets->code_name),
                          FIELD(u32, walker, offsets->code_version));
     else
-        check = cpython_content_check(walker, offsets);
+        check = content_check(walker, offsets);
     walker->code = code;
     walker->code_key = script_function_key(capture, code, check);
     walker->bytecode_copies = FIELD(u64, walker, offsets->code_bytecode_copies);
@@ -130,25 +152,26 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     const struct cpython_offsets *offsets = &config->offsets;
     struct walker *walker = WALKER(capture);
     u64 frame = walker->frame;
+    u8 *bytes = load_frame(walker, offsets, frame);
 
-    if (!load_object(walker, frame, offsets->frame_size))
+    if (!bytes)
         return WALK_UNREADABLE;
 
-    u64 code = FIELD(u64, walker, offsets->frame_code) & ~REFERENCE_TAG_BITS;
-    u64 position = FIELD(u64, walker, offsets->frame_instruction);
+    u64 code = FIELD_OF(u64, bytes, offsets->frame_code) & ~REFERENCE_TAG_BITS;
+    u64 position = FIELD_OF(u64, bytes, offsets->frame_instruction);
     u64 copy =
-        offsets->frame_bytecode_index ? FIELD(u32, walker, offsets->frame_bytecode_index) : 0;
-    u8 entry = FIELD(u8, walker, offsets->frame_entry);
+        offsets->frame_bytecode_index ? FIELD_OF(u32, bytes, offsets->frame_bytecode_index) : 0;
+    u8 entry = FIELD_OF(u8, bytes, offsets->frame_entry);
     int status;
 
-    walker->frame = FIELD(u64, walker, offsets->frame_previous);
+    walker->frame = FIELD_OF(u64, bytes, offsets->frame_previous);
     if (offsets->frames == CPYTHON_ENTRY_FRAMES && entry >= offsets->frame_entry_owner) {
         walker->awaits_entry = false;
         script_mark_entry(capture, frame);
         return WALK_CONTINUE;
     }
     if (code != walker->code) {
-        status = cpython_load_code(capture, config, code);
+        status = load_code(capture, config, code);
         if (status != WALK_CONTINUE)
             return status;
         if (!function_is_known(walker->code_key))
@@ -216,7 +239,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     u64 interpreter = read_target_word(CONFIG(config)->runtime + offsets->runtime_interpreters);
     u64 last_found = capture->script.hint;
 
-    walker->thread = walker->code = walker->file = walker->awaits_entry = 0;
+    walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size = 0;
     if (!interpreter)
         return WALK_COMPLETE;
     if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&
