@@ -8,6 +8,7 @@
 #define FUNCTION_PAYLOAD_SIZE (16 * 1024)
 #define STACK_WINDOW_SIZE 1024
 #define RECENT_MAPPINGS 4
+#define RECENT_FUNCTIONS 512
 #define RECENT_RULES 512
 
 _Static_assert(sizeof(u64) * MAX_KERNEL_FRAMES +
@@ -51,6 +52,7 @@ struct script_cursor {
     u32 status;
     u64 hint;      /* the walker's, kept between the samples of a thread */
     u64 state[320]; /* the walker's, for one sample */
+    u64 recent_functions[RECENT_FUNCTIONS];
     u32 function_size;
     u32 function_is_partial;
     struct function_record function;

@@ -1,6 +1,33 @@
 /* Sends the memory that names a script function, once. */
 #include "core/script.h"
 
+#define BUCKETS 8192
+#define BUCKET_SIZE 4
+
+/* A cache of the keys already sent. One that drops out is only sent again. */
+struct function_bucket {
+    u64 keys[BUCKET_SIZE];
+};
+
+DEFINE_ARRAY(known_functions, BPF_MAP_TYPE_ARRAY, struct function_bucket, BUCKETS);
+
+static __always_inline struct function_bucket *bucket_of(u64 key)
+{
+    u32 index = (key >> 32) % BUCKETS;
+
+    return bpf_map_lookup_elem(&known_functions, &index);
+}
+
+GLOBAL int function_was_sent(u64 key)
+{
+    const struct function_bucket *bucket = bucket_of(key);
+
+    for (int i = 0; bucket && i < BUCKET_SIZE; i++)
+        if (bucket->keys[i] == key)
+            return 1;
+    return 0;
+}
+
 /* What does not fit, or is not paged in, user space reads from the live process. */
 GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 size)
 {
@@ -30,7 +57,7 @@ GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 si
 
 GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
 {
-    struct function_bucket *bucket = function_bucket_of(key);
+    struct function_bucket *bucket = bucket_of(key);
 
     if (!capture || !bucket)
         return 0;
@@ -51,7 +78,7 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     if (size > FUNCTION_PAYLOAD_SIZE ||
         !ring_send(&cursor->function, sizeof(cursor->function) + size, urgent))
         return 0;
-    for (int i = FUNCTION_BUCKET_SIZE - 1; i > 0; i--)
+    for (int i = BUCKET_SIZE - 1; i > 0; i--)
         bucket->keys[i] = bucket->keys[i - 1];
     bucket->keys[0] = key;
     return 0;

@@ -32,31 +32,16 @@ SHARED_INLINE u64 script_function_key(const struct capture *capture, u64 address
     return hash_mix(hash_mix(hash_mix(capture->sample.thread.image, 0), address), check) | 1;
 }
 
-#define FUNCTION_BUCKETS 8192
-#define FUNCTION_BUCKET_SIZE 4
+int function_was_sent(u64 key);
 
-/* A cache of the keys already sent. One that drops out is only sent again. */
-struct function_bucket {
-    u64 keys[FUNCTION_BUCKET_SIZE];
-};
-
-DEFINE_ARRAY(known_functions, BPF_MAP_TYPE_ARRAY, struct function_bucket, FUNCTION_BUCKETS);
-
-SHARED_INLINE struct function_bucket *function_bucket_of(u64 key)
+/* The recent keys are few and near, where a look-up among all of them misses the cache. */
+SHARED_INLINE bool function_is_known(struct script_cursor *cursor, u64 key)
 {
-    u32 index = (key >> 32) % FUNCTION_BUCKETS;
+    u64 *recent = &cursor->recent_functions[(key >> 8) % RECENT_FUNCTIONS];
 
-    return bpf_map_lookup_elem(&known_functions, &index);
-}
-
-SHARED_INLINE bool function_is_known(u64 key)
-{
-    const struct function_bucket *bucket = function_bucket_of(key);
-
-    for (int i = 0; bucket && i < FUNCTION_BUCKET_SIZE; i++)
-        if (bucket->keys[i] == key)
-            return 1;
-    return 0;
+    if (*recent != key && function_was_sent(key))
+        *recent = key;
+    return *recent == key;
 }
 
 /* For a key that is not known, a walker adds the memory that names the function, and sends. */

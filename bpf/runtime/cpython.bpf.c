@@ -174,7 +174,7 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
         status = load_code(capture, config, code);
         if (status != WALK_CONTINUE)
             return status;
-        if (!function_is_known(walker->code_key))
+        if (!function_is_known(&capture->script, walker->code_key))
             cpython_send_code(capture, offsets);
     }
 
