@@ -111,7 +111,8 @@ GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mappin
     if (!mapping || !scratch)
         return 0;
 
-    struct vm_area_struct *area = find_area((u64)BPF_CORE_READ(mm, mm_mt.ma_root), address, scratch);
+    struct vm_area_struct *area =
+        find_area((u64)BPF_CORE_READ(mm, mm_mt.ma_root), address, scratch);
 
     if (!area || copy_start(scratch, area, AREA_COPY_SIZE) || area_word(vm_mm) != (u64)mm)
         return 0;

@@ -86,7 +86,8 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
  * freed, as do its strings. So the check looks into the strings. A name is interned, which sets
  * its hash; file names that a program makes up differ at their end. */
-static __always_inline u64 content_check(struct walker *walker, const struct cpython_offsets *offsets)
+static __always_inline u64 content_check(struct walker *walker,
+                                         const struct cpython_offsets *offsets)
 {
     u64 file = FIELD(u64, walker, offsets->code_file);
     u64 name = FIELD(u64, walker, offsets->code_name);
@@ -126,7 +127,8 @@ GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offse
 }
 
 /* Makes `code` the walker's current code object. */
-static __always_inline int load_code(struct capture *capture, const struct cpython_config *config, u64 code)
+static __always_inline int load_code(struct capture *capture, const struct cpython_config *config,
+                                     u64 code)
 {
     const struct cpython_offsets *offsets = &config->offsets;
     struct walker *walker = WALKER(capture);

@@ -1,0 +1,246 @@
+"""Builds and starts workloads, runs the tracer on them, and reads what it wrote."""
+
+import collections
+import functools
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TRACER_BUILD", ROOT / "build"))
+CACHE = Path(os.environ.get("TRACER_TEST_CACHE", "/var/cache/tracer-tests"))
+WORKLOADS = ROOT / "tests/workloads"
+TRACER = BUILD / "tracer"
+SYSTEM_PYTHON = "/usr/bin/python3"
+TIMEOUT = 120
+
+_children = []
+
+
+def unavailable(reason):
+    """In CI everything can be installed, so nothing may be skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require(program):
+    return shutil.which(program) or unavailable(f"{program} is not installed; see tests/setup.sh")
+
+
+def require_root():
+    if os.geteuid():
+        unavailable("tracing needs root; use `sudo make test`")
+
+
+def conda_python(version):
+    path = CACHE / f"python-{version}/bin/python"
+    if not path.exists():
+        unavailable(f"CPython {version} is not installed; tests/setup.sh needs micromamba for it")
+    return path
+
+
+def sh(*command, **options):
+    result = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, timeout=TIMEOUT, **options
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@functools.lru_cache(maxsize=None)
+def build(source, *flags, compiler=None):
+    """Optimised and without frame pointers, unless the flags say otherwise."""
+    source = WORKLOADS / source
+    folder = BUILD / "workloads" / hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
+    folder.mkdir(parents=True, exist_ok=True)
+    program = folder / source.stem
+    if source.suffix == ".rs":
+        sh(require("rustc"), "-O", *flags, source, "-o", program)
+    else:
+        compiler = compiler or {".c": "gcc", ".cpp": "g++"}[source.suffix]
+        sh(require(compiler), "-O2", "-fomit-frame-pointer", "-fno-builtin", "-pthread",
+           f"-I{ROOT / 'include'}", source, *flags, "-o", program)
+    return program
+
+
+def spawn(*command, **options):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **options}
+    _children.append(subprocess.Popen([str(word) for word in command], **options))
+    return _children[-1]
+
+
+def end_children():
+    while _children:
+        with _children.pop() as child:
+            child.kill()
+
+
+def start(*command, **options):
+    """Starts a workload and waits until it is ready."""
+    workload = spawn(*command, **options)
+    assert workload.stdout.readline() == "ready\n"
+    return workload
+
+
+def release(workload):
+    workload.stdin.write("\n")
+    workload.stdin.flush()
+
+
+def tracer(*arguments, prefix=(), **options):
+    """Runs the tracer to its end."""
+    require_root()
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    return subprocess.run(
+        [str(word) for word in (*prefix, TRACER, *arguments)],
+        capture_output=True, text=True, timeout=TIMEOUT, **options,
+    )
+
+
+class Attached:
+    """A tracer that is recording."""
+
+    def __init__(self, *arguments, prefix=(), **options):
+        require_root()
+        self.process = spawn(*prefix, TRACER, *arguments, stderr=subprocess.PIPE, **options)
+        self.messages = line = ""
+        while not line.startswith("tracer: attached"):
+            line = self.process.stderr.readline()
+            assert line, f"the tracer did not attach:\n{self.messages}"
+            self.messages += line
+
+    def finish(self, signal=None, status=0):
+        if signal:
+            self.process.send_signal(signal)
+        self.process.wait(TIMEOUT)
+        self.messages += self.process.stderr.read()
+        assert self.process.returncode == status, self.messages
+        return self.messages
+
+
+def record(command, *flags, frequency=2000, **options):
+    """Attaches to a workload, lets it work, and returns its profile."""
+    workload = start(*command, **options)
+    attached = Attached("-p", workload.pid, "-F", frequency, "-o", "out.pb.gz", *flags)
+    output, _ = workload.communicate("\n", TIMEOUT)
+    assert workload.returncode == 0
+    profile = Profile("out.pb.gz", attached.finish())
+    profile.truth = json.loads(output) if output else None
+    profile.pid = workload.pid
+    return profile
+
+
+@functools.lru_cache(maxsize=None)
+def _pprof_reader():
+    program = BUILD / "pprof_to_json"
+    go = shutil.which("/usr/bin/go") or require("go")
+    sh(go, "build", "-o", program, ROOT / "tests/e2e/pprof_to_json.go", env={
+        "GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": str(CACHE / "go-build"),
+        "CGO_ENABLED": "0",
+    })
+    return program
+
+
+Frame = collections.namedtuple("Frame", "name file first_line line binary")
+
+
+class Sample:
+    def __init__(self, frames, values, labels):
+        self.frames = frames  # from the root on
+        self.names = [frame.name for frame in frames]
+        self.values = values
+        self.count = values[0]
+        self.labels = labels
+
+    def has(self, *names):
+        """Whether the stack holds these functions in this order, with any others between."""
+        rest = iter(self.names)
+        return all(name in rest for name in names)
+
+    def frame(self, name):
+        return self.frames[self.names.index(name)]
+
+    def __repr__(self):
+        return f"{';'.join(self.names)[-1500:]} {self.values}"
+
+
+class Profile:
+    """A pprof file, as Google's library reads it."""
+
+    def __init__(self, path, messages=""):
+        with open(path, "rb") as file:
+            self.raw = json.loads(sh(_pprof_reader(), stdin=file))
+        frames = {
+            int(number): [Frame(**line) for line in lines]
+            for number, lines in self.raw["locations"].items()
+        }
+        self.samples = [
+            Sample([frame for number in sample["locations"] for frame in frames[number]][::-1],
+                   sample["values"], sample["labels"])
+            for sample in self.raw["samples"]
+        ]
+        self.messages = messages
+        self.count = total(self.samples)
+
+    def having(self, *names):
+        return [sample for sample in self.samples if sample.has(*names)]
+
+    def share(self, *names):
+        return total(self.having(*names)) / self.count
+
+    def seconds(self, *names):
+        return sum(sample.values[1] for sample in self.having(*names)) / 1e9
+
+    def names(self):
+        return {name for sample in self.samples for name in sample.names}
+
+
+def total(samples):
+    return sum(sample.count for sample in samples)
+
+
+def assert_most(samples, condition, share=0.99, at_least=20):
+    assert total(samples) >= at_least
+    others = sorted((s for s in samples if not condition(s)), key=lambda s: -s.count)
+    assert total(others) <= (1 - share) * total(samples), (total(samples), others[:5])
+
+
+def assert_matches_truth(profile):
+    """Each function's share within 2 points, and the total within 3%."""
+    used = sum(profile.truth.values())
+    assert profile.count >= 5000
+    for name, seconds in profile.truth.items():
+        assert profile.share(name) == pytest.approx(seconds / used, abs=0.02), name
+    assert profile.seconds() == pytest.approx(used, rel=0.03)
+
+
+def reaches_root(sample):
+    """A main thread starts in a program's or the loader's entry point, any other in clone."""
+    root, under_root = sample.frames[0], sample.names[1:3]
+    return not root.name.startswith("[") and (
+        "__libc_start_main" in under_root
+        or root.name in ("_start", "clone", "clone3")
+        or "/ld-linux" in root.binary
+        or root.name.startswith("libc.so.6+") and len(sample.names) > 2
+    )
+
+
+def line_of(path, text):
+    lines = Path(path).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def read_folded(path):
+    """A list of (names, count)."""
+    rows = [line.rsplit(" ", 1) for line in Path(path).read_text().splitlines()]
+    return [(stack.split(";"), int(count)) for stack, count in rows]
+
+
+def number_in(text, pattern):
+    return int(re.search(pattern.replace("N", r"([\d,]+)", 1), text)[1].replace(",", ""))

@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# Installs what is missing for the given jobs: build, test, bench, lint. For Debian and Ubuntu.
+# What a machine cannot get for the tests is left out, and those tests are then skipped.
+set -euo pipefail
+
+cache=${TRACER_TEST_CACHE:-/var/cache/tracer-tests}
+lists_are_fresh=
+
+refresh_lists() {
+    if [ "$(id -u)" != 0 ]; then
+        echo "setup: installing packages takes root; run make with sudo" >&2
+        exit 1
+    fi
+    [ -n "$lists_are_fresh" ] || apt-get update -qq
+    lists_are_fresh=yes
+}
+
+is_installed() {
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
+}
+
+is_offered() {
+    [[ $(apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
+}
+
+install_packages() {
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    [ ${#missing[@]} != 0 ] || return 0
+    echo "setup: installing ${missing[*]}"
+    refresh_lists
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" \
+        >/dev/null
+}
+
+# Installs the first of these that the distribution has, if any.
+install_first_offered() {
+    local package
+    for package in "$@"; do
+        ! is_installed "$package" || return 0
+    done
+    refresh_lists
+    for package in "$@"; do
+        if is_offered "$package"; then
+            install_packages "$package"
+            return
+        fi
+    done
+}
+
+# conda_environment NAME SPEC...
+conda_environment() {
+    local prefix=$cache/$1
+    shift
+    [ ! -e "$prefix/.complete" ] || return 0
+    command -v micromamba >/dev/null || install_first_offered micromamba
+    if ! command -v micromamba >/dev/null; then
+        echo "setup: no micromamba on PATH, so no $*"
+        return
+    fi
+    echo "setup: installing $* from conda-forge"
+    rm -rf "$prefix"
+    micromamba create -q -y -p "$prefix" -c conda-forge "$@" >/dev/null
+    touch "$prefix/.complete"
+}
+
+# guest_kernel SERIES META-PACKAGE: unpacked, not installed.
+guest_kernel() {
+    local image=$cache/kernels/vmlinuz-$1 package scratch
+    [ ! -e "$image" ] || return 0
+    refresh_lists
+    package=$(apt-cache depends "$2" 2>/dev/null | sed -n "s/.*Depends: \(linux-image-$1\..*\)/\1/p") || true
+    if [ -z "$package" ]; then
+        echo "setup: this distribution has no Linux $1 to test under"
+        return
+    fi
+    echo "setup: fetching $package"
+    scratch=$(mktemp -d)
+    chown _apt "$scratch"
+    (cd "$scratch" && apt-get download -qq "$package" && dpkg -x ./*.deb .)
+    install -D -m 644 "$scratch"/boot/vmlinuz-* "$image"
+    rm -rf "$scratch"
+}
+
+for_build() {
+    install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
+        libiberty-dev python3
+    install_first_offered bpftool linux-tools-generic
+}
+
+for_test() {
+    local version
+    install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
+        python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux sudo \
+        qemu-system-x86 busybox-static cpio fonts-dejavu-core
+    install_first_offered chromium-driver
+    rustc --version >/dev/null 2>&1 || install_packages rustc
+    guest_kernel 6.1 linux-image-cloud-amd64
+    guest_kernel 6.12 linux-image-6.12-cloud-amd64
+    for version in 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
+        conda_environment "python-$version" "python=$version"
+    done
+    for version in 3.13 3.14; do
+        conda_environment "python-${version}t" "python=$version.*=*_cp${version/./}t"
+    done
+}
+
+for_bench() {
+    install_first_offered linux-perf linux-tools-generic
+    conda_environment peers austin py-spy
+}
+
+for_lint() {
+    install_packages clang-format clang-tidy flake8 shellcheck libcmocka-dev
+}
+
+if ! command -v apt-get >/dev/null; then
+    echo "setup: this is not Debian or Ubuntu; install by hand what tests/setup.sh lists" >&2
+    exit 0
+fi
+for job in "$@"; do
+    "for_$job"
+done
