@@ -54,7 +54,7 @@ units: $(UNIT_PROGRAMS)
 # These three install what they need, and leave the build folder to whoever ran sudo.
 BUILD_IN_PARALLEL = $(MAKE) --no-print-directory -s -j$$(nproc)
 HAND_BACK = status=$$?; [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD); exit $$status
-IN_TESTS = TRACER_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1
+IN_TESTS = TRACER_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$(CURDIR)/tests/e2e
 
 demo:
 	@tests/setup.sh build

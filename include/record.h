@@ -76,7 +76,8 @@ struct sample_record {
     u16 kernel_count;
     u16 native_count;
     u16 script_count;
-    u16 unused[3];
+    u16 unattached_runtimes; /* a bit for each that may have been running, and had no config */
+    u16 unused[2];
     struct thread_key thread;
     u64 time;
     u64 thread_pointer;

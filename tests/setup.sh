@@ -93,7 +93,7 @@ for_build() {
 for_test() {
     local version
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
-        python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux sudo \
+        python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         qemu-system-x86 busybox-static cpio fonts-dejavu-core
     install_first_offered chromium-driver
     rustc --version >/dev/null 2>&1 || install_packages rustc
@@ -108,6 +108,7 @@ for_test() {
 }
 
 for_bench() {
+    install_packages python3-pytest
     install_first_offered linux-perf linux-tools-generic
     conda_environment peers austin py-spy
 }

@@ -26,8 +26,7 @@ GLOBAL int capture_send(struct capture *capture, struct thread_state *thread)
     struct sample_record *sample = &capture->sample;
     u64 size = capture->payload_size;
     /* A new file, interpreter or interpreter thread must be looked at while it still exists. */
-    bool urgent = sample->native_status == WALK_DEFERRED ||
-                  sample->script_status == WALK_NOT_ATTACHED ||
+    bool urgent = sample->native_status == WALK_DEFERRED || sample->unattached_runtimes ||
                   (sample->script_count && !thread->announced);
 
     if (sample->script_count)

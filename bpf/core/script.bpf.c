@@ -34,8 +34,8 @@ static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runt
         return false;
     walk->config = bpf_map_lookup_elem(&runtime_configs, &key);
     if (!walk->config) {
-        if (in_interpreter)
-            capture->sample.script_status = WALK_NOT_ATTACHED;
+        if (in_interpreter || capture->sample.native_status == WALK_DEFERRED)
+            capture->sample.unattached_runtimes |= 1U << runtime;
         return false;
     }
     capture->script.runtime = runtime;

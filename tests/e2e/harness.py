@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,13 @@ def start(*command, **options):
 def release(workload):
     workload.stdin.write("\n")
     workload.stdin.flush()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def tracer(*arguments, prefix=(), **options):

@@ -32,7 +32,7 @@ void summary_note_faults(struct profile *profile, const struct totals *totals, u
         [WALK_UNREADABLE] = "with memory that could not be read: [unwind failed]",
         [WALK_BAD_FRAME] =
             "caught while a frame was changing, or with a damaged one: [unwind failed]",
-        [WALK_NOT_ATTACHED] = "taken before the interpreter was found: [unwind failed]",
+        [WALK_NOT_ATTACHED] = "with no script frames, from before the interpreter was found",
     };
 
     note(profile, totals->lost - totals->kernel.untracked_ticks, "sample",

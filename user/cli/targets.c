@@ -30,8 +30,12 @@ int targets_open(struct targets *targets, const struct options *options)
 int targets_follow(const struct targets *targets, struct collector *collector)
 {
     u64 flags = targets->is_command ? PROCESS_FOLLOW_CHILDREN | PROCESS_AWAITS_EXEC : 0;
+    char *program = targets->is_command ? command_program(&targets->command) : NULL;
     int error = 0;
 
+    if (program)
+        collector_expect_program(collector, program);
+    free(program);
     for (size_t i = 0; i < targets->processes.count && !error; i++)
         error = collector_add_process(collector, targets->processes.items[i].pid, flags);
     return error;

@@ -91,6 +91,11 @@ int collector_add_process(struct collector *collector, pid_t pid, u64 flags)
     return error;
 }
 
+void collector_expect_program(struct collector *collector, const char *path)
+{
+    files_preload(&collector->files, path);
+}
+
 const char *collector_description(const struct collector *collector)
 {
     return collector->description;
@@ -121,8 +126,12 @@ static bool decode_walks(struct collector *collector, struct process *process,
             return false;
         late_unwind(&collector->processes, process, sample, copy, &walks->native);
     }
-    if (sample->script_status == WALK_NOT_ATTACHED && process->scan_time < sample->time)
-        processes_scan(&collector->processes, process, (pid_t)sample->thread.tid);
+    if (sample->unattached_runtimes) {
+        if (process->scan_time < sample->time)
+            processes_scan(&collector->processes, process, (pid_t)sample->thread.tid);
+        if (files_mark_evaluators(&collector->files, &walks->native) & sample->unattached_runtimes)
+            walks->script.status = WALK_NOT_ATTACHED;
+    }
     return true;
 }
 

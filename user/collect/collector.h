@@ -32,6 +32,9 @@ void collector_free(struct collector *collector);
 /* Starts to follow a process. The first is the main one. Logs a failure. */
 int collector_add_process(struct collector *collector, pid_t pid, u64 flags);
 
+/* Reads a file ahead of its exec, so that the first samples in it are as good as the rest. */
+void collector_expect_program(struct collector *collector, const char *path);
+
 /* Of the main process, such as "python3, CPython 3.11". */
 const char *collector_description(const struct collector *collector);
 

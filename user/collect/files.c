@@ -163,3 +163,31 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
         *known = load_found(files, tid, mapping->path, found);
     return *known;
 }
+
+void files_preload(struct files *files, const char *path)
+{
+    load_found(files, getpid(), path, open(path, O_PATH | O_CLOEXEC));
+}
+
+u16 files_mark_evaluators(const struct files *files, struct walk *native)
+{
+    const struct file *file = NULL;
+    u16 found = 0;
+
+    for (struct frame *frame = native->frames; frame < native->frames + native->count; frame++) {
+        if (frame->kind != FRAME_FILE)
+            continue;
+        if (!file || file->key != frame->object)
+            file = files_find(files, frame->object);
+        for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++) {
+            const struct interpreter *interpreter = file->interpreters[runtime];
+
+            if (interpreter && !interpreter->refusal &&
+                runtimes[runtime]->is_evaluator(interpreter, frame->offset)) {
+                frame->flags |= FRAME_EVALUATOR;
+                found |= 1U << runtime;
+            }
+        }
+    }
+    return found;
+}

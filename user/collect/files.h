@@ -3,6 +3,7 @@
 #pragma once
 
 #include "binary/debug_file.h"
+#include "collect/merge.h"
 #include "kernel/kernel.h"
 #include "runtime/runtime.h"
 #include "target/process.h"
@@ -32,7 +33,12 @@ void files_free(struct files *files);
  * or if it cannot be read. */
 struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping);
 
+void files_preload(struct files *files, const char *path);
+
 /* For a key that BPF reports and that files_load() failed on: stops BPF from asking again. */
 struct file *files_add_unreadable(struct files *files, u64 key, const char *path);
 
 struct file *files_find(const struct files *files, u64 key);
+
+/* Sets FRAME_EVALUATOR where it belongs. Returns a bit for each runtime that it was set for. */
+u16 files_mark_evaluators(const struct files *files, struct walk *native);

@@ -59,22 +59,6 @@ static void add_user_frame(struct builder *builder, const struct frame *frame)
         add(builder, (struct stored_frame){(u64)function, frame->offset, FRAME_SCRIPT, 0});
 }
 
-static void mark_evaluators(const struct files *files, struct walk *native)
-{
-    const struct file *file = NULL;
-
-    for (struct frame *frame = native->frames; frame < native->frames + native->count; frame++) {
-        if (frame->kind != FRAME_FILE)
-            continue;
-        if (!file || file->key != frame->object)
-            file = files_find(files, frame->object);
-        for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++)
-            if (file->interpreters[runtime] &&
-                runtimes[runtime]->is_evaluator(file->interpreters[runtime], frame->offset))
-                frame->flags |= FRAME_EVALUATOR;
-    }
-}
-
 static void add_walks(struct builder *builder, struct walks *walks)
 {
     const struct walk nothing = {.status = WALK_COMPLETE};
@@ -86,7 +70,7 @@ static void add_walks(struct builder *builder, struct walks *walks)
         add(builder,
             (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});
     if (choice == FRAMES_MIXED && walks->script.count)
-        mark_evaluators(builder->stacks->files, &walks->native);
+        files_mark_evaluators(builder->stacks->files, &walks->native);
 
     size_t count = merge_stacks(choice == FRAMES_SCRIPT ? &nothing : &walks->native,
                                 choice == FRAMES_NATIVE ? &nothing : &walks->script, merged);
@@ -105,6 +89,9 @@ u32 stacks_intern(struct stacks *stacks, u32 thread, struct walks *walks)
     builder.key[0] = thread;
     builder.size = 1;
     add_walks(&builder, walks);
+    /* Before a runtime is attached, the native stack is all there is, and it may well be whole. */
+    if (status == WALK_NOT_ATTACHED && stacks->choice == FRAMES_MIXED)
+        status = walks->native.status;
     if (status != WALK_COMPLETE)
         add_marker(&builder, status == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_UNWIND_FAILED);
     if (builder.size == 1)

@@ -1,10 +1,12 @@
 #include "target/command.h"
 
+#include "base/alloc.h"
 #include "base/invoker.h"
 #include "base/log.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -61,6 +63,23 @@ int command_start(struct command *command)
         log_error("cannot run '%s': %s; check that you can run it without the tracer",
                   command->name, strerror(error));
     return -error;
+}
+
+char *command_program(const struct command *command)
+{
+    if (strchr(command->name, '/'))
+        return realpath(command->name, NULL);
+
+    char *folders = alloc_text(getenv("PATH") ?: ""), *rest = folders, *program = NULL;
+
+    for (char *folder; !program && (folder = strsep(&rest, ":"));) {
+        char *path = alloc_printf("%s/%s", *folder ? folder : ".", command->name);
+
+        program = access(path, X_OK) ? NULL : realpath(path, NULL);
+        free(path);
+    }
+    free(folders);
+    return program;
 }
 
 bool command_status(const struct command *command, int *status)

@@ -1,0 +1,66 @@
+"""What a running profiler costs: its own CPU time, its BPF programs' run time, and memory."""
+
+import ctypes
+import os
+import re
+import struct
+import subprocess
+from pathlib import Path
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def enable_bpf_statistics():
+    """The kernel times BPF programs for as long as this process lives."""
+    system_call, command = 321, 32  # bpf(BPF_ENABLE_STATS)
+    if LIBC.syscall(system_call, command, struct.pack("I", 0), 4) < 0:
+        raise OSError(ctypes.get_errno(), "cannot enable BPF statistics; run with sudo")
+
+
+def cpu_ns(pid):
+    """Of all the process's threads."""
+    clock = ctypes.c_int()
+    LIBC.clock_getcpuclockid(pid, ctypes.byref(clock))
+    now = (ctypes.c_long * 2)()
+    if LIBC.clock_gettime(clock, now):
+        raise OSError(ctypes.get_errno(), f"process {pid} has ended")
+    return now[0] * 10**9 + now[1]
+
+
+def _descriptors(pid, kind):
+    texts = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    fields = (dict(re.findall(r"(\w+):\s+(\S+)", text)) for text in texts)
+    return {entry[f"{kind}_id"]: entry for entry in fields if f"{kind}_type" in entry}.values()
+
+
+def bpf_ns(pid):
+    return sum(int(program["run_time_ns"]) for program in _descriptors(pid, "prog"))
+
+
+def map_bytes(pid):
+    return sum(int(entry["memlock"]) for entry in _descriptors(pid, "map"))
+
+
+def start(*command, **options):
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+    return subprocess.Popen([str(word) for word in command], text=True, **options)
+
+
+def finish(process):
+    """Waits for it. Returns its CPU time in nanoseconds and its peak resident bytes."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return int((usage.ru_utime + usage.ru_stime) * 1e9), usage.ru_maxrss * 1024
+
+
+def table(headings, rows):
+    rows = [headings, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(headings))]
+    for row in rows:
+        print("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]))
+    print()
+
+
+def verdict(what, value, limit, unit=""):
+    print(f"{'met   ' if value <= limit else 'MISSED'} {what}: {value:.3g}{unit}, limit {limit:.3g}{unit}")
+    return value <= limit

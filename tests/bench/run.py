@@ -1,0 +1,25 @@
+"""`make bench`. ARGS chooses parts and lengths; see --help."""
+
+import argparse
+import os
+import sys
+import tempfile
+
+import measure
+import sampling
+
+PARTS = {"sampling": sampling.run}
+
+parser = argparse.ArgumentParser()
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--seconds", type=int, default=10, help="of each sampling run")
+parser.add_argument("--frequency", type=int, default=99)
+parser.add_argument("--python", default="/usr/bin/python3", help="the interpreter to profile")
+options = parser.parse_args()
+
+measure.enable_bpf_statistics()
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    all_met = all([PARTS[part](options) for part in options.parts or PARTS])
+sys.exit(0 if all_met else 1)

@@ -1,0 +1,105 @@
+"""The oldest supported kernel and a newer one, in QEMU: the programs load and give true stacks.
+Kernel settings are changed here only."""
+
+import sysconfig
+from pathlib import Path
+
+import guest
+import pytest
+from harness import (
+    CACHE, SYSTEM_PYTHON, TRACER, WORKLOADS, Profile, assert_most, build, reaches_root, require,
+    unavailable,
+)
+
+SCRIPT = """
+step() { name=$1; shift; "$@" >$name.out 2>$name.err </dev/null; echo $? >$name.status; }
+uname -r >release
+step doctor tracer doctor -v
+step native tracer -F 199 -o native.pb.gz -- frames signal
+step kernel tracer -F 199 -o kernel.pb.gz -- frames kernel
+step plugins tracer -F 199 -o plugins.pb.gz -- plugin_host /a.so /b.so
+step python tracer -F 199 -o python.pb.gz -- /usr/bin/python3 -S -B /python_shares.py 2
+step namespace unshare -p -f --mount-proc tracer -F 199 -o namespace.pb.gz -- frames deep 3
+step kernel_thread tracer -p 2
+echo 2 >/proc/sys/kernel/kptr_restrict
+step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
+echo 1000 >/proc/sys/kernel/perf_event_max_sample_rate
+step rate tracer -F 2000 -o rate.pb.gz -- true
+"""
+
+
+def python_files():
+    library = Path(sysconfig.get_path("stdlib"))
+    modules = [*library.glob("*.py"), *(library / name for name in
+                                        ("encodings", "json", "re", "collections"))]
+    return {SYSTEM_PYTHON: SYSTEM_PYTHON, **{path: path for path in modules if path.exists()}}
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12"])
+def results(request, tmp_path_factory):
+    kernel = CACHE / f"kernels/vmlinuz-{request.param}"
+    if not kernel.exists():
+        unavailable(f"there is no Linux {request.param} image; tests/setup.sh fetches Debian's")
+    for program in ("qemu-system-x86_64", "busybox", "cpio"):
+        require(program)
+    files = {
+        "/bin/tracer": TRACER,
+        "/bin/frames": build("frames.c"),
+        "/bin/plugin_host": build("plugin_host.c"),
+        "/python_shares.py": WORKLOADS / "python_shares.py",
+        **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
+        **python_files(),
+    }
+    folder = guest.run(kernel, SCRIPT, files, tmp_path_factory.mktemp("guest")).files
+    assert (folder / "release").read_text().startswith(request.param + ".")
+    return folder
+
+
+def messages_of(results, step, status=0):
+    messages = (results / f"{step}.err").read_text()
+    assert int((results / f"{step}.status").read_text()) == status, messages
+    return messages
+
+
+def profile_of(results, step):
+    return Profile(results / f"{step}.pb.gz", messages_of(results, step))
+
+
+def test_the_programs_load(results):
+    assert messages_of(results, "doctor") == ""
+    assert "the programs load" in (results / "doctor.out").read_text()
+
+
+def test_native_stacks(results):
+    assert_most(profile_of(results, "native").having("leaf"),
+                lambda s: s.has("_start", "main", "run_signal", "handler", "leaf"), 1)
+
+
+@pytest.mark.parametrize("step", ["kernel", "restricted"])
+def test_kernel_frames(results, step):
+    assert profile_of(results, step).share("main", "run_kernel", "vfs_read") > 0.4
+
+
+def test_libraries_that_come_and_go(results):
+    profile = profile_of(results, "plugins")
+    assert profile.share("main", "run", "plugin_a") > 2 * profile.share("main", "run", "plugin_b") > 0
+
+
+def test_python_stacks(results):
+    profile = profile_of(results, "python")
+    assert_most(profile.having("large"),
+                lambda s: s.has("<module>", "main", "large") and reaches_root(s), 0.98)
+    assert {s.labels["thread"] for s in profile.having("late")} == {"première", "作業者"}
+
+
+def test_a_pid_namespace(results):
+    assert {s.labels["pid"] for s in profile_of(results, "namespace").having("leaf")} == {2}
+
+
+def test_a_kernel_thread_is_refused(results):
+    messages = messages_of(results, "kernel_thread", 1)
+    assert messages.count("\n") == 1 and "is a kernel thread" in messages
+
+
+def test_a_rate_above_the_kernels_limit_is_refused(results):
+    assert "perf_event_max_sample_rate" in messages_of(results, "rate", 1)

@@ -1,0 +1,73 @@
+#include "unit.h"
+
+#include "base/table.h"
+#include "base/text.h"
+#include "cli/units.h"
+#include "kernel/support.h"
+
+TEST(a_table_counts_as_an_array_does)
+{
+    static u32 counts[5000];
+    struct table table = TABLE_OF(u32);
+    u64 seed = 7;
+
+    for (int i = 0; i < 100000; i++) {
+        u32 key[3] = {next_random(&seed) % COUNT_OF(counts)};
+        bool added;
+        u32 *count = table_put(&table, key, 4 + key[0] % 9, &added);
+
+        assert_int_equal(added, counts[key[0]] == 0);
+        assert_int_equal(++*count, ++counts[key[0]]);
+    }
+    assert_null(table_get(&table, "absent", 6));
+    table_free(&table);
+}
+
+static void check_text(void (*add)(struct buffer *, const char *), const char *in, const char *out)
+{
+    struct buffer buffer = {0};
+
+    add(&buffer, in);
+    assert_string_equal(buffer_text(&buffer), out);
+    buffer_free(&buffer);
+}
+
+TEST(text_is_made_safe)
+{
+    check_text(text_add_valid, "aé作𠮷", "aé作𠮷");
+    check_text(text_add_valid, "cut \xe4\xbd", "cut \ufffd\ufffd");
+    check_text(text_add_valid, "\xc0\xaf\xed\xa0\x80", "\ufffd\ufffd\ufffd\ufffd\ufffd");
+    check_text(text_add_printable, "\033[1m\n\xc2\x9b\xe2\x80\xa8", "\\x1b[1m\\x0a\\x9b\\u2028");
+    check_text(text_add_json, "</a>\"\\", "\"\\u003c/a\\u003e\\u0022\\u005c\"");
+}
+
+TEST(durations)
+{
+    const char *wrong[] = {"", "s", "-1", "1e3", "0x10", "inf", "1.2.3", "1 s", "99999999999h"};
+    u64 ns;
+
+    assert_true(units_parse_duration("500ms", &ns) && ns == 500000000);
+    assert_true(units_parse_duration("1.5", &ns) && ns == 1500000000);
+    assert_true(units_parse_duration("5M", &ns) && ns == 300000000000);
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_false(units_parse_duration(wrong[i], &ns));
+}
+
+TEST(kernel_versions)
+{
+    assert_true(
+        kernel_version_is_safe("6.1.0-18-amd64", "#1 SMP Debian 6.1.76-1 (2024-02-01)", ""));
+    assert_false(
+        kernel_version_is_safe("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)", ""));
+    assert_false(
+        kernel_version_is_safe("6.2.0-39-generic", "#40", "Ubuntu 6.2.0-39.40-generic 6.2.16\n"));
+    assert_true(
+        kernel_version_is_safe("6.3.0-7-generic", "#7", "Ubuntu 6.3.0-7.7-generic 6.3.13\n"));
+    assert_false(kernel_version_is_safe("5.15.160", "", ""));
+    assert_false(kernel_version_is_safe("6.3.9", "", ""));
+    assert_true(kernel_version_is_safe("6.10-rc1", "", ""));
+    assert_true(kernel_version_is_safe("7.0.0", "", ""));
+}
+
+RUN_TESTS(cmocka_unit_test(a_table_counts_as_an_array_does), cmocka_unit_test(text_is_made_safe),
+          cmocka_unit_test(durations), cmocka_unit_test(kernel_versions))
