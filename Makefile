@@ -37,7 +37,9 @@ $(BUILD)/tracer.bpf.o: $(BPF_OBJECTS)
 	$(BPFTOOL) gen object $@ $^
 
 $(SKELETON): $(BUILD)/tracer.bpf.o
-	$(BPFTOOL) gen skeleton $< name tracer_bpf > $@
+	echo '/* NOLINTBEGIN */' > $@
+	$(BPFTOOL) gen skeleton $< name tracer_bpf >> $@
+	echo '/* NOLINTEND */' >> $@
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)

@@ -5,6 +5,7 @@ import os
 import re
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -48,9 +49,14 @@ def start(*command, **options):
 
 def finish(process):
     """Waits for it. Returns its CPU time in nanoseconds and its peak resident bytes."""
+    # The peak that wait4() gives would be this process's, which exec does not reset.
+    peak = 0
+    while found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+        peak = int(found[1]) * 1024
+        time.sleep(0.001)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return int((usage.ru_utime + usage.ru_stime) * 1e9), usage.ru_maxrss * 1024
+    return int((usage.ru_utime + usage.ru_stime) * 1e9), peak
 
 
 def table(headings, rows):

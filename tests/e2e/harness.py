@@ -65,7 +65,7 @@ def build(source, *flags, compiler=None):
     else:
         compiler = compiler or {".c": "gcc", ".cpp": "g++"}[source.suffix]
         sh(require(compiler), "-O2", "-fomit-frame-pointer", "-fno-builtin", "-pthread",
-           f"-I{ROOT / 'include'}", source, *flags, "-o", program)
+           "-D_GNU_SOURCE", f"-I{ROOT / 'include'}", source, *flags, "-o", program)
     return program
 
 

@@ -85,7 +85,7 @@ def test_mini_debug_info():
 def test_cpp_names_lines_and_inlined_functions(compiler):
     source = WORKLOADS / "names.cpp"
     names = ["shapes::Grid<int>::solve", "shapes::Grid<int>::relax"]
-    profile = record([build("names.cpp", "-g", "-w", compiler=compiler)])
+    profile = record([build("names.cpp", "-g", compiler=compiler)])
     assert profile.share("main", *names, "burn") > 0.9
     for sample in profile.having(*names, "burn"):
         solve, relax = (sample.frame(name) for name in names)

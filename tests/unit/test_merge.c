@@ -16,7 +16,7 @@ static void check(const char *natives, enum walk_status native_status, const cha
 
     for (const char *letter = natives; *letter; letter++, native.count++)
         native_frames[native.count] = (struct frame){
-            .object = *letter,
+            .object = (u8)*letter,
             .stack_address = 100 * (native.count + 1),
             .flags = *letter == 'E'   ? FRAME_EVALUATOR
                      : *letter == 'S' ? FRAME_SIGNAL
@@ -24,7 +24,7 @@ static void check(const char *natives, enum walk_status native_status, const cha
         };
     for (const char *letter = scripts; *letter; letter++) {
         if (*letter >= 'a' && *letter <= 'z') {
-            script_frames[script.count++].object = *letter;
+            script_frames[script.count++].object = (u8)*letter;
             continue;
         }
         script_frames[script.count - 1].flags = FRAME_ENTRY;

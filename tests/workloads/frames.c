@@ -1,5 +1,4 @@
 /* Stacks that are hard to unwind. The first argument chooses one. */
-#define _GNU_SOURCE
 #include "workload.h"
 
 #include <fcntl.h>

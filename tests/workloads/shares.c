@@ -1,5 +1,4 @@
 /* Three functions with known shares, one that sleeps, and a thread that is born late. */
-#define _GNU_SOURCE
 #include "workload.h"
 
 #include <pthread.h>

@@ -5,7 +5,11 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define KEEP __attribute__((noinline, noclone))
+#ifdef __clang__
+#define KEEP __attribute__((noinline))
+#else
+#define KEEP __attribute__((noipa))
+#endif
 
 /* After a call, keeps the compiler from turning it into a jump. */
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")

@@ -40,7 +40,7 @@ static void add_stubs(struct builder *builder, const char *section, u32 size)
         .kind = RULE_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = 8, .return_offset = -8};
 
     if (strcmp(section, ".plt") == 0 && size > PLT_ENTRY_SIZE) {
-        const u32 push_size = 6, pushed_from = 11;
+        const s16 push_size = 6, pushed_from = 11;
 
         rule.cfa_offset = 16;
         add_row(builder, 0, &rule);

@@ -7,7 +7,7 @@
 #include "kernel/support.h"
 #include "profile/hottest.h"
 
-#define SHOWN_FUNCTIONS 10
+#define SHOWN_FUNCTIONS 8
 #define SHOWN_THREADS 8
 #define MAX_NAME_WIDTH 100
 
@@ -78,17 +78,32 @@ static void print_function(const struct profile *profile, const struct function_
     buffer_free(&place);
 }
 
+static void print_ranking(const struct profile *profile, const struct ranking *ranking,
+                          const char *heading)
+{
+    for (size_t i = 0;
+         i < MIN(ranking->shares.count, SHOWN_FUNCTIONS) && ranking->shares.items[i].self; i++) {
+        if (i == 0) {
+            log_plain("%s", "");
+            log_plain("    self   total  %s", heading);
+        }
+        print_function(profile, &ranking->shares.items[i], ranking->total);
+    }
+}
+
 static void print_functions(const struct profile *profile)
 {
-    struct ranking ranking;
+    struct ranking scripts, all;
 
-    profile_rank_functions(profile, profile->default_sample_type, &ranking);
-    log_plain("%s", "");
-    log_plain("    self   total  hottest functions");
-    for (size_t i = 0;
-         i < MIN(ranking.shares.count, SHOWN_FUNCTIONS) && ranking.shares.items[i].self; i++)
-        print_function(profile, &ranking.shares.items[i], ranking.total);
-    array_free(&ranking.shares);
+    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_SCRIPT, &scripts);
+    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_LEAF, &all);
+    if (memcmp(scripts.shares.items, all.shares.items,
+               MIN(all.shares.count, SHOWN_FUNCTIONS) * sizeof(*all.shares.items)) != 0)
+        print_ranking(profile, &scripts,
+                      "hottest script functions, with the native code they call");
+    print_ranking(profile, &all, "hottest functions");
+    array_free(&scripts.shares);
+    array_free(&all.shares);
 }
 
 static void print_threads(const struct totals *totals, u64 period_ns)

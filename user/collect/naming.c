@@ -153,7 +153,7 @@ static void name_all(struct naming *naming, const struct file *program)
     struct native_names *names = file ? native_names_open(file, naming->profile) : NULL;
 
     array_for_each (frame, &pending) {
-        if (frame->file != file) {
+        if (!file || frame->file != file) {
             native_names_close(names);
             file = frame->file;
             names = native_names_open(file, naming->profile);

@@ -7,7 +7,8 @@ static int by_self(const void *left, const void *right)
     return ORDER(b->self, a->self) ?: ORDER(b->total, a->total) ?: ORDER(a->function, b->function);
 }
 
-void profile_rank_functions(const struct profile *profile, u32 sample_type, struct ranking *ranking)
+void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
+                            struct ranking *ranking)
 {
     u32 count = table_count(&profile->functions);
     u32 *counted_until = alloc_zeroed(count * sizeof(u32));
@@ -29,6 +30,10 @@ void profile_rank_functions(const struct profile *profile, u32 sample_type, stru
                 ranking->shares.items[line->function].total += value;
             counted_until[line->function] = id + 1;
         }
+        while (by == RANK_BY_SCRIPT && stack.lines.count &&
+               profile_function(profile, stack.lines.items[stack.lines.count - 1].function)->kind !=
+                   FUNCTION_SCRIPT)
+            stack.lines.count--;
         if (stack.lines.count)
             ranking->shares.items[stack.lines.items[stack.lines.count - 1].function].self += value;
     }

@@ -4,7 +4,7 @@
 #include "profile/profile.h"
 
 struct function_share {
-    u32 function;
+    u64 function;
     s64 self;
     s64 total; /* with its callees; recursion counts once */
 };
@@ -14,5 +14,10 @@ struct ranking {
     s64 total;
 };
 
-void profile_rank_functions(const struct profile *profile, u32 sample_type,
+enum rank_by {
+    RANK_BY_LEAF,
+    RANK_BY_SCRIPT, /* a script function's own share includes the native code that it calls */
+};
+
+void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
                             struct ranking *ranking);
