@@ -6,6 +6,7 @@
 #define REGISTER_BASE 3 /* rbx: the dynamic linker's lazy binding keeps its frame in it */
 #define REGISTER_FP 6
 #define REGISTER_SP 7
+#define REGISTER_GOROUTINE 14
 #define REGISTER_COUNT 16
 #define REGISTER_RETURN 16
 
@@ -33,4 +34,41 @@ SHARED_INLINE int code_frameless_depth(u64 code)
     if ((code & 0xffffff) == 0xe58948 || (code & 0xffffff) == 0xec8b48)
         return 8; /* mov %rsp, %rbp */
     return -1;
+}
+
+/* A probe at a function's start may lie this far in, past instructions that cannot be probed. */
+#define MAX_SKIPPED_CODE 64
+
+#define GOROUTINE_STACK_TOP 8
+#define JMP_BUF_SP 48
+#define POINTER_GUARD 48
+
+SHARED_INLINE u64 unscramble_pointer(u64 pointer, u64 guard)
+{
+    return (pointer >> 17 | pointer << 47) ^ guard;
+}
+
+/* Takes the eight bytes before a return address. 0 if they do not end in a direct call. */
+SHARED_INLINE u64 code_call_target(u64 code, u64 return_address)
+{
+    return (u8)(code >> 24) == 0xe8 ? return_address + (s32)(code >> 32) : 0;
+}
+
+/* Whether the code starts like a PLT entry: [endbr64] [bnd] jmp *slot. */
+SHARED_INLINE bool code_is_stub(u64 code)
+{
+    if ((u32)code == 0xfa1e0ff3)
+        code >>= 32;
+    return (u16)code == 0x25ff || (code & 0xffffff) == 0x25fff2;
+}
+
+/* `condition` is the low four bits of a conditional jump's opcode. */
+SHARED_INLINE bool jump_is_taken(u8 condition, u64 flags)
+{
+    u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
+    u64 overflow = flags >> 11 & 1, less = sign ^ overflow;
+    u64 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 |
+                less << 6 | (less | zero) << 7;
+
+    return (tests >> (condition >> 1 & 7) ^ condition) & 1;
 }

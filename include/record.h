@@ -27,6 +27,8 @@ enum frame_flag {
     FRAME_ENTRY = 1,
     /* Native: a signal trampoline. Its caller may be on another stack. */
     FRAME_SIGNAL = 2,
+    /* Script entry: it stands for the native frame that runs it. */
+    FRAME_REPLACES_HOST = 4,
 };
 
 struct frame {
@@ -37,7 +39,7 @@ struct frame {
     u32 offset;
     u8 kind;
     u8 flags;
-    u16 unused;
+    u16 runtime; /* of a script frame */
 };
 
 /* How a walk ended. A step of a walk returns WALK_CONTINUE or one of the others. */
@@ -64,6 +66,8 @@ struct thread_key {
 enum sample_flag {
     /* No frames follow: to spare a thread with very costly stacks, its last one counts again. */
     SAMPLE_REPEAT = 1,
+    /* No tick: the stack of a timed call, sent once under `key`. With no key, only the thread. */
+    SAMPLE_CALL = 2,
 };
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and
@@ -81,6 +85,10 @@ struct sample_record {
     struct thread_key thread;
     u64 time;
     u64 thread_pointer;
+    u64 key;
+    u64 context; /* these two are the keys of function records, or 0 */
+    u64 phase;
+    u64 heap_bytes; /* the context's, plus one; 0 if unknown */
     char comm[COMM_SIZE];
 };
 
@@ -91,7 +99,7 @@ struct memory_piece {
 };
 
 /* Sent when a script function is first seen, because it may be freed before it is named.
- * Followed by pieces of memory. */
+ * Followed by pieces of memory. With a key of 0, they hold the runtime's counters instead. */
 struct function_record {
     u8 type;
     u8 runtime;
@@ -105,6 +113,7 @@ enum process_event {
     PROCESS_FORK,
     PROCESS_EXEC,
     PROCESS_EXIT,
+    PROCESS_PROBED_THREAD_EXIT, /* the kernel ties uprobes to one thread, and it has gone */
 };
 
 struct process_record {

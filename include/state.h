@@ -13,7 +13,10 @@ struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */
     u64 wake_threshold;
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
-    bool walk_scripts;
+    bool script_frames;
+    bool has_probes;
+    bool count_calls;
+    bool capture_at_calls;
 };
 
 enum process_flag {
@@ -60,7 +63,8 @@ struct runtime_key {
 
 /* What a runtime's user half tells its walker about one process. */
 struct runtime_config {
-    u64 words[32];
+    u64 is_everywhere; /* it has frames even where the native stack does not enter its file */
+    u64 words[31];
 };
 
 /* Arguments of the programs that user space calls. */

@@ -86,7 +86,7 @@ guest_kernel() {
 
 for_build() {
     install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
-        libiberty-dev python3
+        libiberty-dev libzydis-dev python3
     install_first_offered bpftool linux-tools-generic
 }
 
@@ -94,7 +94,7 @@ for_test() {
     local version
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
-        qemu-system-x86 busybox-static cpio fonts-dejavu-core
+        systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core
     install_first_offered chromium-driver
     rustc --version >/dev/null 2>&1 || install_packages rustc
     guest_kernel 6.1 linux-image-cloud-amd64
@@ -108,13 +108,13 @@ for_test() {
 }
 
 for_bench() {
-    install_packages python3-pytest
+    install_packages python3-pytest bpftrace systemtap-sdt-dev
     install_first_offered linux-perf linux-tools-generic
     conda_environment peers austin py-spy
 }
 
 for_lint() {
-    install_packages clang-format clang-tidy flake8 shellcheck libcmocka-dev
+    install_packages clang-format clang-tidy flake8 shellcheck libcmocka-dev systemtap-sdt-dev
 }
 
 if ! command -v apt-get >/dev/null; then

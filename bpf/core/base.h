@@ -68,3 +68,15 @@ SHARED_INLINE bool task_user_registers(struct task_struct *task, struct register
     registers->by_frame_pointer = false;
     return (u16)saved[17] == user_64_bit_segment;
 }
+
+SHARED_INLINE void probe_registers(const struct pt_regs *context, u64 *values, u64 *pc, u64 *flags)
+{
+    const volatile struct pt_regs *regs = context;
+
+    values[0] = regs->ax, values[1] = regs->dx, values[2] = regs->cx, values[3] = regs->bx;
+    values[4] = regs->si, values[5] = regs->di, values[6] = regs->bp, values[7] = regs->sp;
+    values[8] = regs->r8, values[9] = regs->r9, values[10] = regs->r10, values[11] = regs->r11;
+    values[12] = regs->r12, values[13] = regs->r13, values[14] = regs->r14, values[15] = regs->r15;
+    *pc = regs->ip;
+    *flags = regs->flags;
+}

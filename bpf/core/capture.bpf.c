@@ -4,7 +4,7 @@ GLOBAL int capture_begin(struct capture *capture, const struct thread_key *threa
 {
     if (!capture || !thread)
         return 0;
-    capture->payload_size = 0;
+    capture->payload_size = capture->hash = 0;
     capture->sample = (struct sample_record){
         .type = RECORD_SAMPLE,
         .native_status = WALK_COMPLETE,

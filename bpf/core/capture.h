@@ -39,6 +39,7 @@ struct native_cursor {
     struct unwind_memory memory;
     struct mapping_scratch scratch;
     u64 first_stack_pointer;
+    u64 leaf_stack_pointer;
     u64 copy_address;
     u64 copy_end;
     u32 runtimes; /* whose interpreters the stack passed through */
@@ -63,6 +64,7 @@ struct script_cursor {
  * because the verifier bounds an offset and a size separately. */
 struct capture {
     u64 payload_size;
+    u64 hash; /* of the frames so far */
     struct native_cursor native;
     struct script_cursor script;
     struct sample_record sample;
@@ -99,6 +101,7 @@ SHARED_INLINE struct frame *capture_add_frame(struct capture *capture, enum fram
 
     *frame = (struct frame){.object = object, .offset = offset, .kind = kind};
     capture->payload_size += sizeof(*frame);
+    capture->hash = hash_mix(capture->hash, object + offset);
     return frame;
 }
 
@@ -110,8 +113,7 @@ SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *
 {
     if (!native_walk(capture))
         return;
-    if (settings.walk_scripts)
-        script_walk(capture, thread);
+    script_walk(capture, thread);
     if (capture->sample.native_status == WALK_DEFERRED)
         native_copy_stack(capture);
 }

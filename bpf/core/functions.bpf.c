@@ -28,6 +28,30 @@ GLOBAL int function_was_sent(u64 key)
     return 0;
 }
 
+GLOBAL int function_mark_sent(u64 key)
+{
+    struct function_bucket *bucket = bucket_of(key);
+
+    if (!bucket)
+        return 0;
+    for (int i = BUCKET_SIZE - 1; i > 0; i--)
+        bucket->keys[i] = bucket->keys[i - 1];
+    bucket->keys[0] = key;
+    return 0;
+}
+
+GLOBAL u64 text_hash(u64 hash, const struct text_block *text, u64 length)
+{
+    for (u64 i = 0; text && i < sizeof(text->words) / 8; i++) {
+        /* What follows the text is left over from another. */
+        if (length < 8 * (i + 1))
+            return hash_mix(hash_mix(hash, text->words[i] & ((1ULL << 8 * (length % 8)) - 1)),
+                            length);
+        hash = hash_mix(hash, text->words[i]);
+    }
+    return hash;
+}
+
 /* What does not fit, or is not paged in, user space reads from the live process. */
 GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 size)
 {
@@ -57,9 +81,7 @@ GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 si
 
 GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
 {
-    struct function_bucket *bucket = bucket_of(key);
-
-    if (!capture || !bucket)
+    if (!capture)
         return 0;
 
     struct script_cursor *cursor = &capture->script;
@@ -78,8 +100,5 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     if (size > FUNCTION_PAYLOAD_SIZE ||
         !ring_send(&cursor->function, sizeof(cursor->function) + size, urgent))
         return 0;
-    for (int i = BUCKET_SIZE - 1; i > 0; i--)
-        bucket->keys[i] = bucket->keys[i - 1];
-    bucket->keys[0] = key;
-    return 0;
+    return key ? function_mark_sent(key) : 0;
 }

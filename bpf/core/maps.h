@@ -33,13 +33,16 @@ struct {
     __uint(max_entries, 4096); /* set before loading */
 } ring SEC(".maps") __weak;
 
-#define count(field, amount)                                                                       \
+/* Each per-CPU map of counters is named after its struct. */
+#define count_in(name, field, amount)                                                              \
     do {                                                                                           \
-        u32 zero = 0;                                                                              \
-        struct counters *totals = bpf_map_lookup_elem(&counters, &zero);                           \
-        if (totals)                                                                                \
-            __sync_fetch_and_add(&totals->field, amount);                                          \
+        u32 zero_ = 0;                                                                             \
+        struct name *totals_ = bpf_map_lookup_elem(&name, &zero_);                                 \
+        if (totals_)                                                                               \
+            __sync_fetch_and_add(&totals_->field, amount);                                         \
     } while (0)
+
+#define count(field, amount) count_in(counters, field, amount)
 
 /* Waking the reader costs more than a sample, so it sleeps until its timer or a fill level. */
 SHARED_INLINE bool ring_send(void *record, u64 size, bool urgent)

@@ -29,15 +29,16 @@ static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runt
     struct runtime_key key = {.image = capture->sample.thread.image, .runtime = runtime};
     bool in_interpreter = capture->native.runtimes & (1U << runtime);
 
-    /* A whole native stack that never enters the interpreter has no script frames. */
-    if (!in_interpreter && capture->sample.native_status == WALK_COMPLETE)
-        return false;
     walk->config = bpf_map_lookup_elem(&runtime_configs, &key);
     if (!walk->config) {
         if (in_interpreter || capture->sample.native_status == WALK_DEFERRED)
             capture->sample.unattached_runtimes |= 1U << runtime;
         return false;
     }
+    /* A whole native stack that never enters the interpreter has no script frames. */
+    if (!in_interpreter && !walk->config->is_everywhere &&
+        capture->sample.native_status == WALK_COMPLETE)
+        return false;
     capture->script.runtime = runtime;
     return true;
 }
@@ -68,7 +69,7 @@ GLOBAL int script_walk(struct capture *capture, struct thread_state *thread)
     return 0;
 }
 
-GLOBAL int script_mark_entry(struct capture *capture, u64 stack_address)
+GLOBAL int script_mark_entry(struct capture *capture, u64 stack_address, u32 flags)
 {
     if (!capture || !capture->sample.script_count)
         return 0;
@@ -78,7 +79,7 @@ GLOBAL int script_mark_entry(struct capture *capture, u64 stack_address)
 
     capture->payload_size += sizeof(struct frame);
     if (!(last->flags & FRAME_ENTRY)) {
-        last->flags |= FRAME_ENTRY;
+        last->flags |= FRAME_ENTRY | flags;
         last->stack_address = stack_address;
     }
     return 0;

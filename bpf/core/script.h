@@ -15,15 +15,30 @@ FOR_EACH_RUNTIME(DECLARE_WALKER)
 /* Adds a frame further out than those so far. */
 SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)
 {
+    /* The walk is then only for the labels. */
+    if (!settings.script_frames)
+        return WALK_COMPLETE;
     if (capture->sample.script_count == MAX_SCRIPT_FRAMES)
         return WALK_TRUNCATED;
-    capture_add_frame(capture, FRAME_SCRIPT, key, position);
+    capture_add_frame(capture, FRAME_SCRIPT, key, position)->runtime = capture->script.runtime;
     capture->sample.script_count++;
     return WALK_CONTINUE;
 }
 
 /* Says that the last frame was called from native code, whose frame holds `stack_address`. */
-int script_mark_entry(struct capture *capture, u64 stack_address);
+int script_mark_entry(struct capture *capture, u64 stack_address, u32 flags);
+
+/* Where a frame belongs that was pushed at `pushed_at`, in a context that was last entered at
+ * `entered_at` (or 0). A context that has moved since has no native frames from before that. */
+SHARED_INLINE u64 script_place(const struct capture *capture, u64 pushed_at, u64 entered_at)
+{
+    const u64 largest_stack = 8 << 20;
+    u64 span = entered_at - capture->native.leaf_stack_pointer;
+
+    return span < largest_stack && pushed_at - capture->native.leaf_stack_pointer > span
+               ? entered_at
+               : pushed_at;
+}
 
 /* A function's key comes from its address and from a check value that differs for the next
  * function that is allocated there. */
@@ -32,7 +47,15 @@ SHARED_INLINE u64 script_function_key(const struct capture *capture, u64 address
     return hash_mix(hash_mix(hash_mix(capture->sample.thread.image, 0), address), check) | 1;
 }
 
+/* Text is hashed by the word, so this much must be there to read, whatever its length. */
+struct text_block {
+    u64 words[64];
+};
+
+u64 text_hash(u64 hash, const struct text_block *text, u64 length);
+
 int function_was_sent(u64 key);
+int function_mark_sent(u64 key);
 
 /* The recent keys are few and near, where a look-up among all of them misses the cache. */
 SHARED_INLINE bool function_is_known(struct script_cursor *cursor, u64 key)

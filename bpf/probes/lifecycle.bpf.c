@@ -1,8 +1,12 @@
 /* Follows the target through fork, exec and exit. */
+#include "core/shadow.h"
 #include "core/target.h"
 
 /* Images that the tracer assigns at attach have the top bit set. */
 static u64 last_image;
+
+/* The threads that uprobes are tied to. */
+DEFINE_HASH(probed_threads, u32, u8, MAX_PROCESSES);
 
 static u64 new_image(void)
 {
@@ -20,7 +24,7 @@ static void report(enum process_event event, u32 pid, u64 image, u64 previous_im
     };
 
     bpf_get_current_comm(record.comm, sizeof(record.comm));
-    if (!ring_send(&record, sizeof(record), event == PROCESS_EXEC))
+    if (!ring_send(&record, sizeof(record), event == PROCESS_EXEC || settings.has_probes))
         count(lost_events, 1);
 }
 
@@ -65,6 +69,14 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
     return 0;
 }
 
+static __always_inline void end_probed_thread(struct task_struct *task)
+{
+    struct thread_key key;
+
+    if (settings.has_probes && target_identify(task, &key))
+        shadow_end_thread(&key);
+}
+
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task)
 {
@@ -76,6 +88,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
 
     u64 previous_image = process->image;
 
+    end_probed_thread(task);
     process->image = new_image();
     process->flags &= ~PROCESS_AWAITS_EXEC;
     report(PROCESS_EXEC, pid, process->image, previous_image);
@@ -88,7 +101,15 @@ int BPF_PROG(on_exit, struct task_struct *task)
     u32 pid = task_pid(task);
     const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
-    if (process && task->signal->live.counter == 0)
+    if (!process)
+        return 0;
+
+    u32 tid = task_tid(task);
+
+    end_probed_thread(task);
+    if (task->signal->live.counter == 0)
         report(PROCESS_EXIT, pid, process->image, 0);
+    else if (settings.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))
+        report(PROCESS_PROBED_THREAD_EXIT, pid, process->image, 0);
     return 0;
 }

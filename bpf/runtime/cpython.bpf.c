@@ -27,10 +27,11 @@ struct walker {
 };
 
 _Static_assert(sizeof(struct walker) <= sizeof(((struct script_cursor *)0)->state), "too large");
-_Static_assert(sizeof(struct cpython_config) <= sizeof(struct runtime_config), "too large");
+_Static_assert(sizeof(struct cpython_config) <= sizeof(((struct runtime_config *)0)->words),
+               "too large");
 
 #define WALKER(capture) ((struct walker *)(capture)->script.state)
-#define CONFIG(config) ((const struct cpython_config *)(config))
+#define CONFIG(config) ((const struct cpython_config *)(config)->words)
 #define FIELD_OF(type, bytes, offset) (*(type *)field_address(bytes, offset))
 #define FIELD(type, walker, offset) FIELD_OF(type, (walker)->object, offset)
 
@@ -169,7 +170,7 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     walker->frame = FIELD_OF(u64, bytes, offsets->frame_previous);
     if (offsets->frames == CPYTHON_ENTRY_FRAMES && entry >= offsets->frame_entry_owner) {
         walker->awaits_entry = false;
-        script_mark_entry(capture, frame);
+        script_mark_entry(capture, frame, 0);
         return WALK_CONTINUE;
     }
     if (code != walker->code) {
@@ -190,9 +191,9 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
 
     walker->awaits_entry = false;
     if (offsets->frames == CPYTHON_FRAME_OBJECTS) {
-        script_mark_entry(capture, 0);
+        script_mark_entry(capture, 0, 0);
     } else if (offsets->frames == CPYTHON_ENTRY_FLAGS && entry) {
-        script_mark_entry(capture, walker->cframe);
+        script_mark_entry(capture, walker->cframe, 0);
         walker->cframe = read_target_word(walker->cframe + offsets->cframe_previous);
     } else {
         walker->awaits_entry = true;

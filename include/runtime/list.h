@@ -2,7 +2,7 @@
  * NAME_next, in bpf/runtime/) and a struct runtime_ops NAME_runtime (in user/runtime/). */
 #pragma once
 
-#define FOR_EACH_RUNTIME(X) X(cpython)
+#define FOR_EACH_RUNTIME(X) X(cpython) X(header) X(probes)
 
 #define RUNTIME_ENUMERATOR(name) RUNTIME_##name,
 enum runtime_id {

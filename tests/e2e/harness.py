@@ -53,6 +53,13 @@ def sh(*command, **options):
     return result.stdout
 
 
+def go_build(source, program):
+    sh(shutil.which("/usr/bin/go") or require("go"), "build", "-o", program, source, env={
+        "GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": str(CACHE / "go-build"),
+        "CGO_ENABLED": "0",
+    })
+
+
 @functools.lru_cache(maxsize=None)
 def build(source, *flags, compiler=None):
     """Optimised and without frame pointers, unless the flags say otherwise."""
@@ -62,6 +69,8 @@ def build(source, *flags, compiler=None):
     program = folder / source.stem
     if source.suffix == ".rs":
         sh(require("rustc"), "-O", *flags, source, "-o", program)
+    elif source.suffix == ".go":
+        go_build(source, program)
     else:
         compiler = compiler or {".c": "gcc", ".cpp": "g++"}[source.suffix]
         sh(require(compiler), "-O2", "-fomit-frame-pointer", "-fno-builtin", "-pthread",
@@ -147,11 +156,7 @@ def record(command, *flags, frequency=2000, **options):
 @functools.lru_cache(maxsize=None)
 def _pprof_reader():
     program = BUILD / "pprof_to_json"
-    go = shutil.which("/usr/bin/go") or require("go")
-    sh(go, "build", "-o", program, ROOT / "tests/e2e/pprof_to_json.go", env={
-        "GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": str(CACHE / "go-build"),
-        "CGO_ENABLED": "0",
-    })
+    go_build(ROOT / "tests/e2e/pprof_to_json.go", program)
     return program
 
 

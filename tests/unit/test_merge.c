@@ -62,7 +62,13 @@ TEST(a_cut_script_stack_ends_the_result)
     check("AEM", WALK_COMPLETE, "", WALK_NOT_ATTACHED, "AEM");
 }
 
-RUN_TESTS(cmocka_unit_test(entries_go_inside_the_frame_that_holds_their_address),
+TEST(a_flat_interpreter_has_many_entries_in_one_frame)
+{
+    check("ABM", WALK_COMPLETE, "a1b1c1", WALK_COMPLETE, "AabcBM");
+}
+
+RUN_TESTS(cmocka_unit_test(a_flat_interpreter_has_many_entries_in_one_frame),
+          cmocka_unit_test(entries_go_inside_the_frame_that_holds_their_address),
           cmocka_unit_test(entries_without_addresses_pair_in_order),
           cmocka_unit_test(the_script_stack_survives_a_failed_unwind),
           cmocka_unit_test(a_cut_script_stack_ends_the_result))

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static bool is_encodable(u32 character)
@@ -111,4 +112,36 @@ const char *text_base_name(const char *path)
     const char *slash = strrchr(path, '/');
 
     return slash ? slash + 1 : path;
+}
+
+char *text_trim(char *text)
+{
+    size_t length = strlen(text);
+
+    while (length && isspace((u8)text[length - 1]))
+        text[--length] = '\0';
+    while (isspace((u8)*text))
+        text++;
+    return text;
+}
+
+char *text_unquote(char *text)
+{
+    text = text_trim(text);
+
+    char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+
+    if (!closing || closing[1])
+        return text;
+    *closing = '\0';
+    return text_trim(text + 1);
+}
+
+size_t text_word_length(const char *text)
+{
+    size_t length = 0;
+
+    while (isalnum((u8)text[length]) || text[length] == '_')
+        length++;
+    return length;
 }

@@ -22,3 +22,10 @@ void text_add_json(struct buffer *out, const char *text);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 const char *text_base_name(const char *path);
+
+/* These edit the text. The second also removes a pair of quotes around it. */
+char *text_trim(char *text);
+char *text_unquote(char *text);
+
+/* How many letters, digits and underscores it starts with. */
+size_t text_word_length(const char *text);

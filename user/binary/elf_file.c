@@ -1,7 +1,6 @@
 #include "binary/elf_file.h"
 
 #include "arch.h"
-#include "base/reader.h"
 #include "base/table.h"
 
 #include <signal.h>
@@ -40,22 +39,30 @@ static struct elf_span span_of(const struct elf_file *file, u64 offset, u64 size
     return (struct elf_span){file->image + offset, MIN(size, file->size - offset), address};
 }
 
-static void read_build_id(struct elf_file *file, struct elf_span notes)
+bool elf_next_note(struct reader *notes, struct elf_note *note)
 {
-    struct reader reader = reader_over(notes.data, notes.size);
+    u64 owner_size = reader_unsigned(notes, 4), size = reader_unsigned(notes, 4);
 
-    while (reader_left(&reader)) {
-        u64 name_size = reader_unsigned(&reader, 4);
-        u64 size = reader_unsigned(&reader, 4);
-        u64 type = reader_unsigned(&reader, 4);
-        const char *name = reader_take(&reader, (name_size + 3) & ~3ULL);
-        const u8 *id = reader_take(&reader, (size + 3) & ~3ULL);
+    note->type = reader_unsigned(notes, 4);
 
-        if (!name || !id || type != NT_GNU_BUILD_ID || name_size != 4 ||
-            memcmp(name, "GNU", 4) != 0 || size > MAX_BUILD_ID_SIZE)
+    struct reader owner = reader_split(notes, (owner_size + 3) & ~3ULL);
+
+    note->owner = reader_text(&owner);
+    note->content = reader_split(notes, size);
+    reader_take(notes, MIN(-size % 4, reader_left(notes)));
+    return !notes->failed;
+}
+
+static void read_build_id(struct elf_file *file, struct elf_span span)
+{
+    struct reader notes = reader_over(span.data, span.size);
+
+    for (struct elf_note note; elf_next_note(&notes, &note);) {
+        if (note.type != NT_GNU_BUILD_ID || strcmp(note.owner, "GNU") != 0 ||
+            reader_left(&note.content) > MAX_BUILD_ID_SIZE)
             continue;
-        for (u64 i = 0; i < size; i++)
-            snprintf(&file->build_id[2 * i], 3, "%02x", id[i]);
+        for (char *digits = file->build_id; reader_left(&note.content); digits += 2)
+            snprintf(digits, 3, "%02x", reader_byte(&note.content));
     }
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/array.h"
-#include "types.h"
+#include "base/reader.h"
 
 #include <gelf.h>
 
@@ -55,6 +55,15 @@ struct elf_span elf_file_section(const struct elf_file *file, const char *name);
 /* From `address` to the end of its segment. */
 struct elf_span elf_file_span_at(const struct elf_file *file, u64 address);
 bool elf_file_read(const struct elf_file *file, u64 address, void *to, size_t size);
+
+struct elf_note {
+    const char *owner;
+    u32 type;
+    struct reader content;
+};
+
+/* False at the end of the notes. */
+bool elf_next_note(struct reader *notes, struct elf_note *note);
 
 /* Visits the symbols that .dynsym and .symtab define, until `visit` returns false. */
 void elf_file_each_symbol(const struct elf_file *file,

@@ -68,7 +68,7 @@ static void show_progress(u64 elapsed_ns, u64 duration_ns, u64 samples)
                      units_count(samples).text);
 }
 
-enum loop_end loop_run(struct targets *targets, struct kernel *kernel, struct collector *collector,
+enum loop_end loop_run(struct targets *targets, struct collector *collector, struct prober *prober,
                        int signal_fd, u64 duration_ns)
 {
     size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
@@ -77,7 +77,7 @@ enum loop_end loop_run(struct targets *targets, struct kernel *kernel, struct co
     enum loop_end end = LOOP_DURATION;
 
     waits[WAIT_SIGNAL] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
-    waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(kernel), .events = POLLIN};
+    waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(collector->kernel), .events = POLLIN};
     for (size_t i = WAIT_FIRST_PROCESS; i < count; i++)
         waits[i] = (struct pollfd){targets->processes.items[i - WAIT_FIRST_PROCESS].fd, POLLIN, 0};
 
@@ -86,10 +86,11 @@ enum loop_end loop_run(struct targets *targets, struct kernel *kernel, struct co
             next_turn = elapsed - elapsed % IDLE_INTERVAL + IDLE_INTERVAL;
             /* A command has the terminal, and the line would run into what it prints. */
             if (!targets->is_command)
-                show_progress(elapsed, duration_ns, collector_sample_count(collector));
+                show_progress(elapsed, duration_ns, collector->totals.samples);
         }
 
-        u64 wait = MIN(next_turn, limit) - elapsed;
+        u64 probes_due = prober ? prober_poll(prober) : UINT64_MAX;
+        u64 wait = MIN(MIN(next_turn, limit) - elapsed, probes_due);
 
         ppoll(waits, count,
               &(struct timespec){(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)},

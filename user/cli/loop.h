@@ -13,6 +13,6 @@ enum loop_end {
  * for loop_run(), or logs a failure and returns a negative errno. */
 int loop_catch_signals(void);
 
-/* A duration of 0 is no limit. */
-enum loop_end loop_run(struct targets *targets, struct kernel *kernel, struct collector *collector,
+/* A duration of 0 is no limit. `prober` may be null. */
+enum loop_end loop_run(struct targets *targets, struct collector *collector, struct prober *prober,
                        int signal_fd, u64 duration_ns);

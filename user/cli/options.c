@@ -2,15 +2,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/destinations.h"
 #include "cli/units.h"
 
 #include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
-#include <time.h>
-#include <unistd.h>
 
 #define DEFAULT_FREQUENCY 99
+#define DEFAULT_MAX_OVERHEAD 5
 #define MAX_FREQUENCY 10000
 #define FIRST_LONG_ONLY 256
 
@@ -71,16 +71,38 @@ static bool parse_frequency(struct options *options, const char *value)
 
 static bool parse_event(struct options *options, const char *value)
 {
-    (void)options;
-    if (strcasecmp(value, "cpu") == 0)
+    int event = find_word(value, event_names, EVENT_COUNT);
+
+    if (event < 0)
+        log_error("'%s' is not an event that this tracer records; give -e cpu or calls", value);
+    else
+        options->events[event] = true;
+    return event >= 0;
+}
+
+static bool parse_probes(struct options *options, const char *value)
+{
+    return spec_read_file(&options->probes, value);
+}
+
+static bool parse_function(struct options *options, const char *value)
+{
+    return spec_add_function(&options->probes, value);
+}
+
+static bool parse_overhead(struct options *options, const char *value)
+{
+    if (units_parse_percent(value, &options->max_overhead) && options->max_overhead > 0)
         return true;
-    log_error("'%s' is not an event that this tracer records; use -e cpu", value);
+    log_error("'%s' is not a share of CPU time; give --max-overhead a percentage above 0 and up to "
+              "100, such as 5%%",
+              value);
     return false;
 }
 
 static bool parse_output(struct options *options, const char *value)
 {
-    array_push(&options->outputs, {.path = value});
+    array_push(&options->named_outputs, {.path = value});
     return true;
 }
 
@@ -109,11 +131,13 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"process", "pid", "thread", "tid"};
+    static const char *const labels[] = {"process", "pid", "thread", "tid", "context", "phase"};
     int label = find_word(value, labels, COUNT_OF(labels));
 
     if (label < 0)
-        log_error("'%s' is not a label; give --group-by process, pid, thread or tid", value);
+        log_error(
+            "'%s' is not a label; give --group-by process, pid, thread, tid, context or phase",
+            value);
     else
         array_push(&options->grouping.keys, labels[label]);
     return label >= 0;
@@ -140,14 +164,20 @@ static const struct flag flags[] = {
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, false},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
      'F', false, false},
-    {"event", "LIST", parse_event, "what to record: cpu (default)", 'e', true, false},
+    {"event", "LIST", parse_event, "what to record: cpu (default), calls", 'e', true, false},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .pprof, .folded or .html; - is standard output", 'o', false, false},
     {"format", "FORMAT", parse_format, "pprof, folded or html, for an output with no such ending",
      0, false, false},
     {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, false},
     {"group-by", "LABELS", parse_group,
-     "process, pid, thread or tid at the root of folded and HTML stacks", 0, true, false},
+     "labels such as thread or context at the root of folded and HTML stacks", 0, true, false},
+    {"probes", "FILE", parse_probes, "describe an interpreter by its enter and return points", 0,
+     false, false},
+    {"func", "[BINARY:]SYMBOL", parse_function,
+     "count and time a native function; repeatable; implies -e calls", 0, false, false},
+    {"max-overhead", "PERCENT", parse_overhead,
+     "detach probes that cost more (default: 5%; for a command 100%)", 0, false, false},
     {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',
      false, true},
     {"help", NULL, parse_help, "show this help", 'h', false, true},
@@ -160,7 +190,7 @@ void options_print_help(void)
          "       tracer doctor [-p PID]                say what works here, and how to mend the "
          "rest\n"
          "\n"
-         "Says which native and Python functions use the CPU, without stopping the program.\n"
+         "Says which native and script functions use the CPU, without stopping the program.\n"
          "Without -o, it writes a pprof file and an HTML flame graph to the current folder.\n"
          "\n"
          "Options:");
@@ -263,51 +293,19 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
     return false;
 }
 
-static void add_default_output(struct options *options, const struct format *format, time_t now)
+static bool settle_events(struct options *options)
 {
-    char stamp[32];
+    bool *events = options->events, has_functions = spec_has(&options->probes, SECTION_FUNCTION);
 
-    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
-
-    /* With the tracer's pid, two runs in one second keep their own files. */
-    char *path = alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);
-
-    array_push(&options->owned_text, path);
-    array_push(&options->outputs, {path, format});
-}
-
-static bool choose_formats(struct options *options)
-{
-    time_t now = time(NULL);
-
-    if (!options->outputs.count) {
-        add_default_output(options, options->format ? options->format : format_named("pprof"), now);
-        if (!options->format)
-            add_default_output(options, format_named("html"), now);
-    }
-    array_for_each (output, &options->outputs) {
-        output->format = format_of_path(output->path) ?: options->format;
-        if (!*output->path) {
-            log_error("the output's name is empty; give -o a file");
-            return false;
-        }
-        if (output->format)
-            continue;
-
-        char *endings = format_list_endings(), *names = format_list_names();
-
-        if (strcmp(output->path, "-") == 0)
-            log_error(
-                "standard output has no ending to tell its format; add --format with one of %s",
-                names);
-        else
-            log_error(
-                "the name '%s' does not tell its format; end it with one of %s, or add --format",
-                output->path, endings);
-        free(endings);
-        free(names);
+    if (events[EVENT_CALLS] && !has_functions && !spec_has(&options->probes, SECTION_FRAME)) {
+        log_error("-e calls has nothing to count; add --func SYMBOL, or --probes with a [frame]");
         return false;
     }
+    events[EVENT_CALLS] |= has_functions;
+    events[EVENT_CPU] |= !events[EVENT_CALLS];
+    if (!options->max_overhead)
+        options->max_overhead = options->command ? 100 : DEFAULT_MAX_OVERHEAD;
+    spec_finish(&options->probes);
     return true;
 }
 
@@ -325,7 +323,8 @@ bool options_parse(struct options *options, int count, char **arguments)
     if (options->action == ACTION_HELP)
         return true;
     return take_target(options, arguments + optind, after_dashes) &&
-           (options->action != ACTION_RECORD || choose_formats(options));
+           (options->action != ACTION_RECORD ||
+            (settle_events(options) && destinations_choose(options)));
 }
 
 void options_free(struct options *options)
@@ -334,6 +333,8 @@ void options_free(struct options *options)
         free(*text);
     array_free(&options->owned_text);
     array_free(&options->pids);
+    array_free(&options->named_outputs);
     array_free(&options->outputs);
+    spec_free(&options->probes);
     array_free(&options->grouping.keys);
 }

@@ -1,13 +1,20 @@
 /* The command line. */
 #pragma once
 
-#include "collect/stacks.h"
+#include "collect/events.h"
 #include "output/output.h"
+#include "probe/spec.h"
 
 enum exit_status {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
+};
+
+/* An output of one event. */
+struct event_output {
+    enum event event;
+    struct output output;
 };
 
 enum action {
@@ -23,7 +30,11 @@ struct options {
     u64 duration_ns; /* 0 for no limit */
     u32 frequency;
     enum frame_choice frames;
-    ARRAY(struct output) outputs;
+    bool events[EVENT_COUNT];
+    struct probe_spec probes;
+    double max_overhead; /* in percent */
+    ARRAY(struct output) named_outputs;
+    ARRAY(struct event_output) outputs;
     const struct format *format;
     struct grouping grouping;
     ARRAY(char *) owned_text;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/loop.h"
+#include "cli/notes.h"
 #include "cli/summary.h"
 #include "kernel/support.h"
 
@@ -16,12 +17,13 @@ struct recording {
     struct targets targets;
     struct kernel *kernel;
     struct collector *collector;
+    struct prober *prober; /* null without probes */
     int signal_fd;
     u64 start_time_ns;
     u64 duration_ns;
 };
 
-/* Each CPU takes two descriptors. */
+/* Each CPU and each probe takes two descriptors. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -35,21 +37,34 @@ static void raise_descriptor_limit(void)
 static bool attach(struct recording *recording)
 {
     const struct options *options = recording->options;
-    struct kernel_options kernel_options = {.frequency = options->frequency,
-                                            .walk_scripts = options->frames != FRAMES_NATIVE};
+    struct kernel_options kernel_options = {
+        .frequency = options->frequency,
+        .script_frames = options->frames != FRAMES_NATIVE,
+        .has_probes = options->probes.sections.count > 0,
+        .count_calls = options->events[EVENT_CALLS],
+        .capture_at_calls = spec_has(&options->probes, SECTION_FUNCTION),
+    };
 
     if (targets_open(&recording->targets, options) || !kernel_is_supported())
         return false;
     array_for_each (output, &options->outputs)
-        if (output_check(output))
+        if (output_check(&output->output))
             return false;
     raise_descriptor_limit();
     if ((recording->signal_fd = loop_catch_signals()) < 0 ||
         !(recording->kernel = kernel_open(&kernel_options)))
         return false;
     recording->collector = collector_new(recording->kernel, options->frames);
-    return !targets_follow(&recording->targets, recording->collector) &&
-           !kernel_start_ticks(recording->kernel);
+    if (kernel_options.has_probes &&
+        !(recording->prober = prober_new(&options->probes, &recording->collector->processes,
+                                         &recording->collector->functions, options->max_overhead)))
+        return false;
+    if (targets_follow(&recording->targets, recording->collector, recording->prober) ||
+        (options->events[EVENT_CPU] && kernel_start_ticks(recording->kernel)))
+        return false;
+    if (recording->prober)
+        prober_start(recording->prober);
+    return true;
 }
 
 static void announce(const struct recording *recording)
@@ -60,43 +75,61 @@ static void announce(const struct recording *recording)
 
     if (others)
         buffer_printf(&more, " and %zu more", others);
-    log_info("attached to %d (%s)%s at %u Hz", targets->processes.items[0].pid,
-             targets->is_command ? targets->command.name
-                                 : collector_description(recording->collector),
-             buffer_text(&more), recording->options->frequency);
+    if (recording->options->events[EVENT_CPU])
+        buffer_printf(&more, " at %u Hz", recording->options->frequency);
+    log_info("attached to %d (%s)%s", targets->processes.items[0].pid,
+             targets->is_command ? targets->command.name : recording->collector->description,
+             buffer_text(&more));
     buffer_free(&more);
+}
+
+static void gather(struct recording *recording, struct results *results)
+{
+    const struct options *options = recording->options;
+    struct collector *collector = recording->collector;
+
+    if (recording->prober)
+        prober_finish(recording->prober, &results->probes);
+    collector_finish(collector);
+    if (options->events[EVENT_CALLS])
+        calls_collect(collector, &results->calls);
+    log_progress("naming frames");
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        if (!options->events[event])
+            continue;
+
+        struct profile *profile =
+            event_profile(collector, event, NS_PER_SECOND / options->frequency);
+
+        profile->start_time_ns = recording->start_time_ns;
+        profile->duration_ns = recording->duration_ns;
+        results->profiles[event] = profile;
+    }
+    notes_gather(results);
 }
 
 static bool write_results(struct recording *recording)
 {
     const struct options *options = recording->options;
-    u64 period_ns = NS_PER_SECOND / options->frequency;
-    struct totals totals;
+    struct results results = {.options = options,
+                              .collector = recording->collector,
+                              .duration_ns = recording->duration_ns};
+    ARRAY(const char *) written = {0};
     bool is_written = true;
 
-    collector_finish(recording->collector, &totals);
-    log_progress("naming frames");
-
-    struct profile *profile = collector_cpu_profile(recording->collector, period_ns);
-    ARRAY(const char *) written = {0};
-
-    profile->start_time_ns = recording->start_time_ns;
-    profile->duration_ns = recording->duration_ns;
-    summary_note_faults(profile, &totals, options->frequency);
-    array_for_each (output, &options->outputs) {
-        if (output_write(output, profile, &options->grouping))
+    gather(recording, &results);
+    array_for_each (wanted, &options->outputs) {
+        if (output_write(&wanted->output, results.profiles[wanted->event], &options->grouping))
             is_written = false;
-        else if (strcmp(output->path, "-") != 0)
-            array_push(&written, output->path);
+        else if (strcmp(wanted->output.path, "-") != 0)
+            array_push(&written, wanted->output.path);
     }
-    summary_print(profile, &totals);
-    summary_print_cost(&totals, period_ns);
+    summary_print(&results);
     array_for_each (path, &written)
         log_info("wrote %s", *path);
     array_free(&written);
-    array_free(&totals.threads);
-    profile_free(profile);
-    return is_written;
+    results_free(&results);
+    return is_written && !results.probes.has_failed;
 }
 
 static int record(struct recording *recording)
@@ -108,7 +141,7 @@ static int record(struct recording *recording)
     if (targets_start(&recording->targets))
         return EXIT_FAILED;
 
-    enum loop_end end = loop_run(&recording->targets, recording->kernel, recording->collector,
+    enum loop_end end = loop_run(&recording->targets, recording->collector, recording->prober,
                                  recording->signal_fd, recording->options->duration_ns);
 
     recording->duration_ns = now_ns() - start;
@@ -128,6 +161,7 @@ int record_run(const struct options *options)
     struct recording recording = {.options = options};
     int status = attach(&recording) ? record(&recording) : EXIT_FAILED;
 
+    prober_free(recording.prober);
     collector_free(recording.collector);
     kernel_close(recording.kernel);
     targets_close(&recording.targets);

@@ -3,61 +3,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/notes.h"
 #include "cli/units.h"
-#include "kernel/support.h"
 #include "profile/hottest.h"
 
 #define SHOWN_FUNCTIONS 8
 #define SHOWN_THREADS 8
+#define SHOWN_LABELS 8
+#define SHOWN_CALLS 50
 #define MAX_NAME_WIDTH 100
-
-static void note(struct profile *profile, u64 count, const char *noun, const char *what)
-{
-    if (!count)
-        return;
-
-    char *text =
-        alloc_printf("%s %s%s %s", units_count(count).text, noun, units_plural(count), what);
-
-    array_push(&profile->comments, profile_add_string(profile, text));
-    free(text);
-}
-
-void summary_note_faults(struct profile *profile, const struct totals *totals, u32 frequency)
-{
-    static const char *const causes[WALK_STATUS_COUNT] = {
-        [WALK_TRUNCATED] = "cut at the depth limit: [truncated]",
-        [WALK_DEFERRED] = "in newly loaded code that could not be unwound in time: [unwind failed]",
-        [WALK_NO_UNWIND_INFO] = "in code with no .eh_frame and no frame pointer: [unwind failed]",
-        [WALK_UNREADABLE] = "with memory that could not be read: [unwind failed]",
-        [WALK_BAD_FRAME] =
-            "caught while a frame was changing, or with a damaged one: [unwind failed]",
-        [WALK_NOT_ATTACHED] = "with no script frames, from before the interpreter was found",
-    };
-
-    note(profile, totals->lost - totals->kernel.untracked_ticks, "sample",
-         "lost because the tracer fell behind; lower -F");
-    note(profile, totals->kernel.untracked_ticks, "sample",
-         "lost because there were too many threads");
-    for (int status = 0; status < WALK_STATUS_COUNT; status++)
-        if (causes[status])
-            note(profile, totals->by_status[status], "stack", causes[status]);
-    note(profile, totals->unknown_functions, "stack",
-         "with a script function whose name could not be read: [unknown function]");
-    note(
-        profile, totals->repeated, "sample",
-        "reused the thread's previous stack, because walking each would slow the target; lower -F");
-    note(profile, totals->kernel.untracked_processes, "fork",
-         "not followed because there were too many processes");
-    note(profile, totals->kernel.lost_events, "event", "of fork, exec or exit lost");
-    note(profile, totals->files_without_room, "file",
-         "unwound by frame pointer: no room for more tables");
-    note(profile, totals->rules_without_room, "unwind row", "dropped: no room for more rules");
-    if (kernel_max_frequency() < frequency)
-        note(
-            profile, kernel_max_frequency(), "sample",
-            "a second became the kernel's limit while recording, so CPU time is too low; lower -F");
-}
 
 static void print_function(const struct profile *profile, const struct function_share *share,
                            s64 total)
@@ -126,34 +80,168 @@ static void print_threads(const struct totals *totals, u64 period_ns)
                   units_percent(rest, totals->ticks), totals->threads.count - SHOWN_THREADS);
 }
 
-void summary_print(const struct profile *profile, const struct totals *totals)
+static const u64 *heap_peak(const struct collector *collector, const char *context)
 {
-    log_info("%s: %s of CPU in %s", profile_string(profile, profile->title),
-             units_duration(totals->ticks * profile->period).text,
-             units_duration(profile->duration_ns).text);
-    if (totals->samples) {
-        print_functions(profile);
-        print_threads(totals, profile->period);
-        log_plain("%s", "");
-    } else if (!totals->ticks) {
-        log_info("no tick found the target on a CPU; give it work, record for longer, or raise -F");
+    for (u32 id = 0; id < table_count(&collector->heap_peaks); id++) {
+        u32 label = *(const u32 *)table_key(&collector->heap_peaks, id, NULL);
+
+        if (strcmp(label ? functions_by_id(&collector->functions, label - 1)->name : "", context) ==
+            0)
+            return table_value(&collector->heap_peaks, id);
     }
-    log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
-             units_plural(totals->samples), units_count(totals->lost).text,
-             units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
-    array_for_each (comment, &profile->comments)
-        log_info("  %s", profile_string(profile, *comment));
+    return NULL;
 }
 
-void summary_print_cost(const struct totals *totals, u64 period_ns)
+static void print_label(const struct collector *collector, const struct profile *profile,
+                        const char *key)
 {
-    u64 own_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    struct label_shares shares;
+
+    profile_share_by_label(profile, key, profile->default_sample_type, &shares);
+    if (shares.all.count) {
+        log_plain("%s", "");
+        log_plain("        CPU   share  %s", key);
+    }
+    for (size_t i = 0; i < MIN(shares.all.count, SHOWN_LABELS); i++) {
+        const struct label_share *share = &shares.all.items[i];
+        const char *name = profile_string(profile, share->text);
+        const u64 *peak = strcmp(key, "context") == 0 ? heap_peak(collector, name) : NULL;
+
+        log_plain("  %9s  %5.1f%%  %s%s%s", units_duration(share->value).text,
+                  units_percent(share->value, collector->totals.samples * profile->period), name,
+                  peak ? ", heap seen up to " : "", peak ? units_size(*peak).text : "");
+    }
+    if (shares.all.count > SHOWN_LABELS)
+        log_plain("                     and %zu more", shares.all.count - SHOWN_LABELS);
+    array_free(&shares.all);
+}
+
+static void print_cpu(const struct collector *collector, const struct profile *profile)
+{
+    const u64 *own_heap = heap_peak(collector, "");
+
+    print_functions(profile);
+    print_threads(&collector->totals, profile->period);
+    print_label(collector, profile, "context");
+    print_label(collector, profile, "phase");
+    if (own_heap)
+        log_plain("  outside any context, heap seen up to %s", units_size(*own_heap).text);
+}
+
+static void print_calls(const struct results *results)
+{
+    const struct call_table *table = &results->calls;
+
+    log_plain("%s", "");
+    log_plain("%13s %10s %10s %10s %10s %10s  function%s", "calls", "total", "self", "p50", "p99",
+              "max", notes_counts_are_partial(results) ? " (partial counts)" : "");
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct function_calls *row = &table->rows.items[i];
+
+        if (i < SHOWN_CALLS || (row->function && row->function->is_native))
+            log_plain("%13s %10s %10s %10s %10s %10s  %s", units_count(row->calls).text,
+                      units_duration(row->total_ns).text, units_duration(row->self_ns).text,
+                      units_duration(row->p50_ns).text, units_duration(row->p99_ns).text,
+                      units_duration(row->max_ns).text,
+                      row->function ? row->function->name : "[unknown function]");
+    }
+    if (table->rows.count > SHOWN_CALLS)
+        log_plain("  the profile has all %zu functions", table->rows.count);
+    if (!table->rows.count)
+        log_plain("%13d  no probed function was called", 0);
+}
+
+static void print_counter(bool *has_heading, u64 value, const char *name, const char *remark)
+{
+    if (!*has_heading) {
+        log_plain("%s", "");
+        log_plain("%13s  counter", "value");
+    }
+    *has_heading = true;
+    log_plain("%13s  %s%s", units_count(value).text, name, remark);
+}
+
+static void print_counters(const struct results *results)
+{
+    const struct table *own = &results->collector->counters.values;
+    const struct probe_spec *spec = &results->options->probes;
+    bool has_heading = false;
+
+    for (size_t index = 0; index < spec->sections.count; index++)
+        if (spec->sections.items[index].kind == SECTION_COUNTER &&
+            !(results->probes.never_attached >> index & 1))
+            print_counter(&has_heading, results->probes.counters.sections[index],
+                          spec->sections.items[index].name,
+                          notes_counts_are_partial(results) ? " (partial)" : "");
+    for (u32 id = 0; id < MIN(table_count(own), SHOWN_CALLS); id++) {
+        const struct runtime_counter *counter = table_value(own, id);
+        char *remark = alloc_printf(" (in pid %u, from its start%s)", counter->process->pid,
+                                    counter->is_final ? "" : " to its last tick");
+
+        print_counter(&has_heading, counter->value, counter->name, remark);
+        free(remark);
+    }
+    if (table_count(own) > SHOWN_CALLS)
+        log_plain("%13s  and %u more", "", table_count(own) - SHOWN_CALLS);
+}
+
+static void print_notes(const struct notes *notes)
+{
+    array_for_each (note, &notes->all)
+        log_info("  %s", *note);
+}
+
+static void print_cost(const struct results *results)
+{
+    const struct totals *totals = &results->collector->totals;
+    const struct probe_counters *probes = &results->probes.counters;
+    u64 cpu_ns = results->probes.target_cpu_ns;
+    struct buffer text = {0};
 
     if (totals->ticks)
-        log_info("cost: %s a tick in BPF, %.2f%% of the target's CPU; %s of CPU in the tracer",
-                 units_duration(totals->kernel.tick_ns / totals->ticks).text,
-                 units_percent(totals->kernel.tick_ns, totals->ticks * period_ns),
-                 units_duration(own_ns).text);
+        buffer_printf(&text, "%s a tick in BPF, %.2f%% of the target's CPU; ",
+                      units_duration(totals->kernel.tick_ns / totals->ticks).text,
+                      units_percent(totals->kernel.tick_ns,
+                                    totals->ticks * results->profiles[EVENT_CPU]->period));
+    log_info("cost: %s%s of CPU in the tracer", buffer_text(&text),
+             units_duration(clock_ns(CLOCK_PROCESS_CPUTIME_ID)).text);
+    if (probes->hits)
+        log_info("probe overhead: %s a hit, %s in all, %.2f%% of the target's CPU",
+                 units_duration(probes->cost_ns / probes->hits).text,
+                 units_duration(probes->cost_ns).text,
+                 units_percent(probes->cost_ns, MAX(cpu_ns, probes->cost_ns)));
+    buffer_free(&text);
+}
+
+void summary_print(const struct results *results)
+{
+    const struct collector *collector = results->collector;
+    const struct totals *totals = &collector->totals;
+    const struct profile *cpu = results->profiles[EVENT_CPU];
+
+    if (cpu)
+        log_info("%s: %s of CPU in %s", collector->description,
+                 units_duration(totals->ticks * cpu->period).text,
+                 units_duration(results->duration_ns).text);
     else
-        log_info("cost: %s of CPU in the tracer", units_duration(own_ns).text);
+        log_info("%s: recorded for %s", collector->description,
+                 units_duration(results->duration_ns).text);
+    if (cpu && totals->samples)
+        print_cpu(collector, cpu);
+    if (results->profiles[EVENT_CALLS])
+        print_calls(results);
+    print_counters(results);
+    log_plain("%s", "");
+    if (cpu && !totals->ticks)
+        log_info("no tick found the target on a CPU; give it work, record for longer, or raise -F");
+    if (cpu)
+        log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
+                 units_plural(totals->samples), units_count(totals->lost).text,
+                 units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
+    print_notes(&results->sample_notes);
+    if (results->options->probes.sections.count)
+        log_info("%s probe hit%s", units_count(results->probes.counters.hits).text,
+                 units_plural(results->probes.counters.hits));
+    print_notes(&results->probe_notes);
+    print_cost(results);
 }

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -27,18 +28,25 @@ int targets_open(struct targets *targets, const struct options *options)
     return error;
 }
 
-int targets_follow(const struct targets *targets, struct collector *collector)
+int targets_follow(const struct targets *targets, struct collector *collector,
+                   struct prober *prober)
 {
     u64 flags = targets->is_command ? PROCESS_FOLLOW_CHILDREN | PROCESS_AWAITS_EXEC : 0;
-    char *program = targets->is_command ? command_program(&targets->command) : NULL;
-    int error = 0;
+    char *path = targets->is_command ? command_program(&targets->command) : NULL;
+    /* Read ahead of its exec, so that the first samples in it are as good as the rest. */
+    const struct file *program =
+        path ? files_preload(&collector->files, targets->command.pid, path) : NULL;
 
-    if (program)
-        collector_expect_program(collector, program);
-    free(program);
-    for (size_t i = 0; i < targets->processes.count && !error; i++)
-        error = collector_add_process(collector, targets->processes.items[i].pid, flags);
-    return error;
+    free(path);
+    array_for_each (watched, &targets->processes) {
+        struct process *process = collector_add_process(collector, watched->pid, flags);
+
+        if (!process ||
+            (prober && !prober_add_process(prober, process, targets->is_command, program)))
+            return -EINVAL;
+    }
+    collector_describe(collector);
+    return 0;
 }
 
 int targets_start(struct targets *targets)

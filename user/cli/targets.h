@@ -3,6 +3,7 @@
 
 #include "cli/options.h"
 #include "collect/collector.h"
+#include "probe/prober.h"
 #include "target/command.h"
 
 struct watched_process {
@@ -16,9 +17,11 @@ struct targets {
     bool is_command;
 };
 
-/* These log a failure. A command is forked by the first, and runs after the last. */
+/* These log a failure. A command is forked by the first, and runs after the last.
+ * `prober` may be null. */
 int targets_open(struct targets *targets, const struct options *options);
-int targets_follow(const struct targets *targets, struct collector *collector);
+int targets_follow(const struct targets *targets, struct collector *collector,
+                   struct prober *prober);
 int targets_start(struct targets *targets);
 
 /* Gives a command up to `patience_ms` to end. Returns its status, or 0 if there is none. */

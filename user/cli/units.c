@@ -17,19 +17,33 @@ bool units_parse_count(const char *text, u64 *count)
     return *text && !text[strspn(text, DIGITS)] && !errno;
 }
 
+/* Returns what follows the number, or null. */
+static const char *parse_decimal(const char *text, double *number)
+{
+    char *rest;
+
+    *number = strtod(text, &rest);
+    /* strtod() also takes signs, exponents, hex and "inf". */
+    return rest != text && rest == text + strspn(text, DIGITS ".") ? rest : NULL;
+}
+
+bool units_parse_percent(const char *text, double *percent)
+{
+    const char *rest = parse_decimal(text, percent);
+
+    return rest && (!*rest || strcmp(rest, "%") == 0) && *percent <= 100;
+}
+
 bool units_parse_duration(const char *text, u64 *nanoseconds)
 {
     static const struct {
         const char *name;
         double size;
     } units[] = {{"", 1e9}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}};
-    char *unit;
-    double number = strtod(text, &unit);
+    double number;
+    const char *unit = parse_decimal(text, &number);
 
-    /* strtod() also takes signs, exponents, hex and "inf". */
-    if (unit == text || unit != text + strspn(text, DIGITS "."))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
+    for (size_t i = 0; unit && i < COUNT_OF(units); i++) {
         if (strcasecmp(unit, units[i].name) == 0 && number * units[i].size < MAX_DURATION_NS) {
             *nanoseconds = (u64)(number * units[i].size + 0.5);
             return true;
@@ -49,6 +63,19 @@ struct short_text units_duration(u64 nanoseconds)
         snprintf(out.text, sizeof(out.text), "%.1f ms", value / 1e6);
     else
         snprintf(out.text, sizeof(out.text), "%.1f us", value / 1e3);
+    return out;
+}
+
+struct short_text units_size(u64 bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    struct short_text out;
+    double value = (double)bytes;
+    size_t unit = 0;
+
+    for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        value /= 1024;
+    snprintf(out.text, sizeof(out.text), "%.*f %s", unit ? 1 : 0, value, units[unit]);
     return out;
 }
 

@@ -3,24 +3,9 @@
 #include "base/log.h"
 #include "base/reader.h"
 #include "collect/late_unwind.h"
-#include "collect/naming.h"
-#include "collect/threads.h"
 
 #include <errno.h>
 #include <stdio.h>
-
-struct collector {
-    struct kernel *kernel;
-    struct files files;
-    struct processes processes;
-    struct threads threads;
-    struct functions functions;
-    struct stacks stacks;
-    struct process *main_process;
-    char description[256];
-    struct totals totals;
-    struct frame native_frames[MAX_NATIVE_FRAMES];
-};
 
 struct collector *collector_new(struct kernel *kernel, enum frame_choice choice)
 {
@@ -32,6 +17,9 @@ struct collector *collector_new(struct kernel *kernel, enum frame_choice choice)
     threads_init(&collector->threads, &collector->processes);
     functions_init(&collector->functions);
     stacks_init(&collector->stacks, choice, &collector->files, &collector->functions);
+    counters_init(&collector->counters);
+    collector->call_stacks = TABLE_OF(u32);
+    collector->heap_peaks = TABLE_OF(u64);
     return collector;
 }
 
@@ -39,6 +27,10 @@ void collector_free(struct collector *collector)
 {
     if (!collector)
         return;
+    array_free(&collector->totals.threads);
+    table_free(&collector->heap_peaks);
+    table_free(&collector->call_stacks);
+    counters_free(&collector->counters);
     stacks_free(&collector->stacks);
     functions_free(&collector->functions);
     threads_free(&collector->threads);
@@ -48,7 +40,7 @@ void collector_free(struct collector *collector)
 }
 
 /* Kept as text, because a process that has ended gives up its runtimes. */
-static void describe_main_process(struct collector *collector)
+void collector_describe(struct collector *collector)
 {
     struct buffer text = {0};
 
@@ -56,20 +48,20 @@ static void describe_main_process(struct collector *collector)
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct runtime_instance *instance = process_runtime(collector->main_process, runtime);
 
-        if (instance)
+        if (instance && instance->interpreter->version[0])
             buffer_printf(&text, ", %s", instance->interpreter->version);
     }
     snprintf(collector->description, sizeof(collector->description), "%s", buffer_text(&text));
     buffer_free(&text);
 }
 
-int collector_add_process(struct collector *collector, pid_t pid, u64 flags)
+struct process *collector_add_process(struct collector *collector, pid_t pid, u64 flags)
 {
     u64 image = kernel_track_process(collector->kernel, pid, flags);
 
     if (!image) {
         log_error("cannot follow process %d; name at most %d processes", pid, MAX_PROCESSES);
-        return -ENOSPC;
+        return NULL;
     }
 
     struct process *process = processes_get(&collector->processes, image, pid);
@@ -77,28 +69,17 @@ int collector_add_process(struct collector *collector, pid_t pid, u64 flags)
     collector->main_process = collector->main_process ?: process;
     process_name(pid, process->name);
     if (flags & PROCESS_AWAITS_EXEC)
-        return 0;
+        return process;
 
     /* One that exits or executes meanwhile is no failure: the event loop hears of it. */
     int error = processes_scan(&collector->processes, process, process_live_thread(pid));
 
-    describe_main_process(collector);
     if (error != -EACCES && error != -EPERM)
-        return 0;
+        return process;
     log_error(
         "no privilege to read process %d, which takes root or CAP_SYS_PTRACE; run it with sudo",
         pid);
-    return error;
-}
-
-void collector_expect_program(struct collector *collector, const char *path)
-{
-    files_preload(&collector->files, path);
-}
-
-const char *collector_description(const struct collector *collector)
-{
-    return collector->description;
+    return NULL;
 }
 
 /* Returns false if the record is shorter than its header says. */
@@ -135,9 +116,30 @@ static bool decode_walks(struct collector *collector, struct process *process,
     return true;
 }
 
-static void on_sample(struct collector *collector, const struct sample_record *sample, size_t size)
+static void note_heap(struct collector *collector, u32 context, u64 bytes)
 {
-    struct thread *thread = threads_on_sample(&collector->threads, sample);
+    u64 *peak = table_put(&collector->heap_peaks, &context, sizeof(context), NULL);
+
+    *peak = MAX(*peak, bytes);
+}
+
+static void on_call_stack(struct collector *collector, const struct thread *thread,
+                          const struct sample_record *sample, size_t size)
+{
+    struct walks walks;
+
+    if (!sample->native_count || !decode_walks(collector, thread->process, sample, size, &walks))
+        return;
+    walks.native.frames[0].flags |= FRAME_CALLED;
+    *(u32 *)table_put(&collector->call_stacks, &sample->key, sizeof(sample->key), NULL) =
+        stacks_intern(&collector->stacks, (struct stack_place){.thread = thread->id}, &walks);
+}
+
+static void on_tick(struct collector *collector, struct thread *thread,
+                    const struct sample_record *sample, size_t size)
+{
+    struct stack_place place =
+        stacks_place(&collector->stacks, thread->id, sample->context, sample->phase);
     struct walks walks;
 
     if (sample->flags & SAMPLE_REPEAT) {
@@ -147,12 +149,24 @@ static void on_sample(struct collector *collector, const struct sample_record *s
     } else {
         if (!decode_walks(collector, thread->process, sample, size, &walks))
             return;
-        thread->last_stack = stacks_intern(&collector->stacks, thread->id, &walks);
+        thread->last_stack = stacks_intern(&collector->stacks, place, &walks);
         thread->last_status = stacks_status(&collector->stacks, &walks);
     }
-    ++*(u64 *)table_value(&collector->stacks.counts, thread->last_stack);
+    if (sample->heap_bytes)
+        note_heap(collector, place.context, sample->heap_bytes - 1);
+    stacks_values(&collector->stacks, thread->last_stack)[VALUE_SAMPLES]++;
     collector->totals.by_status[thread->last_status]++;
     collector->totals.samples++;
+}
+
+static void on_sample(struct collector *collector, const struct sample_record *sample, size_t size)
+{
+    struct thread *thread = threads_on_sample(&collector->threads, sample);
+
+    if (sample->flags & SAMPLE_CALL)
+        on_call_stack(collector, thread, sample, size);
+    else
+        on_tick(collector, thread, sample, size);
 }
 
 static void on_function(struct collector *collector, const struct function_record *record,
@@ -160,11 +174,15 @@ static void on_function(struct collector *collector, const struct function_recor
 {
     struct process *process =
         processes_get(&collector->processes, record->thread.image, record->thread.pid);
+    struct memory memory = {(pid_t)record->thread.tid, record + 1, size - sizeof(*record)};
 
     /* The record of the fork, which passes the runtime on, may have been lost. */
     if (!process_runtime(process, record->runtime))
         processes_scan(&collector->processes, process, (pid_t)record->thread.tid);
-    functions_on_record(&collector->functions, process, record, size);
+    if (record->key)
+        functions_on_record(&collector->functions, process, record, &memory);
+    else
+        counters_on_record(&collector->counters, process, record, &memory);
 }
 
 static void on_process(struct collector *collector, const struct process_record *record)
@@ -174,7 +192,7 @@ static void on_process(struct collector *collector, const struct process_record 
     if (record->event == PROCESS_EXEC && record->previous_image == collector->main_process->image)
         collector->main_process = process;
     if (process == collector->main_process)
-        describe_main_process(collector);
+        collector_describe(collector);
 }
 
 static void on_record(void *collector, const void *record, size_t size)
@@ -201,11 +219,6 @@ void collector_drain(struct collector *collector)
     threads_sweep(&collector->threads);
 }
 
-u64 collector_sample_count(const struct collector *collector)
-{
-    return collector->totals.samples;
-}
-
 static int by_ticks(const void *left, const void *right)
 {
     const struct thread_total *a = left, *b = right;
@@ -213,11 +226,13 @@ static int by_ticks(const void *left, const void *right)
     return ORDER(b->ticks, a->ticks) ?: ORDER(a->tid, b->tid);
 }
 
-void collector_finish(struct collector *collector, struct totals *totals)
+void collector_finish(struct collector *collector)
 {
+    struct totals *totals = &collector->totals;
+
     kernel_drain(collector->kernel, on_record, collector);
     threads_update(&collector->threads);
-    *totals = collector->totals;
+    counters_finish(&collector->counters, collector->kernel);
     totals->kernel = kernel_counters(collector->kernel);
     totals->ticks = totals->kernel.untracked_ticks;
     for (u32 id = 0; id < table_count(&collector->threads.by_key); id++) {
@@ -229,54 +244,4 @@ void collector_finish(struct collector *collector, struct totals *totals)
     }
     array_sort(&totals->threads, by_ticks);
     totals->lost = totals->ticks - MIN(totals->samples, totals->ticks);
-    totals->unknown_functions = collector->stacks.unknown_functions;
-    totals->files_without_room = collector->files.without_room;
-    totals->rules_without_room = collector->files.rules.dropped;
-}
-
-static u32 add_thread_labels(struct profile *profile, const struct thread *thread)
-{
-    struct profile_label labels[4] = {
-        {.key = profile_add_string(profile, "pid"), .number = thread->key.pid},
-        {.key = profile_add_string(profile, "tid"), .number = thread->key.tid},
-    };
-    const char *texts[][2] = {{"process", thread->process->name}, {"thread", thread_name(thread)}};
-    size_t count = 2;
-
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        if (*texts[i][1])
-            labels[count++] =
-                (struct profile_label){.key = profile_add_string(profile, texts[i][0]),
-                                       .text = profile_add_string(profile, texts[i][1])};
-    return profile_add_labels(profile, labels, count);
-}
-
-struct profile *collector_cpu_profile(struct collector *collector, u64 period_ns)
-{
-    const struct table *counts = &collector->stacks.counts, *threads = &collector->threads.by_key;
-    struct profile *profile = profile_new();
-    struct naming *naming =
-        naming_new(&collector->stacks, collector->main_process->program, profile);
-    u32 *label_sets = alloc_zeroed(table_count(threads) * sizeof(u32));
-
-    profile_add_sample_type(profile, "samples", "count");
-    profile_add_sample_type(profile, "cpu", "nanoseconds");
-    profile->default_sample_type = 1;
-    profile->period = period_ns;
-    profile->title = profile_add_string(profile, collector->description);
-    for (u32 id = 0; id < table_count(threads); id++)
-        label_sets[id] = add_thread_labels(profile, table_value(threads, id));
-    for (u32 id = 0; id < table_count(counts); id++) {
-        size_t size;
-        const struct stored_stack *stack = table_key(counts, id, &size);
-        s64 count = *(const s64 *)table_value(counts, id);
-        s64 values[] = {count, count * (s64)period_ns};
-        struct profile_sample sample = {.label_set = label_sets[stack->thread], .values = values};
-
-        naming_name_stack(naming, stack->frames, size / sizeof(u32) - 1, &sample);
-        profile_add_sample(profile, &sample);
-    }
-    free(label_sets);
-    naming_free(naming);
-    return profile;
 }

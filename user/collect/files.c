@@ -44,7 +44,8 @@ static u16 detect_interpreters(struct file *file)
     u16 readable = 0;
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
-        struct interpreter *interpreter = runtimes[runtime]->detect(file->elf, &file->unwind);
+        struct interpreter *interpreter =
+            runtimes[runtime]->detect ? runtimes[runtime]->detect(file->elf, &file->unwind) : NULL;
 
         file->interpreters[runtime] = interpreter;
         if (interpreter && interpreter->refusal)
@@ -164,9 +165,9 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
     return *known;
 }
 
-void files_preload(struct files *files, const char *path)
+struct file *files_preload(struct files *files, pid_t tid, const char *path)
 {
-    load_found(files, getpid(), path, open(path, O_PATH | O_CLOEXEC));
+    return load_found(files, tid, path, process_find_path(tid, path));
 }
 
 u16 files_mark_evaluators(const struct files *files, struct walk *native)
@@ -182,7 +183,7 @@ u16 files_mark_evaluators(const struct files *files, struct walk *native)
         for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++) {
             const struct interpreter *interpreter = file->interpreters[runtime];
 
-            if (interpreter && !interpreter->refusal &&
+            if (interpreter && !interpreter->refusal && runtimes[runtime]->is_evaluator &&
                 runtimes[runtime]->is_evaluator(interpreter, frame->offset)) {
                 frame->flags |= FRAME_EVALUATOR;
                 found |= 1U << runtime;

@@ -33,7 +33,8 @@ void files_free(struct files *files);
  * or if it cannot be read. */
 struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping);
 
-void files_preload(struct files *files, const char *path);
+/* Loads a file that a process does not have mapped yet. Null if it is not an ELF file. */
+struct file *files_preload(struct files *files, pid_t tid, const char *path);
 
 /* For a key that BPF reports and that files_load() failed on: stops BPF from asking again. */
 struct file *files_add_unreadable(struct files *files, u64 key, const char *path);

@@ -13,9 +13,9 @@ void functions_free(struct functions *functions)
 }
 
 static const struct function *intern(struct functions *functions, enum runtime_id runtime,
-                                     struct script_function *read)
+                                     struct script_function *read, bool is_native)
 {
-    u32 header[] = {runtime, read->first_line};
+    u32 header[] = {runtime, read->first_line, is_native};
     struct buffer content = {0};
 
     buffer_add(&content, header, sizeof(header));
@@ -28,6 +28,8 @@ static const struct function *intern(struct functions *functions, enum runtime_i
     struct function *function = table_value(&functions->by_content, id);
 
     *function = (struct function){
+        .id = id,
+        .is_native = is_native,
         .runtime = runtime,
         .name = name,
         .file = name + read->name.size + 1,
@@ -41,19 +43,15 @@ static const struct function *intern(struct functions *functions, enum runtime_i
 }
 
 void functions_on_record(struct functions *functions, const struct process *process,
-                         const struct function_record *record, size_t size)
+                         const struct function_record *record, const struct memory *memory)
 {
-    const struct runtime_instance *instance =
-        record->runtime < RUNTIME_COUNT ? process_runtime(process, record->runtime) : NULL;
-    struct memory memory = {.tid = (pid_t)record->thread.tid,
-                            .pieces = record + 1,
-                            .pieces_size = size - sizeof(*record)};
+    const struct runtime_instance *instance = process_runtime(process, record->runtime);
     struct script_function read = {0};
 
     if (instance &&
-        runtimes[record->runtime]->read_function(instance, &memory, record->address, &read))
+        runtimes[record->runtime]->read_function(instance, memory, record->address, &read))
         *(const struct function **)table_put(&functions->by_key, &record->key, sizeof(u64), NULL) =
-            intern(functions, record->runtime, &read);
+            intern(functions, record->runtime, &read, false);
     buffer_free(&read.name);
     buffer_free(&read.file);
     buffer_free(&read.lines);
@@ -64,4 +62,22 @@ const struct function *functions_find(const struct functions *functions, u64 key
     const struct function **found = table_get(&functions->by_key, &key, sizeof(key));
 
     return found ? *found : NULL;
+}
+
+const struct function *functions_by_id(const struct functions *functions, u32 id)
+{
+    return table_value(&functions->by_content, id);
+}
+
+u64 functions_add_fixed(struct functions *functions, const char *name, bool is_native)
+{
+    u64 key = hash_mix(hash_bytes(name, strlen(name)), is_native) | 1;
+    struct script_function fixed = {0};
+
+    buffer_add_text(&fixed.name, name);
+    *(const struct function **)table_put(&functions->by_key, &key, sizeof(key), NULL) =
+        intern(functions, RUNTIME_probes, &fixed, is_native);
+    buffer_free(&fixed.name);
+    buffer_free(&fixed.file);
+    return key;
 }

@@ -1,9 +1,11 @@
-/* Script functions. BPF knows them by key; here equal ones are one, in whichever process. */
+/* Script functions, and the names of contexts and phases. BPF knows them by key; here equal ones
+ * are one, in whichever process. */
 #pragma once
 
 #include "collect/processes.h"
 
 struct function {
+    u32 id;
     enum runtime_id runtime;
     const char *name;
     const char *file;
@@ -11,6 +13,7 @@ struct function {
     size_t lines_size;
     u32 first_line;
     bool is_internal;
+    bool is_native; /* named by --func */
 };
 
 struct functions {
@@ -22,7 +25,12 @@ void functions_init(struct functions *functions);
 void functions_free(struct functions *functions);
 
 void functions_on_record(struct functions *functions, const struct process *process,
-                         const struct function_record *record, size_t size);
+                         const struct function_record *record, const struct memory *memory);
 
 /* Null if its record was lost or unreadable. The result stays valid. */
 const struct function *functions_find(const struct functions *functions, u64 key);
+
+const struct function *functions_by_id(const struct functions *functions, u32 id);
+
+/* For a name that BPF need not read. Returns the key for BPF to use. */
+u64 functions_add_fixed(struct functions *functions, const char *name, bool is_native);

@@ -1,5 +1,9 @@
 #include "collect/merge.h"
 
+#include "runtime/list.h"
+
+#include <string.h>
+
 static size_t count_flagged(const struct walk *walk, u8 flag)
 {
     size_t count = 0;
@@ -44,28 +48,62 @@ static size_t first_candidate(const struct walk *native, const struct walk *scri
     return 0;
 }
 
-size_t merge_stacks(const struct walk *native, const struct walk *script,
-                    const struct frame **merged)
+/* Sets, for each frame of one runtime, the index of the native frame that it goes inside. */
+static void find_hosts(const struct walk *native, const struct walk *script, u16 *hosts,
+                       bool *is_replaced)
 {
     size_t candidate = first_candidate(native, script);
-    size_t count = 0, next_native = 0;
 
-    for (size_t next_script = 0; next_script < script->count;) {
-        size_t entry = next_flagged(script, next_script, FRAME_ENTRY);
+    for (size_t first = 0; first < script->count;) {
+        size_t entry = next_flagged(script, first, FRAME_ENTRY);
         u64 address = entry < script->count ? script->frames[entry].stack_address : 0;
         size_t host = address ? next_holding(native, candidate, address)
                               : next_flagged(native, candidate, FRAME_EVALUATOR);
 
-        if (host < native->count)
-            candidate = host + 1;
-        else if (native->status == WALK_COMPLETE) /* it runs on another stack, as a greenlet does */
-            host = candidate;
-        while (next_native < host)
-            merged[count++] = &native->frames[next_native++];
-        while (next_script <= entry && next_script < script->count)
-            merged[count++] = &script->frames[next_script++];
+        if (host < native->count) {
+            /* In a flat interpreter, many entries have one host. */
+            candidate = host + !address;
+            is_replaced[host] |= address && (script->frames[entry].flags & FRAME_REPLACES_HOST);
+        } else if (native->status == WALK_COMPLETE) {
+            host = candidate; /* it runs on another stack, as a greenlet does */
+        } else {
+            candidate = host;
+        }
+        for (; first <= entry && first < script->count; first++)
+            hosts[first] = host;
     }
-    while (next_native < native->count && (script->status == WALK_COMPLETE || !script->count))
-        merged[count++] = &native->frames[next_native++];
+}
+
+size_t merge_stacks(const struct walk *native, const struct walk *script,
+                    const struct frame **merged)
+{
+    struct {
+        size_t next, end;
+    } runs[RUNTIME_COUNT];
+    bool is_replaced[MAX_NATIVE_FRAMES];
+    u16 hosts[MAX_SCRIPT_FRAMES];
+    size_t run_count = 0, count = 0, scripts_left = script->count;
+
+    memset(is_replaced, 0, native->count);
+    for (size_t first = 0, end = 0; first < script->count; first = end, run_count++) {
+        while (end < script->count &&
+               (script->frames[end].runtime == script->frames[first].runtime ||
+                run_count + 1 == RUNTIME_COUNT))
+            end++;
+        find_hosts(native, &(struct walk){script->frames + first, end - first, script->status},
+                   hosts + first, is_replaced);
+        runs[run_count].next = first;
+        runs[run_count].end = end;
+    }
+    for (size_t host = 0; host <= native->count; host++) {
+        for (size_t run = 0; run < run_count; run++)
+            for (; runs[run].next < runs[run].end && hosts[runs[run].next] <= host; scripts_left--)
+                merged[count++] = &script->frames[runs[run].next++];
+        if (script->count && !scripts_left && script->status != WALK_COMPLETE)
+            break;
+        if (host < native->count &&
+            (!is_replaced[host] || (native->frames[host].flags & FRAME_CALLED)))
+            merged[count++] = &native->frames[host];
+    }
     return count;
 }

@@ -6,6 +6,9 @@
 /* Set by the caller on the native frames that run script code. */
 #define FRAME_EVALUATOR 0x80
 
+/* The function of a timed call: always shown, and without what is inlined at its start. */
+#define FRAME_CALLED 0x40
+
 /* Leaf first. */
 struct walk {
     struct frame *frames;
@@ -13,7 +16,8 @@ struct walk {
     enum walk_status status;
 };
 
-/* Writes the frames to `merged`, leaf first, and returns how many. Script frames go just inside
+/* `script` holds each runtime's frames in turn.
+ * Writes the frames to `merged`, leaf first, and returns how many. Script frames go just inside
  * the native frame that runs them. If the script stack is cut short, the result ends with it. */
 size_t merge_stacks(const struct walk *native, const struct walk *script,
                     const struct frame **merged);

@@ -30,7 +30,7 @@ static u32 locate_script(struct profile *profile, const struct stored_frame *fra
         .name = profile_add_string(profile, function->name),
         .file = profile_add_string(profile, function->file),
         .first_line = function->first_line,
-        .kind = FUNCTION_SCRIPT,
+        .kind = function->is_native ? FUNCTION_NATIVE : FUNCTION_SCRIPT,
     };
     struct profile_line line = {
         .function = profile_add_function(profile, &named),
@@ -100,12 +100,14 @@ static void name_in_file(struct naming *naming, struct native_names *names, cons
     struct named_frame *named = &naming->frames[id];
     bool has_name;
 
-    /* A signal handler returns to the first byte of the trampoline, not past a call. */
-    named->location =
-        native_names_locate(names, frame->offset, frame->flags & FRAME_SIGNAL, &has_name);
+    named->location = native_names_locate(names, frame->offset, frame->flags, &has_name);
+    if (frame->flags & FRAME_CALLED) {
+        named->beside_scripts = named->location;
+        return;
+    }
     named->beside_scripts = frame->flags & FRAME_EVALUATOR ? HIDDEN : named->location;
     for (int runtime = 0; runtime < RUNTIME_COUNT && named->beside_scripts != HIDDEN; runtime++) {
-        if (!file->interpreters[runtime])
+        if (!file->interpreters[runtime] || !runtimes[runtime]->is_dispatch)
             continue;
         named->is_unnamed_interpreter = !has_name;
         named->beside_scripts =

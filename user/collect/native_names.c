@@ -76,8 +76,10 @@ static struct profile_line add_line(struct native_names *names, const struct sou
     return (struct profile_line){profile_add_function(profile, &function), place->line};
 }
 
-u32 native_names_locate(struct native_names *names, u32 offset, bool is_trampoline, bool *has_name)
+u32 native_names_locate(struct native_names *names, u32 offset, u16 flags, bool *has_name)
 {
+    /* A signal handler returns to the first byte of the trampoline, not past a call. */
+    bool is_trampoline = flags & FRAME_SIGNAL;
     const struct code_range *range = unwind_table_function(&names->file->unwind, offset);
     u32 start = range ? range->offset : offset;
     struct source_place places[MAX_INLINE_DEPTH];
@@ -94,6 +96,10 @@ u32 native_names_locate(struct native_names *names, u32 offset, bool is_trampoli
     }
     if (!count)
         places[count++] = (struct source_place){0};
+    if (flags & FRAME_CALLED) {
+        places[0] = places[count - 1];
+        count = 1;
+    }
     if (symbol)
         places[count - 1].function = symbol->name;
     *has_name = places[count - 1].function;

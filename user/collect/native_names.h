@@ -9,8 +9,8 @@
 struct native_names *native_names_open(const struct file *file, struct profile *profile);
 void native_names_close(struct native_names *names);
 
-/* Returns a location of the profile. */
-u32 native_names_locate(struct native_names *names, u32 offset, bool is_trampoline, bool *has_name);
+/* Returns a location of the profile. `flags` are the frame's. */
+u32 native_names_locate(struct native_names *names, u32 offset, u16 flags, bool *has_name);
 
 /* Returns a function of the profile. `symbol` is as the kernel prints it. */
 u32 native_names_kernel_function(struct profile *profile, const char *symbol);

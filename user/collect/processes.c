@@ -61,12 +61,12 @@ struct runtime_instance *process_runtime(const struct process *process, enum run
     return attachment && attachment->instance.interpreter ? &attachment->instance : NULL;
 }
 
-static struct loaded_file as_loaded(const struct module *module)
+static struct loaded_file as_loaded(const struct module *module, enum runtime_id runtime)
 {
     const struct mapping *mapping = &module->mapping;
     const struct elf_file *elf = module->file->elf;
 
-    return (struct loaded_file){elf,
+    return (struct loaded_file){elf, module->file->interpreters[runtime],
                                 elf_file_bias(elf, mapping->start, mapping->end, mapping->offset)};
 }
 
@@ -78,60 +78,101 @@ static const struct module *find_program(const struct process *process)
     return NULL;
 }
 
-/* A program with its own interpreter may still load a second one, which then goes unused. */
-static const struct module *find_interpreter(const struct process *process, enum runtime_id runtime)
-{
-    const struct module *found = NULL;
-
-    array_for_each (module, &process->modules)
-        if (module->file && module->file->interpreters[runtime] &&
-            (!found || module->mapping.is_main_program))
-            found = module;
-    return found;
-}
-
 const struct interpreter *process_interpreter(const struct process *process,
                                               enum runtime_id runtime)
 {
-    const struct module *module = find_interpreter(process, runtime);
+    array_for_each (module, &process->modules)
+        if (module->file && module->file->interpreters[runtime])
+            return module->file->interpreters[runtime];
+    return NULL;
+}
 
-    return module ? module->file->interpreters[runtime] : NULL;
+static struct attachment *get_attachment(struct process *process, enum runtime_id runtime)
+{
+    if (!process->attachments[runtime])
+        process->attachments[runtime] = alloc_zeroed(sizeof(struct attachment));
+    return process->attachments[runtime];
+}
+
+static int publish(struct processes *processes, const struct process *process,
+                   enum runtime_id runtime)
+{
+    static const struct runtime_config nothing;
+    const struct attachment *attachment = process->attachments[runtime];
+
+    return kernel_set_runtime(processes->files->kernel, process->image, runtime,
+                              attachment->is_muted ? &nothing : &attachment->instance.config);
+}
+
+void processes_set_runtime(struct processes *processes, struct process *process,
+                           enum runtime_id runtime, const struct runtime_instance *instance)
+{
+    get_attachment(process, runtime)->instance = *instance;
+    publish(processes, process, runtime);
+}
+
+void processes_mute_interpreters(struct processes *processes, struct process *process,
+                                 const struct file *file, bool is_muted)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        if (file->interpreters[runtime]) {
+            get_attachment(process, runtime)->is_muted = is_muted;
+            publish(processes, process, runtime);
+        }
+    }
+}
+
+/* Returns false if it should be tried again. */
+static bool try_attach(struct process *process, pid_t tid, enum runtime_id runtime,
+                       const struct loaded_files *files)
+{
+    struct attachment *attachment = get_attachment(process, runtime);
+    struct runtime_instance instance = {.interpreter = files->interpreters[0].interpreter};
+    struct memory memory = {.tid = tid};
+    enum attach_result result = runtimes[runtime]->attach(&instance, &memory, files);
+
+    if (result == ATTACH_NOT_READY ||
+        (result == ATTACH_MISMATCH && ++attachment->mismatches < MAX_MISMATCHES))
+        return false;
+    if (result == ATTACH_DONE)
+        attachment->instance = instance;
+    else
+        log_warning("%s in process %u does not have the structures that this tracer expects; "
+                    "its stacks will have native frames only",
+                    instance.interpreter->version, process->pid);
+    return true;
 }
 
 static void attach(struct processes *processes, struct process *process, pid_t tid,
                    enum runtime_id runtime)
 {
-    const struct module *module = find_interpreter(process, runtime);
+    const struct module *program = find_program(process);
+    ARRAY(struct loaded_file) found = {0};
+    u64 hash = 0;
 
-    if (!module)
-        return;
-    if (!process->attachments[runtime])
-        process->attachments[runtime] = alloc_zeroed(sizeof(struct attachment));
+    if (program && program->file->interpreters[runtime] &&
+        !program->file->interpreters[runtime]->refusal)
+        array_push(&found, as_loaded(program, runtime));
+    array_for_each (module, &process->modules) {
+        const struct interpreter *interpreter =
+            module->file ? module->file->interpreters[runtime] : NULL;
 
-    struct attachment *attachment = process->attachments[runtime];
-    const struct interpreter *interpreter = module->file->interpreters[runtime];
-    struct runtime_instance instance = {.interpreter = interpreter};
-
-    if (attachment->is_settled)
-        return;
-    if (!interpreter->refusal) {
-        const struct module *main_module = find_program(process);
-        struct loaded_file file = as_loaded(module), program = as_loaded(main_module ?: module);
-        struct memory memory = {.tid = tid};
-        enum attach_result result = runtimes[runtime]->attach(&instance, &memory, &file, &program);
-
-        if (result == ATTACH_DONE) {
-            attachment->instance = instance;
-        } else if (result == ATTACH_NOT_READY || ++attachment->mismatches < MAX_MISMATCHES) {
-            return;
-        } else {
-            log_warning("%s in process %u does not have the structures that this tracer expects; "
-                        "its stacks will have native frames only",
-                        interpreter->version, process->pid);
-        }
+        if (interpreter && !interpreter->refusal &&
+            (!found.count || (found.items[0].elf != module->file->elf &&
+                              found.items[found.count - 1].elf != module->file->elf)))
+            array_push(&found, as_loaded(module, runtime));
     }
-    attachment->is_settled = !kernel_set_runtime(processes->files->kernel, process->image, runtime,
-                                                 &attachment->instance.config);
+    array_for_each (file, &found)
+        hash = hash_mix(hash_mix(hash, (u64)file->elf), file->bias);
+
+    struct loaded_files files = {.interpreters = found.items, .count = found.count};
+
+    if (program)
+        files.program = as_loaded(program, runtime);
+    if (found.count && get_attachment(process, runtime)->settled_for != hash &&
+        try_attach(process, tid, runtime, &files) && !publish(processes, process, runtime))
+        process->attachments[runtime]->settled_for = hash;
+    array_free(&found);
 }
 
 int processes_scan(struct processes *processes, struct process *process, pid_t tid)
@@ -160,6 +201,8 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
     process->program = program ? program->file : process->program;
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         attach(processes, process, tid, runtime);
+    if (processes->on_scan)
+        processes->on_scan(processes->observer, process);
     return 0;
 }
 
@@ -171,11 +214,10 @@ static void inherit(struct processes *processes, struct process *child,
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct attachment *attachment = parent->attachments[runtime];
 
-        if (!attachment || !attachment->is_settled || child->attachments[runtime])
+        if (!attachment || !attachment->settled_for || child->attachments[runtime])
             continue;
         child->attachments[runtime] = alloc_copy(attachment, sizeof(*attachment));
-        kernel_set_runtime(processes->files->kernel, child->image, runtime,
-                           &attachment->instance.config);
+        publish(processes, child, runtime);
     }
 }
 
@@ -185,20 +227,20 @@ struct process *processes_on_event(struct processes *processes, const struct pro
     struct process *previous =
         table_get(&processes->by_image, &record->previous_image, sizeof(u64));
 
-    if (record->event == PROCESS_EXIT) {
+    if (record->event == PROCESS_FORK || record->event == PROCESS_EXEC)
+        memcpy(process->name, record->comm, COMM_SIZE - 1);
+    if (record->event == PROCESS_EXIT)
         array_push(&processes->exited, process);
-        return process;
-    }
-    memcpy(process->name, record->comm, COMM_SIZE - 1);
-    if (record->event == PROCESS_FORK) {
+    if (record->event == PROCESS_FORK && previous)
+        inherit(processes, process, previous);
+    if (record->event == PROCESS_EXEC) {
+        kernel_forget_runtimes(processes->files->kernel, record->previous_image);
         if (previous)
-            inherit(processes, process, previous);
-        return process;
+            release(previous);
+        processes_scan(processes, process, (pid_t)record->pid);
     }
-    kernel_forget_runtimes(processes->files->kernel, record->previous_image);
-    if (previous)
-        release(previous);
-    processes_scan(processes, process, (pid_t)record->pid);
+    if (processes->on_event)
+        processes->on_event(processes->observer, process, record->event);
     return process;
 }
 

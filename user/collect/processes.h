@@ -12,7 +12,8 @@ struct module {
 struct attachment {
     struct runtime_instance instance;
     u32 mismatches;
-    bool is_settled; /* attached, or given up on */
+    u64 settled_for; /* a hash of the files that it is attached to, or was given up on for */
+    bool is_muted;
 };
 
 /* One image: after exec, the same pid is another struct process. */
@@ -30,6 +31,10 @@ struct processes {
     struct files *files;
     struct table by_image;
     ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
+    /* Optional. The first is called after each scan, the second after each event. */
+    void (*on_scan)(void *observer, struct process *process);
+    void (*on_event)(void *observer, struct process *process, enum process_event event);
+    void *observer;
 };
 
 void processes_init(struct processes *processes, struct files *files);
@@ -42,6 +47,14 @@ struct process *processes_on_event(struct processes *processes,
 
 /* Reads the mappings through a live thread, loads new files and attaches runtimes. */
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);
+
+/* For a runtime that is set up from outside, not detected. */
+void processes_set_runtime(struct processes *processes, struct process *process,
+                           enum runtime_id runtime, const struct runtime_instance *instance);
+
+/* Turns off, or on again, the walkers of the interpreters in this file. */
+void processes_mute_interpreters(struct processes *processes, struct process *process,
+                                 const struct file *file, bool is_muted);
 
 /* Removes from the kernel's map the processes that are gone. */
 void processes_sweep(struct processes *processes);

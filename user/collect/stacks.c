@@ -6,14 +6,19 @@ struct builder {
     struct stacks *stacks;
     bool has_unknown_function;
     size_t size;
-    u32 key[1 + MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1];
+    struct {
+        struct stack_place place;
+        u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 2];
+    } key;
 };
 
 void stacks_init(struct stacks *stacks, enum frame_choice choice, const struct files *files,
                  const struct functions *functions)
 {
-    *stacks = (struct stacks){
-        .choice = choice, .files = files, .functions = functions, .counts = TABLE_OF(u64)};
+    *stacks = (struct stacks){.choice = choice,
+                              .files = files,
+                              .functions = functions,
+                              .counts = TABLE_OF(u64[VALUE_COUNT])};
 }
 
 void stacks_free(struct stacks *stacks)
@@ -33,7 +38,7 @@ enum walk_status stacks_status(const struct stacks *stacks, const struct walks *
 
 static void add(struct builder *builder, struct stored_frame frame)
 {
-    builder->key[builder->size++] =
+    builder->key.frames[builder->size++] =
         table_intern(&builder->stacks->frames, &frame, sizeof(frame), NULL);
 }
 
@@ -72,6 +77,10 @@ static void add_walks(struct builder *builder, struct walks *walks)
     if (choice == FRAMES_MIXED && walks->script.count)
         files_mark_evaluators(builder->stacks->files, &walks->native);
 
+    if (choice == FRAMES_SCRIPT && walks->native.count &&
+        (walks->native.frames[0].flags & FRAME_CALLED))
+        add_user_frame(builder, &walks->native.frames[0]);
+
     size_t count = merge_stacks(choice == FRAMES_SCRIPT ? &nothing : &walks->native,
                                 choice == FRAMES_NATIVE ? &nothing : &walks->script, merged);
 
@@ -79,23 +88,63 @@ static void add_walks(struct builder *builder, struct walks *walks)
         add_user_frame(builder, merged[i]);
 }
 
-u32 stacks_intern(struct stacks *stacks, u32 thread, struct walks *walks)
+struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 context_key,
+                                u64 phase_key)
+{
+    const struct function *context =
+        context_key ? functions_find(stacks->functions, context_key) : NULL;
+    const struct function *phase = phase_key ? functions_find(stacks->functions, phase_key) : NULL;
+
+    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0};
+}
+
+static void begin(struct builder *builder, struct stacks *stacks, struct stack_place place)
+{
+    builder->stacks = stacks;
+    builder->has_unknown_function = false;
+    builder->key.place = place;
+    builder->size = 0;
+}
+
+static u32 finish(struct builder *builder, enum walk_status status)
+{
+    struct stacks *stacks = builder->stacks;
+
+    if (status != WALK_COMPLETE)
+        add_marker(builder, status == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_UNWIND_FAILED);
+    if (!builder->size)
+        add_marker(builder, stacks->choice == FRAMES_SCRIPT ? MARKER_NO_SCRIPT : MARKER_NO_STACK);
+    stacks->unknown_functions += builder->has_unknown_function;
+    return table_intern(&stacks->counts, &builder->key,
+                        sizeof(struct stored_stack) + builder->size * sizeof(u32), NULL);
+}
+
+u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks *walks)
 {
     enum walk_status status = stacks_status(stacks, walks);
     struct builder builder;
 
-    builder.stacks = stacks;
-    builder.has_unknown_function = false;
-    builder.key[0] = thread;
-    builder.size = 1;
+    begin(&builder, stacks, place);
     add_walks(&builder, walks);
     /* Before a runtime is attached, the native stack is all there is, and it may well be whole. */
     if (status == WALK_NOT_ATTACHED && stacks->choice == FRAMES_MIXED)
         status = walks->native.status;
-    if (status != WALK_COMPLETE)
-        add_marker(&builder, status == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_UNWIND_FAILED);
-    if (builder.size == 1)
-        add_marker(&builder, stacks->choice == FRAMES_SCRIPT ? MARKER_NO_SCRIPT : MARKER_NO_STACK);
-    stacks->unknown_functions += builder.has_unknown_function;
-    return table_intern(&stacks->counts, builder.key, builder.size * sizeof(u32), NULL);
+    return finish(&builder, status);
+}
+
+u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *functions,
+                  size_t count, u32 base, enum walk_status status)
+{
+    struct builder builder;
+
+    begin(&builder, stacks, place);
+    for (size_t i = 0; i < MIN(count, MAX_SCRIPT_FRAMES); i++)
+        add_user_frame(&builder, &(struct frame){.object = functions[i], .kind = FRAME_SCRIPT});
+    if (base != TABLE_NONE) {
+        const struct stored_stack *below = stacks_get(stacks, base, &count);
+
+        memcpy(&builder.key.frames[builder.size], below->frames, count * sizeof(u32));
+        builder.size += count;
+    }
+    return finish(&builder, status);
 }

@@ -28,10 +28,25 @@ struct stored_frame {
     u16 flags;
 };
 
-/* The key of a stack: its thread, then its frames from the leaf on. */
-struct stored_stack {
+/* Where a stack was seen. A label is the id of a struct function plus one, or 0. */
+struct stack_place {
     u32 thread;
-    u32 frames[];
+    u32 context;
+    u32 phase;
+};
+
+/* The key of a stack. */
+struct stored_stack {
+    struct stack_place place;
+    u32 frames[]; /* from the leaf on */
+};
+
+/* Each event has its own. */
+enum stack_value {
+    VALUE_SAMPLES,
+    VALUE_CALLS,
+    VALUE_ELAPSED,
+    VALUE_COUNT,
 };
 
 struct stacks {
@@ -57,5 +72,26 @@ void stacks_free(struct stacks *stacks);
 /* How whole the frames are that the user chose to see. */
 enum walk_status stacks_status(const struct stacks *stacks, const struct walks *walks);
 
-/* Returns the stack's id in `counts`, whose value is a u64 for the caller to raise. */
-u32 stacks_intern(struct stacks *stacks, u32 thread, struct walks *walks);
+struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 context_key,
+                                u64 phase_key);
+
+/* These return the id of a stack in `counts`. The second puts script functions, by key and from the
+ * leaf on, on top of the frames of `base`, which is a stack's id or TABLE_NONE. */
+u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks *walks);
+u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *functions,
+                  size_t count, u32 base, enum walk_status status);
+
+/* Indexed by enum stack_value. */
+static inline u64 *stacks_values(const struct stacks *stacks, u32 id)
+{
+    return table_value(&stacks->counts, id);
+}
+
+static inline const struct stored_stack *stacks_get(const struct stacks *stacks, u32 id,
+                                                    size_t *frame_count)
+{
+    const struct stored_stack *stack = table_key(&stacks->counts, id, frame_count);
+
+    *frame_count = (*frame_count - sizeof(*stack)) / sizeof(u32);
+    return stack;
+}

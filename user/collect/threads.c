@@ -24,7 +24,8 @@ const char *thread_name(const struct thread *thread)
     return thread->script_name ? thread->script_name : thread->comm;
 }
 
-static struct thread *get(struct threads *threads, const struct thread_key *key, const char *comm)
+struct thread *threads_get(struct threads *threads, const struct thread_key *key,
+                           const char comm[COMM_SIZE])
 {
     bool added;
     u32 id = table_intern(&threads->by_key, key, sizeof(*key), &added);
@@ -52,7 +53,7 @@ static void read_script_name(struct thread *thread)
         struct runtime_instance *instance = process_runtime(thread->process, runtime);
         struct buffer name = {0};
 
-        if (instance &&
+        if (instance && runtimes[runtime]->read_thread_name &&
             runtimes[runtime]->read_thread_name(instance, &memory, thread->thread_pointer,
                                                 thread->key.tid == thread->key.pid, &name) &&
             name.size) {
@@ -66,11 +67,10 @@ static void read_script_name(struct thread *thread)
 
 struct thread *threads_on_sample(struct threads *threads, const struct sample_record *sample)
 {
-    struct thread *thread = get(threads, &sample->thread, sample->comm);
+    struct thread *thread = threads_get(threads, &sample->thread, sample->comm);
 
-    thread->samples++;
     /* A thread inside exec already has the next program's name, and no user stack. */
-    if (!sample->native_count)
+    if (!sample->native_count && !(sample->flags & SAMPLE_CALL))
         return thread;
     memcpy(thread->comm, sample->comm, COMM_SIZE - 1);
     if (sample->thread.tid == sample->thread.pid || !thread->process->name[0])
@@ -88,7 +88,7 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
 static bool collect_ticks(void *threads, const struct thread_key *key,
                           const struct thread_state *state)
 {
-    struct thread *thread = get(threads, key, state->comm);
+    struct thread *thread = threads_get(threads, key, state->comm);
     bool has_ended = !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
 
     thread->ticks = thread->retired_ticks + state->ticks;

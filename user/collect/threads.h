@@ -15,7 +15,6 @@ struct thread {
     u64 name_interval;
     u64 ticks;         /* as the kernel counted them */
     u64 retired_ticks; /* the part of those whose entry was removed */
-    u64 samples;       /* that arrived */
     u32 last_stack;
     u8 last_status;
 };
@@ -31,6 +30,10 @@ void threads_free(struct threads *threads);
 
 /* Finds or adds the sample's thread, and keeps its names current. */
 struct thread *threads_on_sample(struct threads *threads, const struct sample_record *sample);
+
+/* Adds it, with this name, if it is new. */
+struct thread *threads_get(struct threads *threads, const struct thread_key *key,
+                           const char comm[COMM_SIZE]);
 
 /* Makes room in the kernel's map when many threads have come since the last time. */
 void threads_sweep(struct threads *threads);

@@ -2,11 +2,20 @@
 #pragma once
 
 #include "base/array.h"
-#include "kernel/kernel.h"
+#include "kernel/uprobes.h"
 
 #include "tracer.skel.h"
 
 #include <bpf/bpf.h>
+#include <pthread.h>
+
+/* Threads that take links from a pipe and destroy them. */
+struct detacher {
+    int pipe[2];
+    pthread_t threads[16];
+    size_t thread_count;
+    s64 backlog;
+};
 
 struct kernel {
     struct kernel_options options;
@@ -19,6 +28,8 @@ struct kernel {
     int cpu_count;
     u64 last_image;
     u32 last_node;
+    u32 action_count;
+    struct detacher detacher;
 };
 
 #define MAP_FD(kernel, name) bpf_map__fd((kernel)->bpf->maps.name)
@@ -27,3 +38,8 @@ struct kernel {
 int kernel_query(const struct bpf_program *program, void *query, size_t size);
 
 int kernel_map_update(int map, const void *key, const void *value);
+
+/* For a per-CPU array with one value, made of u64 words. */
+void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size);
+
+void kernel_await_detacher(struct detacher *detacher);

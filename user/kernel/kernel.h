@@ -7,7 +7,10 @@
 
 struct kernel_options {
     u32 frequency;
-    bool walk_scripts;
+    bool script_frames;
+    bool has_probes;
+    bool count_calls;
+    bool capture_at_calls;
 };
 
 /* These log a failure. */

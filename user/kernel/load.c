@@ -40,6 +40,28 @@ static u32 ring_size(const struct kernel *kernel)
     return size;
 }
 
+/* What a run does not use is not verified, and takes no memory. */
+static void configure_probes(struct kernel *kernel)
+{
+    const struct kernel_options *options = &kernel->options;
+    struct tracer_bpf *bpf = kernel->bpf;
+    struct bpf_map *for_probes[] = {
+        bpf->maps.probe_actions, bpf->maps.probe_threads, bpf->maps.probed_threads,
+        bpf->maps.shadow_stacks, bpf->maps.shadow_chunks, bpf->maps.parked_stacks,
+    };
+
+    bpf_program__set_autoload(bpf->progs.on_probe, options->has_probes);
+    bpf_program__set_autoload(bpf->progs.query_close_stack, options->has_probes);
+    for (size_t i = 0; i < COUNT_OF(for_probes) && !options->has_probes; i++)
+        bpf_map__set_max_entries(for_probes[i], 1);
+    if (!options->count_calls) {
+        bpf_map__set_max_entries(bpf->maps.call_paths, 1);
+        bpf_map__set_max_entries(bpf->maps.call_times, 1);
+    }
+    if (options->capture_at_calls)
+        bpf_map__set_max_entries(bpf->maps.probe_captures, 2 * kernel->cpu_count + SPARE_CAPTURES);
+}
+
 static void configure(struct kernel *kernel)
 {
     struct tracer_bpf *bpf = kernel->bpf;
@@ -48,10 +70,14 @@ static void configure(struct kernel *kernel)
         .pid_namespace = own_pid_namespace(),
         .wake_threshold = ring_size(kernel) / 8,
         .tick_allowance_ns = NS_PER_SECOND / kernel->options.frequency * MAX_TICK_SHARE / 100,
-        .walk_scripts = kernel->options.walk_scripts,
+        .script_frames = kernel->options.script_frames,
+        .has_probes = kernel->options.has_probes,
+        .count_calls = kernel->options.count_calls,
+        .capture_at_calls = kernel->options.capture_at_calls,
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
+    configure_probes(kernel);
 }
 
 static int attach(struct kernel *kernel, const struct bpf_program *program)
@@ -150,6 +176,7 @@ void kernel_close(struct kernel *kernel)
     if (!kernel)
         return;
     kernel_stop(kernel);
+    kernel_await_detacher(&kernel->detacher);
     array_free(&kernel->links);
     ring_buffer__free(kernel->ring);
     tracer_bpf__destroy(kernel->bpf);

@@ -69,17 +69,23 @@ void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *co
     }
 }
 
-struct counters kernel_counters(const struct kernel *kernel)
+void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size)
 {
-    const size_t word_count = sizeof(struct counters) / sizeof(u64);
-    u64 *words = alloc_zeroed(kernel->cpu_count * sizeof(struct counters));
-    struct counters sum;
+    size_t word_count = size / sizeof(u64);
+    u64 *words = alloc_zeroed(kernel->cpu_count * size);
     u32 zero = 0;
 
-    bpf_map_lookup_elem(MAP_FD(kernel, counters), &zero, words);
+    bpf_map_lookup_elem(map, &zero, words);
     for (size_t i = word_count; i < kernel->cpu_count * word_count; i++)
         words[i % word_count] += words[i];
-    memcpy(&sum, words, sizeof(sum));
+    memcpy(sum, words, size);
     free(words);
+}
+
+struct counters kernel_counters(const struct kernel *kernel)
+{
+    struct counters sum;
+
+    kernel_sum_over_cpus(kernel, MAP_FD(kernel, counters), &sum, sizeof(sum));
     return sum;
 }

@@ -19,20 +19,33 @@ const struct format *format_named(const char *name)
     return NULL;
 }
 
-const struct format *format_of_path(const char *path)
+static size_t matching_ending(const struct format *format, const char *path)
 {
     size_t length = strlen(path);
 
-    for_each_format (format) {
-        for (size_t i = 0; i < COUNT_OF(format->endings) && format->endings[i]; i++) {
-            size_t ending_length = strlen(format->endings[i]);
+    for (size_t i = 0; i < COUNT_OF(format->endings) && format->endings[i]; i++) {
+        size_t ending_length = strlen(format->endings[i]);
 
-            if (length >= ending_length &&
-                strcasecmp(path + length - ending_length, format->endings[i]) == 0)
-                return format;
-        }
+        if (length >= ending_length &&
+            strcasecmp(path + length - ending_length, format->endings[i]) == 0)
+            return ending_length;
     }
+    return 0;
+}
+
+const struct format *format_of_path(const char *path)
+{
+    for_each_format (format)
+        if (matching_ending(format, path))
+            return format;
     return NULL;
+}
+
+size_t format_ending_length(const char *path)
+{
+    const struct format *format = format_of_path(path);
+
+    return format ? matching_ending(format, path) : 0;
 }
 
 char *format_list_names(void)

@@ -21,6 +21,9 @@ format_encode_fn pprof_encode, folded_encode, html_encode;
 const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 
+/* 0 if it has no known ending. */
+size_t format_ending_length(const char *path);
+
 /* For messages. The caller frees them. */
 char *format_list_names(void);
 char *format_list_endings(void);

@@ -42,3 +42,30 @@ void profile_rank_functions(const struct profile *profile, u32 sample_type, enum
     free(counted_until);
     free(unified);
 }
+
+static int by_value(const void *a, const void *b)
+{
+    return ORDER(((const struct label_share *)b)->value, ((const struct label_share *)a)->value);
+}
+
+void profile_share_by_label(const struct profile *profile, const char *key, u32 sample_type,
+                            struct label_shares *shares)
+{
+    struct table values = TABLE_OF(struct label_share);
+
+    *shares = (struct label_shares){0};
+    for (u32 id = 0; id < profile_sample_count(profile); id++) {
+        struct profile_sample sample = profile_sample(profile, id);
+        const struct profile_label *label = profile_find_label(profile, sample.label_set, key);
+
+        if (label) {
+            struct label_share *share = table_put(&values, &label->text, sizeof(label->text), NULL);
+
+            *share = (struct label_share){label->text, share->value + sample.values[sample_type]};
+        }
+    }
+    for (u32 id = 0; id < table_count(&values); id++)
+        array_push(&shares->all, *(struct label_share *)table_value(&values, id));
+    array_sort(&shares->all, by_value);
+    table_free(&values);
+}

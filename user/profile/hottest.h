@@ -1,4 +1,4 @@
-/* The functions of a profile, ranked by their own share of one sample type. */
+/* The functions and labels of a profile, ranked by their share of one sample type. */
 #pragma once
 
 #include "profile/profile.h"
@@ -21,3 +21,16 @@ enum rank_by {
 
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
                             struct ranking *ranking);
+
+/* What each value of a text label has of one sample type. */
+struct label_share {
+    u32 text;
+    s64 value;
+};
+
+struct label_shares {
+    ARRAY(struct label_share) all; /* the largest first */
+};
+
+void profile_share_by_label(const struct profile *profile, const char *key, u32 sample_type,
+                            struct label_shares *shares);

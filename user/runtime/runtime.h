@@ -16,7 +16,15 @@ struct interpreter {
 /* A file as one process has it loaded. */
 struct loaded_file {
     const struct elf_file *elf;
+    const struct interpreter *interpreter;
     u64 bias;
+};
+
+struct loaded_files {
+    struct loaded_file program; /* its `elf` is null if it is not known */
+    const struct loaded_file
+        *interpreters; /* those of one runtime, the program first if it is one */
+    size_t count;
 };
 
 /* A runtime in one process. A forked child starts with a copy. */
@@ -40,13 +48,17 @@ struct script_function {
     bool is_internal; /* the language's own tracebacks leave it out */
 };
 
+typedef void counter_fn(void *context, const char *name, u64 value);
+
+/* Only read_function and line are required. */
 struct runtime_ops {
     /* Null if the file holds no interpreter. The caller frees the result. */
     struct interpreter *(*detect)(const struct elf_file *file, const struct unwind_table *table);
 
-    /* Fills in the instance's config. `program` is the main executable, if that is known. */
+    /* Fills in the instance's config. Called again when the process loads or unloads such a file.
+     */
     enum attach_result (*attach)(struct runtime_instance *instance, const struct memory *memory,
-                                 const struct loaded_file *file, const struct loaded_file *program);
+                                 const struct loaded_files *files);
 
     /* Whether this offset in the interpreter's file is in the function that runs scripts. */
     bool (*is_evaluator)(const struct interpreter *interpreter, u32 offset);
@@ -62,6 +74,10 @@ struct runtime_ops {
 
     bool (*read_thread_name)(struct runtime_instance *instance, const struct memory *memory,
                              u64 thread_pointer, bool is_main_thread, struct buffer *name);
+
+    /* For the counters at an address that the walker has reported. */
+    bool (*read_counters)(const struct memory *memory, u64 address, counter_fn *visit,
+                          void *context);
 };
 
 extern const struct runtime_ops *const runtimes[RUNTIME_COUNT];

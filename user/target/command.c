@@ -3,8 +3,11 @@
 #include "base/alloc.h"
 #include "base/invoker.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "target/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,21 +68,44 @@ int command_start(struct command *command)
     return -error;
 }
 
-char *command_program(const struct command *command)
+static char *find_program(const char *name)
 {
-    if (strchr(command->name, '/'))
-        return realpath(command->name, NULL);
+    if (strchr(name, '/'))
+        return realpath(name, NULL);
 
     char *folders = alloc_text(getenv("PATH") ?: ""), *rest = folders, *program = NULL;
 
     for (char *folder; !program && (folder = strsep(&rest, ":"));) {
-        char *path = alloc_printf("%s/%s", *folder ? folder : ".", command->name);
+        char *path = alloc_printf("%s/%s", *folder ? folder : ".", name);
 
         program = access(path, X_OK) ? NULL : realpath(path, NULL);
         free(path);
     }
     free(folders);
     return program;
+}
+
+char *command_program(const struct command *command)
+{
+    char *program = find_program(command->name);
+    int fd = program ? reopen_regular_file(open(program, O_PATH | O_CLOEXEC)) : -1;
+    char start[256] = "", *rest;
+
+    if (fd < 0)
+        return program;
+
+    bool is_script = read(fd, start, sizeof(start) - 1) > 2 && text_starts_with(start, "#!");
+
+    close(fd);
+    if (!is_script)
+        return program;
+    free(program);
+
+    const char *interpreter = strtok_r(start + 2, " \t\n", &rest);
+
+    if (interpreter && strcmp(text_base_name(interpreter), "env") == 0)
+        interpreter = strtok_r(NULL, " \t\n", &rest);
+    return interpreter ? find_program(interpreter) : NULL;
 }
 
 bool command_status(const struct command *command, int *status)

@@ -16,7 +16,8 @@ struct command {
 int command_prepare(struct command *command, char **arguments);
 int command_start(struct command *command);
 
-/* The file that it will most likely run, or null. The caller frees it. */
+/* The file that it will most likely run (for a script, its interpreter), or null. The caller frees
+ * it. */
 char *command_program(const struct command *command);
 
 /* False if it is still running. The status is a shell's: 128 plus the signal, if one ended it. */

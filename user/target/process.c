@@ -142,12 +142,13 @@ static bool has_address_space(pid_t tid)
 
 pid_t process_live_thread(pid_t pid)
 {
+    return has_address_space(pid) ? pid : process_other_thread(pid, pid);
+}
+
+pid_t process_other_thread(pid_t pid, pid_t except)
+{
     char path[PROC_PATH_SIZE];
     pid_t found = 0;
-
-    if (has_address_space(pid))
-        return pid;
-
     DIR *threads = opendir(proc_path(path, pid, "task"));
 
     if (!threads)
@@ -155,7 +156,7 @@ pid_t process_live_thread(pid_t pid)
     for (struct dirent *entry; !found && (entry = readdir(threads));) {
         pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-        if (tid && has_address_space(tid))
+        if (tid && tid != except && has_address_space(tid))
             found = tid;
     }
     closedir(threads);
@@ -177,18 +178,35 @@ void process_name(pid_t pid, char name[COMM_SIZE])
     buffer_free(&comm);
 }
 
-/* start-end permissions offset device inode path */
-static bool parse_code_mapping(char *line, struct mapping *mapping)
+char *process_variable(pid_t tid, const char *name)
+{
+    struct buffer all = {0};
+    char *value = NULL;
+
+    read_entry(&all, tid, "environ");
+    for (const char *entry = buffer_text(&all); !value && entry < all.data + all.size;
+         entry += strlen(entry) + 1)
+        if (text_starts_with(entry, name) && entry[strlen(name)] == '=')
+            value = alloc_text(entry + strlen(name) + 1);
+    buffer_free(&all);
+    return value;
+}
+
+/* start-end permissions offset device inode path. Returns whether it is executable. */
+static bool parse_mapping(char *line, struct mapping *mapping)
 {
     mapping->start = strtoull(line, &line, 16);
     mapping->end = strtoull(line + (*line == '-'), &line, 16);
-    if (strnlen(line, 6) < 6 || line[3] != 'x')
+    if (strnlen(line, 6) < 6)
         return false;
+
+    bool is_executable = line[3] == 'x';
+
     mapping->offset = strtoull(line + 6, &line, 16);
     line += strspn(line, " ");
     mapping->inode = strtoull(line + strcspn(line, " "), &line, 10);
     mapping->path = line + strspn(line, " ");
-    return true;
+    return is_executable;
 }
 
 int process_read_mappings(pid_t tid, struct mappings *mappings)
@@ -205,7 +223,7 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
     for (char *line; !error && (line = strsep(&rest, "\n"));) {
         struct mapping mapping;
 
-        if (!parse_code_mapping(line, &mapping))
+        if (!parse_mapping(line, &mapping))
             continue;
         mapping.is_main_program = strcmp(mapping.path, program) == 0;
         if (text_ends_with(mapping.path, deleted))
@@ -215,6 +233,21 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
     }
     buffer_free(&maps);
     return error;
+}
+
+bool process_own_mapping(u64 address, struct mapping *mapping)
+{
+    struct buffer maps = {0};
+    bool is_found = false;
+
+    buffer_read_file(&maps, "/proc/self/maps");
+    for (char *rest = buffer_text(&maps), *line; !is_found && (line = strsep(&rest, "\n"));) {
+        parse_mapping(line, mapping);
+        is_found = address >= mapping->start && address < mapping->end;
+    }
+    mapping->path = NULL;
+    buffer_free(&maps);
+    return is_found;
 }
 
 void mappings_free(struct mappings *mappings)

@@ -13,8 +13,12 @@ int process_open(pid_t pid);
 
 /* A thread that still has the address space, or 0. */
 pid_t process_live_thread(pid_t pid);
+pid_t process_other_thread(pid_t pid, pid_t except);
 bool process_thread_exists(pid_t pid, pid_t tid);
 void process_name(pid_t pid, char name[COMM_SIZE]);
+
+/* From the environment that it started with, or null. The caller frees it. */
+char *process_variable(pid_t tid, const char *name);
 
 /* An executable mapping. */
 struct mapping {
@@ -32,6 +36,9 @@ struct mappings {
 
 int process_read_mappings(pid_t tid, struct mappings *mappings);
 void mappings_free(struct mappings *mappings);
+
+/* The tracer's own mapping at an address, executable or not. Its path is not set. */
+bool process_own_mapping(u64 address, struct mapping *mapping);
 
 /* These return a descriptor that can only be passed to fstat() and reopen_regular_file(), or a
  * negative errno. The first finds the mapped file even if it was deleted or replaced; the second

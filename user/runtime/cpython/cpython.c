@@ -9,14 +9,17 @@ static u64 variable_address(const char *name, u64 linked, const struct loaded_fi
 {
     struct elf_symbol copy;
 
-    if (program && program->elf != file->elf && elf_file_find_symbol(program->elf, name, &copy))
+    if (program->elf && program->elf != file->elf &&
+        elf_file_find_symbol(program->elf, name, &copy))
         return program->bias + copy.address;
     return linked ? file->bias + linked : 0;
 }
 
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
-                                 const struct loaded_file *file, const struct loaded_file *program)
+                                 const struct loaded_files *files)
 {
+    /* A program with its own interpreter may still load a second one, which then goes unused. */
+    const struct loaded_file *file = &files->interpreters[0], *program = &files->program;
     const struct cpython *python = cpython_of(instance);
     const struct cpython_offsets *offsets = &python->layout.walker;
     struct cpython_config config = {
@@ -30,7 +33,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     /* Before it starts there is nothing to check. The walker checks each frame all the same. */
     if (thread && memory_word(memory, thread + offsets->thread_interpreter) != interpreter)
         return ATTACH_MISMATCH;
-    memcpy(&instance->config, &config, sizeof(config));
+    memcpy(instance->config.words, &config, sizeof(config));
     return ATTACH_DONE;
 }
 

@@ -20,7 +20,7 @@ static inline const struct cpython *cpython_of(const struct runtime_instance *in
 static inline const struct cpython_config *
 cpython_config_of(const struct runtime_instance *instance)
 {
-    return (const struct cpython_config *)&instance->config;
+    return (const struct cpython_config *)instance->config.words;
 }
 
 struct interpreter *cpython_detect(const struct elf_file *file, const struct unwind_table *table);

@@ -1,0 +1,234 @@
+/* The program behind every uprobe and USDT probe. The site's cookie says what to do. */
+#include "core/capture.h"
+#include "core/script.h"
+#include "core/target.h"
+#include "probes/actions.h"
+
+DEFINE_HASH(probe_actions, u32, struct probe_action, MAX_PROBE_ACTIONS);
+
+/* Two for each CPU, and some to spare, because a program that holds one can be preempted. */
+struct pooled_capture {
+    u64 is_taken;
+    struct capture capture;
+};
+
+DEFINE_ARRAY(probe_captures, BPF_MAP_TYPE_ARRAY, struct pooled_capture, 1);
+
+GLOBAL int uprobe_unwind(struct probe_thread *thread, u64 from, u64 to)
+{
+    if (!thread || from > to)
+        return 0;
+    thread->event.low = from;
+    thread->event.anchor = to;
+    /* The frames of each context that is left, then those of the stack that it lands on. */
+    for (int i = 0; i <= 2 * MAX_NESTED_SCOPES; i++) {
+        frames_unwind(thread);
+        if (!scopes_unwind(thread))
+            break;
+    }
+    return 0;
+}
+
+/* glibc scrambles the pointers in a jmp_buf with a secret of the thread's; musl does not. */
+GLOBAL u64 uprobe_longjmp_target(u64 buffer, u64 stack_pointer)
+{
+    u64 saved = read_target_word(buffer + JMP_BUF_SP);
+    u64 thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
+
+    if (saved - stack_pointer < 1ULL << 32)
+        return saved;
+    return unscramble_pointer(saved, read_target_word(thread_pointer + POINTER_GUARD));
+}
+
+GLOBAL int uprobe_applies(struct probe_thread *thread, const struct probe_action *action)
+{
+    if (!thread || !action)
+        return 0;
+    if ((action->flags & ACTION_IS_CONDITIONAL) &&
+        !jump_is_taken(action->condition, thread->event.cpu_flags))
+        return 0;
+    if (result_failed(thread, action, RESULT_CONDITION))
+        count_probe(unreadable, 1);
+    return !result_is_given(action, RESULT_CONDITION) ||
+           result_value(thread, action, RESULT_CONDITION);
+}
+
+static __always_inline void add_to_counter(struct probe_thread *thread,
+                                           const struct probe_action *action)
+{
+    if (result_failed(thread, action, RESULT_VALUE))
+        count_probe(unreadable, 1);
+    count_probe(sections[action->section % MAX_PROBE_SECTIONS],
+                result_value(thread, action, RESULT_VALUE));
+}
+
+static long run_action(u32 turn, struct probe_thread **state)
+{
+    struct probe_thread *thread = *state;
+    struct probe_event *event = &thread->event;
+    u32 id = event->action_id + turn;
+    const struct probe_action *action = bpf_map_lookup_elem(&probe_actions, &id);
+
+    if (!action)
+        return 1;
+    if (action->operation_count)
+        expression_evaluate(thread, action);
+    if (((action->flags & ACTION_IS_CONDITIONAL) || result_is_given(action, RESULT_CONDITION)) &&
+        !uprobe_applies(thread, action))
+        return 0;
+    event->anchor =
+        event->registers[action->anchor_register % REGISTER_COUNT] + action->anchor_offset;
+    event->section = action->section;
+    event->pairing = action->pairing;
+    switch (action->kind) {
+    case ACTION_FRAME_ENTER:
+        frame_enter(thread, action);
+        break;
+    case ACTION_FRAME_RETURN:
+        frame_return(thread, action);
+        break;
+    case ACTION_LOOP_BACK:
+        frame_loop_back(thread, action);
+        break;
+    case ACTION_CONTEXT_ENTER:
+    case ACTION_PHASE_ENTER:
+        scope_enter(thread, action);
+        break;
+    case ACTION_CONTEXT_RETURN:
+    case ACTION_PHASE_RETURN:
+        scope_return(thread, action);
+        break;
+    case ACTION_CONTEXT_CLOSE:
+        scope_close_context(thread, action);
+        break;
+    case ACTION_COUNT:
+        add_to_counter(thread, action);
+        break;
+    case ACTION_THROW:
+        thread->thrown_from = event->anchor;
+        break;
+    case ACTION_CATCH:
+        uprobe_unwind(thread, thread->thrown_from, event->anchor);
+        break;
+    case ACTION_LONGJMP:
+        uprobe_unwind(
+            thread, event->anchor,
+            uprobe_longjmp_target(result_value(thread, action, RESULT_VALUE), event->anchor));
+        break;
+    case ACTION_SWAP_STACK:
+        stack_swap(thread, action);
+        break;
+    default:
+        break;
+    }
+    return 0;
+}
+
+/* Returns the index of a capture that is now the caller's, or -1. */
+GLOBAL int uprobe_take_capture(void)
+{
+    u32 index = 2 * bpf_get_smp_processor_id();
+
+    for (int attempt = 0; attempt < 2 + SPARE_CAPTURES; attempt++) {
+        u32 key = index + attempt;
+        struct pooled_capture *pooled = bpf_map_lookup_elem(&probe_captures, &key);
+
+        if (pooled && !__sync_val_compare_and_swap(&pooled->is_taken, 0, 1))
+            return (int)key;
+    }
+    return -1;
+}
+
+/* Sends the stack if it is new, and returns its key. */
+static __always_inline u64 take_stack(struct probe_thread *thread,
+                                      const struct thread_key *thread_key)
+{
+    u32 index = uprobe_take_capture();
+    struct pooled_capture *pooled = bpf_map_lookup_elem(&probe_captures, &index);
+
+    if (!pooled)
+        return 0;
+
+    struct capture *capture = &pooled->capture;
+    struct thread_state *state = target_thread(thread_key);
+    u64 key = 0;
+
+    if (state) {
+        capture_begin(capture, &thread->key);
+        capture_stacks(capture, state);
+        /* The rest of a deferred stack is not known, so it equals no other. */
+        key = hash_mix(capture->hash, capture->sample.native_status == WALK_DEFERRED
+                                          ? thread->event.now
+                                          : thread->own_stack) |
+              1;
+        capture->sample.flags = SAMPLE_CALL;
+        capture->sample.key = key;
+        if (!function_was_sent(key) && capture_send(capture, state))
+            function_mark_sent(key);
+    }
+    barrier();
+    pooled->is_taken = 0;
+    return key;
+}
+
+GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
+{
+    if (!thread)
+        return 0;
+
+    const struct thread_key *key = &thread->key;
+
+    thread->stack = thread->own_stack =
+        shadow_stack_id(key->image, OWNER_THREAD, key->start_time + key->tid);
+
+    /* Tells user space of the thread, which may never get a tick. */
+    struct sample_record hello = {.type = RECORD_SAMPLE, .flags = SAMPLE_CALL, .thread = *key};
+
+    bpf_get_current_comm(hello.comm, sizeof(hello.comm));
+    hello.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
+    ring_send(&hello, sizeof(hello), false);
+    return 0;
+}
+
+SEC("uprobe.s")
+int on_probe(struct pt_regs *context)
+{
+    union probe_site site = {.cookie = bpf_get_attach_cookie(context)};
+    struct thread_key key;
+
+    if (!site.action_count || !probe_control.is_enabled ||
+        !target_identify(bpf_get_current_task_btf(), &key))
+        return 0;
+
+    struct probe_thread *thread = find_or_add(&probe_threads, &key);
+
+    if (!thread) {
+        count_probe(without_room, 1);
+        return 0;
+    }
+    if (!thread->key.image) {
+        thread->key = key;
+        uprobe_greet_thread(thread);
+    }
+
+    struct probe_event *event = &thread->event;
+    u64 start = event->now = bpf_ktime_get_ns();
+
+    probe_registers(context, event->registers, &event->pc, &event->cpu_flags);
+    event->action_id = site.first_action;
+    if (settings.capture_at_calls && site.wants_stack) {
+        event->native_stack = take_stack(thread, &key);
+        event->now = bpf_ktime_get_ns();
+    }
+    bpf_loop(site.action_count, run_action, &thread, 0);
+
+    u32 zero = 0;
+    struct probe_counters *totals = bpf_map_lookup_elem(&probe_counters, &zero);
+
+    if (totals) {
+        __sync_fetch_and_add(&totals->hits, 1);
+        __sync_fetch_and_add(&totals->cost_ns, probe_control.trap_ns[site.is_stepped & 1] +
+                                                   bpf_ktime_get_ns() - start);
+    }
+    return 0;
+}

@@ -1,0 +1,202 @@
+/* Walks the frames that a program keeps through tracer.h. */
+#include "runtime/header.h"
+#include "core/script.h"
+
+#define FRAMES_AT_ONCE 16
+#define COUNTERS_INTERVAL_NS 5000000
+
+struct walker {
+    u64 root_index;
+    u64 roots[HEADER_MAX_ROOTS];
+    u64 thread_address; /* the next record to search */
+    struct header_thread thread;
+    struct header_context context; /* its depth counts down */
+    struct header_frame frames[FRAMES_AT_ONCE];
+    u64 frames_are_loaded;
+    u64 sent_counters;
+    u64 last_file, last_file_hash;
+    struct text_block text;
+};
+
+_Static_assert(sizeof(struct walker) <= sizeof(((struct script_cursor *)0)->state), "too large");
+
+#define WALKER(capture) ((struct walker *)(capture)->script.state)
+
+/* Strings are told apart by content, as a buffer may be reused. One that is not paged in has
+ * never been written to, and its address will do. */
+GLOBAL u64 header_hash_text(struct walker *walker, u64 address)
+{
+    if (!walker)
+        return 0;
+
+    long size = bpf_probe_read_user_str(&walker->text, sizeof(walker->text), (const void *)address);
+
+    return size > 0 ? text_hash(0, &walker->text, size - 1) : address;
+}
+
+GLOBAL int header_add_text(struct capture *capture, u64 address)
+{
+    if (!capture || !address)
+        return 0;
+
+    struct text_block *text = &WALKER(capture)->text;
+    long size = bpf_probe_read_user_str(text, sizeof(*text), (const void *)address);
+
+    return function_add_memory(&capture->script, address, size > 0 ? size : 1);
+}
+
+GLOBAL u64 header_label(struct capture *capture, u64 text, u64 context)
+{
+    if (!capture)
+        return 0;
+
+    u64 address = text ? text | HEADER_IS_TEXT : context | HEADER_IS_UNNAMED;
+    u64 key =
+        script_function_key(capture, 1, text ? header_hash_text(WALKER(capture), text) : context);
+
+    if (!function_is_known(&capture->script, key)) {
+        header_add_text(capture, text);
+        function_send(capture, key, address);
+    }
+    return key;
+}
+
+/* The process may be gone when the tracer next looks, so its counters are sent as they go. */
+GLOBAL int header_send_counters(struct capture *capture, u64 root)
+{
+    if (!capture || capture->sample.time - capture->script.hint < COUNTERS_INTERVAL_NS)
+        return 0;
+
+    u64 address = root + HEADER_COUNTERS_OFFSET;
+    u64 count = (u32)read_target_word(address);
+
+    if (!count || count > HEADER_MAX_COUNTERS)
+        return 0;
+    function_add_memory(&capture->script, address,
+                        offsetof(struct header_counters, items) + count * 64);
+    WALKER(capture)->sent_counters = true;
+    return function_send(capture, 0, address);
+}
+
+GLOBAL int header_open_root(struct capture *capture, const struct header_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    struct walker *walker = WALKER(capture);
+    u64 index = walker->root_index++;
+
+    if (index >= config->count || index >= HEADER_MAX_ROOTS) {
+        if (WALKER(capture)->sent_counters)
+            capture->script.hint = capture->sample.time;
+        return WALK_COMPLETE;
+    }
+
+    u64 root = walker->roots[index] = read_target_word(config->root_pointers[index]);
+
+    for (u64 i = 0; i < HEADER_MAX_ROOTS && i < index; i++)
+        if (walker->roots[i] == root)
+            return WALK_CONTINUE;
+    if (root) {
+        header_send_counters(capture, root);
+        walker->thread_address =
+            read_target_word(root + 8 * HEADER_BUCKET(capture->sample.thread_pointer));
+    }
+    return WALK_CONTINUE;
+}
+
+GLOBAL int header_try_thread(struct capture *capture)
+{
+    if (!capture)
+        return WALK_BAD_FRAME;
+
+    struct walker *walker = WALKER(capture);
+    struct header_thread *thread = &walker->thread;
+    u64 address = walker->thread_address;
+
+    if (!read_target(thread, sizeof(*thread), address))
+        return WALK_UNREADABLE;
+    walker->thread_address = thread->id == capture->sample.thread_pointer ? 0 : thread->next;
+    /* An earlier thread with this id may have left it behind. */
+    if (thread->id != capture->sample.thread_pointer || read_target_word(thread->slot) != address)
+        return WALK_CONTINUE;
+
+    bool is_own = thread->context == address + offsetof(struct header_thread, own);
+
+    if (is_own)
+        walker->context = thread->own;
+    else if (!read_target(&walker->context, sizeof(walker->context), thread->context))
+        return WALK_UNREADABLE;
+    if (!is_own)
+        capture->sample.context = header_label(capture, walker->context.name, thread->context);
+    if (thread->phase)
+        capture->sample.phase = header_label(capture, thread->phase, 0);
+    if (walker->context.heap_bytes)
+        capture->sample.heap_bytes = walker->context.heap_bytes;
+    walker->frames_are_loaded = false;
+    return walker->context.depth > walker->context.capacity ? WALK_TRUNCATED : WALK_CONTINUE;
+}
+
+GLOBAL int header_walk_frame(struct capture *capture)
+{
+    if (!capture)
+        return WALK_BAD_FRAME;
+
+    struct walker *walker = WALKER(capture);
+    u64 index = --walker->context.depth, slot = index % FRAMES_AT_ONCE;
+    u64 address = walker->context.frames + index * sizeof(struct header_frame);
+
+    if ((!walker->frames_are_loaded || slot == FRAMES_AT_ONCE - 1) &&
+        !read_target(walker->frames, (slot + 1) * sizeof(struct header_frame),
+                     address - slot * sizeof(struct header_frame)))
+        return WALK_UNREADABLE;
+    walker->frames_are_loaded = true;
+
+    const struct header_frame *frame = &walker->frames[slot];
+
+    if (frame->file != walker->last_file) {
+        walker->last_file = frame->file;
+        walker->last_file_hash = header_hash_text(walker, frame->file);
+    }
+
+    u64 key = script_function_key(capture, hash_mix(walker->last_file_hash, frame->first_line),
+                                  header_hash_text(walker, frame->name));
+
+    if (!function_is_known(&capture->script, key)) {
+        function_add_memory(&capture->script, address, sizeof(*frame));
+        header_add_text(capture, frame->name);
+        header_add_text(capture, frame->file);
+        function_send(capture, key, address);
+    }
+
+    enum walk_status status = script_add_frame(capture, key, frame->line);
+
+    if (status == WALK_CONTINUE)
+        script_mark_entry(
+            capture, script_place(capture, frame->stack_pointer, walker->context.stack_pointer), 0);
+    return status;
+}
+
+GLOBAL int header_begin(struct capture *capture, const struct runtime_config *config)
+{
+    if (!capture)
+        return WALK_BAD_FRAME;
+
+    struct walker *walker = WALKER(capture);
+
+    walker->root_index = walker->thread_address = walker->context.depth = 0;
+    walker->last_file = walker->last_file_hash = 0;
+    WALKER(capture)->sent_counters = false;
+    return WALK_CONTINUE;
+}
+
+GLOBAL int header_next(struct capture *capture, const struct runtime_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+    if (WALKER(capture)->context.depth)
+        return header_walk_frame(capture);
+    if (WALKER(capture)->thread_address)
+        return header_try_thread(capture);
+    return header_open_root(capture, (const struct header_config *)config->words);
+}

@@ -1,0 +1,84 @@
+/* Walks the shadow stack that a probe file's points keep. It may have interrupted one of them, so
+ * it changes nothing: a frame that is gone is passed over, and the next event removes it. */
+#include "core/script.h"
+#include "core/shadow.h"
+
+struct walker {
+    struct shadow_stack stack; /* a copy, whose depth counts down */
+    u64 base;
+    u64 stack_pointer;
+    u64 entered_at;
+    u64 has_live_frame;
+};
+
+#define WALKER(capture) ((struct walker *)(capture)->script.state)
+
+GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *config)
+{
+    if (!settings.has_probes || !capture || !config || !probe_control.is_enabled)
+        return WALK_COMPLETE;
+
+    struct walker *walker = WALKER(capture);
+    struct thread_key key = capture->sample.thread;
+    struct probe_thread *thread = bpf_map_lookup_elem(&probe_threads, &key);
+    u64 id = thread ? thread->stack : 0;
+
+    walker->base = walker->entered_at = walker->has_live_frame = 0;
+    walker->stack_pointer = comparable_stack_pointer(capture->native.leaf_stack_pointer);
+    if (thread) {
+        const struct scope *context = scope_top(&thread->contexts);
+
+        if (context) {
+            walker->entered_at = context->anchor - (context->pairing == PAIR_BY_CALL);
+            capture->sample.context = context->label;
+            capture->sample.heap_bytes = context->heap_bytes;
+        }
+        if (thread->phases.depth)
+            capture->sample.phase = shadow_phase(thread, walker->stack_pointer);
+    }
+    if (((const struct probe_config *)config->words)->is_go) {
+        u64 goroutine = capture->native.registers.value[REGISTER_GOROUTINE];
+
+        id = shadow_stack_id(key.image, OWNER_GOROUTINE, goroutine);
+        walker->base = read_target_word(goroutine + GOROUTINE_STACK_TOP);
+    }
+
+    const struct shadow_stack *stack = bpf_map_lookup_elem(&shadow_stacks, &id);
+
+    if (!stack)
+        return WALK_COMPLETE;
+    walker->stack = *stack;
+    return stack->untracked ? WALK_TRUNCATED : WALK_CONTINUE;
+}
+
+GLOBAL int probes_next(struct capture *capture, const struct runtime_config *config)
+{
+    if (!settings.has_probes || !capture || !WALKER(capture)->stack.depth)
+        return WALK_COMPLETE;
+
+    struct walker *walker = WALKER(capture);
+    u32 index = --walker->stack.depth;
+    const struct shadow_entry *entry = shadow_entry_at(&walker->stack, index);
+
+    if (!entry)
+        return WALK_BAD_FRAME;
+
+    u64 anchor = entry->anchor + walker->base;
+    bool is_call = entry->pairing == PAIR_BY_CALL;
+
+    if (!walker->has_live_frame && shadow_is_anchored(&walker->stack, entry, index) &&
+        (is_call ? call_has_ended(anchor, entry->mark, walker->stack_pointer)
+                 : anchor < walker->stack_pointer))
+        return WALK_CONTINUE;
+    walker->has_live_frame = true;
+    if (entry->flags & ACTION_IS_NATIVE)
+        return WALK_CONTINUE;
+
+    enum walk_status status = script_add_frame(capture, entry->function, 0);
+
+    if (status == WALK_CONTINUE)
+        script_mark_entry(capture,
+                          is_call ? anchor - 1 : script_place(capture, anchor, walker->entered_at),
+                          is_call ? FRAME_REPLACES_HOST : 0);
+    return status;
+}

@@ -1,0 +1,88 @@
+#include "cli/destinations.h"
+
+#include "base/log.h"
+
+#include <time.h>
+#include <unistd.h>
+
+static void add_default_output(struct options *options, const struct format *format, time_t now)
+{
+    char stamp[32];
+
+    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
+
+    /* With the tracer's pid, two runs in one second keep their own files. */
+    char *path = alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);
+
+    array_push(&options->owned_text, path);
+    array_push(&options->named_outputs, {path, format});
+}
+
+static bool choose_formats(struct options *options)
+{
+    time_t now = time(NULL);
+
+    if (!options->named_outputs.count) {
+        add_default_output(options, options->format ? options->format : format_named("pprof"), now);
+        if (!options->format)
+            add_default_output(options, format_named("html"), now);
+    }
+    array_for_each (output, &options->named_outputs) {
+        output->format = format_of_path(output->path) ?: options->format;
+        if (!*output->path) {
+            log_error("the output's name is empty; give -o a file");
+            return false;
+        }
+        if (output->format)
+            continue;
+
+        char *endings = format_list_endings(), *names = format_list_names();
+
+        if (strcmp(output->path, "-") == 0)
+            log_error(
+                "standard output has no ending to tell its format; add --format with one of %s",
+                names);
+        else
+            log_error(
+                "the name '%s' does not tell its format; end it with one of %s, or add --format",
+                output->path, endings);
+        free(endings);
+        free(names);
+        return false;
+    }
+    return true;
+}
+
+/* out.pb.gz becomes out.cpu.pb.gz. */
+static const char *path_for_event(struct options *options, const char *path, enum event event)
+{
+    int stem = (int)(strlen(path) - format_ending_length(path));
+    char *result = alloc_printf("%.*s.%s%s", stem, path, event_names[event], path + stem);
+
+    array_push(&options->owned_text, result);
+    return result;
+}
+
+bool destinations_choose(struct options *options)
+{
+    int event_count = 0;
+
+    for (int event = 0; event < EVENT_COUNT; event++)
+        event_count += options->events[event];
+    if (!choose_formats(options))
+        return false;
+    array_for_each (named, &options->named_outputs) {
+        if (event_count > 1 && strcmp(named->path, "-") == 0) {
+            log_error("standard output can hold one event only; give -e one, or -o a file");
+            return false;
+        }
+        for (int event = 0; event < EVENT_COUNT; event++)
+            if (options->events[event])
+                array_push(
+                    &options->outputs,
+                    {event,
+                     {event_count > 1 ? path_for_event(options, named->path, event) : named->path,
+                      named->format}});
+    }
+    return true;
+}

@@ -1,0 +1,23 @@
+/* All that a recording found, for the notes and the summary. */
+#pragma once
+
+#include "cli/options.h"
+#include "collect/calls.h"
+#include "probe/prober.h"
+
+struct notes {
+    ARRAY(char *) all;
+};
+
+struct results {
+    const struct options *options;
+    const struct collector *collector;
+    u64 duration_ns;
+    struct profile *profiles[EVENT_COUNT]; /* null for an event that was not asked for */
+    struct probe_totals probes;
+    struct call_table calls;
+    struct notes sample_notes;
+    struct notes probe_notes;
+};
+
+void results_free(struct results *results);

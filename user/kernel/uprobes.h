@@ -1,0 +1,41 @@
+/* The part of the kernel interface that probes need. */
+#pragma once
+
+#include "kernel/kernel.h"
+#include "probe.h"
+
+#include <sys/types.h>
+
+struct uprobe {
+    u32 offset;
+    u32 semaphore_offset; /* 0 if it has none */
+    union probe_site site;
+};
+
+/* Returns its id, which is one more than the last, or a negative errno. */
+int kernel_add_action(struct kernel *kernel, const struct probe_action *action);
+
+/* Attaches all or none, in the file that this process has mapped at `image`. They fire in every
+ * thread of `tid`'s process, also in a file that is mapped later, for as long as `tid` lives. */
+struct uprobe_links;
+int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
+                          const struct uprobe *uprobes, size_t count, struct uprobe_links **links);
+
+/* In the background, because the kernel waits out a grace period for each. `links` may be null. */
+void kernel_detach_uprobes(struct kernel *kernel, struct uprobe_links *links);
+size_t kernel_detach_backlog(const struct kernel *kernel);
+
+void kernel_set_trap_costs(struct kernel *kernel, u64 emulated_ns, u64 stepped_ns);
+void kernel_enable_probes(struct kernel *kernel, bool enabled);
+
+/* Summed over the CPUs. */
+struct probe_counters kernel_probe_counters(const struct kernel *kernel);
+
+/* Ends the calls that are still open, so that their time counts. */
+void kernel_close_shadow_stacks(struct kernel *kernel);
+
+typedef void kernel_entry_fn(void *context, u64 key, const void *value);
+
+/* The values are struct call_path and struct call_times. */
+void kernel_each_call_path(const struct kernel *kernel, kernel_entry_fn *visit, void *context);
+void kernel_each_call_times(const struct kernel *kernel, kernel_entry_fn *visit, void *context);

@@ -1,0 +1,228 @@
+#include "probe/actions.h"
+
+#include "base/text.h"
+#include "probe/expression.h"
+
+struct builder {
+    const struct probe_spec *spec;
+    const struct section *section;
+    const struct probed_file *probed;
+    const struct point *point;
+    struct functions *functions;
+    struct sited_actions *actions;
+};
+
+static bool refuse(const struct builder *builder, const char *what, const char *why)
+{
+    const struct section *section = builder->section;
+
+    /* The tracer's own probes only make it quicker to notice a jump. */
+    if (section->kind == SECTION_JUMP)
+        return true;
+    return spec_error(builder->spec, section, section->settings[builder->point->key].line,
+                      "%s %s in %s: %s; choose another %s", what, builder->point->name,
+                      text_base_name(builder->probed->file->path), why,
+                      section->kind == SECTION_FUNCTION ? "function" : "point");
+}
+
+static enum probe_action_kind kind_of(const struct section *section, enum key key)
+{
+    bool is_enter = key == KEY_ENTER;
+
+    switch (section->kind) {
+    case SECTION_CONTEXT:
+        if (key == KEY_CLOSE)
+            return ACTION_CONTEXT_CLOSE;
+        return is_enter ? ACTION_CONTEXT_ENTER : ACTION_CONTEXT_RETURN;
+    case SECTION_PHASE:
+        return is_enter ? ACTION_PHASE_ENTER : ACTION_PHASE_RETURN;
+    case SECTION_COUNTER:
+        return ACTION_COUNT;
+    case SECTION_JUMP:
+        return section->jump_action;
+    default:
+        return is_enter ? ACTION_FRAME_ENTER : ACTION_FRAME_RETURN;
+    }
+}
+
+static struct sited_action new_action(const struct builder *builder, const struct place *place,
+                                      enum key key)
+{
+    const struct section *section = builder->section;
+    struct sited_action sited = {
+        .site = place->site,
+        .semaphore_offset = place->semaphore_offset,
+        .action =
+            {
+                .kind = kind_of(section, key),
+                .pairing = section->pairing,
+                .section = section - builder->spec->sections.items,
+                .flags = section->jump_flags |
+                         (section->kind == SECTION_FUNCTION ? ACTION_IS_NATIVE : 0) |
+                         (place->is_go ? ACTION_IS_GO : 0) |
+                         (place->is_at_start ? ACTION_AT_START : 0),
+                .anchor_register = REGISTER_SP,
+                .anchor_offset = place->is_at_start ? 8 : 0,
+            },
+    };
+
+    memset(sited.action.results, NO_RESULT, sizeof(sited.action.results));
+    return sited;
+}
+
+static bool compile(struct expression_builder *builder)
+{
+    const struct setting *settings = builder->section->settings;
+
+    switch (builder->action->kind) {
+    case ACTION_FRAME_ENTER:
+    case ACTION_CONTEXT_ENTER:
+        return expression_compile(builder, KEY_IF, RESULT_CONDITION) &&
+               expression_compile(builder, KEY_NAME, RESULT_NAME) &&
+               expression_compile(builder, KEY_FILE, RESULT_FILE) &&
+               expression_compile(builder, KEY_LINE, RESULT_LINE) &&
+               expression_compile(builder, KEY_HEAP, RESULT_HEAP) &&
+               expression_compile(builder, settings[KEY_DEPTH].text ? KEY_DEPTH : KEY_ID,
+                                  RESULT_VALUE);
+    case ACTION_FRAME_RETURN:
+        return expression_compile(builder, KEY_RETURN_IF, RESULT_CONDITION) &&
+               expression_compile(builder,
+                                  settings[KEY_DEPTH].text
+                                      ? KEY_DEPTH + !!settings[KEY_RETURN_DEPTH].text
+                                      : KEY_ID,
+                                  RESULT_VALUE);
+    case ACTION_CONTEXT_RETURN:
+        return true;
+    case ACTION_COUNT:
+        if (!settings[KEY_ADD].text) {
+            builder->action->results[RESULT_VALUE] = builder->action->operation_count++;
+            builder->action->operations[0] =
+                (struct probe_operation){.code = OP_CONSTANT, .value = 1};
+        }
+        return expression_compile(builder, KEY_IF, RESULT_CONDITION) &&
+               expression_compile(builder, KEY_ADD, RESULT_VALUE);
+    default:
+        return expression_compile(builder, KEY_ID, RESULT_VALUE);
+    }
+}
+
+/* Adds `leaving` at each way out of the place's function. */
+static bool add_exits(const struct builder *builder, const struct place *place,
+                      struct sited_action leaving)
+{
+    /* Only a jump back to a probed start would look like another call. */
+    u32 entry = place->is_at_start ? place->site.offset : 0;
+    struct code_sites exits = {0};
+    const char *refusal =
+        place->function_refusal
+            ?: code_exit_sites(&builder->probed->code, place->function, entry, &exits);
+
+    leaving.semaphore_offset = 0;
+    leaving.action.anchor_offset = 8;
+    for (size_t i = 0; i < exits.sites.count && !refusal; i++) {
+        struct sited_action sited = leaving;
+
+        sited.site = exits.sites.items[i];
+        if (sited.site.kind == SITE_LOOP_BACK &&
+            (leaving.action.kind != ACTION_FRAME_RETURN || place->is_go))
+            continue;
+        if (sited.site.kind == SITE_TAIL_CALL && leaving.action.kind == ACTION_COUNT)
+            refusal = "it can end in a tail call, which leaves no return value to see";
+        if (sited.site.kind == SITE_LOOP_BACK)
+            sited.action.kind = ACTION_LOOP_BACK;
+        sited.action.flags |= (sited.site.kind == SITE_TAIL_CALL ? ACTION_IS_TAIL_CALL : 0) |
+                              (sited.site.condition >= 0 ? ACTION_IS_CONDITIONAL : 0);
+        sited.action.condition = sited.site.condition;
+        array_push(&builder->actions->all, sited);
+    }
+    array_free(&exits.sites);
+    return !refusal || refuse(builder, "there is no safe way to see the return of", refusal);
+}
+
+/* From the middle of a function, only its CFI says where the call began. */
+static bool anchor_at_call(const struct builder *builder, struct sited_action *sited)
+{
+    const struct code_view *code = &builder->probed->code;
+    const struct unwind_rule *rule =
+        unwind_table_rule(code->unwind, code->rules, sited->site.offset);
+
+    sited->action.anchor_register = rule->cfa_register;
+    sited->action.anchor_offset = rule->cfa_offset;
+    return rule->kind == RULE_REGISTER ||
+           refuse(builder, "there is no safe way to see the return of",
+                  "no unwind record says where its frame is");
+}
+
+static u64 fixed_name(const struct builder *builder)
+{
+    const struct section *section = builder->section;
+
+    if (section->kind == SECTION_CONTEXT || section->settings[KEY_NAME].text)
+        return 0;
+    return functions_add_fixed(
+        builder->functions,
+        *section->name && section->kind != SECTION_FUNCTION ? section->name : builder->point->name,
+        section->kind == SECTION_FUNCTION);
+}
+
+static bool add_place(const struct builder *builder, const struct place *place)
+{
+    const struct section *section = builder->section;
+    enum key key = builder->point->key;
+    struct sited_action sited = new_action(builder, place, key);
+    struct expression_builder expressions = {.section = section,
+                                             .source = {place->usdt_arguments, place->is_go},
+                                             .action = &sited.action};
+
+    if (place->is_go && (section->kind == SECTION_CONTEXT || section->kind == SECTION_PHASE))
+        return refuse(builder, "a context or phase cannot be tied to",
+                      "it is Go code, and a goroutine changes threads unseen");
+    if (!compile(&expressions))
+        return spec_error(builder->spec, section, expressions.error_line, "%s", expressions.error);
+    if (expressions.uses_return_value && expressions.uses_arguments)
+        return spec_error(builder->spec, section, section->line,
+                          "the arguments are gone when retval is known; use one or the other");
+    if (expressions.uses_return_value)
+        return add_exits(builder, place, sited);
+    if (key == KEY_ENTER)
+        sited.action.name_key = fixed_name(builder);
+    if (key == KEY_ENTER && section->pairing == PAIR_BY_CALL &&
+        ((!place->is_at_start && !anchor_at_call(builder, &sited)) ||
+         !add_exits(builder, place, new_action(builder, place, KEY_RETURN))))
+        return false;
+    array_push(&builder->actions->all, sited);
+    return true;
+}
+
+bool actions_for_section(const struct probe_spec *spec, size_t index,
+                         const struct probed_file *probed, struct functions *functions,
+                         struct sited_actions *actions)
+{
+    struct builder builder = {spec, &spec->sections.items[index], probed, NULL, functions, actions};
+    size_t first = actions->all.count, kept = first;
+    bool is_safe = true;
+
+    for (size_t i = 0; i < builder.section->points.count && is_safe; i++) {
+        struct places places = {0};
+        const char *refusal =
+            points_find(probed, builder.point = &builder.section->points.items[i], &places);
+
+        is_safe = !refusal || refuse(&builder, "cannot probe", refusal);
+        array_for_each (place, &places.all)
+            is_safe = is_safe && add_place(&builder, place);
+        array_free(&places.all);
+    }
+    /* Two points in one function share its exits. */
+    for (size_t i = first; i < actions->all.count; i++) {
+        const struct sited_action *sited = &actions->all.items[i],
+                                  *known = &actions->all.items[first];
+
+        while (known < &actions->all.items[kept] && (known->site.offset != sited->site.offset ||
+                                                     known->action.kind != sited->action.kind))
+            known++;
+        if (known == &actions->all.items[kept])
+            actions->all.items[kept++] = *sited;
+    }
+    actions->all.count = kept;
+    return is_safe;
+}

@@ -1,0 +1,140 @@
+#include "probe/library_search.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define SYSTEM_FOLDERS                                                                             \
+    "/usr/local/lib:/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/"  \
+    "lib"
+#define MAX_DEPENDENCIES 1024
+
+bool library_name_matches(const char *binary, const char *path)
+{
+    const char *name = text_base_name(path);
+
+    if (strchr(binary, '/'))
+        return strcmp(binary, path) == 0;
+    if (!text_starts_with(name, binary))
+        return false;
+    name += strlen(binary);
+    return !*name || text_starts_with(name, ".so") ||
+           ((*name == '.' || *name == '-') && isdigit((u8)name[1]));
+}
+
+static void add_folder_of(struct buffer *folders, const char *path)
+{
+    buffer_printf(folders, "%.*s", (int)(text_base_name(path) - path), path);
+}
+
+/* Visits the strings of one kind of entry in the dynamic section. */
+static const char *next_dynamic_text(const struct file *file, size_t *at, s64 tag)
+{
+    struct elf_span entries = elf_file_section(file->elf, ".dynamic");
+    struct elf_span names = elf_file_section(file->elf, ".dynstr");
+    Elf64_Dyn entry;
+
+    while (names.size && !names.data[names.size - 1] && *at + sizeof(entry) <= entries.size) {
+        memcpy(&entry, entries.data + *at, sizeof(entry));
+        *at += sizeof(entry);
+        if ((entry.d_tag == tag || (tag == DT_RUNPATH && entry.d_tag == DT_RPATH)) &&
+            entry.d_un.d_val < names.size)
+            return (const char *)names.data + entry.d_un.d_val;
+    }
+    return NULL;
+}
+
+static void add_run_path(struct buffer *folders, const struct file *file)
+{
+    size_t at = 0;
+
+    for (const char *text;
+         file && file->elf && (text = next_dynamic_text(file, &at, DT_RUNPATH));) {
+        while (*text) {
+            size_t origin = text_starts_with(text, "$ORIGIN")     ? 7
+                            : text_starts_with(text, "${ORIGIN}") ? 9
+                                                                  : 0;
+
+            if (origin)
+                add_folder_of(folders, file->path);
+            else
+                buffer_add_byte(folders, *text);
+            text += origin ? origin : 1;
+        }
+        buffer_add_byte(folders, ':');
+    }
+}
+
+static void add_library_path(struct buffer *folders, pid_t tid, const struct file *user)
+{
+    char *variable = process_variable(tid, "LD_LIBRARY_PATH");
+
+    buffer_printf(folders, "%s:", variable ?: "");
+    add_run_path(folders, user);
+    buffer_add_text(folders, SYSTEM_FOLDERS ":");
+    free(variable);
+}
+
+/* Frees `folders`. */
+static const struct file *search(struct files *files, pid_t tid, struct buffer *folders,
+                                 const char *name)
+{
+    char *rest = buffer_text(folders), link[64], current[PATH_MAX] = "";
+    const struct file *found = *name == '/' ? files_preload(files, tid, name) : NULL;
+
+    snprintf(link, sizeof(link), "/proc/%d/cwd", tid);
+    if (readlink(link, current, sizeof(current) - 1) < 0)
+        current[0] = '\0';
+    for (char *folder; *name != '/' && !found && (folder = strsep(&rest, ":"));) {
+        char *path = alloc_printf("%s%s%s/%s", *folder == '/' ? "" : current,
+                                  *folder == '/' ? "" : "/", folder, name);
+
+        found = *folder ? files_preload(files, tid, path) : NULL;
+        free(path);
+    }
+    buffer_free(folders);
+    return found;
+}
+
+void library_add_dependencies(struct files *files, pid_t tid, struct file_list *list)
+{
+    for (size_t i = 0; i < MIN(list->all.count, MAX_DEPENDENCIES); i++) {
+        const struct file *user = list->all.items[i];
+        size_t at = 0;
+
+        for (const char *name; user->elf && (name = next_dynamic_text(user, &at, DT_NEEDED));) {
+            struct buffer folders = {0};
+
+            add_library_path(&folders, tid, user);
+
+            const struct file *found = search(files, tid, &folders, name);
+
+            array_for_each (known, &list->all)
+                found = *known == found ? NULL : found;
+            if (found)
+                array_push(&list->all, found);
+        }
+    }
+}
+
+const struct file *library_find(struct files *files, pid_t tid, const struct file *program,
+                                const char *binary, const char *beside)
+{
+    char *path = process_variable(tid, "PATH"),
+         *probe_file = beside ? realpath(beside, NULL) : NULL;
+    struct buffer folders = {0};
+
+    if (!strchr(binary, '/'))
+        add_library_path(&folders, tid, program);
+    buffer_add_text(&folders, ".:");
+    add_folder_of(&folders, program ? program->path : "");
+    buffer_add_byte(&folders, ':');
+    add_folder_of(&folders, probe_file ?: "");
+    buffer_printf(&folders, ":%s", path ?: "");
+    free(path);
+    free(probe_file);
+    return search(files, tid, &folders, binary);
+}

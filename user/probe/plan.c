@@ -1,0 +1,157 @@
+#include "probe/plan.h"
+
+#include "base/log.h"
+#include "base/suggest.h"
+#include "base/text.h"
+#include "probe/actions.h"
+
+void planner_init(struct planner *planner, const struct probe_spec *spec, struct files *files,
+                  struct functions *functions)
+{
+    *planner = (struct planner){spec, files, functions, TABLE_OF(struct plan)};
+}
+
+void planner_free(struct planner *planner)
+{
+    for (u32 id = 0; id < table_count(&planner->plans); id++) {
+        struct plan *plan = table_value(&planner->plans, id);
+
+        array_free(&plan->uprobes);
+    }
+    table_free(&planner->plans);
+}
+
+/* The first of the section's points that the file lacks, or null. */
+static const struct point *find_missing(const struct probed_file *probed,
+                                        const struct section *section)
+{
+    array_for_each (point, &section->points) {
+        struct places places = {0};
+        bool is_missing = !points_find(probed, point, &places) && !places.all.count;
+
+        array_free(&places.all);
+        if (is_missing)
+            return point;
+    }
+    return NULL;
+}
+
+static bool begins_something(const struct sited_action *sited)
+{
+    return sited->action.kind <= ACTION_FRAME_ENTER;
+}
+
+/* What ends at one address ends in the reverse of the order in which it began. */
+static int by_site_then_order(const void *left, const void *right)
+{
+    const struct sited_action *a = left, *b = right;
+
+    return ORDER(a->site.offset, b->site.offset) ?: ORDER(a->action.kind, b->action.kind)
+           ?: begins_something(a) ? ORDER(a->action.section, b->action.section)
+                                  : ORDER(b->action.section, a->action.section);
+}
+
+/* Returns are attached first, so that no call is seen to begin and then not to end. */
+static bool store(struct kernel *kernel, struct plan *plan, struct sited_actions *actions)
+{
+    array_sort(&actions->all, by_site_then_order);
+    for (size_t first = 0, end = 0; first < actions->all.count; first = end) {
+        const struct sited_action *all = actions->all.items;
+        struct uprobe uprobe = {.offset = all[first].site.offset,
+                                .site.is_stepped = all[first].site.is_stepped};
+
+        for (; end < actions->all.count && all[end].site.offset == uprobe.offset; end++) {
+            int id = kernel_add_action(kernel, &all[end].action);
+
+            if (id < 0 || end - first == UINT8_MAX)
+                return false;
+            if (!uprobe.site.action_count++)
+                uprobe.site.first_action = id;
+            uprobe.site.wants_stack |=
+                begins_something(&all[end]) && (all[end].action.flags & ACTION_IS_NATIVE);
+            uprobe.semaphore_offset |= all[end].semaphore_offset;
+        }
+        array_push(&plan->uprobes, uprobe);
+        if (!begins_something(&all[first])) {
+            memmove(plan->uprobes.items + 1, plan->uprobes.items,
+                    (plan->uprobes.count - 1) * sizeof(uprobe));
+            plan->uprobes.items[0] = uprobe;
+        }
+    }
+    return true;
+}
+
+static void make_plan(struct planner *planner, struct plan *plan, section_set wanted)
+{
+    struct sited_actions actions = {0};
+    struct probed_file probed;
+
+    probed_file_open(&probed, planner->files, plan->file);
+    for (size_t index = 0; index < planner->spec->sections.count; index++) {
+        size_t count_before = actions.all.count;
+
+        if (!(wanted >> index & 1) || find_missing(&probed, &planner->spec->sections.items[index]))
+            continue;
+        if (actions_for_section(planner->spec, index, &probed, planner->functions, &actions)) {
+            plan->sections |= 1ULL << index;
+        } else {
+            plan->refused |= 1ULL << index;
+            actions.all.count = count_before;
+        }
+    }
+    array_for_each (sited, &actions.all)
+        plan->is_go |= (sited->action.flags & ACTION_IS_GO) != 0;
+    if (!store(planner->files->kernel, plan, &actions)) {
+        log_error("the probes in %s take more than %d actions; probe fewer functions",
+                  plan->file->path, MAX_PROBE_ACTIONS);
+        plan->refused |= plan->sections;
+        plan->sections = plan->uprobes.count = 0;
+    }
+    array_free(&actions.all);
+    probed_file_close(&probed);
+}
+
+const struct plan *planner_plan(struct planner *planner, const struct file *file,
+                                section_set wanted)
+{
+    u64 key[] = {file->key, wanted};
+    bool added;
+    struct plan *plan = table_put(&planner->plans, key, sizeof(key), &added);
+
+    plan->file = file;
+    if (added && file->elf)
+        make_plan(planner, plan, wanted);
+    return plan;
+}
+
+void planner_explain_missing(const struct planner *planner, const struct section *section,
+                             const struct file *const *files, size_t count)
+{
+    const struct point *missing = section->points.items;
+    struct suggestions near = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        struct probed_file probed;
+
+        if (!files[i]->elf)
+            continue;
+        probed_file_open(&probed, planner->files, files[i]);
+        missing = find_missing(&probed, section) ?: missing;
+        points_suggest(&probed, missing, &near);
+        probed_file_close(&probed);
+    }
+
+    const char *remedy =
+        "if it is in another file, name that with `binary =`; `nm` lists the symbols";
+
+    if (section->kind == SECTION_FUNCTION)
+        remedy = "if a library has it that is loaded later, write LIBRARY:SYMBOL; `nm` lists the "
+                 "symbols";
+    else if (missing->kind == POINT_USDT)
+        remedy = "if it is in another file, name that with `binary =`; `readelf -n` lists the "
+                 "tracepoints";
+    spec_error(planner->spec, section, section->settings[missing->key].line,
+               "there is no %s '%s' in %s%s; %s",
+               missing->kind == POINT_USDT ? "tracepoint" : "function", missing->name,
+               files[0]->path, count > 1 ? " or its libraries" : "", suggest_phrase(&near, remedy));
+}

@@ -1,0 +1,36 @@
+/* Turns sections into what the kernel needs for one file: sites, each with its actions. */
+#pragma once
+
+#include "collect/functions.h"
+#include "kernel/uprobes.h"
+#include "probe/points.h"
+
+/* A bit for each section of the spec. */
+typedef u64 section_set;
+
+struct plan {
+    const struct file *file;
+    section_set sections; /* those that were wanted and are in the file */
+    section_set refused;  /* those that are in the file, and cannot be probed */
+    bool is_go;
+    ARRAY(struct uprobe) uprobes;
+};
+
+struct planner {
+    const struct probe_spec *spec;
+    struct files *files;
+    struct functions *functions;
+    struct table plans;
+};
+
+void planner_init(struct planner *planner, const struct probe_spec *spec, struct files *files,
+                  struct functions *functions);
+void planner_free(struct planner *planner);
+
+/* Made once and kept. A refusal is logged; a section whose points are missing is left out. */
+const struct plan *planner_plan(struct planner *planner, const struct file *file,
+                                section_set wanted);
+
+/* Logs which point of a section none of the files has, with the names that come nearest. */
+void planner_explain_missing(const struct planner *planner, const struct section *section,
+                             const struct file *const *files, size_t count);

@@ -1,0 +1,400 @@
+#include "probe/prober.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "probe/library_search.h"
+#include "probe/overhead.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define AWAITING_INTERVAL (10 * NS_PER_MS)
+#define GUARDING_INTERVAL (50 * NS_PER_MS)
+
+/* Detaching takes the kernel a while for each probe. Past this many waiting, new children go
+ * without, or a build that forks all the time would keep the tracer from ending. */
+#define MAX_DETACH_BACKLOG 128
+
+struct attached {
+    const struct plan *plan;
+    struct uprobe_links *links;
+};
+
+/* Uprobes belong to a thread, so they outlast an exec. */
+struct probed_process {
+    struct process *process;
+    pid_t tid;
+    bool is_named;
+    section_set awaited; /* whose file is not mapped yet */
+    ARRAY(struct attached) attached;
+};
+
+struct prober {
+    const struct probe_spec *spec;
+    struct processes *processes;
+    struct kernel *kernel;
+    struct planner planner;
+    struct overhead overhead;
+    struct interpreter interpreter;
+    section_set user_sections;
+    const struct file *guesses[MAX_PROBE_SECTIONS]; /* what a section's `binary` was found as */
+    ARRAY(struct probed_process *) probed;
+    struct probe_totals totals;
+    u64 start_time;
+    bool is_detached;
+};
+
+static struct probed_process *find(const struct prober *prober, u32 pid)
+{
+    array_for_each (probed, &prober->probed)
+        if ((*probed)->process->pid == pid)
+            return *probed;
+    return NULL;
+}
+
+static bool names_file(const struct prober *prober, size_t index, const struct file *file)
+{
+    const char *binary = prober->spec->sections.items[index].settings[KEY_BINARY].text;
+
+    return binary && (file == prober->guesses[index] || library_name_matches(binary, file->path));
+}
+
+static section_set sections_for(const struct prober *prober, const struct file *file,
+                                bool is_program)
+{
+    section_set wanted = 0;
+
+    for (size_t index = 0; index < prober->spec->sections.count; index++) {
+        const struct section *section = &prober->spec->sections.items[index];
+        bool is_anywhere =
+            section->kind == SECTION_JUMP ||
+            (section->kind == SECTION_FUNCTION && section->points.items[0].kind == POINT_SYMBOL);
+
+        if (section->settings[KEY_BINARY].text ? names_file(prober, index, file)
+                                               : is_program || is_anywhere)
+            wanted |= 1ULL << index;
+    }
+    return file->key == VDSO_FILE_KEY ? 0 : wanted;
+}
+
+static void attach_plan(struct prober *prober, struct probed_process *probed,
+                        const struct plan *plan)
+{
+    struct attached attached = {.plan = plan};
+    bool matters = plan->sections & prober->user_sections;
+
+    array_for_each (known, &probed->attached)
+        if (known->plan->file == plan->file)
+            return;
+    array_push(&probed->attached, attached);
+    if (!probed->is_named && kernel_detach_backlog(prober->kernel) > MAX_DETACH_BACKLOG) {
+        prober->totals.missed_attachments += matters;
+        return;
+    }
+
+    int error = kernel_attach_uprobes(prober->kernel, probed->tid, plan->file->elf->image,
+                                      plan->uprobes.items, plan->uprobes.count,
+                                      &probed->attached.items[probed->attached.count - 1].links);
+
+    if (!matters)
+        return;
+    if (!error) {
+        prober->totals.never_attached &= ~plan->sections;
+        prober->totals.late_attachments += prober->start_time != 0;
+    } else if (error == -ESRCH || prober->totals.has_failed) {
+        prober->totals.missed_attachments++;
+    } else {
+        log_error("cannot attach the probes in %s: %s; %s", plan->file->path, strerror(-error),
+                  error == -EACCES || error == -EPERM ? "run it with sudo"
+                                                      : "choose other points, or see -v");
+        prober->totals.has_failed = true;
+    }
+}
+
+/* Returns the sections that the files have. */
+static section_set attach_files(struct prober *prober, struct probed_process *probed,
+                                const struct file_list *files, const struct file *program)
+{
+    ARRAY(const struct plan *) plans = {0};
+    section_set present = 0;
+
+    array_for_each (file, &files->all) {
+        const struct plan *plan =
+            planner_plan(&prober->planner, *file, sections_for(prober, *file, *file == program));
+
+        prober->totals.has_failed |= plan->refused != 0;
+        present |= plan->sections | plan->refused;
+        if (plan->uprobes.count)
+            array_push(&plans, plan);
+    }
+    array_for_each (plan, &plans)
+        if ((present & prober->user_sections) && !prober->is_detached &&
+            (prober->start_time || !prober->totals.has_failed))
+            attach_plan(prober, probed, *plan);
+    array_free(&plans);
+    return present;
+}
+
+/* Tells the tick that this process has shadow stacks. Where they describe an interpreter that the
+ * tracer also knows, its frames would show twice, so that walker is turned off. */
+static void configure(struct prober *prober, const struct probed_process *probed)
+{
+    struct runtime_instance instance = {.interpreter = &prober->interpreter,
+                                        .config.is_everywhere = true};
+    struct probe_config config = {0};
+
+    array_for_each (attached, &probed->attached) {
+        config.is_go |= attached->plan->is_go;
+        for (size_t index = 0; index < prober->spec->sections.count; index++)
+            if ((attached->plan->sections >> index & 1) &&
+                prober->spec->sections.items[index].kind == SECTION_FRAME)
+                processes_mute_interpreters(prober->processes, probed->process,
+                                            attached->plan->file, !prober->is_detached);
+    }
+    memcpy(instance.config.words, &config, sizeof(config));
+    processes_set_runtime(prober->processes, probed->process, RUNTIME_probes, &instance);
+}
+
+static void list_mapped(const struct process *process, struct file_list *files)
+{
+    if (process->program)
+        array_push(&files->all, process->program);
+    array_for_each (module, &process->modules)
+        if (module->file && module->file != process->program &&
+            (!files->all.count || files->all.items[files->all.count - 1] != module->file))
+            array_push(&files->all, module->file);
+}
+
+/* A section whose `binary` is among the files must be found there. */
+static void report_missing(struct prober *prober, const struct file_list *files,
+                           section_set missing)
+{
+    for (size_t index = 0; index < prober->spec->sections.count && !prober->totals.has_failed;
+         index++) {
+        array_for_each (file, &files->all) {
+            if ((missing >> index & 1) && names_file(prober, index, *file)) {
+                planner_explain_missing(&prober->planner, &prober->spec->sections.items[index],
+                                        file, 1);
+                prober->totals.has_failed = true;
+                break;
+            }
+        }
+    }
+}
+
+static void on_scan(void *context, struct process *process)
+{
+    struct prober *prober = context;
+    struct probed_process *probed = find(prober, process->pid);
+    struct file_list files = {0};
+
+    if (!probed || probed->process != process)
+        return;
+    list_mapped(process, &files);
+    probed->awaited &= ~attach_files(prober, probed, &files, process->program);
+    report_missing(prober, &files, probed->awaited);
+    configure(prober, probed);
+    array_free(&files.all);
+}
+
+static struct probed_process *add(struct prober *prober, struct process *process, bool is_named)
+{
+    struct probed_process *probed = alloc_zeroed(sizeof(*probed));
+
+    *probed = (struct probed_process){
+        process, process_live_thread((pid_t)process->pid) ?: (pid_t)process->pid, is_named, 0, {0}};
+    for (size_t index = 0; index < prober->spec->sections.count; index++)
+        probed->awaited |=
+            (section_set)(prober->spec->sections.items[index].settings[KEY_BINARY].text != NULL)
+            << index;
+    array_push(&prober->probed, probed);
+    overhead_add_process(&prober->overhead, (pid_t)process->pid);
+    return probed;
+}
+
+bool prober_add_process(struct prober *prober, struct process *process, bool awaits_exec,
+                        const struct file *program)
+{
+    struct probed_process *probed = add(prober, process, true);
+    struct files *all_files = prober->processes->files;
+    struct file_list files = {0};
+
+    list_mapped(process, &files);
+    if (!awaits_exec)
+        program = process->program;
+    else if (program)
+        array_push(&files.all, program);
+    if (awaits_exec)
+        library_add_dependencies(all_files, probed->tid, &files);
+
+    size_t certain_count = files.all.count;
+
+    for (size_t index = 0; index < prober->spec->sections.count; index++) {
+        const char *binary = prober->spec->sections.items[index].settings[KEY_BINARY].text;
+        bool is_listed = false;
+
+        array_for_each (file, &files.all)
+            is_listed |= names_file(prober, index, *file);
+        if (binary && !is_listed &&
+            (prober->guesses[index] =
+                 library_find(all_files, probed->tid, program, binary, prober->spec->path)))
+            array_push(&files.all, prober->guesses[index]);
+    }
+
+    section_set missing = prober->user_sections & ~attach_files(prober, probed, &files, program);
+
+    report_missing(prober, &files, missing);
+    for (size_t index = 0;
+         index < prober->spec->sections.count && program && !prober->totals.has_failed; index++) {
+        const struct section *section = &prober->spec->sections.items[index];
+
+        if ((missing & ~probed->awaited) >> index & 1) {
+            planner_explain_missing(&prober->planner, section, files.all.items,
+                                    section->kind == SECTION_FUNCTION ? certain_count : 1);
+            prober->totals.has_failed = true;
+        }
+    }
+    array_free(&files.all);
+    if (!awaits_exec && !prober->totals.has_failed)
+        on_scan(prober, process);
+    return !prober->totals.has_failed;
+}
+
+static void detach(struct prober *prober, struct probed_process *probed)
+{
+    array_for_each (attached, &probed->attached)
+        kernel_detach_uprobes(prober->kernel, attached->links);
+    array_free(&probed->attached);
+}
+
+static void on_event(void *context, struct process *process, enum process_event event)
+{
+    struct prober *prober = context;
+    struct probed_process *probed = find(prober, process->pid);
+
+    if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK)) {
+        detach(prober, probed);
+        overhead_remove_process(&prober->overhead, (pid_t)process->pid);
+        array_for_each (entry, &prober->probed)
+            if (*entry == probed)
+                *entry = prober->probed.items[--prober->probed.count];
+        free(probed);
+        probed = NULL;
+    }
+    if (event == PROCESS_EXIT)
+        return;
+    if (!probed)
+        probed = add(prober, process, false);
+    probed->process = process;
+    if (event == PROCESS_PROBED_THREAD_EXIT) {
+        detach(prober, probed);
+        probed->tid = process_other_thread((pid_t)process->pid, probed->tid);
+    }
+    configure(prober, probed);
+    /* A child that is gone before it could be looked at may have made calls. */
+    if (!probed->tid ||
+        (event != PROCESS_EXEC && processes_scan(prober->processes, process, probed->tid)))
+        prober->totals.missed_attachments++;
+    else if (event == PROCESS_EXEC)
+        on_scan(prober, process);
+}
+
+struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
+                          struct functions *functions, double max_overhead)
+{
+    struct prober *prober = alloc_zeroed(sizeof(*prober));
+
+    *prober =
+        (struct prober){.spec = spec, .processes = processes, .kernel = processes->files->kernel};
+    snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
+             spec->runtime_name ?: "");
+    for (size_t index = 0; index < spec->sections.count; index++)
+        prober->user_sections |= (section_set)(spec->sections.items[index].kind != SECTION_JUMP)
+                                 << index;
+    prober->totals.never_attached = prober->user_sections;
+    planner_init(&prober->planner, spec, processes->files, functions);
+    if (overhead_init(&prober->overhead, prober->kernel, max_overhead)) {
+        prober_free(prober);
+        return NULL;
+    }
+    processes->on_scan = on_scan;
+    processes->on_event = on_event;
+    processes->observer = prober;
+    return prober;
+}
+
+void prober_start(struct prober *prober)
+{
+    prober->start_time = now_ns();
+    overhead_start(&prober->overhead);
+    kernel_enable_probes(prober->kernel, true);
+}
+
+static void detach_all(struct prober *prober)
+{
+    kernel_enable_probes(prober->kernel, false);
+    prober->is_detached = true;
+    prober->totals.target_cpu_ns = overhead_target_cpu_ns(&prober->overhead);
+    array_for_each (probed, &prober->probed) {
+        configure(prober, *probed);
+        detach(prober, *probed);
+    }
+}
+
+u64 prober_poll(struct prober *prober)
+{
+    u64 interval = prober->overhead.limit_percent < 100 ? GUARDING_INTERVAL : UINT64_MAX;
+
+    if (prober->is_detached)
+        return UINT64_MAX;
+
+    double percent = overhead_check(&prober->overhead);
+
+    if (percent) {
+        detach_all(prober);
+        prober->totals.detached_at_percent = percent;
+        prober->totals.detached_after_ns = now_ns() - prober->start_time;
+        log_warning("the probes took %.0f%% of the target's CPU time, over the limit of %g%%, and "
+                    "were detached; "
+                    "counts are partial. To keep them, raise --max-overhead",
+                    percent, prober->overhead.limit_percent);
+        return UINT64_MAX;
+    }
+    array_for_each (entry, &prober->probed) {
+        struct probed_process *probed = *entry;
+        u64 wait = probed->is_named ? AWAITING_INTERVAL : NS_PER_SECOND;
+
+        if (!probed->awaited || prober->totals.has_failed)
+            continue;
+        if (now_ns() - probed->process->scan_time >= wait)
+            processes_scan(prober->processes, probed->process, probed->tid);
+        interval = MIN(interval, wait);
+    }
+    return interval;
+}
+
+void prober_finish(struct prober *prober, struct probe_totals *totals)
+{
+    if (!prober->is_detached)
+        detach_all(prober);
+    kernel_close_shadow_stacks(prober->kernel);
+    prober->totals.counters = kernel_probe_counters(prober->kernel);
+    *totals = prober->totals;
+}
+
+void prober_free(struct prober *prober)
+{
+    if (!prober)
+        return;
+    array_for_each (probed, &prober->probed) {
+        detach(prober, *probed);
+        free(*probed);
+    }
+    array_free(&prober->probed);
+    overhead_free(&prober->overhead);
+    planner_free(&prober->planner);
+    prober->processes->on_scan = NULL;
+    prober->processes->on_event = NULL;
+    free(prober);
+}

@@ -1,0 +1,34 @@
+/* Keeps the spec's probes attached to the target's processes, as they load files, fork and exit. */
+#pragma once
+
+#include "collect/processes.h"
+#include "probe/plan.h"
+
+struct probe_totals {
+    struct probe_counters counters;
+    u64 target_cpu_ns;    /* while the probes were attached */
+    u64 late_attachments; /* made when the code may already have run */
+    u64 missed_attachments;
+    double detached_at_percent; /* 0 if they stayed */
+    u64 detached_after_ns;
+    section_set never_attached;
+    bool has_failed;
+};
+
+/* `max_overhead` is in percent. Logs a failure and returns null. */
+struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
+                          struct functions *functions, double max_overhead);
+void prober_free(struct prober *prober);
+
+/* For a process that the user named. For one that is yet to run `program` (which may be null), the
+ * probes go in ahead. Logs why, and returns false, if a section cannot be probed there. */
+bool prober_add_process(struct prober *prober, struct process *process, bool awaits_exec,
+                        const struct file *program);
+
+/* Until this, the probes count nothing. */
+void prober_start(struct prober *prober);
+
+/* Looks for awaited libraries and checks the overhead. Returns how soon to call it again. */
+u64 prober_poll(struct prober *prober);
+
+void prober_finish(struct prober *prober, struct probe_totals *totals);
