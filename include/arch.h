@@ -54,6 +54,12 @@ SHARED_INLINE u64 code_call_target(u64 code, u64 return_address)
     return (u8)(code >> 24) == 0xe8 ? return_address + (s32)(code >> 32) : 0;
 }
 
+/* Likewise: call *slot(%rip). */
+SHARED_INLINE bool code_calls_through_slot(u64 code)
+{
+    return (u16)(code >> 16) == 0x15ff;
+}
+
 /* Whether the code starts like a PLT entry: [endbr64] [bnd] jmp *slot. */
 SHARED_INLINE bool code_is_stub(u64 code)
 {

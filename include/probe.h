@@ -60,6 +60,7 @@ enum probe_action_kind {
     ACTION_FRAME_ENTER,
     ACTION_COUNT,
     ACTION_LOOP_BACK, /* a jump to the function's own start, which is no new call */
+    ACTION_FRAME_UNWIND,
     ACTION_FRAME_RETURN,
     ACTION_PHASE_RETURN,
     ACTION_CONTEXT_RETURN,
@@ -186,6 +187,7 @@ struct probe_counters {
     u64 open_at_exit;
     u64 open_at_end;
     u64 unreadable;
+    u64 ticks_without_frame; /* before a section was found not to pair by the stack */
     u64 without_room;
     u64 sections[MAX_PROBE_SECTIONS]; /* a counter's total */
 };

@@ -57,7 +57,8 @@ struct registers {
     /* The frame was interrupted, so pc is exact and every register is known. Otherwise pc is a
      * return address, and only the stack, frame and base pointers are. */
     u32 interrupted;
-    u32 by_frame_pointer; /* how this frame was reached */
+    u16 by_frame_pointer; /* how this frame was reached */
+    u16 is_at_entry;      /* it is known to have pushed nothing yet */
 };
 
 /* Followed by `size` bytes of the stack from `address`. */

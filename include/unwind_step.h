@@ -22,7 +22,7 @@ SHARED_INLINE enum walk_status step_to_caller(struct registers *registers, u64 p
 {
     registers->pc = pc;
     registers->value[REGISTER_SP] = sp;
-    registers->interrupted = false;
+    registers->interrupted = registers->is_at_entry = false;
     return pc ? WALK_CONTINUE : WALK_COMPLETE;
 }
 
@@ -49,6 +49,8 @@ SHARED_INLINE enum walk_status step_by_frame_pointer(struct unwind_memory *memor
     int depth = registers->interrupted ? code_frameless_depth(code) : -1;
     u64 pc;
 
+    if (registers->is_at_entry)
+        depth = 0;
     if (depth >= 0) {
         if (!unwind_read(memory, sp + depth, &pc) || !pc)
             return WALK_NO_UNWIND_INFO;

@@ -171,6 +171,7 @@ GLOBAL int native_walk(struct capture *capture)
     cursor->first_stack_pointer = task->mm->start_stack;
     cursor->memory.window_address = NO_WINDOW;
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
+    cursor->registers.is_at_entry = capture->sample.flags & SAMPLE_CALL;
     cursor->mapping_count = 0;
     cursor->runtimes = 0;
     bpf_loop(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture, 0);

@@ -1,6 +1,7 @@
 #include "core/shadow.h"
 
 volatile struct probe_control probe_control;
+u64 flat_sections;
 u64 zero_page[TARGET_PAGE_SIZE / 8];
 
 _Static_assert(sizeof(struct probe_thread) <= sizeof(zero_page), "too large");

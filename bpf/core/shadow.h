@@ -20,6 +20,7 @@ struct shadow_entry {
     u8 pairing;
     u8 flags; /* the action's */
     u8 is_looping;
+    u8 ticks_found_gone; /* the one field that a tick writes */
 };
 
 struct shadow_chunk {
@@ -32,7 +33,7 @@ struct shadow_stack {
     u32 untracked; /* calls above `depth` that found no room */
     u32 chunk_count;
     u32 anchored_from;  /* entries below this were made before it last moved between threads */
-    u64 level_sections; /* a bit for each whose enter and return were seen at one anchor */
+    u64 level_sections; /* a bit for each that was seen to return no deeper than it entered */
     /* Its clock stands still while it does not run. */
     u64 paused_at;
     u64 paused_ns;
@@ -95,6 +96,9 @@ DEFINE_ARRAY(probe_counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct probe_counters, 1
 
 extern volatile struct probe_control probe_control;
 
+/* A bit for each section whose frames were seen to outlive the native frame that entered them. */
+extern u64 flat_sections;
+
 /* New map values that are too large for the BPF stack are copied from here. */
 extern u64 zero_page[TARGET_PAGE_SIZE / 8];
 
@@ -145,7 +149,8 @@ SHARED_INLINE bool shadow_is_anchored(const struct shadow_stack *stack,
                                       const struct shadow_entry *entry, u32 index)
 {
     return entry->pairing == PAIR_BY_CALL ||
-           (entry->pairing == PAIR_BY_STACK && index >= stack->anchored_from);
+           (entry->pairing == PAIR_BY_STACK && index >= stack->anchored_from &&
+            !(flat_sections >> (entry->section % MAX_PROBE_SECTIONS) & 1));
 }
 
 /* Whether a native call is over, although its return was not seen: the stack has shrunk past it,

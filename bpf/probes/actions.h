@@ -33,6 +33,7 @@ u64 name_read(struct probe_thread *thread, const struct probe_action *action, u6
 
 int frame_enter(struct probe_thread *thread, const struct probe_action *action);
 int frame_return(struct probe_thread *thread, const struct probe_action *action);
+int frames_unwind_to_depth(struct probe_thread *thread, const struct probe_action *action);
 int frame_loop_back(struct probe_thread *thread, const struct probe_action *action);
 
 /* Drops the frames whose anchors lie from `event.low` up to `event.anchor`. */

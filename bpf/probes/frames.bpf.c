@@ -153,6 +153,8 @@ GLOBAL int frame_consider(struct probe_event *event, struct shadow_stack *stack)
 
     u64 section_bit = 1ULL << (event->section % MAX_PROBE_SECTIONS);
 
+    if (is_anchored && anchor <= event->anchor)
+        stack->level_sections |= section_bit;
     if (is_anchored && anchor < event->anchor) {
         /* Of those that the stack has shrunk past, the outermost is the one that returns. */
         if (event->match == NO_MATCH || anchor > event->low)
@@ -160,13 +162,10 @@ GLOBAL int frame_consider(struct probe_event *event, struct shadow_stack *stack)
         event->low = anchor;
         return 0;
     }
-    if (is_anchored && anchor == event->anchor) {
-        stack->level_sections |= section_bit;
+    /* Some interpreters always return from deeper down than they enter. */
+    if ((is_anchored && anchor == event->anchor) ||
+        (event->match == NO_MATCH && (!is_anchored || !(stack->level_sections & section_bit))))
         event->match = index;
-    } else if (event->match == NO_MATCH &&
-               (!is_anchored || !(stack->level_sections & section_bit))) {
-        event->match = index; /* some interpreters return from deeper down than they enter */
-    }
     return 1;
 }
 
@@ -175,14 +174,16 @@ static long find_match(u32 turn, struct search *search)
     return frame_consider(search->event, search->stack) != 0;
 }
 
-/* A function that was jumped to has its caller's caller for a return address. So the call before
- * that address leads somewhere else: neither here nor to a stub. */
+/* A function that was jumped to has its caller's caller for a return address. It is taken to have
+ * been, unless the instruction before that address calls it or a stub. */
 GLOBAL int frame_point_was_jumped_to(u64 pc, u64 anchor)
 {
     u64 return_address = read_target_word(anchor - 8);
-    u64 target = code_call_target(read_target_word(return_address - 8), return_address);
+    u64 code = read_target_word(return_address - 8);
+    u64 target = code_call_target(code, return_address);
 
-    return target && pc - target > MAX_SKIPPED_CODE && !code_is_stub(read_target_word(target));
+    return !code_calls_through_slot(code) && pc - target > MAX_SKIPPED_CODE &&
+           !code_is_stub(read_target_word(target));
 }
 
 GLOBAL int frame_return(struct probe_thread *thread, const struct probe_action *action)
@@ -217,6 +218,12 @@ GLOBAL int frame_return(struct probe_thread *thread, const struct probe_action *
         count_probe(unmatched_returns, 1);
         return 0;
     }
+    /* One tick can fall between a function's last instruction and its hook. More cannot. */
+    if (action->pairing == PAIR_BY_STACK && event->match + 1 == stack->depth &&
+        top->ticks_found_gone > 1) {
+        __sync_fetch_and_or(&flat_sections, 1ULL << (action->section % MAX_PROBE_SECTIONS));
+        count_probe(ticks_without_frame, top->ticks_found_gone);
+    }
     if (action->flags & ACTION_IS_TAIL_CALL)
         count_probe(tail_calls, 1);
     if (event->match + 1 < stack->depth)
@@ -233,6 +240,23 @@ GLOBAL int frame_loop_back(struct probe_thread *thread, const struct probe_actio
     if (top && top->section == action->section &&
         top->anchor + thread->event.base == thread->event.anchor)
         top->is_looping = true;
+    return 0;
+}
+
+GLOBAL int frames_unwind_to_depth(struct probe_thread *thread, const struct probe_action *action)
+{
+    struct shadow_stack *stack = thread && action ? running_stack(thread, action, false) : NULL;
+
+    if (!stack)
+        return 0;
+
+    struct search search = {&thread->event, stack};
+
+    thread->event.mark = result_value(thread, action, RESULT_VALUE);
+    thread->event.low = comparable_stack_pointer(thread->event.anchor);
+    thread->event.scan = stack->depth;
+    bpf_loop(MAX_SHADOW_DEPTH, skip_gone, &search, 0);
+    shadow_drop(stack, thread->event.scan, thread->event.now, DROP_UNWOUND);
     return 0;
 }
 

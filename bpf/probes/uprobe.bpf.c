@@ -87,6 +87,9 @@ static long run_action(u32 turn, struct probe_thread **state)
     case ACTION_FRAME_RETURN:
         frame_return(thread, action);
         break;
+    case ACTION_FRAME_UNWIND:
+        frames_unwind_to_depth(thread, action);
+        break;
     case ACTION_LOOP_BACK:
         frame_loop_back(thread, action);
         break;
@@ -155,13 +158,13 @@ static __always_inline u64 take_stack(struct probe_thread *thread,
 
     if (state) {
         capture_begin(capture, &thread->key);
+        capture->sample.flags = SAMPLE_CALL;
         capture_stacks(capture, state);
         /* The rest of a deferred stack is not known, so it equals no other. */
         key = hash_mix(capture->hash, capture->sample.native_status == WALK_DEFERRED
                                           ? thread->event.now
                                           : thread->own_stack) |
               1;
-        capture->sample.flags = SAMPLE_CALL;
         capture->sample.key = key;
         if (!function_was_sent(key) && capture_send(capture, state))
             function_mark_sent(key);
@@ -186,7 +189,7 @@ GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
 
     bpf_get_current_comm(hello.comm, sizeof(hello.comm));
     hello.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
-    ring_send(&hello, sizeof(hello), false);
+    ring_send(&hello, sizeof(hello), true);
     return 0;
 }
 

@@ -1,5 +1,5 @@
 /* Walks the shadow stack that a probe file's points keep. It may have interrupted one of them, so
- * it changes nothing: a frame that is gone is passed over, and the next event removes it. */
+ * it removes nothing: a frame that is gone is passed over, and the next event removes it. */
 #include "core/script.h"
 #include "core/shadow.h"
 
@@ -58,7 +58,7 @@ GLOBAL int probes_next(struct capture *capture, const struct runtime_config *con
 
     struct walker *walker = WALKER(capture);
     u32 index = --walker->stack.depth;
-    const struct shadow_entry *entry = shadow_entry_at(&walker->stack, index);
+    struct shadow_entry *entry = shadow_entry_at(&walker->stack, index);
 
     if (!entry)
         return WALK_BAD_FRAME;
@@ -68,8 +68,10 @@ GLOBAL int probes_next(struct capture *capture, const struct runtime_config *con
 
     if (!walker->has_live_frame && shadow_is_anchored(&walker->stack, entry, index) &&
         (is_call ? call_has_ended(anchor, entry->mark, walker->stack_pointer)
-                 : anchor < walker->stack_pointer))
+                 : anchor < walker->stack_pointer)) {
+        entry->ticks_found_gone += entry->ticks_found_gone < 255;
         return WALK_CONTINUE;
+    }
     walker->has_live_frame = true;
     if (entry->flags & ACTION_IS_NATIVE)
         return WALK_CONTINUE;

@@ -6,9 +6,10 @@ import sys
 import tempfile
 
 import measure
+import probes
 import sampling
 
-PARTS = {"sampling": sampling.run}
+PARTS = {"sampling": sampling.run, "probes": probes.run}
 
 parser = argparse.ArgumentParser()
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")

@@ -1,14 +1,12 @@
 """Probe files for the calc workloads, and readers of what probes report."""
 
 import collections
-import itertools
 import json
 import re
 from pathlib import Path
 
 from harness import TIMEOUT, Attached, Profile, start
 
-KERNEL_ENTRIES = ("asm_", "entry_", "ret_from")
 FIELDS = "name = str(u64(arg0 + 8))\nfile = str(u64(arg0 + 16))\nline = u32(arg0 + 24)\n"
 FRAMES = {
     "auto": "[frame]\nenter = uprobe:calc_call\nreturn = auto\n" + FIELDS,
@@ -44,9 +42,8 @@ def probe(command, *flags, same_output=True):
 
 
 def script(sample):
-    """The names of its script frames. Kernel frames have no binary either, and come last."""
-    frames = itertools.takewhile(lambda frame: not frame.name.startswith(KERNEL_ENTRIES), sample.frames)
-    return [frame.name for frame in frames if not frame.binary and not frame.name.startswith("[")]
+    """The names of its script frames."""
+    return [frame.name for frame in sample.frames if not frame.binary and not frame.name.startswith("[")]
 
 
 def call_counts(profile, by=lambda sample: sample.names[-1]):

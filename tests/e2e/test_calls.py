@@ -1,12 +1,13 @@
 """--func and -e calls: counts, times, and the bound on what probes may cost."""
 
+import json
 import os
 import re
 import statistics
 
 import pytest
 from harness import (
-    SYSTEM_PYTHON, Attached, Profile, assert_most, build, read_folded, start, tracer,
+    SYSTEM_PYTHON, Attached, Profile, assert_most, build, read_folded, sh, start, tracer,
 )
 from probing import FRAMES, call_counts, noted, probe, probe_file, script, table_row
 
@@ -20,8 +21,9 @@ FUNCTIONS = ["conditional_tail", "loops_to_start", "direct_tail", "indirect_tail
 ])
 def test_every_way_out_of_a_function_is_seen(compiler, flags):
     functions = [word for name in [*FUNCTIONS, "target"] for word in ("--func", name)]
-    result = probe([build("exits.c", *flags, compiler=compiler)], *functions, same_output=False)
-    assert result.truth["sum"] == 2751
+    program = build("exits.c", *flags, compiler=compiler)
+    result = probe([program], *functions, same_output=False)
+    assert result.truth["sum"] == json.loads(sh(program, input="").partition("\n")[2])["sum"]
     assert call_counts(result.calls) == {**dict.fromkeys(FUNCTIONS, 10), "target": 34}
     assert not noted(result.messages, "with no (enter|return)")
     assert noted(result.messages, "tail call") >= (5 if "-O0" in flags else 25)

@@ -174,7 +174,10 @@ def test_the_documented_probe_files(example, interpreter, source, others):
 def test_cpython_through_its_tracepoints_agrees_with_the_walker():
     if "function__entry" not in sh("readelf", "-n", SYSTEM_PYTHON):
         unavailable("this python3 has no function tracepoints")
-    command = [SYSTEM_PYTHON, WORKLOADS / "python_shares.py", 1.5]
+    # The profile function is what makes 3.11 fire its entry tracepoint.
+    command = [SYSTEM_PYTHON, "-c", "import runpy, sys, threading; del sys.argv[0];"
+               "sys.setprofile(slice); threading.setprofile(slice); runpy.run_path(sys.argv[0])",
+               WORKLOADS / "python_shares.py", 1.5]
     walked = record(command)
     probed = probe(command, "--probes", EXAMPLES / "cpython.ini", same_output=False)
     for names in (["main", "large"], ["main", "small"], ["run", "late"]):

@@ -101,6 +101,15 @@ def test_an_unreadable_name(run):
     assert result.cpu.share("unreadable", "[unreadable]", "work") > 0.4
 
 
+@pytest.mark.parametrize("pairing, found, is_noted", [("order", 0.95, False), ("stack", 0.8, True)])
+def test_frames_that_outlive_the_native_frame_that_enters_them(pairing, found, is_noted):
+    flags = probe_file(FRAMES["hooks"] + f"pairing = {pairing}\n")
+    result = probe([build("calc_events.c"), "flat"], *flags)
+    assert stacks(result.calls) == {"flat": 1, "flat inner": 10, "after": 1}
+    assert_most(result.cpu.having("flat_body"), lambda s: script(s) == ["flat", "inner"], found)
+    assert ("pairing = order" in result.messages) == is_noted
+
+
 def test_the_thread_that_the_probes_are_tied_to_exits():
     result = probe([build("calc_events.c"), "main_thread_exits"], *probe_file(FRAMES["auto"]))
     assert stacks(result.calls) == {"main_thread_exits": 1, "after": 1}

@@ -10,6 +10,7 @@ from harness import (
     CACHE, SYSTEM_PYTHON, TRACER, WORKLOADS, Profile, assert_most, build, reaches_root, require,
     unavailable,
 )
+from probing import FRAMES, call_counts
 
 SCRIPT = """
 step() { name=$1; shift; "$@" >$name.out 2>$name.err </dev/null; echo $? >$name.status; }
@@ -20,6 +21,9 @@ step kernel tracer -F 199 -o kernel.pb.gz -- frames kernel
 step plugins tracer -F 199 -o plugins.pb.gz -- plugin_host /a.so /b.so
 step python tracer -F 199 -o python.pb.gz -- /usr/bin/python3 -S -B /python_shares.py 2
 step namespace unshare -p -f --mount-proc tracer -F 199 -o namespace.pb.gz -- frames deep 3
+step probes tracer -F 199 -e cpu,calls --probes /calc.ini --func calc_leave -o probes.pb.gz -- \\
+    calc_events jumps
+step header tracer -F 199 -o header.pb.gz -- calc_contexts
 step kernel_thread tracer -p 2
 echo 2 >/proc/sys/kernel/kptr_restrict
 step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
@@ -42,10 +46,15 @@ def results(request, tmp_path_factory):
         unavailable(f"there is no Linux {request.param} image; tests/setup.sh fetches Debian's")
     for program in ("qemu-system-x86_64", "busybox", "cpio"):
         require(program)
+    probe_file = tmp_path_factory.mktemp("probes") / "calc.ini"
+    probe_file.write_text(FRAMES["usdt-auto"])
     files = {
         "/bin/tracer": TRACER,
         "/bin/frames": build("frames.c"),
         "/bin/plugin_host": build("plugin_host.c"),
+        "/bin/calc_events": build("calc_events.c"),
+        "/bin/calc_contexts": build("calc_contexts.c", "-DWITH_HEADER"),
+        "/calc.ini": probe_file,
         "/python_shares.py": WORKLOADS / "python_shares.py",
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
         **python_files(),
@@ -90,6 +99,19 @@ def test_python_stacks(results):
     assert_most(profile.having("large"),
                 lambda s: s.has("<module>", "main", "large") and reaches_root(s), 0.98)
     assert {s.labels["thread"] for s in profile.having("late")} == {"première", "作業者"}
+
+
+def test_probes(results):
+    assert "150 enters with no return: left by longjmp" in messages_of(results, "probes")
+    assert call_counts(Profile(results / "probes.calls.pb.gz")) == {
+        "jumps": 1, "inner": 100, "middle": 50, "after": 2, "calc_leave": 3,
+    }
+    assert Profile(results / "probes.cpu.pb.gz").having("main", "jumps", "after", "work")
+
+
+def test_the_header(results):
+    samples = profile_of(results, "header").having("green_life", "behave", "work")
+    assert {sample.labels["context"] for sample in samples} == {"green"}
 
 
 def test_a_pid_namespace(results):

@@ -53,7 +53,7 @@ API void calc_leave(void)
 /* Unless NO_JUMP is defined, the compiler makes the last call a jump. */
 API void calc_call(struct function *function)
 {
-    __atomic_fetch_add(&function->calls, 1, __ATOMIC_RELAXED);
+    function->calls++;
     if (calc_enter_semaphore)
         DTRACE_PROBE3(calc, enter, function->name, function->file, function->line);
     calc_enter(function);

@@ -142,6 +142,24 @@ FUNCTION(unreadable)
         calc_call(&nameless);
 }
 
+KEEP static void enter_from_a_helper(struct function *function)
+{
+    volatile char room[256];
+
+    room[0] = 0;
+    calc_enter(function);
+    (void)room[0];
+}
+
+FUNCTION(flat)
+{
+    for (int i = 0; i < 10; i++) {
+        enter_from_a_helper(&inner);
+        work(0.02);
+        calc_leave();
+    }
+}
+
 FUNCTION(nothing)
 {
 }
@@ -180,10 +198,14 @@ FUNCTION(main_thread_exits)
 
 int main(int count, char **arguments)
 {
-    struct function *all[] = {&inner,        &middle,           &after,      &jumps,
-                              &unseen_jumps, &thread_exits,     &swaps,      &recursion,
-                              &mid_call,     &stray_return,     &unreadable, &many_calls,
-                              &forks,        &main_thread_exits};
+    struct function *all[] = {&inner,        &middle,
+                              &after,        &jumps,
+                              &unseen_jumps, &thread_exits,
+                              &swaps,        &recursion,
+                              &mid_call,     &stray_return,
+                              &unreadable,   &many_calls,
+                              &forks,        &main_thread_exits,
+                              &flat};
     const char *separator = "{";
 
     if (count != 2)

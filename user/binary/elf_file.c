@@ -66,10 +66,15 @@ static void read_build_id(struct elf_file *file, struct elf_span span)
     }
 }
 
-/* The first page holds the build id and the sizes of the segments. */
+/* The first page holds the build id and the sizes of the segments. Go's linker puts the section
+ * headers there too, and libelf edits those. */
 static u64 fingerprint(const struct elf_file *file)
 {
-    return hash_bytes(file->image, MIN(file->size, TARGET_PAGE_SIZE));
+    size_t size = MIN(file->size, TARGET_PAGE_SIZE);
+    size_t before = MIN(file->section_headers, size);
+    size_t after = MIN(before + file->section_headers_size, size);
+
+    return hash_mix(hash_bytes(file->image, before), hash_bytes(file->image + after, size - after));
 }
 
 static struct elf_file *adopt_mapping(void *image, size_t size)
@@ -93,6 +98,8 @@ static struct elf_file *adopt_mapping(void *image, size_t size)
         if (segment.p_type == PT_NOTE && !file->build_id[0])
             read_build_id(file, span_of(file, segment.p_offset, segment.p_filesz, 0));
     }
+    file->section_headers = header.e_shoff;
+    file->section_headers_size = header.e_shnum * sizeof(Elf64_Shdr);
     file->fingerprint = fingerprint(file);
     return file;
 }

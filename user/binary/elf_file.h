@@ -15,6 +15,8 @@ struct elf_file {
     size_t size;
     ARRAY(GElf_Phdr) segments;
     char build_id[2 * MAX_BUILD_ID_SIZE + 1]; /* in hex; empty if it has none */
+    u64 section_headers;                      /* their offset */
+    u64 section_headers_size;
     u64 fingerprint;
 };
 

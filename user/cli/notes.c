@@ -90,6 +90,9 @@ static void note_probes(struct results *results)
     note(notes, counters->open_at_exit, "enter",
          "with no return: open when its thread exited or its context closed");
     note(notes, counters->open_at_end, "enter", "with no return: open when the recording ended");
+    note(notes, counters->ticks_without_frame, "tick",
+         "or more missed a frame that outlived its native caller; add `pairing = order` to its "
+         "[frame]");
     note(notes, counters->tail_calls, "tail call", "ended a frame");
     note(notes, counters->stack_switches, "swap", "of stacks by swapcontext or setcontext");
     note(notes, counters->unreadable, "event",

@@ -15,6 +15,7 @@ struct naming {
     const struct stacks *stacks;
     struct profile *profile;
     struct named_frame *frames;
+    u32 kernel_mapping;
     ARRAY(u32) locations;
 };
 
@@ -47,8 +48,13 @@ static u32 locate_kernel(struct naming *naming, u64 address)
     u32 function = native_names_kernel_function(naming->profile, symbol);
 
     free(symbol);
+    if (naming->kernel_mapping == PROFILE_NO_MAPPING) {
+        naming->kernel_mapping = naming->profile->mappings.count;
+        array_push(&naming->profile->mappings,
+                   {.end = 1, .file = profile_function(naming->profile, function)->binary});
+    }
     /* No address: the profile's owner may not be meant to know where the kernel is. */
-    return profile_add_location(naming->profile, PROFILE_NO_MAPPING, 0,
+    return profile_add_location(naming->profile, naming->kernel_mapping, 0,
                                 &(struct profile_line){.function = function}, 1);
 }
 
@@ -134,6 +140,7 @@ static void name_all(struct naming *naming, const struct file *program)
     const struct files *files = naming->stacks->files;
     ARRAY(struct frame_in_file) pending = {0};
     const struct file *file = program;
+    struct native_names *names = file ? native_names_open(file, naming->profile) : NULL;
 
     for (u32 id = 0; id < table_count(&naming->stacks->frames); id++) {
         const struct stored_frame *frame = stored(naming, id);
@@ -152,8 +159,6 @@ static void name_all(struct naming *naming, const struct file *program)
     }
     array_sort(&pending, by_file);
 
-    struct native_names *names = file ? native_names_open(file, naming->profile) : NULL;
-
     array_for_each (frame, &pending) {
         if (!file || frame->file != file) {
             native_names_close(names);
@@ -171,6 +176,7 @@ struct naming *naming_new(const struct stacks *stacks, const struct file *progra
 {
     struct naming *naming = alloc_zeroed(sizeof(*naming));
 
+    naming->kernel_mapping = PROFILE_NO_MAPPING;
     naming->stacks = stacks;
     naming->profile = profile;
     naming->frames = alloc_zeroed(table_count(&stacks->frames) * sizeof(*naming->frames));

@@ -10,6 +10,7 @@ struct builder {
     const struct point *point;
     struct functions *functions;
     struct sited_actions *actions;
+    bool has_hooks; /* no function holds both an enter and a return point */
 };
 
 static bool refuse(const struct builder *builder, const char *what, const char *why)
@@ -41,6 +42,8 @@ static enum probe_action_kind kind_of(const struct section *section, enum key ke
     case SECTION_JUMP:
         return section->jump_action;
     default:
+        if (key == KEY_UNWIND)
+            return ACTION_FRAME_UNWIND;
         return is_enter ? ACTION_FRAME_ENTER : ACTION_FRAME_RETURN;
     }
 }
@@ -91,6 +94,8 @@ static bool compile(struct expression_builder *builder)
                                       ? KEY_DEPTH + !!settings[KEY_RETURN_DEPTH].text
                                       : KEY_ID,
                                   RESULT_VALUE);
+    case ACTION_FRAME_UNWIND:
+        return expression_compile(builder, KEY_UNWIND_DEPTH, RESULT_VALUE);
     case ACTION_CONTEXT_RETURN:
         return true;
     case ACTION_COUNT:
@@ -146,11 +151,11 @@ static bool anchor_at_call(const struct builder *builder, struct sited_action *s
     const struct unwind_rule *rule =
         unwind_table_rule(code->unwind, code->rules, sited->site.offset);
 
+    if (rule->kind != RULE_REGISTER)
+        return false;
     sited->action.anchor_register = rule->cfa_register;
     sited->action.anchor_offset = rule->cfa_offset;
-    return rule->kind == RULE_REGISTER ||
-           refuse(builder, "there is no safe way to see the return of",
-                  "no unwind record says where its frame is");
+    return true;
 }
 
 static u64 fixed_name(const struct builder *builder)
@@ -186,22 +191,47 @@ static bool add_place(const struct builder *builder, const struct place *place)
         return add_exits(builder, place, sited);
     if (key == KEY_ENTER)
         sited.action.name_key = fixed_name(builder);
-    if (key == KEY_ENTER && section->pairing == PAIR_BY_CALL &&
-        ((!place->is_at_start && !anchor_at_call(builder, &sited)) ||
-         !add_exits(builder, place, new_action(builder, place, KEY_RETURN))))
-        return false;
+    /* A function that is only there to hold a point returns at once; its caller stays. */
+    if (builder->has_hooks && !place->is_at_start)
+        anchor_at_call(builder, &sited);
+    if (key == KEY_ENTER && section->pairing == PAIR_BY_CALL) {
+        if (!place->is_at_start && !anchor_at_call(builder, &sited))
+            return refuse(builder, "there is no safe way to see the return of",
+                          "no unwind record says where its frame is");
+        if (!add_exits(builder, place, new_action(builder, place, KEY_RETURN)))
+            return false;
+    }
     array_push(&builder->actions->all, sited);
     return true;
+}
+
+static bool has_hooks(const struct probed_file *probed, const struct section *section)
+{
+    struct places enters = {0}, returns = {0};
+    bool shares_a_function = false;
+
+    array_for_each (point, &section->points)
+        points_find(probed, point, point->key == KEY_ENTER ? &enters : &returns);
+    array_for_each (enter, &enters.all)
+        array_for_each (leave, &returns.all)
+            shares_a_function |= enter->function.offset == leave->function.offset;
+    array_free(&enters.all);
+    array_free(&returns.all);
+    return !shares_a_function;
 }
 
 bool actions_for_section(const struct probe_spec *spec, size_t index,
                          const struct probed_file *probed, struct functions *functions,
                          struct sited_actions *actions)
 {
-    struct builder builder = {spec, &spec->sections.items[index], probed, NULL, functions, actions};
+    struct builder builder = {spec, &spec->sections.items[index], probed, NULL, functions, actions,
+                              false};
     size_t first = actions->all.count, kept = first;
     bool is_safe = true;
 
+    builder.has_hooks = builder.section->kind != SECTION_COUNTER &&
+                        builder.section->pairing != PAIR_BY_CALL &&
+                        has_hooks(probed, builder.section);
     for (size_t i = 0; i < builder.section->points.count && is_safe; i++) {
         struct places places = {0};
         const char *refusal =

@@ -81,6 +81,22 @@ static bool store(struct kernel *kernel, struct plan *plan, struct sited_actions
     return true;
 }
 
+static void warn_of_caveats(const struct file *file, const struct section *section)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        const struct interpreter *interpreter = file->interpreters[runtime];
+
+        if (!interpreter || !runtimes[runtime]->tracepoint_caveat)
+            continue;
+        array_for_each (point, &section->points) {
+            const char *caveat = runtimes[runtime]->tracepoint_caveat(interpreter, point->name);
+
+            if (caveat)
+                log_warning("in %s, %s %s", interpreter->version, point->name, caveat);
+        }
+    }
+}
+
 static void make_plan(struct planner *planner, struct plan *plan, section_set wanted)
 {
     struct sited_actions actions = {0};
@@ -94,6 +110,7 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
             continue;
         if (actions_for_section(planner->spec, index, &probed, planner->functions, &actions)) {
             plan->sections |= 1ULL << index;
+            warn_of_caveats(plan->file, &planner->spec->sections.items[index]);
         } else {
             plan->refused |= 1ULL << index;
             actions.all.count = count_before;

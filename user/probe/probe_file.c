@@ -20,7 +20,7 @@ static const struct {
     [SECTION_RUNTIME] = {"runtime", KEY(NAME)},
     [SECTION_FRAME] = {"frame", KEY(ENTER) | KEY(RETURN) | KEY(NAME) | KEY(FILE) | KEY(LINE) |
                                     KEY(IF) | KEY(RETURN_IF) | KEY(PAIRING) | KEY(ID) | KEY(DEPTH) |
-                                    KEY(RETURN_DEPTH)},
+                                    KEY(RETURN_DEPTH) | KEY(UNWIND) | KEY(UNWIND_DEPTH)},
     [SECTION_CONTEXT] = {"context",
                          KEY(ENTER) | KEY(RETURN) | KEY(CLOSE) | KEY(ID) | KEY(NAME) | KEY(HEAP)},
     [SECTION_PHASE] = {"phase", KEY(ENTER) | KEY(RETURN)},

@@ -23,6 +23,8 @@ const char *const key_names[KEY_COUNT] = {
     [KEY_DEPTH] = "depth",
     [KEY_RETURN_DEPTH] = "return_depth",
     [KEY_IF] = "if",
+    [KEY_UNWIND] = "unwind",
+    [KEY_UNWIND_DEPTH] = "unwind_depth",
     [KEY_RETURN_IF] = "return_if",
     [KEY_ADD] = "add",
     [KEY_SIZE] = "size",
@@ -153,8 +155,9 @@ static bool has_required_keys(const struct probe_spec *spec, const struct sectio
 
 static bool choose_pairing(const struct probe_spec *spec, struct section *section)
 {
-    static const enum key only_with_points[] = {KEY_PAIRING, KEY_DEPTH, KEY_RETURN_DEPTH,
-                                                KEY_RETURN_IF, KEY_ID};
+    static const enum key only_with_points[] = {KEY_PAIRING,     KEY_DEPTH, KEY_RETURN_DEPTH,
+                                                KEY_RETURN_IF,   KEY_ID,    KEY_UNWIND,
+                                                KEY_UNWIND_DEPTH};
     const struct setting *settings = section->settings, *pairing = &settings[KEY_PAIRING];
 
     if (!settings[KEY_RETURN].text) {
@@ -177,7 +180,10 @@ static bool choose_pairing(const struct probe_spec *spec, struct section *sectio
     if (!!pairing->text + !!settings[KEY_DEPTH].text + !!settings[KEY_ID].text > 1)
         return spec_error(spec, section, section->line,
                           "'pairing', 'depth' and 'id' each say how returns pair; keep one");
-    if (settings[KEY_RETURN_DEPTH].text && !require(spec, section, KEY_DEPTH, "u32(arg0 + 8)"))
+    if (((settings[KEY_RETURN_DEPTH].text || settings[KEY_UNWIND].text) &&
+         !require(spec, section, KEY_DEPTH, "u32(arg0 + 8)")) ||
+        (settings[KEY_UNWIND].text && !require(spec, section, KEY_UNWIND_DEPTH, "arg1")) ||
+        (settings[KEY_UNWIND_DEPTH].text && !require(spec, section, KEY_UNWIND, "uprobe:SYMBOL")))
         return false;
     if (settings[KEY_DEPTH].text)
         section->pairing = PAIR_BY_DEPTH;
@@ -186,7 +192,7 @@ static bool choose_pairing(const struct probe_spec *spec, struct section *sectio
         section->pairing = PAIR_BY_ORDER;
     else
         section->pairing = PAIR_BY_STACK;
-    return add_points(spec, section, KEY_RETURN);
+    return add_points(spec, section, KEY_RETURN) && add_points(spec, section, KEY_UNWIND);
 }
 
 bool spec_complete_section(const struct probe_spec *spec, struct section *section)

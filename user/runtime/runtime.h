@@ -75,6 +75,9 @@ struct runtime_ops {
     bool (*read_thread_name)(struct runtime_instance *instance, const struct memory *memory,
                              u64 thread_pointer, bool is_main_thread, struct buffer *name);
 
+    /* What the user should know before probing this PROVIDER:NAME, or null. */
+    const char *(*tracepoint_caveat)(const struct interpreter *interpreter, const char *name);
+
     /* For the counters at an address that the walker has reported. */
     bool (*read_counters)(const struct memory *memory, u64 address, counter_fn *visit,
                           void *context);

@@ -98,12 +98,24 @@ static bool is_dispatch(const char *function)
     return false;
 }
 
+static const char *tracepoint_caveat(const struct interpreter *interpreter, const char *name)
+{
+    if (((const struct cpython *)interpreter)->layout.minor != 11)
+        return NULL;
+    if (strcmp(name, "python:function__entry") == 0)
+        return "fires only in threads that have a profile function, as after "
+               "sys.setprofile(slice); "
+               "for CPU time alone, leave out --probes";
+    return strcmp(name, "python:line") == 0 ? "has been reported to crash the interpreter" : NULL;
+}
+
 const struct runtime_ops cpython_runtime = {
     .detect = cpython_detect,
     .attach = attach,
     .is_evaluator = is_evaluator,
     .is_dispatch = is_dispatch,
     .read_function = cpython_read_function,
+    .tracepoint_caveat = tracepoint_caveat,
     .line = cpython_line,
     .read_thread_name = cpython_read_thread_name,
 };

@@ -1,0 +1,114 @@
+"""What a probed call costs the target, beside bpftrace; and what tracer.h costs.
+
+The workload times its own calls with its CPU clock. bpftrace does the same job as the tracer at
+the same points: it reads the name, pairs enter with return, and counts and times by name."""
+
+import collections
+import ctypes
+import re
+import signal
+import statistics
+import subprocess
+from pathlib import Path
+
+import measure
+from harness import TRACER, build, sh
+from probing import FRAMES
+
+CALLS = 200_000
+HEADER_CALLS = 100_000_000
+
+ENTER = """{ $depth = ++@depth[tid]; @start[tid, $depth] = nsecs; @name[tid, $depth] = str(NAME);
+  @file[tid, $depth] = str(FILE); @line[tid, $depth] = LINE; }"""
+RETURN = """{ $depth = @depth[tid]; @depth[tid] = $depth - 1; $name = @name[tid, $depth];
+  $ns = nsecs - @start[tid, $depth]; @total[$name] = sum($ns); @times[$name] = hist($ns); }"""
+BY_STRUCT = ENTER.replace("NAME", "*(arg0 + 8)").replace("FILE", "*(arg0 + 16)").replace(
+    "LINE", "*(uint32 *)(arg0 + 24)")
+BY_ARGUMENTS = ENTER.replace("NAME", "arg0").replace("FILE", "arg1").replace("LINE", "arg2")
+
+
+def build_with_named_exit():
+    """Debian's bpftrace probes only symbols, so calc_call's return instruction gets one."""
+    program = build("call_cost.c")
+    listing = sh("objdump", "-d", "--disassemble=calc_call", "--no-show-raw-insn", program)
+    (address,) = re.findall(r"^ +(\w+):\tret", listing, re.M)
+    text = re.search(r"\.text +\w+ +(\w+)", sh("readelf", "-SW", program))[1]
+    offset = int(address, 16) - int(text, 16)
+    sh("objcopy", f"--add-symbol=calc_exit=.text:{offset},function,global", program, "call_cost")
+    return Path("call_cost").resolve()
+
+
+def bpftrace_scripts(program):
+    enter = f"uprobe:{program}:calc_call {BY_STRUCT}"
+    return {
+        "usdt": f"usdt:{program}:calc:enter {BY_ARGUMENTS} usdt:{program}:calc:leave {RETURN}",
+        "hooks": f"uprobe:{program}:calc_enter {BY_STRUCT} uprobe:{program}:calc_leave {RETURN}",
+        "auto": f"{enter} uprobe:{program}:calc_exit {RETURN}",
+        "uretprobe": f"{enter} uretprobe:{program}:calc_call {RETURN}",
+    }
+
+
+def time_calls(program, calls, tool=None):
+    """`tool` takes a pid, and returns a command and the start of the line that says it is ready."""
+    workload = measure.start(program, calls, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    workload.stdout.readline()
+    if tool:
+        command, ready = tool(workload.pid)
+        attached = measure.start(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        assert any(line.startswith(ready) for line in attached.stdout), command
+    nanoseconds = float(workload.communicate("\n")[0])
+    if tool:
+        attached.send_signal(signal.SIGINT)
+        attached.communicate()
+    return nanoseconds
+
+
+def with_tracer(*flags):
+    return lambda pid: ([TRACER, "-p", pid, "--max-overhead", "100%", "-o", "out.pb.gz", *flags],
+                        "tracer: attached")
+
+
+def with_bpftrace(script):
+    # Its own message comes before it has attached; a timer fires after.
+    script += ' interval:ms:200 /!@said/ { @said = 1; printf("ready\\n"); }'
+    return lambda pid: (["bpftrace", "-B", "none", "-p", pid, "-e", script], "ready")
+
+
+def header_costs(rounds):
+    def in_program(*flags):
+        return time_calls(build("call_cost.c", *flags), HEADER_CALLS)
+
+    def in_library(*flags):
+        run = ctypes.CDLL(build("call_cost.c", "-shared", "-fPIC", *flags)).run
+        run.restype = ctypes.c_double
+        return run(ctypes.c_double(HEADER_CALLS))
+
+    return {where: statistics.median(timer("-DWITH_HEADER") - timer() for _ in range(rounds))
+            for where, timer in (("a program", in_program), ("a shared library", in_library))}
+
+
+def run(options):
+    program = build_with_named_exit()
+    scripts = bpftrace_scripts(program)
+    tools = {("bpftrace", style): with_bpftrace(script) for style, script in scripts.items()}
+    for style in ("usdt", "hooks", "auto"):
+        Path(f"{style}.ini").write_text(FRAMES[style])
+        tools["tracer", style] = with_tracer("-e", "calls", "--probes", f"{style}.ini")
+    tools["tracer", "--func"] = with_tracer("--func", "calc_call")
+    times = collections.defaultdict(list)
+    for _ in range(options.rounds):
+        for key, tool in tools.items():
+            times[key].append(time_calls(program, CALLS, tool))
+    cost = {key: statistics.median(values) for key, values in times.items()}
+
+    print(f"CPU time of one probed call, in ns, median of {options.rounds}")
+    measure.table(["", "tracer", "bpftrace"], [
+        [style, *(f"{cost[tool, style]:.0f}" if (tool, style) in cost else "-"
+                  for tool in ("tracer", "bpftrace"))]
+        for style in (*scripts, "--func")])
+    return all([
+        *(measure.verdict(f"{style}, against bpftrace", cost["tracer", style] / 1000,
+                          cost["bpftrace", style] / 1000, " us") for style in ("usdt", "hooks", "auto")),
+        *(measure.verdict(f"a push and pop through tracer.h in {where}", nanoseconds, 5, " ns")
+          for where, nanoseconds in header_costs(options.rounds).items()),
+    ])
