@@ -8,6 +8,7 @@
 #include "probe.h"
 
 #define SHADOW_CHUNK_SIZE 16
+#define EVENT_WINDOW_SIZE 128
 
 struct shadow_entry {
     u64 function;
@@ -72,6 +73,8 @@ struct probe_event {
     u32 pairing;
     u32 scan;
     u32 match;
+    u64 window_address; /* the fields that expressions read are mostly neighbours */
+    u64 window[EVENT_WINDOW_SIZE / 8 + 1];
     u64 values[128];
     u8 failed[128];
 };

@@ -9,6 +9,25 @@ static __always_inline bool read_or_fault(void *to, u32 size, u64 address)
     return read_target(to, size, address) || !bpf_copy_from_user(to, size, (const void *)address);
 }
 
+static __always_inline bool load(struct probe_event *event, u64 address, u64 size, u64 *value)
+{
+    u64 start = address & -(u64)EVENT_WINDOW_SIZE, offset = address % EVENT_WINDOW_SIZE;
+
+    if (offset + size > EVENT_WINDOW_SIZE)
+        return read_or_fault(value, size, address);
+    if (start != event->window_address) {
+        event->window_address = 1;
+        if (!read_or_fault(event->window, EVENT_WINDOW_SIZE, start))
+            return false;
+        event->window_address = start;
+    }
+
+    const void *bytes = (const u8 *)event->window + offset;
+
+    *value = *(const u64 *)bytes & (~0ULL >> ((64 - 8 * size) & 63));
+    return true;
+}
+
 static __always_inline u64 calculate(u8 code, u64 a, u64 b)
 {
     switch (code) {
@@ -50,10 +69,7 @@ static long evaluate_one(u32 turn, struct evaluation *evaluation)
         value = operation->code == OP_CONSTANT ? operation->value
                                                : event->registers[operation->a % REGISTER_COUNT];
     } else if (operation->code == OP_LOAD) {
-        event->values[index] = 0;
-        failed =
-            failed || size > 8 || !read_or_fault(&event->values[index], size, a + operation->value);
-        value = event->values[index];
+        failed = failed || size > 8 || !load(event, a + operation->value, size, &value);
     } else if (operation->code == OP_EXTEND_SIGNED) {
         value = (s64)(a << ((64 - 8 * size) & 63)) >> ((64 - 8 * size) & 63);
     } else if (operation->code == OP_SELECT) {

@@ -218,6 +218,7 @@ int on_probe(struct pt_regs *context)
     u64 start = event->now = bpf_ktime_get_ns();
 
     probe_registers(context, event->registers, &event->pc, &event->cpu_flags);
+    event->window_address = 1;
     event->action_id = site.first_action;
     if (settings.capture_at_calls && site.wants_stack) {
         event->native_stack = take_stack(thread, &key);

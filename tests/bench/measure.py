@@ -1,5 +1,6 @@
 """What a running profiler costs: its own CPU time, its BPF programs' run time, and memory."""
 
+import contextlib
 import ctypes
 import os
 import re
@@ -29,7 +30,10 @@ def cpu_ns(pid):
 
 
 def _descriptors(pid, kind):
-    texts = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    texts = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # closed meanwhile
+            texts.append(path.read_text())
     fields = (dict(re.findall(r"(\w+):\s+(\S+)", text)) for text in texts)
     return {entry[f"{kind}_id"]: entry for entry in fields if f"{kind}_type" in entry}.values()
 

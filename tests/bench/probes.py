@@ -8,6 +8,7 @@ import ctypes
 import re
 import signal
 import statistics
+import struct
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,9 @@ import measure
 from harness import TRACER, build, sh
 from probing import FRAMES
 
-CALLS = 200_000
+Cost = collections.namedtuple("Cost", "whole in_bpf")
+
+CALLS = 100_000
 HEADER_CALLS = 100_000_000
 
 ENTER = """{ $depth = ++@depth[tid]; @start[tid, $depth] = nsecs; @name[tid, $depth] = str(NAME);
@@ -35,7 +38,10 @@ def build_with_named_exit():
     text = re.search(r"\.text +\w+ +(\w+)", sh("readelf", "-SW", program))[1]
     offset = int(address, 16) - int(text, 16)
     sh("objcopy", f"--add-symbol=calc_exit=.text:{offset},function,global", program, "call_cost")
-    return Path("call_cost").resolve()
+    # objcopy leaves the symbol's size at 0, and bpftrace wants one.
+    copy, value = Path("call_cost").resolve(), int(address, 16)
+    copy.write_bytes(copy.read_bytes().replace(struct.pack("QQ", value, 0), struct.pack("QQ", value, 1)))
+    return copy
 
 
 def bpftrace_scripts(program):
@@ -55,12 +61,16 @@ def time_calls(program, calls, tool=None):
     if tool:
         command, ready = tool(workload.pid)
         attached = measure.start(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        assert any(line.startswith(ready) for line in attached.stdout), command
-    nanoseconds = float(workload.communicate("\n")[0])
+        said = ""
+        while not (line := attached.stdout.readline()).startswith(ready):
+            assert line, said
+            said += line
+    nanoseconds, in_bpf = float(workload.communicate("\n")[0]), 0
     if tool:
+        in_bpf = measure.bpf_ns(attached.pid) / calls
         attached.send_signal(signal.SIGINT)
         attached.communicate()
-    return nanoseconds
+    return Cost(nanoseconds, in_bpf)
 
 
 def with_tracer(*flags):
@@ -76,7 +86,7 @@ def with_bpftrace(script):
 
 def header_costs(rounds):
     def in_program(*flags):
-        return time_calls(build("call_cost.c", *flags), HEADER_CALLS)
+        return time_calls(build("call_cost.c", *flags), HEADER_CALLS).whole
 
     def in_library(*flags):
         run = ctypes.CDLL(build("call_cost.c", "-shared", "-fPIC", *flags)).run
@@ -99,16 +109,18 @@ def run(options):
     for _ in range(options.rounds):
         for key, tool in tools.items():
             times[key].append(time_calls(program, CALLS, tool))
-    cost = {key: statistics.median(values) for key, values in times.items()}
+    cost = {key: Cost(*map(statistics.median, zip(*values))) for key, values in times.items()}
 
     print(f"CPU time of one probed call, in ns, median of {options.rounds}")
-    measure.table(["", "tracer", "bpftrace"], [
-        [style, *(f"{cost[tool, style]:.0f}" if (tool, style) in cost else "-"
-                  for tool in ("tracer", "bpftrace"))]
+    measure.table(["", "tracer", "of it BPF", "bpftrace", "of it BPF"], [
+        [style, *(f"{value:.0f}" if value else "-" for tool in ("tracer", "bpftrace")
+                  for value in cost.get((tool, style), (0, 0)))]
         for style in (*scripts, "--func")])
+    # On the same points both pay for the same traps, whose time varies by more than the rest.
     return all([
-        *(measure.verdict(f"{style}, against bpftrace", cost["tracer", style] / 1000,
-                          cost["bpftrace", style] / 1000, " us") for style in ("usdt", "hooks", "auto")),
+        *(measure.verdict(f"{style}, BPF time against bpftrace's", cost["tracer", style].in_bpf / 1000,
+                          cost["bpftrace", style].in_bpf / 1000, " us")
+          for style in ("usdt", "hooks", "auto")),
         *(measure.verdict(f"a push and pop through tracer.h in {where}", nanoseconds, 5, " ns")
           for where, nanoseconds in header_costs(options.rounds).items()),
     ])

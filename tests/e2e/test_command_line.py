@@ -67,6 +67,10 @@ def assert_one_line(result, status, cause, remedy):
     ("1234", "not an option", "-p 1234"),
     ("python3 app.py", "not an option", "-- python3"),
     ("-p 4242 -- true", "two targets", "either"),
+    ("-e calls -- true", "nothing to count", "--func"),
+    ("--func : -- true", "not a function", "BINARY:SYMBOL"),
+    ("--max-overhead 200% -- true", "not a share", "5%"),
+    ("-e cpu --func f -o - --format folded -- true", "one event only", "-o a file"),
     ("doctor -d 1", "does not apply", "leave it out"),
 ])
 def test_wrong_usage(arguments, cause, remedy):

@@ -118,6 +118,15 @@ def test_each_kind_of_frame_has_its_colour(browser):
     assert [strongest_channel(name) for name in ("_start", "<module>", "vfs_read")] == list("rgb")
 
 
+def test_choice_of_sample_type(browser):
+    tracer("--func", "nap", "--func", "in_table", "-o", "out.html", "--", build("exits.c"))
+    page = Page(browser)
+    assert page.share("nap") > 0.95
+    Select(page["type"]).select_by_visible_text("calls")
+    assert page.share("in_table") == pytest.approx(10 / 31, abs=0.01)
+    assert "21 calls" in page.hover(page.frames("nap")[0])
+
+
 def test_groups_are_roots(browser):
     record([build("shares.c"), 0.2], "-o", "out.html", "--group-by", "thread")
     assert Page(browser).row("[thread: latecomer]") == 1

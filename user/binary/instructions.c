@@ -16,28 +16,51 @@ struct instruction {
     bool has_target;
     bool is_table_jump;
     bool is_emulated;
-    bool is_unsafe;   /* the kernel refuses it, or some kernels emulate it wrongly */
-    bool is_harmless; /* it changes no general register */
+    bool is_unsafe;       /* the kernel refuses it, or some kernels emulate it wrongly */
+    bool is_harmless;     /* it changes no general register */
+    bool keeps_arguments; /* it goes on to the next, and leaves them and what they point to alone */
 };
 
 struct listing {
     ARRAY(struct instruction) instructions;
 };
 
-static bool writes_general_register(const ZydisDecodedInstruction *decoded,
-                                    const ZydisDecodedOperand *operands)
+/* A bit for each general register that it writes, by the number that instructions encode. */
+static u32 written_registers(const ZydisDecodedInstruction *decoded,
+                             const ZydisDecodedOperand *operands)
 {
+    u32 written = 0;
+
     for (int i = 0; i < decoded->operand_count; i++) {
         if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER ||
             !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             continue;
 
-        ZydisRegisterClass class = ZydisRegisterGetClass(operands[i].reg.value);
+        ZydisRegister whole =
+            ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value);
 
-        if (class >= ZYDIS_REGCLASS_GPR8 && class <= ZYDIS_REGCLASS_GPR64)
-            return true;
+        if (ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64)
+            written |= 1U << ZydisRegisterGetId(whole);
     }
-    return false;
+    return written;
+}
+
+static bool keeps_arguments(const ZydisDecodedInstruction *decoded,
+                            const ZydisDecodedOperand *operands)
+{
+    const u32 argument_registers = 0x3c6; /* rcx, rdx, rsi, rdi, r8, r9 */
+
+    for (int i = 0; i < decoded->operand_count; i++) {
+        bool is_written = operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+
+        if (is_written && operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            operands[i].mem.base != ZYDIS_REGISTER_RSP)
+            return false;
+        if (is_written && operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            operands[i].reg.value == ZYDIS_REGISTER_RIP)
+            return false;
+    }
+    return !(written_registers(decoded, operands) & argument_registers);
 }
 
 static bool has_refused_prefix(const ZydisDecodedInstruction *decoded)
@@ -73,7 +96,8 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
         .condition = is_conditional ? decoded->opcode & 15 : -1,
         .is_unsafe = is_vector || has_refused_prefix(decoded),
         .is_harmless = decoded->mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
-                       (is_vector && !writes_general_register(decoded, operands)),
+                       (is_vector && !written_registers(decoded, operands)),
+        .keeps_arguments = keeps_arguments(decoded, operands),
     };
 
     for (int i = 0; i < decoded->operand_count_visible; i++) {
@@ -202,14 +226,36 @@ const char *code_site_at(const struct code_view *code, struct code_range functio
     return refusal;
 }
 
+/* A probe on an instruction that the kernel emulates costs a fraction of one that it steps. Returns
+ * the index of the first such that serves as well as the start does, or else `fallback`. */
+static size_t cheaper_entry(const struct code_view *code, const struct listing *listing,
+                            size_t fallback)
+{
+    const struct instruction *all = listing->instructions.items;
+    size_t index = 0;
+
+    while (index + 1 < listing->instructions.count && !all[index].is_emulated &&
+           all[index].keeps_arguments)
+        index++;
+    if (!all[index].is_emulated || all[index].is_unsafe ||
+        all[index].offset - all[0].offset >= MAX_SKIPPED_CODE ||
+        unwind_table_rule(code->unwind, code->rules, all[index].offset)->kind != RULE_REGISTER)
+        return fallback;
+    array_for_each (jump, &listing->instructions)
+        if (jump->is_jump &&
+            (jump->has_target ? jump->target > all[0].offset && jump->target <= all[index].offset
+                              : jump->is_table_jump))
+            return fallback;
+    return index;
+}
+
 const char *code_entry_site(const struct code_view *code, struct code_range function, bool is_go,
                             struct code_site *site)
 {
     struct listing listing;
 
     /* A function's start is an instruction's, whatever follows. */
-    decode(code->file, function, &listing);
-
+    bool is_understood = decode(code->file, function, &listing);
     const struct instruction *all = listing.instructions.items;
     size_t count = listing.instructions.count, index = 0;
 
@@ -222,6 +268,8 @@ const char *code_entry_site(const struct code_view *code, struct code_range func
     while (index + 1 < count && all[index].is_harmless &&
            all[index + 1].offset - function.offset < MAX_SKIPPED_CODE)
         index++;
+    if (is_understood && !is_go && count)
+        index = cheaper_entry(code, &listing, index);
 
     const char *refusal = count ? make_site(&all[index], SITE_PLAIN, site) : NOT_CODE;
 

@@ -1,5 +1,5 @@
 /* Each uprobe is a perf event for one process. One for the whole machine would slow every program
- * that maps the file, and a multi-uprobe link leaves its traps in the target's forked children. */
+ * that maps the file. */
 #include "kernel/internal.h"
 
 #include "target/process.h"

@@ -123,6 +123,7 @@ static bool add_exits(const struct builder *builder, const struct place *place,
             ?: code_exit_sites(&builder->probed->code, place->function, entry, &exits);
 
     leaving.semaphore_offset = 0;
+    leaving.action.anchor_register = REGISTER_SP;
     leaving.action.anchor_offset = 8;
     for (size_t i = 0; i < exits.sites.count && !refusal; i++) {
         struct sited_action sited = leaving;
@@ -192,7 +193,7 @@ static bool add_place(const struct builder *builder, const struct place *place)
     if (key == KEY_ENTER)
         sited.action.name_key = fixed_name(builder);
     /* A function that is only there to hold a point returns at once; its caller stays. */
-    if (builder->has_hooks && !place->is_at_start)
+    if (place->is_at_start ? place->site.offset != place->function.offset : builder->has_hooks)
         anchor_at_call(builder, &sited);
     if (key == KEY_ENTER && section->pairing == PAIR_BY_CALL) {
         if (!place->is_at_start && !anchor_at_call(builder, &sited))

@@ -35,8 +35,7 @@ function makeFunction(name, kind, binary = "") {
 }
 
 const types = rows(data.types, 2).map(([name, unit]) => ({ name: data.strings[name], unit: data.strings[unit] }));
-const shownType = data.defaultType;
-const countType = types.findIndex((type) => type.name === "samples");
+let shownType = data.defaultType;
 const functions = rows(data.functions, 3).map(([name, kind, binary]) =>
   makeFunction(data.strings[name], KINDS[kind], data.strings[binary]));
 
@@ -55,7 +54,7 @@ const labelSets = data.labelSets.map((set) => {
 });
 
 const samples = rows(data.samples, 2 + types.length).map(([leaf, set, ...values]) =>
-  ({ leaf: nodes[leaf], set: labelSets[set], value: values[shownType], count: values[countType] ?? 0 }));
+  ({ leaf: nodes[leaf], set: labelSets[set], values, value: values[shownType], count: values[0] }));
 
 const threadOf = (sample) => String(sample.set.labels.get("tid") ?? "");
 
@@ -108,7 +107,9 @@ function formatValue(value, unit = types[shownType].unit) {
 }
 
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
-const formatSamples = (count) => `${count.toLocaleString("en")} sample${count === 1 ? "" : "s"}`;
+
+// The first type is always a count, with a name such as "samples" or "calls".
+const formatCount = (count) => `${count.toLocaleString("en")} ${types[0].name.slice(0, count === 1 ? -1 : undefined)}`;
 
 // Drawing
 
@@ -137,7 +138,7 @@ function draw() {
       left += child.value * scale;
     }
   }
-  if (!view.root.value) out.append(element("p", "", "No samples: the target used no CPU while it was recorded."));
+  if (!view.root.value) out.append(element("p", "", "No samples: nothing of this kind happened while the target was recorded."));
   graph.replaceChildren(out);
   graph.style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
   byId("reset").disabled = view.zoom === view.root;
@@ -180,7 +181,7 @@ function describe(box) {
   const lines = [
     element("div", "name", box.func.name),
     element("div", "", `${formatValue(box.value)}, ${percent(box.value, view.root.value)} of all, ` +
-      `${formatSamples(box.count)}; itself ${formatValue(self)}`),
+      `${formatCount(box.count)}; itself ${formatValue(self)}`),
   ];
   const hottest = [...places].sort((a, b) => b[1] - a[1]);
   for (const [place, value] of hottest.slice(0, MAX_TOOLTIP_LINES)) {
@@ -210,19 +211,30 @@ function fillThreads() {
     threads.get(tid).name = sample.set.labels.get("thread") ?? "thread";
     threads.get(tid).value += sample.value;
   }
-  byId("thread").add(new Option(`All threads (${threads.size})`, ""));
+  const chosen = byId("thread").value;
+  byId("thread").replaceChildren(new Option(`All threads (${threads.size})`, ""));
   for (const { tid, name, value } of [...threads.values()].sort((a, b) => b.value - a.value)) {
     byId("thread").add(new Option(`${name} (tid ${tid}): ${percent(value, total)}`, tid));
   }
+  byId("thread").value = chosen;
+}
+
+function showType() {
+  shownType = Number(byId("type").value);
+  for (const sample of samples) sample.value = sample.values[shownType];
+  const sum = (index) => samples.reduce((total, sample) => total + sample.values[index], 0);
+  byId("facts").textContent = `${types[shownType].name}: ${formatValue(sum(shownType))} in ` +
+    `${formatValue(data.durationNs, "nanoseconds")}, ${formatCount(sum(0))}, ` +
+    new Date(data.startMs).toLocaleString();
+  fillThreads();
+  rebuild();
 }
 
 function fillHeader() {
   const title = data.strings[data.title];
   document.title = `${title} - tracer`;
   byId("title").textContent = title;
-  byId("facts").textContent = `${types[shownType].name}: ${formatValue(view.root.value)} in ` +
-    `${formatValue(data.durationNs, "nanoseconds")}, ${formatSamples(view.root.count)}, ` +
-    new Date(data.startMs).toLocaleString();
+  types.forEach((type, index) => byId("type").add(new Option(type.name, index, false, index === shownType)));
   for (const comment of data.comments) byId("notes").append(element("li", "", data.strings[comment]));
 }
 
@@ -238,6 +250,7 @@ graph.addEventListener("mouseleave", () => (tooltip.hidden = true));
 byId("reset").addEventListener("click", () => zoomTo(view.root));
 byId("search").addEventListener("input", search);
 byId("invert").addEventListener("change", rebuild);
+byId("type").addEventListener("change", showType);
 byId("thread").addEventListener("change", rebuild);
 addEventListener("resize", draw);
 addEventListener("keydown", (event) => {
@@ -249,6 +262,5 @@ addEventListener("keydown", (event) => {
   }
 });
 
-fillThreads();
-rebuild();
 fillHeader();
+showType();
