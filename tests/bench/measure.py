@@ -72,5 +72,7 @@ def table(headings, rows):
 
 
 def verdict(what, value, limit, unit=""):
-    print(f"{'met   ' if value <= limit else 'MISSED'} {what}: {value:.3g}{unit}, limit {limit:.3g}{unit}")
+    print(
+        f"{'met   ' if value <= limit else 'MISSED'} {what}: {value:.3g}{unit}, limit {limit:.3g}{unit}"
+    )
     return value <= limit

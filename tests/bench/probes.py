@@ -25,8 +25,11 @@ ENTER = """{ $depth = ++@depth[tid]; @start[tid, $depth] = nsecs; @name[tid, $de
   @file[tid, $depth] = str(FILE); @line[tid, $depth] = LINE; }"""
 RETURN = """{ $depth = @depth[tid]; @depth[tid] = $depth - 1; $name = @name[tid, $depth];
   $ns = nsecs - @start[tid, $depth]; @total[$name] = sum($ns); @times[$name] = hist($ns); }"""
-BY_STRUCT = ENTER.replace("NAME", "*(arg0 + 8)").replace("FILE", "*(arg0 + 16)").replace(
-    "LINE", "*(uint32 *)(arg0 + 24)")
+BY_STRUCT = (
+    ENTER.replace("NAME", "*(arg0 + 8)")
+    .replace("FILE", "*(arg0 + 16)")
+    .replace("LINE", "*(uint32 *)(arg0 + 24)")
+)
 BY_ARGUMENTS = ENTER.replace("NAME", "arg0").replace("FILE", "arg1").replace("LINE", "arg2")
 
 
@@ -40,7 +43,9 @@ def build_with_named_exit():
     sh("objcopy", f"--add-symbol=calc_exit=.text:{offset},function,global", program, "call_cost")
     # objcopy leaves the symbol's size at 0, and bpftrace wants one.
     copy, value = Path("call_cost").resolve(), int(address, 16)
-    copy.write_bytes(copy.read_bytes().replace(struct.pack("QQ", value, 0), struct.pack("QQ", value, 1)))
+    copy.write_bytes(
+        copy.read_bytes().replace(struct.pack("QQ", value, 0), struct.pack("QQ", value, 1))
+    )
     return copy
 
 
@@ -74,8 +79,10 @@ def time_calls(program, calls, tool=None):
 
 
 def with_tracer(*flags):
-    return lambda pid: ([TRACER, "-p", pid, "--max-overhead", "100%", "-o", "out.pb.gz", *flags],
-                        "tracer: attached")
+    return lambda pid: (
+        [TRACER, "-p", pid, "--max-overhead", "100%", "-o", "out.pb.gz", *flags],
+        "tracer: attached",
+    )
 
 
 def with_bpftrace(script):
@@ -93,8 +100,10 @@ def header_costs(rounds):
         run.restype = ctypes.c_double
         return run(ctypes.c_double(HEADER_CALLS))
 
-    return {where: statistics.median(timer("-DWITH_HEADER") - timer() for _ in range(rounds))
-            for where, timer in (("a program", in_program), ("a shared library", in_library))}
+    return {
+        where: statistics.median(timer("-DWITH_HEADER") - timer() for _ in range(rounds))
+        for where, timer in (("a program", in_program), ("a shared library", in_library))
+    }
 
 
 def run(options):
@@ -112,15 +121,37 @@ def run(options):
     cost = {key: Cost(*map(statistics.median, zip(*values))) for key, values in times.items()}
 
     print(f"CPU time of one probed call, in ns, median of {options.rounds}")
-    measure.table(["", "tracer", "of it BPF", "bpftrace", "of it BPF"], [
-        [style, *(f"{value:.0f}" if value else "-" for tool in ("tracer", "bpftrace")
-                  for value in cost.get((tool, style), (0, 0)))]
-        for style in (*scripts, "--func")])
+    measure.table(
+        ["", "tracer", "of it BPF", "bpftrace", "of it BPF"],
+        [
+            [
+                style,
+                *(
+                    f"{value:.0f}" if value else "-"
+                    for tool in ("tracer", "bpftrace")
+                    for value in cost.get((tool, style), (0, 0))
+                ),
+            ]
+            for style in (*scripts, "--func")
+        ],
+    )
     # On the same points both pay for the same traps, whose time varies by more than the rest.
-    return all([
-        *(measure.verdict(f"{style}, BPF time against bpftrace's", cost["tracer", style].in_bpf / 1000,
-                          cost["bpftrace", style].in_bpf / 1000, " us")
-          for style in ("usdt", "hooks", "auto")),
-        *(measure.verdict(f"a push and pop through tracer.h in {where}", nanoseconds, 5, " ns")
-          for where, nanoseconds in header_costs(options.rounds).items()),
-    ])
+    return all(
+        [
+            *(
+                measure.verdict(
+                    f"{style}, BPF time against bpftrace's",
+                    cost["tracer", style].in_bpf / 1000,
+                    cost["bpftrace", style].in_bpf / 1000,
+                    " us",
+                )
+                for style in ("usdt", "hooks", "auto")
+            ),
+            *(
+                measure.verdict(
+                    f"a push and pop through tracer.h in {where}", nanoseconds, 5, " ns"
+                )
+                for where, nanoseconds in header_costs(options.rounds).items()
+            ),
+        ]
+    )

@@ -31,19 +31,66 @@ def tools(pid, options):
     """Name: the command, and what counts the samples that it took."""
     rate, seconds = options.frequency, options.seconds
     peers = CACHE / "peers/bin"
-    spy = [peers / "py-spy", "record", "-p", pid, "-r", rate, "-d", seconds, "-f", "raw", "-o", "out"]
+    spy = [
+        peers / "py-spy",
+        "record",
+        "-p",
+        pid,
+        "-r",
+        rate,
+        "-d",
+        seconds,
+        "-f",
+        "raw",
+        "-o",
+        "out",
+    ]
     return {
-        "tracer": ([TRACER, "-p", pid, "-F", rate, "-d", seconds, "-o", "out.pb.gz",
-                    "-o", "out.html", "-o", "out.folded"], lambda: count_folded("out.folded")),
-        "Austin": ([peers / "austin", "-p", pid, "-i", 10**6 // rate, "-x", seconds, "-o", "out"],
-                   lambda: count_austin("out")),
+        "tracer": (
+            [
+                TRACER,
+                "-p",
+                pid,
+                "-F",
+                rate,
+                "-d",
+                seconds,
+                "-o",
+                "out.pb.gz",
+                "-o",
+                "out.html",
+                "-o",
+                "out.folded",
+            ],
+            lambda: count_folded("out.folded"),
+        ),
+        "Austin": (
+            [peers / "austin", "-p", pid, "-i", 10**6 // rate, "-x", seconds, "-o", "out"],
+            lambda: count_austin("out"),
+        ),
         "py-spy": (spy, lambda: count_folded("out")),
         "py-spy --nonblocking": ([*spy, "--nonblocking"], lambda: count_folded("out")),
         "py-spy --native": ([*spy, "--native"], lambda: count_folded("out")),
         "perf record + script": (
-            [shutil.which("perf"), "record", "-N", "-p", pid, "-e", "cpu-clock", "-F", rate,
-             "--call-graph", "dwarf", "-o", "perf.data", "sleep", seconds],
-            lambda: len(re.findall("cpu-clock", Path("out").read_text()))),
+            [
+                shutil.which("perf"),
+                "record",
+                "-N",
+                "-p",
+                pid,
+                "-e",
+                "cpu-clock",
+                "-F",
+                rate,
+                "--call-graph",
+                "dwarf",
+                "-o",
+                "perf.data",
+                "sleep",
+                seconds,
+            ],
+            lambda: len(re.findall("cpu-clock", Path("out").read_text())),
+        ),
     }
 
 
@@ -93,22 +140,47 @@ def run(options):
         target.kill()
         target.wait()
 
-    medians = {name: {key: statistics.median(run[key] for run in results) for key in results[0]}
-               for name, results in runs.items()}
-    print(f"{options.python}, {DEPTH} frames, {options.frequency} Hz for {options.seconds} s, "
-          f"median of {options.rounds}")
+    medians = {
+        name: {key: statistics.median(run[key] for run in results) for key in results[0]}
+        for name, results in runs.items()
+    }
+    print(
+        f"{options.python}, {DEPTH} frames, {options.frequency} Hz for {options.seconds} s, "
+        f"median of {options.rounds}"
+    )
     measure.table(
         ["", "samples", "recording, us", "range", "of it BPF", "whole run, us", "memory, MiB"],
-        [[name, f"{m['samples']:.0f}", f"{m['recording']:.1f}",
-          "-".join(f"{pick(run['recording'] for run in runs[name]):.0f}" for pick in (min, max)),
-          f"{m['bpf']:.1f}", f"{m['whole']:.0f}", f"{m['memory']:.1f}"]
-         for name, m in medians.items()])
+        [
+            [
+                name,
+                f"{m['samples']:.0f}",
+                f"{m['recording']:.1f}",
+                "-".join(
+                    f"{pick(run['recording'] for run in runs[name]):.0f}" for pick in (min, max)
+                ),
+                f"{m['bpf']:.1f}",
+                f"{m['whole']:.0f}",
+                f"{m['memory']:.1f}",
+            ]
+            for name, m in medians.items()
+        ],
+    )
     ours = medians["tracer"]
-    return all([
-        measure.verdict("a sample, against 1/5 of Austin's", ours["recording"],
-                        medians["Austin"]["recording"] / 5, " us"),
-        measure.verdict("a sample, against 1/40 of py-spy's", ours["recording"],
-                        medians["py-spy"]["recording"] / 40, " us"),
-        measure.verdict("start to attached", ours["attach"] * 1000, 500, " ms"),
-        measure.verdict("peak resident memory plus BPF maps", ours["memory"], 64, " MiB"),
-    ])
+    return all(
+        [
+            measure.verdict(
+                "a sample, against 1/5 of Austin's",
+                ours["recording"],
+                medians["Austin"]["recording"] / 5,
+                " us",
+            ),
+            measure.verdict(
+                "a sample, against 1/40 of py-spy's",
+                ours["recording"],
+                medians["py-spy"]["recording"] / 40,
+                " us",
+            ),
+            measure.verdict("start to attached", ours["attach"] * 1000, 500, " ms"),
+            measure.verdict("peak resident memory plus BPF maps", ours["memory"], 64, " MiB"),
+        ]
+    )

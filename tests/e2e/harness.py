@@ -54,10 +54,19 @@ def sh(*command, **options):
 
 
 def go_build(source, program):
-    sh(shutil.which("/usr/bin/go") or require("go"), "build", "-o", program, source, env={
-        "GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": str(CACHE / "go-build"),
-        "CGO_ENABLED": "0",
-    })
+    sh(
+        shutil.which("/usr/bin/go") or require("go"),
+        "build",
+        "-o",
+        program,
+        source,
+        env={
+            "GO111MODULE": "off",
+            "GOPATH": "/usr/share/gocode",
+            "GOCACHE": str(CACHE / "go-build"),
+            "CGO_ENABLED": "0",
+        },
+    )
 
 
 @functools.lru_cache(maxsize=None)
@@ -73,8 +82,19 @@ def build(source, *flags, compiler=None):
         go_build(source, program)
     else:
         compiler = compiler or {".c": "gcc", ".cpp": "g++"}[source.suffix]
-        sh(require(compiler), "-O2", "-fomit-frame-pointer", "-fno-builtin", "-pthread",
-           "-D_GNU_SOURCE", f"-I{ROOT / 'include'}", source, *flags, "-o", program)
+        sh(
+            require(compiler),
+            "-O2",
+            "-fomit-frame-pointer",
+            "-fno-builtin",
+            "-pthread",
+            "-D_GNU_SOURCE",
+            f"-I{ROOT / 'include'}",
+            source,
+            *flags,
+            "-o",
+            program,
+        )
     return program
 
 
@@ -116,7 +136,10 @@ def tracer(*arguments, prefix=(), **options):
         options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run(
         [str(word) for word in (*prefix, TRACER, *arguments)],
-        capture_output=True, text=True, timeout=TIMEOUT, **options,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        **options,
     )
 
 
@@ -194,8 +217,11 @@ class Profile:
             for number, lines in self.raw["locations"].items()
         }
         self.samples = [
-            Sample([frame for number in sample["locations"] for frame in frames[number]][::-1],
-                   sample["values"], sample["labels"])
+            Sample(
+                [frame for number in sample["locations"] for frame in frames[number]][::-1],
+                sample["values"],
+                sample["labels"],
+            )
             for sample in self.raw["samples"]
         ]
         self.messages = messages
@@ -240,7 +266,8 @@ def reaches_root(sample):
         "__libc_start_main" in under_root
         or root.name in ("_start", "clone", "clone3")
         or "/ld-linux" in root.binary
-        or root.name.startswith("libc.so.6+") and len(sample.names) > 2
+        or root.name.startswith("libc.so.6+")
+        and len(sample.names) > 2
     )
 
 

@@ -12,9 +12,9 @@ FRAMES = {
     "auto": "[frame]\nenter = uprobe:calc_call\nreturn = auto\n" + FIELDS,
     "hooks": "[frame]\nenter = uprobe:calc_enter\nreturn = uprobe:calc_leave\n" + FIELDS,
     "usdt": "[frame]\nenter = usdt:calc:enter\nreturn = usdt:calc:leave\n"
-            "name = str(arg0)\nfile = str(arg1)\nline = arg2\n",
+    "name = str(arg0)\nfile = str(arg1)\nline = arg2\n",
     "usdt-auto": "[frame]\nenter = usdt:calc:enter\nreturn = auto\n"
-                 "name = str(arg0)\nfile = str(arg1)\nline = arg2\n",
+    "name = str(arg0)\nfile = str(arg1)\nline = arg2\n",
 }
 
 
@@ -29,21 +29,35 @@ Run = collections.namedtuple("Run", "cpu calls truth messages")
 def probe(command, *flags, same_output=True):
     """Records both events, and checks that the workload ends as it does when it is not traced."""
     workload = start(*command)
-    attached = Attached("-p", workload.pid, "-e", "cpu,calls", "-F", 1999, "--max-overhead", "100%",
-                        "-o", "out.pb.gz", *flags)
+    attached = Attached(
+        "-p",
+        workload.pid,
+        "-e",
+        "cpu,calls",
+        "-F",
+        1999,
+        "--max-overhead",
+        "100%",
+        "-o",
+        "out.pb.gz",
+        *flags,
+    )
     output, _ = workload.communicate("\n", TIMEOUT)
     messages = attached.finish()
     assert workload.returncode == 0
     if same_output:
         untraced = start(*command)
         assert (untraced.communicate("\n", TIMEOUT)[0], untraced.returncode) == (output, 0)
-    return Run(Profile("out.cpu.pb.gz"), Profile("out.calls.pb.gz"), json.loads(output or "{}"),
-               messages)
+    return Run(
+        Profile("out.cpu.pb.gz"), Profile("out.calls.pb.gz"), json.loads(output or "{}"), messages
+    )
 
 
 def script(sample):
     """The names of its script frames."""
-    return [frame.name for frame in sample.frames if not frame.binary and not frame.name.startswith("[")]
+    return [
+        frame.name for frame in sample.frames if not frame.binary and not frame.name.startswith("[")
+    ]
 
 
 def call_counts(profile, by=lambda sample: sample.names[-1]):
@@ -61,7 +75,11 @@ def noted(messages, text):
 
 def table_row(messages, name):
     """Calls, then total, self, p50, p99 and maximum in seconds."""
-    row = re.search(rf"^ +([\d,]+)((?: +[\d.]+ (?:us|ms|s)){{5}})  {re.escape(name)}$", messages, re.M)
+    row = re.search(
+        rf"^ +([\d,]+)((?: +[\d.]+ (?:us|ms|s)){{5}})  {re.escape(name)}$", messages, re.M
+    )
     units = {"us": 1e-6, "ms": 1e-3, "s": 1}
-    return [int(row[1].replace(",", "")),
-            *(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+) (\w+)", row[2]))]
+    return [
+        int(row[1].replace(",", "")),
+        *(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+) (\w+)", row[2])),
+    ]

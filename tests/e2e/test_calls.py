@@ -7,18 +7,38 @@ import statistics
 
 import pytest
 from harness import (
-    SYSTEM_PYTHON, Attached, Profile, assert_most, build, read_folded, sh, start, tracer,
+    SYSTEM_PYTHON,
+    Attached,
+    Profile,
+    assert_most,
+    build,
+    read_folded,
+    sh,
+    start,
+    tracer,
 )
 from probing import FRAMES, call_counts, noted, probe, probe_file, script, table_row
 
-FUNCTIONS = ["conditional_tail", "loops_to_start", "direct_tail", "indirect_tail", "in_table",
-             "with_cold_part"]
+FUNCTIONS = [
+    "conditional_tail",
+    "loops_to_start",
+    "direct_tail",
+    "indirect_tail",
+    "in_table",
+    "with_cold_part",
+]
 
 
-@pytest.mark.parametrize("compiler, flags", [
-    ("gcc", ()), ("gcc", ("-fcf-protection",)), ("gcc", ("-O0",)), ("gcc", ("-no-pie", "-fno-pic")),
-    ("clang", ("-Os",)),
-])
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("gcc", ()),
+        ("gcc", ("-fcf-protection",)),
+        ("gcc", ("-O0",)),
+        ("gcc", ("-no-pie", "-fno-pic")),
+        ("clang", ("-Os",)),
+    ],
+)
 def test_every_way_out_of_a_function_is_seen(compiler, flags):
     functions = [word for name in [*FUNCTIONS, "target"] for word in ("--func", name)]
     program = build("exits.c", *flags, compiler=compiler)
@@ -30,7 +50,9 @@ def test_every_way_out_of_a_function_is_seen(compiler, flags):
 
 
 def test_times_equal_the_workloads_own():
-    result = probe([build("exits.c", "-g")], "--func", "nap", "--func", "exits:naps", same_output=False)
+    result = probe(
+        [build("exits.c", "-g")], "--func", "nap", "--func", "exits:naps", same_output=False
+    )
     naps = result.truth["naps"]
     calls, total, own, median, p99, longest = table_row(result.messages, "nap")
     assert calls == 21 and total == own == pytest.approx(sum(naps), rel=0.1)
@@ -39,13 +61,16 @@ def test_times_equal_the_workloads_own():
     _, outer_total, outer_own, *_ = table_row(result.messages, "naps")
     assert outer_total == pytest.approx(total + outer_own, rel=0.01) and outer_own < total / 5
     assert [(kind["Type"], kind["Unit"]) for kind in result.calls.raw["types"]] == [
-        ("calls", "count"), ("elapsed", "nanoseconds")
+        ("calls", "count"),
+        ("elapsed", "nanoseconds"),
     ]
     assert result.calls.seconds("_start", "main", "naps", "nap") == pytest.approx(total, rel=0.01)
 
 
 def test_a_launched_command_is_counted_from_its_first_call():
-    result = tracer("--func", "main", "--func", "usleep", "-o", "out.folded", "--", build("exits.c"))
+    result = tracer(
+        "--func", "main", "--func", "usleep", "-o", "out.folded", "--", build("exits.c")
+    )
     assert result.returncode == 0 and "partial" not in result.stderr
     assert os.listdir() == ["out.folded"]
     counts = {names[-1]: count for names, count in read_folded("out.folded")}
@@ -58,20 +83,27 @@ def test_cpp_functions_by_their_plain_name():
 
 
 def test_a_native_function_under_its_python_callers():
-    code = ("import zlib\nprint('ready', flush=True); input()\n"
-            "def one(): zlib.adler32(b'x')\ndef two(): one(); zlib.adler32(b'y')\n"
-            "for _ in range(500): one(); two()")
+    code = (
+        "import zlib\nprint('ready', flush=True); input()\n"
+        "def one(): zlib.adler32(b'x')\ndef two(): one(); zlib.adler32(b'y')\n"
+        "for _ in range(500): one(); two()"
+    )
     result = probe([SYSTEM_PYTHON, "-c", code], "--func", "libz:adler32")
     assert call_counts(result.calls, by=lambda s: " ".join(script(s))) == {
-        "<module> one": 500, "<module> two one": 500, "<module> two": 500,
+        "<module> one": 500,
+        "<module> two one": 500,
+        "<module> two": 500,
     }
 
 
-@pytest.mark.parametrize("function, cause", [
-    ("with_data", "no safe way to see the return"),
-    ("libc:strlen", "only chooses an implementation"),
-    ("direct_tial", "did you mean direct_tail"),
-])
+@pytest.mark.parametrize(
+    "function, cause",
+    [
+        ("with_data", "no safe way to see the return"),
+        ("libc:strlen", "only chooses an implementation"),
+        ("direct_tial", "did you mean direct_tail"),
+    ],
+)
 def test_what_cannot_be_probed_is_refused_before_the_command_runs(function, cause):
     result = tracer("--func", function, "--", build("exits.c"))
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
@@ -80,11 +112,22 @@ def test_what_cannot_be_probed_is_refused_before_the_command_runs(function, caus
 
 def test_probes_that_cost_too_much_are_detached_and_sampling_goes_on():
     workload = start(build("calc_events.c"), "many_calls")
-    attached = Attached("-p", workload.pid, "-e", "cpu,calls", "-F", 499, "-o", "out.pb.gz",
-                        *probe_file(FRAMES["auto"]))
+    attached = Attached(
+        "-p",
+        workload.pid,
+        "-e",
+        "cpu,calls",
+        "-F",
+        499,
+        "-o",
+        "out.pb.gz",
+        *probe_file(FRAMES["auto"]),
+    )
     workload.communicate("\n")
     messages = attached.finish()
-    assert workload.returncode == 0 and "were detached" in messages and "(partial counts)" in messages
+    assert (
+        workload.returncode == 0 and "were detached" in messages and "(partial counts)" in messages
+    )
     assert any("partial" in comment for comment in Profile("out.calls.pb.gz").raw["comments"])
     cpu = Profile("out.cpu.pb.gz")
     assert cpu.seconds() > 0.9
@@ -101,7 +144,9 @@ def test_cheap_probes_stay_and_their_cost_is_printed():
 
 
 def test_a_command_keeps_its_probes_and_is_told_their_share():
-    result = tracer("-e", "calls", *probe_file(FRAMES["auto"]), "--", build("calc_events.c"), "many_calls")
+    result = tracer(
+        "-e", "calls", *probe_file(FRAMES["auto"]), "--", build("calc_events.c"), "many_calls"
+    )
     assert "partial" not in result.stderr and table_row(result.stderr, "nothing")[0] % 1000 == 0
     # The calls themselves take a few nanoseconds, so nearly all is the probes'.
     assert float(re.search(r"probe overhead: .* ([\d.]+)%", result.stderr)[1]) > 50
@@ -126,7 +171,15 @@ def test_a_killed_tracer_leaves_the_code_as_it_was():
 
 
 def test_a_commands_children_are_probed_and_marked_as_late():
-    result = tracer("-e", "calls", "-o", "out.pb.gz", *probe_file(FRAMES["auto"]), "--",
-                    build("calc_events.c"), "forks")
+    result = tracer(
+        "-e",
+        "calls",
+        "-o",
+        "out.pb.gz",
+        *probe_file(FRAMES["auto"]),
+        "--",
+        build("calc_events.c"),
+        "forks",
+    )
     assert len({sample.labels["pid"] for sample in Profile("out.pb.gz").having("after")}) == 2
     assert "counts are partial" in result.stderr

@@ -13,8 +13,20 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    SYSTEM_PYTHON, TRACER, Attached, Profile, build, read_folded, release, require, sh, spawn,
-    start, tracer, unavailable, wait_until,
+    SYSTEM_PYTHON,
+    TRACER,
+    Attached,
+    Profile,
+    build,
+    read_folded,
+    release,
+    require,
+    sh,
+    spawn,
+    start,
+    tracer,
+    unavailable,
+    wait_until,
 )
 
 NOBODY = pwd.getpwnam("nobody")
@@ -45,34 +57,37 @@ def assert_one_line(result, status, cause, remedy):
     assert not list(Path().glob("*tracer-*"))
 
 
-@pytest.mark.parametrize("arguments, cause, remedy", [
-    ("", "no target", "-p PID"),
-    ("-p", "needs a value", "--help"),
-    ("-p abc", "'abc' is not a pid", "pgrep"),
-    ("-p 0", "not a pid", "number"),
-    ("-p 1,,2", "'' is not a pid", "number"),
-    ("-p 99999999999999999999", "not a pid", "number"),
-    ("-d -5 -- true", "not a duration", "30s"),
-    ("-d 0 -- true", "not a duration", "above zero"),
-    ("-d 3weeks -- true", "not a duration", "30s"),
-    ("-F 0 -- true", "not a frequency", "1 to 10000"),
-    ("-F 10001 -- true", "not a frequency", "1 to 10000"),
-    ("-e joy -- true", "not an event", "cpu"),
-    ("--frames all -- true", "'all'", "mixed, script or native"),
-    ("--group-by colour -- true", "not a label", "thread"),
-    ("--format gif -- true", "not a format", "folded"),
-    ("-o out.txt -- true", "out.txt", ".pb.gz"),
-    ("-o - -- true", "standard output", "--format"),
-    ("--nonsense", "not an option", "--help"),
-    ("1234", "not an option", "-p 1234"),
-    ("python3 app.py", "not an option", "-- python3"),
-    ("-p 4242 -- true", "two targets", "either"),
-    ("-e calls -- true", "nothing to count", "--func"),
-    ("--func : -- true", "not a function", "BINARY:SYMBOL"),
-    ("--max-overhead 200% -- true", "not a share", "5%"),
-    ("-e cpu --func f -o - --format folded -- true", "one event only", "-o a file"),
-    ("doctor -d 1", "does not apply", "leave it out"),
-])
+@pytest.mark.parametrize(
+    "arguments, cause, remedy",
+    [
+        ("", "no target", "-p PID"),
+        ("-p", "needs a value", "--help"),
+        ("-p abc", "'abc' is not a pid", "pgrep"),
+        ("-p 0", "not a pid", "number"),
+        ("-p 1,,2", "'' is not a pid", "number"),
+        ("-p 99999999999999999999", "not a pid", "number"),
+        ("-d -5 -- true", "not a duration", "30s"),
+        ("-d 0 -- true", "not a duration", "above zero"),
+        ("-d 3weeks -- true", "not a duration", "30s"),
+        ("-F 0 -- true", "not a frequency", "1 to 10000"),
+        ("-F 10001 -- true", "not a frequency", "1 to 10000"),
+        ("-e joy -- true", "not an event", "cpu"),
+        ("--frames all -- true", "'all'", "mixed, script or native"),
+        ("--group-by colour -- true", "not a label", "thread"),
+        ("--format gif -- true", "not a format", "folded"),
+        ("-o out.txt -- true", "out.txt", ".pb.gz"),
+        ("-o - -- true", "standard output", "--format"),
+        ("--nonsense", "not an option", "--help"),
+        ("1234", "not an option", "-p 1234"),
+        ("python3 app.py", "not an option", "-- python3"),
+        ("-p 4242 -- true", "two targets", "either"),
+        ("-e calls -- true", "nothing to count", "--func"),
+        ("--func : -- true", "not a function", "BINARY:SYMBOL"),
+        ("--max-overhead 200% -- true", "not a share", "5%"),
+        ("-e cpu --func f -o - --format folded -- true", "one event only", "-o a file"),
+        ("doctor -d 1", "does not apply", "leave it out"),
+    ],
+)
 def test_wrong_usage(arguments, cause, remedy):
     assert_one_line(tracer(*arguments.split()), 2, cause, remedy)
 
@@ -108,13 +123,24 @@ def test_a_32_bit_process():
 
 
 def test_no_privilege(spinner, open_folder):
-    result = subprocess.run([*AS_NOBODY, open_folder / "tracer", "-p", str(spinner.pid)],
-                            capture_output=True, text=True, cwd=open_folder)
+    result = subprocess.run(
+        [*AS_NOBODY, open_folder / "tracer", "-p", str(spinner.pid)],
+        capture_output=True,
+        text=True,
+        cwd=open_folder,
+    )
     assert_one_line(result, 1, "no privilege", "sudo")
 
 
 def test_no_btf(spinner):
-    hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "-"]
+    hide = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs none /sys/kernel/btf && exec "$@"',
+        "-",
+    ]
     assert_one_line(tracer("-p", spinner.pid, prefix=hide), 1, "no BTF", "CONFIG_DEBUG_INFO_BTF")
     doctor = tracer("doctor", prefix=hide)
     assert doctor.returncode == 1 and re.search("^FAIL +BTF", doctor.stdout, re.M)
@@ -131,10 +157,15 @@ def test_too_few_descriptors_gives_no_verifier_dump(spinner):
     assert "libbpf" in tracer("-v", "-p", spinner.pid, prefix=["prlimit", "--nofile=12:12"]).stderr
 
 
-@pytest.mark.parametrize("path, cause", [
-    ("missing/out.html", "No such file"), ("folder.html", "Is a directory"),
-    ("/proc/out.html", "cannot write"), ("x" * 300 + ".html", "too long"),
-])
+@pytest.mark.parametrize(
+    "path, cause",
+    [
+        ("missing/out.html", "No such file"),
+        ("folder.html", "Is a directory"),
+        ("/proc/out.html", "cannot write"),
+        ("x" * 300 + ".html", "too long"),
+    ],
+)
 def test_an_unwritable_output_is_found_before_the_command_runs(path, cause):
     os.mkdir("folder.html")
     assert_one_line(tracer("-o", path, "--", "touch", "ran"), 1, cause, "-o")
@@ -143,10 +174,19 @@ def test_an_unwritable_output_is_found_before_the_command_runs(path, cause):
 
 def test_a_full_disk_keeps_the_old_file_and_the_other_outputs():
     os.mkdir("small")
-    script = ('mount -t tmpfs -o size=8k none small && echo old >small/out.html && "$@";'
-              "echo $? $(ls -A small) $(cat small/out.html)")
-    result = tracer("-o", "small/out.html", "-o", "out.pb.gz", "--", "true",
-                    prefix=["unshare", "--mount", "sh", "-c", script, "-"])
+    script = (
+        'mount -t tmpfs -o size=8k none small && echo old >small/out.html && "$@";'
+        "echo $? $(ls -A small) $(cat small/out.html)"
+    )
+    result = tracer(
+        "-o",
+        "small/out.html",
+        "-o",
+        "out.pb.gz",
+        "--",
+        "true",
+        prefix=["unshare", "--mount", "sh", "-c", script, "-"],
+    )
     assert result.stdout == "1 out.html old\n" and "No space left" in result.stderr
     assert Profile("out.pb.gz").raw["period"]
 
@@ -188,10 +228,21 @@ def test_the_default_outputs_and_the_duration(spinner):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_still_writes_the_whole_profile(ending):
-    workload = start(SYSTEM_PYTHON, "-c", "import time; print('ready', flush=True); input()\n"
-                     "while time.process_time() < .4: pass\nprint('done', flush=True); input()")
-    attached = Attached("-p", workload.pid, "-F", 999, "-o", "out.pb.gz",
-                        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    workload = start(
+        SYSTEM_PYTHON,
+        "-c",
+        "import time; print('ready', flush=True); input()\n"
+        "while time.process_time() < .4: pass\nprint('done', flush=True); input()",
+    )
+    attached = Attached(
+        "-p",
+        workload.pid,
+        "-F",
+        999,
+        "-o",
+        "out.pb.gz",
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    )
     release(workload)
     workload.stdout.readline()
     assert os.listdir() == []
@@ -202,8 +253,9 @@ def test_a_signal_still_writes_the_whole_profile(ending):
 
 def test_kill_9_leaves_the_target_running_and_nothing_attached(spinner):
     attached = Attached("-p", spinner.pid, "-F", 999)
-    descriptors = "".join(path.read_text()
-                          for path in Path(f"/proc/{attached.process.pid}/fdinfo").iterdir())
+    descriptors = "".join(
+        path.read_text() for path in Path(f"/proc/{attached.process.pid}/fdinfo").iterdir()
+    )
     programs = set(re.findall(r"prog_id:\s+(\d+)", descriptors))
     status = Path(f"/proc/{spinner.pid}/status").read_text()
     assert len(programs) >= 4 and "TracerPid:\t0" in status
@@ -221,8 +273,17 @@ def test_kill_9_leaves_the_target_running_and_nothing_attached(spinner):
 
 def test_under_sudo_the_files_and_the_command_are_the_users(open_folder):
     sudo = {**os.environ, "SUDO_UID": str(NOBODY.pw_uid), "SUDO_GID": str(NOBODY.pw_gid)}
-    result = tracer("-o", "out.html", "--", "sh", "-c", "id -u; id -G; echo $HOME",
-                    env=sudo, cwd=open_folder, umask=0o027)
+    result = tracer(
+        "-o",
+        "out.html",
+        "--",
+        "sh",
+        "-c",
+        "id -u; id -G; echo $HOME",
+        env=sudo,
+        cwd=open_folder,
+        umask=0o027,
+    )
     assert result.stdout.split() == [str(NOBODY.pw_uid), str(NOBODY.pw_gid), NOBODY.pw_dir]
     status = (open_folder / "out.html").stat()
     assert (status.st_uid, status.st_gid) == (NOBODY.pw_uid, NOBODY.pw_gid)
@@ -238,8 +299,18 @@ def test_standard_output(spinner):
 
 def test_the_tracer_in_a_pid_namespace_of_its_own():
     nested = ["unshare", "--pid", "--fork"]
-    result = tracer("-F", 999, "-o", "out.pb.gz", "--", *nested, build("frames.c"), "deep", 3,
-                    prefix=[*nested, "--mount-proc"])
+    result = tracer(
+        "-F",
+        999,
+        "-o",
+        "out.pb.gz",
+        "--",
+        *nested,
+        build("frames.c"),
+        "deep",
+        3,
+        prefix=[*nested, "--mount-proc"],
+    )
     assert result.returncode == 0, result.stderr
     assert {s.labels["pid"] for s in Profile("out.pb.gz").having("main", "leaf")} == {3}
 
@@ -258,9 +329,18 @@ def test_doctor():
 
 def test_a_terminal_shows_progress_and_then_the_summary(spinner, tmp_path):
     tmux = [require("tmux"), "-S", tmp_path / "tmux"]
-    sh(*tmux, "new-session", "-d", "-x", 120, "-y", 50,
-       f"trap : INT; {TRACER} -p {spinner.pid} -o out.html; echo status $?; read x")
+    sh(
+        *tmux,
+        "new-session",
+        "-d",
+        "-x",
+        120,
+        "-y",
+        50,
+        f"trap : INT; {TRACER} -p {spinner.pid} -o out.html; echo status $?; read x",
+    )
     try:
+
         def screen():
             return sh(*tmux, "capture-pane", "-p")
 

@@ -7,8 +7,21 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    BUILD, ROOT, SYSTEM_PYTHON, WORKLOADS, Profile, assert_matches_truth, assert_most, build,
-    conda_python, line_of, reaches_root, record, sh, total, tracer,
+    BUILD,
+    ROOT,
+    SYSTEM_PYTHON,
+    WORKLOADS,
+    Profile,
+    assert_matches_truth,
+    assert_most,
+    build,
+    conda_python,
+    line_of,
+    reaches_root,
+    record,
+    sh,
+    total,
+    tracer,
 )
 
 VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
@@ -33,12 +46,19 @@ def record_shapes(python, *flags, **options):
 def assert_shapes(profile):
     assert len(profile.truth) == 9
     for name, traceback in profile.truth.items():
-        assert_most(profile.having(name, "witness", "burn"),
-                    lambda s: script_frames(s)[:-2] == traceback and reaches_root(s), 1)
-    assert_most(profile.having("called_from_c"),
-                lambda s: s.has("shapes", "call_back", "called_from_c"), 1)
-    assert_most(profile.having("plugin_a"),
-                lambda s: s.has("<module>", "shapes", "without_gil", "run", "plugin_a"), 1)
+        assert_most(
+            profile.having(name, "witness", "burn"),
+            lambda s: script_frames(s)[:-2] == traceback and reaches_root(s),
+            1,
+        )
+    assert_most(
+        profile.having("called_from_c"), lambda s: s.has("shapes", "call_back", "called_from_c"), 1
+    )
+    assert_most(
+        profile.having("plugin_a"),
+        lambda s: s.has("<module>", "shapes", "without_gil", "run", "plugin_a"),
+        1,
+    )
     assert not any(s.has("_PyEval_EvalFrameDefault") for s in profile.having("burn"))
 
 
@@ -71,8 +91,14 @@ def test_functions_that_are_freed_keep_their_own_names(python):
 @pytest.mark.parametrize("version", ["3.8", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"])
 def test_the_shared_library(version):
     prefix = conda_python(version).parents[1]
-    program = build("embed_python.c", "-fno-pic", "-no-pie", f"-L{prefix}/lib",
-                    f"-l:libpython{version}.so.1.0", f"-Wl,-rpath,{prefix}/lib")
+    program = build(
+        "embed_python.c",
+        "-fno-pic",
+        "-no-pie",
+        f"-L{prefix}/lib",
+        f"-l:libpython{version}.so.1.0",
+        f"-Wl,-rpath,{prefix}/lib",
+    )
     assert "COPY" in sh("readelf", "-r", program)
     assert_shapes(record_shapes(program, env={**os.environ, "PYTHONHOME": str(prefix)}))
 
@@ -90,8 +116,11 @@ def test_a_stripped_and_renamed_interpreter(version):
 def test_deep_script_stacks(version):
     python = conda_python(version)
     whole = record([python, FRAMES, "deep", 1200], "--frames", "script", frequency=199)
-    assert_most(whole.having("burn"),
-                lambda s: s.names[0] == "<module>" and s.names.count("recurse") == 1200, 1)
+    assert_most(
+        whole.having("burn"),
+        lambda s: s.names[0] == "<module>" and s.names.count("recurse") == 1200,
+        1,
+    )
     cut = record([python, FRAMES, "deep", 3000], frequency=199)
     assert_most(cut.having("burn"), lambda s: s.names[:2] == ["[truncated]", "recurse"], 1)
 
@@ -115,12 +144,15 @@ def test_native_frames_alone():
 
 
 def test_forked_children_of_a_command():
-    script = ("import os, time\n"
-              "def child():\n"
-              "    while time.process_time() < .3: pass\n"
-              "os.wait() if os.fork() else child()")
-    result = tracer("-F", 999, "-o", "out.pb.gz", "--",
-                    "sh", "-c", 'exec "$0" -c "$1"', SYSTEM_PYTHON, script)
+    script = (
+        "import os, time\n"
+        "def child():\n"
+        "    while time.process_time() < .3: pass\n"
+        "os.wait() if os.fork() else child()"
+    )
+    result = tracer(
+        "-F", 999, "-o", "out.pb.gz", "--", "sh", "-c", 'exec "$0" -c "$1"', SYSTEM_PYTHON, script
+    )
     profile = Profile("out.pb.gz")
     assert result.returncode == 0 and profile.share("<module>", "child") > 0.85
     assert {s.labels["process"] for s in profile.having("child")} == {"python3"}
@@ -142,8 +174,12 @@ def test_a_future_version_gives_native_stacks_and_one_warning():
     original = conda_python("3.12")
     shutil.copy(original, "python")
     address = int(re.search(r"(\w+) \w Py_Version", sh("nm", "-D", "python"))[1], 16)
-    start, offset = (int(number, 16) for number in re.search(
-        r"\.rodata +\w+ +(\w+) (\w+)", sh("readelf", "-SW", "python")).groups())
+    start, offset = (
+        int(number, 16)
+        for number in re.search(
+            r"\.rodata +\w+ +(\w+) (\w+)", sh("readelf", "-SW", "python")
+        ).groups()
+    )
     image = bytearray(Path("python").read_bytes())
     image[address - start + offset + 2] = 42
     Path("python").write_bytes(image)
@@ -157,14 +193,31 @@ def test_offsets_equal_those_of_the_headers(version):
     # Any build's headers also describe its free-threaded twin.
     prefix = conda_python(version.replace("3.15t", "3.15")).parents[1]
     free_threaded = version.endswith("t")
-    sh("gcc", "-w", f"-I{next(prefix.glob('include/python3*'))}", "-o", "headers",
-       *["-DPy_GIL_DISABLED=1"] * free_threaded, ROOT / "tests/e2e/cpython_layout.c")
+    sh(
+        "gcc",
+        "-w",
+        f"-I{next(prefix.glob('include/python3*'))}",
+        "-o",
+        "headers",
+        *["-DPy_GIL_DISABLED=1"] * free_threaded,
+        ROOT / "tests/e2e/cpython_layout.c",
+    )
     theirs = dict(line.split() for line in sh("./headers").splitlines())
     minor = version.split(".")[1].rstrip("t")
-    ours = dict(line.split() for line in
-                sh(BUILD / "tests/unit/print_cpython_layout", minor, int(free_threaded)).splitlines())
+    ours = dict(
+        line.split()
+        for line in sh(
+            BUILD / "tests/unit/print_cpython_layout", minor, int(free_threaded)
+        ).splitlines()
+    )
     if int(minor) >= 13:  # these come from the binary's own table
-        for name in ("runtime_interpreters", "interpreter_next", "interpreter_threads",
-                     "interpreter_modules", "thread_frame", "thread_id"):
+        for name in (
+            "runtime_interpreters",
+            "interpreter_next",
+            "interpreter_threads",
+            "interpreter_modules",
+            "thread_frame",
+            "thread_id",
+        ):
             del theirs[name]
     assert len(theirs) > 30 and theirs == {name: ours[name] for name in theirs}

@@ -19,10 +19,18 @@ SHARES = WORKLOADS / "python_shares.py"
 def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium-browser") or require("chromium")
-    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update",
-                 "host-resolver-rules=MAP * ~NOTFOUND", "window-size=1400,900",
-                 *["no-sandbox"] * (os.geteuid() == 0)):
+    for flag in (
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "no-first-run",
+        "disable-sync",
+        "disable-background-networking",
+        "disable-component-update",
+        "host-resolver-rules=MAP * ~NOTFOUND",
+        "window-size=1400,900",
+        *["no-sandbox"] * (os.geteuid() == 0),
+    ):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(service=Service(require("chromedriver")), options=options) as driver:
         yield driver
@@ -39,7 +47,8 @@ class Page:
     def frames(self, name):
         return self.browser.execute_script(
             "return [...document.querySelectorAll('.frame')].filter(f => f.textContent === arguments[0])",
-            name)
+            name,
+        )
 
     def share(self, name):
         return sum(frame.rect["width"] for frame in self.frames(name)) / self["graph"].rect["width"]
@@ -105,8 +114,10 @@ def test_choice_of_thread(page):
 
 
 def test_each_kind_of_frame_has_its_colour(browser):
-    script = ("import time; print('ready', flush=True); input(); zero = open('/dev/zero', 'rb', 0)\n"
-              "while time.process_time() < .4: zero.read(1 << 20)")
+    script = (
+        "import time; print('ready', flush=True); input(); zero = open('/dev/zero', 'rb', 0)\n"
+        "while time.process_time() < .4: zero.read(1 << 20)"
+    )
     record([SYSTEM_PYTHON, "-c", script], "-o", "out.html")
     page = Page(browser)
 
@@ -136,7 +147,8 @@ def test_hostile_names_stay_text(browser):
     record([SYSTEM_PYTHON, WORKLOADS / "python_frames.py", "hostile"], "-o", "out.html")
     page = Page(browser)
     widest = browser.execute_script(
-        "return [...document.querySelectorAll('.frame')].find(f => f.textContent.startsWith('a;b'))")
+        "return [...document.querySelectorAll('.frame')].find(f => f.textContent.startsWith('a;b'))"
+    )
     assert "</script><img src=x" in page.hover(widest)
     assert "<b>" in page["thread"].text
     assert not browser.find_elements(By.CSS_SELECTOR, "img, b") and browser.title != "owned"

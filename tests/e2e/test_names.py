@@ -25,8 +25,10 @@ def assert_named_with_lines(profile):
 
 def test_a_stripped_function_is_one_frame_named_by_its_start():
     program = build("frames.c")
-    starts = {name: int(address, 16)
-              for address, name in re.findall(r"(\w+) [tT] (\w+)", sh("nm", program))}
+    starts = {
+        name: int(address, 16)
+        for address, name in re.findall(r"(\w+) [tT] (\w+)", sh("nm", program))
+    }
     sh("strip", program, "-o", "program")
     profile = record(DEEP)
     expected = [f"program+{starts[name]:#x}" for name in ("main", "recurse", "leaf")]

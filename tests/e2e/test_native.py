@@ -7,8 +7,21 @@ import signal
 
 import pytest
 from harness import (
-    SYSTEM_PYTHON, WORKLOADS, Attached, Profile, assert_matches_truth, assert_most, build,
-    number_in, reaches_root, record, release, require, start, total, tracer,
+    SYSTEM_PYTHON,
+    WORKLOADS,
+    Attached,
+    Profile,
+    assert_matches_truth,
+    assert_most,
+    build,
+    number_in,
+    reaches_root,
+    record,
+    release,
+    require,
+    start,
+    total,
+    tracer,
 )
 
 
@@ -40,8 +53,9 @@ def test_a_process_whose_main_thread_has_exited():
 
 def test_a_deep_stack_is_whole():
     profile = record([build("frames.c"), "deep", 1000], frequency=499)
-    assert_most(profile.having("leaf"),
-                lambda s: s.names.count("recurse") == 1000 and reaches_root(s), 1)
+    assert_most(
+        profile.having("leaf"), lambda s: s.names.count("recurse") == 1000 and reaches_root(s), 1
+    )
 
 
 def test_a_deeper_stack_is_marked_and_counted():
@@ -60,8 +74,11 @@ def test_stacks_too_costly_for_the_rate_are_reused_and_counted():
 @pytest.mark.parametrize("on_own_stack", [0, 1])
 def test_signal_frames(on_own_stack):
     profile = record([build("frames.c"), "signal", on_own_stack])
-    assert_most(profile.having("leaf"),
-                lambda s: s.has("_start", "main", "run_signal", "handler", "leaf"), 1)
+    assert_most(
+        profile.having("leaf"),
+        lambda s: s.has("_start", "main", "run_signal", "handler", "leaf"),
+        1,
+    )
 
 
 def test_signal_frames_in_musl():
@@ -78,9 +95,15 @@ def test_the_vdso():
     assert_most(inside, lambda s: s.has("_start", "main", "run_vdso"), 1)
 
 
-@pytest.mark.parametrize("flags", [
-    (), ("-fuse-ld=lld",), ("-fcf-protection", "-Wl,-z,ibtplt"),
-], ids=["ld", "lld", "ibt"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        (),
+        ("-fuse-ld=lld",),
+        ("-fcf-protection", "-Wl,-z,ibtplt"),
+    ],
+    ids=["ld", "lld", "ibt"],
+)
 def test_the_plt(flags):
     profile = record([build("frames.c", *flags), "plt"], frequency=5000)
     assert_most(profile.having("labs@plt"), lambda s: s.has("_start", "run_plt", "labs@plt"), 1, 5)
@@ -89,8 +112,11 @@ def test_the_plt(flags):
 
 def test_a_realigned_frame():
     profile = record([build("frames.c"), "realigned"], frequency=5000)
-    assert_most(profile.having("realigned"),
-                lambda s: s.has("_start", "main", "run_realigned", "realigned"), 1)
+    assert_most(
+        profile.having("realigned"),
+        lambda s: s.has("_start", "main", "run_realigned", "realigned"),
+        1,
+    )
 
 
 def test_kernel_frames_lie_on_top():
@@ -102,8 +128,11 @@ def test_kernel_frames_lie_on_top():
 def test_frame_pointers_serve_where_there_is_no_eh_frame():
     program = build("frames.c", "-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer")
     profile = record([program, "deep", 30])
-    assert_most(profile.having("leaf"),
-                lambda s: s.names.count("recurse") == 30 and s.has("_start", "main"), 1)
+    assert_most(
+        profile.having("leaf"),
+        lambda s: s.names.count("recurse") == 30 and s.has("_start", "main"),
+        1,
+    )
 
 
 def test_a_stack_that_cannot_be_unwound_says_so():
@@ -133,8 +162,10 @@ def test_a_binary_that_was_deleted_and_replaced():
 
 def test_a_library_that_is_emptied_before_it_is_named():
     shutil.copy(build("plugin.c", "-shared", "-fPIC"), "plugin.so")
-    script = ("import ctypes, os; ctypes.CDLL('./plugin.so').run(ctypes.c_double(.3));"
-              "os.truncate('plugin.so', 0); os._exit(0)")
+    script = (
+        "import ctypes, os; ctypes.CDLL('./plugin.so').run(ctypes.c_double(.3));"
+        "os.truncate('plugin.so', 0); os._exit(0)"
+    )
     result = tracer("-F", 999, "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-c", script)
     assert result.returncode == 0 and "plugin.so was overwritten" in result.stderr
     assert any(name.startswith("plugin.so+0x") for name in Profile("out.pb.gz").names())

@@ -5,7 +5,14 @@ import re
 from pathlib import Path
 
 from harness import (
-    CACHE, SYSTEM_PYTHON, WORKLOADS, build, read_folded, record, require, sh,
+    CACHE,
+    SYSTEM_PYTHON,
+    WORKLOADS,
+    build,
+    read_folded,
+    record,
+    require,
+    sh,
 )
 
 FRAMES = WORKLOADS / "python_frames.py"
@@ -15,9 +22,14 @@ def test_pprof_describes_itself():
     program = build("shares.c")
     raw = record([program, 0.2]).raw
     assert [(kind["Type"], kind["Unit"]) for kind in raw["types"]] == [
-        ("samples", "count"), ("cpu", "nanoseconds")
+        ("samples", "count"),
+        ("cpu", "nanoseconds"),
     ]
-    assert (raw["default_type"], raw["period_type"]["Type"], raw["period"]) == ("cpu", "cpu", 500000)
+    assert (raw["default_type"], raw["period_type"]["Type"], raw["period"]) == (
+        "cpu",
+        "cpu",
+        500000,
+    )
     assert all(sample["values"][1] == sample["values"][0] * 500000 for sample in raw["samples"])
     assert raw["mappings"][0]["File"] == str(program)
     assert raw["mappings"][0]["BuildID"] in sh("readelf", "-n", program)
@@ -34,7 +46,9 @@ def test_go_tool_pprof_shows_script_names_and_filters_by_label():
 
 
 def test_folded_stacks_equal_the_pprof_file():
-    profile = record([build("shares.c", "-g"), 0.3], "-o", "out.folded", "--group-by", "process,thread")
+    profile = record(
+        [build("shares.c", "-g"), 0.3], "-o", "out.folded", "--group-by", "process,thread"
+    )
     expected = collections.Counter()
     for sample in profile.samples:
         groups = ["[process: shares]", f"[thread: {sample.labels['thread']}]"]

@@ -7,13 +7,29 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    ROOT, SYSTEM_PYTHON, WORKLOADS, Attached, Profile, assert_most, build, line_of, record, release,
-    require, sh, start, total, tracer, unavailable,
+    ROOT,
+    SYSTEM_PYTHON,
+    WORKLOADS,
+    Attached,
+    Profile,
+    assert_most,
+    build,
+    line_of,
+    record,
+    release,
+    require,
+    sh,
+    start,
+    total,
+    tracer,
+    unavailable,
 )
 from probing import FRAMES, call_counts, noted, probe, probe_file, script
 
 EXAMPLES = ROOT / "docs/probes"
-ACTORS = FRAMES["hooks"] + """
+ACTORS = (
+    FRAMES["hooks"]
+    + """
 [context]
 enter = uprobe:calc_resume
 return = auto
@@ -34,6 +50,7 @@ add = arg0
 at = uprobe:calc_send
 add = retval
 """
+)
 
 
 def assert_actors(profile, truth, messages):
@@ -46,10 +63,18 @@ def assert_actors(profile, truth, messages):
     for name in ("red", "green", "blue", "nested"):
         samples = [s for s in profile.having("work") if s.labels.get("context") == name]
         assert len({s.labels["tid"] for s in samples}) == 6
-        assert_most(samples, lambda s: s.has(f"{name}_life", "calc_collect", "work")
-                    if s.labels.get("phase") else script(s) == [f"{name}_life", "behave"], 1)
-    assert_most(profile.having("outside", "work"),
-                lambda s: script(s) == [] and not {"context", "phase"} & set(s.labels), 1)
+        assert_most(
+            samples,
+            lambda s: s.has(f"{name}_life", "calc_collect", "work")
+            if s.labels.get("phase")
+            else script(s) == [f"{name}_life", "behave"],
+            1,
+        )
+    assert_most(
+        profile.having("outside", "work"),
+        lambda s: script(s) == [] and not {"context", "phase"} & set(s.labels),
+        1,
+    )
     assert re.search(r"red, heap seen up to 9\.0 MiB", messages)
     assert re.search(r"^ +120  messages", messages, re.M)
 
@@ -63,23 +88,38 @@ def test_contexts_phases_and_counters_from_a_probe_file():
     assert by_context[("green", "behave")] == by_context[("nested", "behave")] == 10
 
 
-@pytest.mark.parametrize("compiler, flags", [
-    ("gcc", ()), ("clang", ("-flto", "-fuse-ld=lld", "-Wl,--gc-sections")), ("gcc", ("-static", "-flto")),
-])
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("gcc", ()),
+        ("clang", ("-flto", "-fuse-ld=lld", "-Wl,--gc-sections")),
+        ("gcc", ("-static", "-flto")),
+    ],
+)
 def test_contexts_phases_and_counters_from_the_header(compiler, flags):
     profile = record([build("calc_contexts.c", "-DWITH_HEADER", *flags, compiler=compiler)])
     assert_actors(profile, profile.truth, profile.messages)
     frame = profile.having("behave", "work")[0].frame("behave")
     assert (frame.file, frame.first_line, frame.line) == (
-        "script.calc", line_of(WORKLOADS / "calc_contexts.c", "FUNCTION(behave)"), 77)
+        "script.calc",
+        line_of(WORKLOADS / "calc_contexts.c", "FUNCTION(behave)"),
+        77,
+    )
 
 
 def test_script_frames_lie_among_the_native_ones():
     profile = probe([build("calc_events.c"), "jumps"], *probe_file(FRAMES["auto"])).cpu
-    assert_most(profile.having("jumps", "work"), lambda s: s.has("_start", "main", "jumps", "after", "after_body", "work")
-                and not s.has("calc_call"), 1)
+    assert_most(
+        profile.having("jumps", "work"),
+        lambda s: s.has("_start", "main", "jumps", "after", "after_body", "work")
+        and not s.has("calc_call"),
+        1,
+    )
     frame = profile.having("after")[0].frame("after")
-    assert (frame.file, frame.line) == ("script.calc", line_of(WORKLOADS / "calc.h", "FUNCTION(after)"))
+    assert (frame.file, frame.line) == (
+        "script.calc",
+        line_of(WORKLOADS / "calc.h", "FUNCTION(after)"),
+    )
 
 
 def test_a_context_with_no_name_and_no_return():
@@ -93,7 +133,9 @@ def test_a_context_with_no_name_and_no_return():
 def test_a_library_that_is_loaded_later(is_findable):
     folder = Path("." if is_findable else "hidden")
     folder.mkdir(exist_ok=True)
-    library = shutil.copy(build("calc_library.c", "-shared", "-fPIC"), folder.resolve() / "libcalc.so")
+    library = shutil.copy(
+        build("calc_library.c", "-shared", "-fPIC"), folder.resolve() / "libcalc.so"
+    )
     flags = probe_file("[runtime]\nbinary = libcalc.so\n" + FRAMES["usdt"])
     result = probe([build("plugin_host.c"), library, library], *flags, same_output=False)
     assert result.cpu.share("main", "in_library", "work") > 0.85
@@ -120,28 +162,54 @@ def test_the_header_1000_deep_and_after_threads_that_exit():
     program = build("calc_events.c", "-DWITH_HEADER")
     deep = record([program, "recursion"], frequency=499)
     assert_most(deep.having("recursion", "work"), lambda s: script(s) == ["recursion"] * 1000, 1)
-    assert_most(record([program, "thread_exits"]).having("after_body"),
-                lambda s: script(s) in (["after"], ["thread_exits", "after"]), 1)
+    assert_most(
+        record([program, "thread_exits"]).having("after_body"),
+        lambda s: script(s) in (["after"], ["thread_exits", "after"]),
+        1,
+    )
 
 
 def test_the_header_in_a_stripped_library_under_python():
     sh("strip", build("calc_library.c", "-shared", "-fPIC", "-DWITH_HEADER"), "-o", "libcalc.so")
-    code = ("import ctypes; print('ready', flush=True); input()\n"
-            "def caller(): ctypes.CDLL('./libcalc.so').run(ctypes.c_double(.4))\ncaller()")
+    code = (
+        "import ctypes; print('ready', flush=True); input()\n"
+        "def caller(): ctypes.CDLL('./libcalc.so').run(ctypes.c_double(.4))\ncaller()"
+    )
     assert record([SYSTEM_PYTHON, "-c", code]).share("<module>", "caller", "in_library") > 0.9
 
 
-@pytest.mark.parametrize("command", [
-    "gcc -x c -std=c99", "clang -x c -std=c11", "g++ -x c++ -std=c++11", "clang++ -x c++ -std=c++17",
-    "musl-gcc -x c",
-])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gcc -x c -std=c99",
+        "clang -x c -std=c11",
+        "g++ -x c++ -std=c++11",
+        "clang++ -x c++ -std=c++17",
+        "musl-gcc -x c",
+    ],
+)
 def test_the_header_compiles_cleanly_in_two_files_of_one_program(command):
-    Path("a").write_text('#include "tracer.h"\nvoid b(void);\n'
-                         "int main(void) { b(); return (int)tracer_depth() - 1; }\n")
+    Path("a").write_text(
+        '#include "tracer.h"\nvoid b(void);\n'
+        "int main(void) { b(); return (int)tracer_depth() - 1; }\n"
+    )
     Path("b").write_text('#include "tracer.h"\nvoid b(void) { tracer_push("b", NULL, 0); }\n')
     compiler, *flags = command.split()
-    sh(require(compiler), *flags, "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror",
-       f"-I{ROOT / 'include'}", "a", "b", "-o", "program")
+    sh(
+        require(compiler),
+        *flags,
+        "-Wall",
+        "-Wextra",
+        "-Wpedantic",
+        "-Wshadow",
+        "-Wconversion",
+        "-Werror",
+        f"-I{ROOT / 'include'}",
+        "a",
+        "b",
+        "-o",
+        "program",
+    )
     sh("./program")
 
 
@@ -153,17 +221,31 @@ def test_a_newer_layout_is_refused_with_a_warning():
     assert "newer layout" in profile.messages and "recursion" not in profile.names()
 
 
-@pytest.mark.parametrize("example, interpreter, source, others", [
-    ("tcl", "tclsh8.6", "script.tcl", {"main fails": 10}),
-    ("perl", "/usr/bin/perl", "script.pl", {"main fails": 10, "main fails thrower": 10, "main compare": 10}),
-    ("bash", "/bin/bash", "script.bash", {"main fails": 10}),
-])
+@pytest.mark.parametrize(
+    "example, interpreter, source, others",
+    [
+        ("tcl", "tclsh8.6", "script.tcl", {"main fails": 10}),
+        (
+            "perl",
+            "/usr/bin/perl",
+            "script.pl",
+            {"main fails": 10, "main fails thrower": 10, "main compare": 10},
+        ),
+        ("bash", "/bin/bash", "script.bash", {"main fails": 10}),
+    ],
+)
 def test_the_documented_probe_files(example, interpreter, source, others):
     if example == "perl" and "v5.36" not in sh(interpreter, "-v"):
         unavailable("the example has the offsets of Perl 5.36")
-    result = probe([require(interpreter), WORKLOADS / source], "--probes", EXAMPLES / f"{example}.ini")
+    result = probe(
+        [require(interpreter), WORKLOADS / source], "--probes", EXAMPLES / f"{example}.ini"
+    )
     assert call_counts(result.calls, by=lambda s: " ".join(s.names)) == {
-        "main": 1, "main large": 10, "main large burn": 10, "main small": 10, "main small burn": 10,
+        "main": 1,
+        "main large": 10,
+        "main large burn": 10,
+        "main small": 10,
+        "main small burn": 10,
         **others,
     }
     assert result.cpu.share("main", "large", "burn") == pytest.approx(0.75, abs=0.12)
@@ -175,9 +257,14 @@ def test_cpython_through_its_tracepoints_agrees_with_the_walker():
     if "function__entry" not in sh("readelf", "-n", SYSTEM_PYTHON):
         unavailable("this python3 has no function tracepoints")
     # The profile function is what makes 3.11 fire its entry tracepoint.
-    command = [SYSTEM_PYTHON, "-c", "import runpy, sys, threading; del sys.argv[0];"
-               "sys.setprofile(slice); threading.setprofile(slice); runpy.run_path(sys.argv[0])",
-               WORKLOADS / "python_shares.py", 1.5]
+    command = [
+        SYSTEM_PYTHON,
+        "-c",
+        "import runpy, sys, threading; del sys.argv[0];"
+        "sys.setprofile(slice); threading.setprofile(slice); runpy.run_path(sys.argv[0])",
+        WORKLOADS / "python_shares.py",
+        1.5,
+    ]
     walked = record(command)
     probed = probe(command, "--probes", EXAMPLES / "cpython.ini", same_output=False)
     for names in (["main", "large"], ["main", "small"], ["run", "late"]):
@@ -194,7 +281,9 @@ def test_the_tutorial_works_by_both_routes():
     assert Path("calc.ini").read_text() in page
     for route, flags in (("probes", []), ("header", ["-DUSE_TRACER_H", f"-I{ROOT / 'include'}"])):
         sh("gcc", "-O2", "-Wall", "-Wextra", "-Werror", *flags, "calc.c", "-o", "calc")
-        result = tracer("-F", 999, "-o", "out.pb.gz", *["--probes", "calc.ini"] * (not flags), "--", "./calc")
+        result = tracer(
+            "-F", 999, "-o", "out.pb.gz", *["--probes", "calc.ini"] * (not flags), "--", "./calc"
+        )
         profile = Profile("out.pb.gz")
         assert result.returncode == 0, route
         assert profile.share("program", "report", "crunch") == pytest.approx(0.25, abs=0.1)

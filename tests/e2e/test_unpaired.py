@@ -23,23 +23,36 @@ def stacks(profile):
 
 def assert_nothing_sticks(result, *allowed):
     assert_most(result.cpu.having("outside", "work"), lambda s: script(s) == [], 1)
-    assert_most(result.cpu.having("after_body"), lambda s: " ".join(script(s)) in ("after", *allowed), 1)
+    assert_most(
+        result.cpu.having("after_body"), lambda s: " ".join(script(s)) in ("after", *allowed), 1
+    )
 
 
 @pytest.mark.parametrize("flags", [(), ("-D_FORTIFY_SOURCE=2",)], ids=["plain", "fortified"])
 def test_longjmp(run, flags):
     result = run("jumps", "calc_events.c", *flags)
     assert call_counts(result.calls) == result.truth
-    assert stacks(result.calls) == {"jumps": 1, "jumps inner": 50, "jumps middle": 50,
-                                    "jumps middle inner": 50, "jumps after": 1, "after": 1}
+    assert stacks(result.calls) == {
+        "jumps": 1,
+        "jumps inner": 50,
+        "jumps middle": 50,
+        "jumps middle inner": 50,
+        "jumps after": 1,
+        "after": 1,
+    }
     assert noted(result.messages, "longjmp or an exception") == 150
     assert_nothing_sticks(result, "jumps after")
 
 
 def test_a_jump_that_no_probe_sees(run):
     result = run("unseen_jumps")
-    assert stacks(result.calls) == {"unseen_jumps": 1, "unseen_jumps middle": 100, "after": 1,
-                                    "unseen_jumps middle inner": 100, "unseen_jumps after": 1}
+    assert stacks(result.calls) == {
+        "unseen_jumps": 1,
+        "unseen_jumps middle": 100,
+        "after": 1,
+        "unseen_jumps middle inner": 100,
+        "unseen_jumps after": 1,
+    }
     assert noted(result.messages, "found to be over") == 200
     assert_nothing_sticks(result, "unseen_jumps after")
 
@@ -62,8 +75,13 @@ def test_thread_exit(run):
 
 def test_swapcontext(run):
     result = run("swaps")
-    assert stacks(result.calls) == {"swaps": 1, "swaps after": 6, "middle": 1, "middle inner": 1,
-                                    "after": 1}
+    assert stacks(result.calls) == {
+        "swaps": 1,
+        "swaps after": 6,
+        "middle": 1,
+        "middle inner": 1,
+        "after": 1,
+    }
     assert noted(result.messages, "swapcontext") == 12
     assert not noted(result.messages, "no (enter|return)")
     assert_most(result.cpu.having("yield", "work"), lambda s: script(s) == ["middle", "inner"], 1)
@@ -76,7 +94,9 @@ def test_recursion_1000_deep(run):
     result = run("recursion")
     assert call_counts(result.calls) == result.truth
     assert max(len(sample.names) for sample in result.calls.samples) == 1000
-    assert_most(result.cpu.having("recursion", "work"), lambda s: script(s) == ["recursion"] * 1000, 1, 5)
+    assert_most(
+        result.cpu.having("recursion", "work"), lambda s: script(s) == ["recursion"] * 1000, 1, 5
+    )
     assert_nothing_sticks(result)
 
 

@@ -54,7 +54,10 @@ def pack(root, archive):
     with open(archive, "wb") as out:
         subprocess.run(
             ["cpio", "--quiet", "-o", "-H", "newc"],
-            input=names.encode(), stdout=out, cwd=root, check=True,
+            input=names.encode(),
+            stdout=out,
+            cwd=root,
+            check=True,
         )
 
 
@@ -74,12 +77,38 @@ def run(kernel, script, files, output, timeout=600):
         (root / "init").chmod(stat.S_IRWXU)
         pack(root, scratch / "initramfs")
         console = subprocess.run(
-            ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1536",
-             "-nic", "none", "-display", "none", "-monitor", "none", "-no-reboot",
-             "-serial", "stdio", "-serial", f"file:{scratch / 'out.tar'}",
-             "-kernel", kernel, "-initrd", scratch / "initramfs",
-             "-append", "console=ttyS0 quiet panic=-1 mitigations=off"],
-            stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace",
+            [
+                "qemu-system-x86_64",
+                "-accel",
+                "tcg",
+                "-cpu",
+                "max",
+                "-smp",
+                "2",
+                "-m",
+                "1536",
+                "-nic",
+                "none",
+                "-display",
+                "none",
+                "-monitor",
+                "none",
+                "-no-reboot",
+                "-serial",
+                "stdio",
+                "-serial",
+                f"file:{scratch / 'out.tar'}",
+                "-kernel",
+                kernel,
+                "-initrd",
+                scratch / "initramfs",
+                "-append",
+                "console=ttyS0 quiet panic=-1 mitigations=off",
+            ],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
             timeout=timeout,
         )
         output = Path(output)

@@ -7,7 +7,15 @@ from pathlib import Path
 import guest
 import pytest
 from harness import (
-    CACHE, SYSTEM_PYTHON, TRACER, WORKLOADS, Profile, assert_most, build, reaches_root, require,
+    CACHE,
+    SYSTEM_PYTHON,
+    TRACER,
+    WORKLOADS,
+    Profile,
+    assert_most,
+    build,
+    reaches_root,
+    require,
     unavailable,
 )
 from probing import FRAMES, call_counts
@@ -34,8 +42,10 @@ step rate tracer -F 2000 -o rate.pb.gz -- true
 
 def python_files():
     library = Path(sysconfig.get_path("stdlib"))
-    modules = [*library.glob("*.py"), *(library / name for name in
-                                        ("encodings", "json", "re", "collections"))]
+    modules = [
+        *library.glob("*.py"),
+        *(library / name for name in ("encodings", "json", "re", "collections")),
+    ]
     return {SYSTEM_PYTHON: SYSTEM_PYTHON, **{path: path for path in modules if path.exists()}}
 
 
@@ -80,8 +90,11 @@ def test_the_programs_load(results):
 
 
 def test_native_stacks(results):
-    assert_most(profile_of(results, "native").having("leaf"),
-                lambda s: s.has("_start", "main", "run_signal", "handler", "leaf"), 1)
+    assert_most(
+        profile_of(results, "native").having("leaf"),
+        lambda s: s.has("_start", "main", "run_signal", "handler", "leaf"),
+        1,
+    )
 
 
 @pytest.mark.parametrize("step", ["kernel", "restricted"])
@@ -91,20 +104,29 @@ def test_kernel_frames(results, step):
 
 def test_libraries_that_come_and_go(results):
     profile = profile_of(results, "plugins")
-    assert profile.share("main", "run", "plugin_a") > 2 * profile.share("main", "run", "plugin_b") > 0
+    assert (
+        profile.share("main", "run", "plugin_a") > 2 * profile.share("main", "run", "plugin_b") > 0
+    )
 
 
 def test_python_stacks(results):
     profile = profile_of(results, "python")
-    assert_most(profile.having("large"),
-                lambda s: s.has("<module>", "main", "large") and reaches_root(s), 0.98)
+    assert_most(
+        profile.having("large"),
+        lambda s: s.has("<module>", "main", "large") and reaches_root(s),
+        0.98,
+    )
     assert {s.labels["thread"] for s in profile.having("late")} == {"première", "作業者"}
 
 
 def test_probes(results):
     assert "150 enters with no return: left by longjmp" in messages_of(results, "probes")
     assert call_counts(Profile(results / "probes.calls.pb.gz")) == {
-        "jumps": 1, "inner": 100, "middle": 50, "after": 2, "calc_leave": 3,
+        "jumps": 1,
+        "inner": 100,
+        "middle": 50,
+        "after": 2,
+        "calc_leave": 3,
     }
     assert Profile(results / "probes.cpu.pb.gz").having("main", "jumps", "after", "work")
 

@@ -6,6 +6,8 @@ import pytest
 from harness import BUILD, sh
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c")))
+@pytest.mark.parametrize(
+    "name", sorted(path.stem for path in Path(__file__).parent.glob("test_*.c"))
+)
 def test_unit(name):
     assert "[       OK ]" in sh(BUILD / "tests/unit" / name)

@@ -65,8 +65,10 @@ static bool keeps_arguments(const ZydisDecodedInstruction *decoded,
 
 static bool has_refused_prefix(const ZydisDecodedInstruction *decoded)
 {
+    static const u8 segments_and_lock[] = {0x26, 0x2e, 0x36, 0x3e, 0xf0};
+
     for (int i = 0; i < decoded->raw.prefix_count; i++)
-        if (memchr("\x26\x2e\x36\x3e\xf0", decoded->raw.prefixes[i].value, 5))
+        if (memchr(segments_and_lock, decoded->raw.prefixes[i].value, sizeof(segments_and_lock)))
             return true;
     return false;
 }

@@ -198,7 +198,7 @@ static void print_cost(const struct results *results)
     u64 cpu_ns = results->probes.target_cpu_ns;
     struct buffer text = {0};
 
-    if (totals->ticks)
+    if (totals->ticks && results->profiles[EVENT_CPU])
         buffer_printf(&text, "%s a tick in BPF, %.2f%% of the target's CPU; ",
                       units_duration(totals->kernel.tick_ns / totals->ticks).text,
                       units_percent(totals->kernel.tick_ns,

@@ -105,7 +105,8 @@ void library_add_dependencies(struct files *files, pid_t tid, struct file_list *
         const struct file *user = list->all.items[i];
         size_t at = 0;
 
-        for (const char *name; user->elf && (name = next_dynamic_text(user, &at, DT_NEEDED));) {
+        for (const char *name;
+             user && user->elf && (name = next_dynamic_text(user, &at, DT_NEEDED));) {
             struct buffer folders = {0};
 
             add_library_path(&folders, tid, user);

@@ -147,6 +147,8 @@ void planner_explain_missing(const struct planner *planner, const struct section
     const struct point *missing = section->points.items;
     struct suggestions near = {0};
 
+    if (!missing)
+        return;
     for (size_t i = 0; i < count; i++) {
         struct probed_file probed;
 
