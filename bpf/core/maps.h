@@ -53,8 +53,8 @@ SHARED_INLINE bool ring_send(void *record, u64 size, bool urgent)
                                urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-SHARED_INLINE bool ring_is_half_full(void)
+SHARED_INLINE bool ring_is_nearly_full(void)
 {
-    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 2 >
+    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 4 / 3 >
            bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE);
 }

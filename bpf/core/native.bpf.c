@@ -221,8 +221,11 @@ GLOBAL int native_copy_stack(struct capture *capture)
     copy->first_stack_pointer = cursor->first_stack_pointer;
     copy->address = cursor->copy_address = sp - RED_ZONE_SIZE;
     capture->payload_size += sizeof(*copy);
-    if (!ring_is_half_full() && mapping_find(sp, &stack, &cursor->scratch)) {
-        cursor->copy_end = stack.end;
+    if (!ring_is_nearly_full() && mapping_find(sp, &stack, &cursor->scratch)) {
+        /* Above a main thread's frames lie only its arguments and environment. */
+        cursor->copy_end = cursor->first_stack_pointer - sp < stack.end - sp
+                               ? cursor->first_stack_pointer
+                               : stack.end;
         bpf_loop(SAMPLE_PAYLOAD_SIZE / TARGET_PAGE_SIZE + 1, native_copy_loop, &capture, 0);
     }
     copy->size = cursor->copy_address - copy->address;

@@ -25,6 +25,13 @@ SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key
     return WALK_CONTINUE;
 }
 
+/* Takes back the frames that were added since the sample had `count`. */
+SHARED_INLINE void script_rewind(struct capture *capture, u16 count)
+{
+    capture->payload_size -= (capture->sample.script_count - count) * sizeof(struct frame);
+    capture->sample.script_count = count;
+}
+
 /* Says that the last frame was called from native code, whose frame holds `stack_address`. */
 int script_mark_entry(struct capture *capture, u64 stack_address, u32 flags);
 

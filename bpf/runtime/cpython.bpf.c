@@ -14,10 +14,13 @@
 
 struct walker {
     u64 frame;            /* the next to read; 0 while searching */
-    u64 cframe;           /* 3.11: of the native call that runs `frame` */
+    u64 cframe;           /* 3.11, 3.12: of the native call that runs `frame` */
     u64 thread;           /* the next state to search */
     u64 next_interpreter; /* whose states to search after those */
     u64 awaits_entry;     /* the frames so far do not end with an entry frame */
+    /* 3.11 and 3.12 link in a new _PyCFrame before they fill it. Until its frames are seen to lead
+     * to its caller's, this is the count of frames to go back to, plus one. */
+    u64 unconfirmed;
     /* Neighbouring frames often share their code, and more often their file. */
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;
@@ -150,6 +153,46 @@ static __always_inline int load_code(struct capture *capture, const struct cpyth
     return WALK_CONTINUE;
 }
 
+static __always_inline u64 calling_cframe(const struct walker *walker,
+                                          const struct cpython_offsets *offsets)
+{
+    return read_target_word(walker->cframe + offsets->cframe_previous);
+}
+
+/* At an entry frame, whose predecessor is now `walker->frame`. */
+static __always_inline int leave_native_call(struct walker *walker,
+                                             const struct cpython_offsets *offsets)
+{
+    if (!walker->unconfirmed && offsets->frames != CPYTHON_ENTRY_FLAGS)
+        return WALK_CONTINUE;
+
+    u64 caller = calling_cframe(walker, offsets);
+
+    if (walker->unconfirmed && read_target_word(caller + offsets->cframe_frame) != walker->frame)
+        return WALK_BAD_FRAME;
+    walker->unconfirmed = 0;
+    walker->cframe = caller;
+    return WALK_CONTINUE;
+}
+
+/* The innermost native call is only starting, so the stack is its caller's. */
+GLOBAL int cpython_skip_starting_call(struct capture *capture,
+                                      const struct cpython_offsets *offsets)
+{
+    if (!capture || !offsets)
+        return WALK_BAD_FRAME;
+
+    struct walker *walker = WALKER(capture);
+
+    script_rewind(capture, walker->unconfirmed - 1);
+    walker->unconfirmed = walker->awaits_entry = 0;
+    walker->cframe = calling_cframe(walker, offsets);
+    return read_target(&walker->frame, sizeof(walker->frame),
+                       walker->cframe + offsets->cframe_frame)
+               ? WALK_CONTINUE
+               : WALK_UNREADABLE;
+}
+
 static __always_inline int walk_frame(struct capture *capture, const struct cpython_config *config)
 {
     const struct cpython_offsets *offsets = &config->offsets;
@@ -171,7 +214,7 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     if (offsets->frames == CPYTHON_ENTRY_FRAMES && entry >= offsets->frame_entry_owner) {
         walker->awaits_entry = false;
         script_mark_entry(capture, frame, 0);
-        return WALK_CONTINUE;
+        return leave_native_call(walker, offsets);
     }
     if (code != walker->code) {
         status = load_code(capture, config, code);
@@ -194,7 +237,7 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
         script_mark_entry(capture, 0, 0);
     } else if (offsets->frames == CPYTHON_ENTRY_FLAGS && entry) {
         script_mark_entry(capture, walker->cframe, 0);
-        walker->cframe = read_target_word(walker->cframe + offsets->cframe_previous);
+        return leave_native_call(walker, offsets);
     } else {
         walker->awaits_entry = true;
     }
@@ -217,6 +260,11 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
     if (offsets->cframe_previous) {
         walker->cframe = walker->frame;
         walker->frame = read_target_word(walker->cframe + offsets->cframe_frame);
+        /* The root one is part of the thread state, and has no frames. */
+        if (walker->cframe - thread >= TARGET_PAGE_SIZE) {
+            walker->unconfirmed = capture->sample.script_count + 1;
+            return 1;
+        }
     }
     return walker->frame != 0;
 }
@@ -242,7 +290,8 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     u64 interpreter = read_target_word(CONFIG(config)->runtime + offsets->runtime_interpreters);
     u64 last_found = capture->script.hint;
 
-    walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size = 0;
+    walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size =
+        walker->unconfirmed = 0;
     if (!interpreter)
         return WALK_COMPLETE;
     if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&
@@ -251,7 +300,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
         walker->next_interpreter = 0;
         return WALK_CONTINUE;
     }
-    walker->frame = 0;
+    walker->frame = walker->unconfirmed = 0;
     walker->next_interpreter = interpreter;
     return WALK_CONTINUE;
 }
@@ -264,10 +313,13 @@ GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *co
     const struct cpython_offsets *offsets = &CONFIG(config)->offsets;
     struct walker *walker = WALKER(capture);
 
-    if (walker->frame)
-        return walk_frame(capture, CONFIG(config));
-    if (walker->awaits_entry)
-        return WALK_BAD_FRAME;
+    if (walker->frame || walker->awaits_entry || walker->unconfirmed) {
+        int status = walker->frame ? walk_frame(capture, CONFIG(config)) : WALK_BAD_FRAME;
+
+        if (walker->unconfirmed && (status == WALK_BAD_FRAME || status == WALK_UNREADABLE))
+            return cpython_skip_starting_call(capture, offsets);
+        return status;
+    }
     if (walker->thread) {
         u64 thread = walker->thread;
         bool found = cpython_try_thread(capture, offsets, thread);

@@ -72,7 +72,6 @@ def table(headings, rows):
 
 
 def verdict(what, value, limit, unit=""):
-    print(
-        f"{'met   ' if value <= limit else 'MISSED'} {what}: {value:.3g}{unit}, limit {limit:.3g}{unit}"
-    )
+    word = "met   " if value <= limit else "MISSED"
+    print(f"{word} {what}: {value:.3g}{unit}, limit {limit:.3g}{unit}")
     return value <= limit

@@ -82,6 +82,13 @@ def test_stacks_equal_pythons_own_tracebacks(python):
     assert_shapes(record_shapes(python))
 
 
+def test_ticks_that_fall_as_a_call_begins_or_ends(python):
+    profile = record([python, FRAMES, "brief_calls"], "--frames", "script", frequency=5000)
+    assert_most(profile.samples, lambda s: s.names[0] != "[truncated]", 1)
+    assert_most(profile.samples, lambda s: s.names[0] not in ("[unwind failed]", "<lambda>"), 0.995)
+    assert_most(profile.having("brief_calls"), lambda s: len(s.names) <= 3, 1)
+
+
 def test_functions_that_are_freed_keep_their_own_names(python):
     profile = record([python, FRAMES, "recycle"], frequency=2000)
     counts = [total(profile.having(f"made_{number:02}")) for number in range(40)]

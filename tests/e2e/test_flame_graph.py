@@ -46,7 +46,8 @@ class Page:
 
     def frames(self, name):
         return self.browser.execute_script(
-            "return [...document.querySelectorAll('.frame')].filter(f => f.textContent === arguments[0])",
+            "return [...document.querySelectorAll('.frame')]"
+            ".filter(frame => frame.textContent === arguments[0])",
             name,
         )
 

@@ -115,6 +115,14 @@ def deep():
     recurse(int(sys.argv[2]))
 
 
+def brief_calls():
+    """From C into Python and out again, so that ticks fall while a frame is being linked in."""
+    end = time.thread_time() + 1
+    while time.thread_time() < end:
+        list(map(lambda number: number, range(5000)))
+        sum(number for number in range(5000))
+
+
 def hostile():
     name = "a;b\nc\x1b[31m</script><img src=x onerror=document.title='owned'>\udc80 12"
     fields = {"co_name": name, "co_filename": "</script>\x1b]0;x\x07.py"}

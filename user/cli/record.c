@@ -39,6 +39,7 @@ static bool attach(struct recording *recording)
     const struct options *options = recording->options;
     struct kernel_options kernel_options = {
         .frequency = options->frequency,
+        .expects_new_files = options->command != NULL,
         .script_frames = options->frames != FRAMES_NATIVE,
         .has_probes = options->probes.sections.count > 0,
         .count_calls = options->events[EVENT_CALLS],

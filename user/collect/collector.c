@@ -48,7 +48,8 @@ void collector_describe(struct collector *collector)
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct runtime_instance *instance = process_runtime(collector->main_process, runtime);
 
-        if (instance && instance->interpreter->version[0])
+        if (instance && instance->interpreter->version[0] &&
+            strcmp(instance->interpreter->version, collector->main_process->name) != 0)
             buffer_printf(&text, ", %s", instance->interpreter->version);
     }
     snprintf(collector->description, sizeof(collector->description), "%s", buffer_text(&text));

@@ -7,6 +7,7 @@
 
 struct kernel_options {
     u32 frequency;
+    bool expects_new_files; /* their first samples are large */
     bool script_frames;
     bool has_probes;
     bool count_calls;

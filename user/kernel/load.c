@@ -33,7 +33,7 @@ static u64 own_pid_namespace(void)
 static u32 ring_size(const struct kernel *kernel)
 {
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
-    u32 size = MIN_RING_SIZE;
+    u32 size = kernel->options.expects_new_files ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
 
     while (size < wanted && size < MAX_RING_SIZE)
         size *= 2;

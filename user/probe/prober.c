@@ -268,7 +268,8 @@ static void detach(struct prober *prober, struct probed_process *probed)
     array_free(&probed->attached);
 }
 
-static void on_event(void *context, struct process *process, enum process_event event)
+static void on_event(void *context, struct process *process, const struct process *previous,
+                     enum process_event event)
 {
     struct prober *prober = context;
     struct probed_process *probed = find(prober, process->pid);
@@ -292,12 +293,18 @@ static void on_event(void *context, struct process *process, enum process_event 
         probed->tid = process_other_thread((pid_t)process->pid, probed->tid);
     }
     configure(prober, probed);
-    /* A child that is gone before it could be looked at may have made calls. */
-    if (!probed->tid ||
-        (event != PROCESS_EXEC && processes_scan(prober->processes, process, probed->tid)))
-        prober->totals.missed_attachments++;
-    else if (event == PROCESS_EXEC)
+    if (event == PROCESS_EXEC)
         on_scan(prober, process);
+    else if (probed->tid)
+        processes_scan(prober->processes, process, probed->tid);
+
+    /* It had the probed code, and was gone or had moved on before it could be looked at. */
+    const struct probed_process *parent =
+        event == PROCESS_FORK && previous ? find(prober, previous->pid) : NULL;
+
+    if (!probed->attached.count && !prober->is_detached &&
+        (event == PROCESS_PROBED_THREAD_EXIT || (parent && parent->attached.count)))
+        prober->totals.missed_attachments++;
 }
 
 struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
