@@ -137,15 +137,12 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
     return file;
 }
 
-struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping)
+struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping, int found)
 {
     struct stat status;
 
-    if (!mapping->inode)
-        return strcmp(mapping->path, VDSO_NAME) == 0 ? load_vdso(files) : NULL;
-
-    int found = process_find_mapped_file(tid, mapping);
-
+    if (!mapping->inode && strcmp(mapping->path, VDSO_NAME) == 0)
+        return load_vdso(files);
     if (found < 0)
         return NULL;
     if (fstat(found, &status)) {

@@ -30,8 +30,8 @@ void files_init(struct files *files, struct kernel *kernel);
 void files_free(struct files *files);
 
 /* The file behind a mapping, which is loaded into the kernel if it is new. Null if there is none,
- * or if it cannot be read. */
-struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping);
+ * or if it cannot be read. Takes `found`, the result of process_find_mapped_file(). */
+struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping, int found);
 
 /* Loads a file that a process does not have mapped yet. Null if it is not an ELF file. */
 struct file *files_preload(struct files *files, pid_t tid, const char *path);

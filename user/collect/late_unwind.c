@@ -59,9 +59,10 @@ void late_unwind(struct processes *processes, struct process *process,
 
         u64 address = unwind_lookup_address(&registers);
         const struct module *module = process_module_at(process, address);
+        bool is_known = module && (module->file || !module->mapping.inode);
 
-        if (!module || walk->count == MAX_NATIVE_FRAMES) {
-            walk->status = module ? WALK_TRUNCATED : WALK_DEFERRED;
+        if (!is_known || walk->count == MAX_NATIVE_FRAMES) {
+            walk->status = is_known ? WALK_TRUNCATED : WALK_DEFERRED;
             break;
         }
         file = module->file;

@@ -192,8 +192,17 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
         return error;
     }
     forget_modules(process);
-    array_for_each (mapping, &mappings.code)
-        array_push(&process->modules, {*mapping, files_load(processes->files, tid, mapping)});
+
+    /* All are found before any is read, as the process may end while a large one is. */
+    int *found = alloc_zeroed(mappings.code.count * sizeof(*found));
+
+    for (size_t i = 0; i < mappings.code.count; i++)
+        found[i] = process_find_mapped_file(tid, &mappings.code.items[i]);
+    for (size_t i = 0; i < mappings.code.count; i++)
+        array_push(&process->modules,
+                   {mappings.code.items[i],
+                    files_load(processes->files, tid, &mappings.code.items[i], found[i])});
+    free(found);
     array_free(&mappings.code);
 
     const struct module *program = find_program(process);

@@ -279,6 +279,8 @@ int process_find_mapped_file(pid_t tid, const struct mapping *mapping)
     char path[PROC_PATH_SIZE];
     struct stat status;
 
+    if (!mapping->inode)
+        return -ENOENT;
     snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
 
     int fd = open(path, O_PATH | O_CLOEXEC);
