@@ -123,5 +123,6 @@ struct process_record {
     u32 pid;
     u64 image;
     u64 previous_image; /* fork: the parent's; exec: the one that ended */
+    u64 cpu_ns;         /* of the calling thread, and of those that have ended */
     char comm[COMM_SIZE];
 };

@@ -11,8 +11,9 @@
 
 /* The verifier checks a global function once, whoever calls it and however often. That is what
  * keeps loops of a thousand steps cheap to load. It trusts no pointer argument to be non-null.
+ * Being weak keeps the compiler, too, from assuming what it returns.
  * Calls nest 8 deep at most, loop callbacks included, and share 512 bytes of stack. */
-#define GLOBAL __noinline
+#define GLOBAL __noinline __weak
 
 /* Hides a value's origin from the compiler, so that a bounds check on it is the one that the
  * verifier sees at the access. */

@@ -14,9 +14,12 @@ GLOBAL u32 pid_in_tracer_namespace(u64 pid_address)
     u64 numbers = pid_address + bpf_core_field_offset(struct pid, numbers);
     u32 depth = BPF_CORE_READ(pid, level);
 
-    for (u64 level = 0; level <= MAX_PID_NAMESPACE_DEPTH && level <= depth; level++) {
+    for (u64 level = 0; level <= MAX_PID_NAMESPACE_DEPTH; level++) {
         struct upid *number = (struct upid *)(numbers + level * bpf_core_type_size(struct upid));
 
+        opaque(depth); /* or the two bounds become one that the verifier cannot follow */
+        if (level > depth)
+            break;
         if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
             return BPF_CORE_READ(number, nr);
     }

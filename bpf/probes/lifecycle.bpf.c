@@ -15,12 +15,14 @@ static u64 new_image(void)
 
 static void report(enum process_event event, u32 pid, u64 image, u64 previous_image)
 {
+    struct task_struct *task = bpf_get_current_task_btf();
     struct process_record record = {
         .type = RECORD_PROCESS,
         .event = event,
         .pid = pid,
         .image = image,
         .previous_image = previous_image,
+        .cpu_ns = task->se.sum_exec_runtime + task->signal->sum_sched_runtime,
     };
 
     bpf_get_current_comm(record.comm, sizeof(record.comm));

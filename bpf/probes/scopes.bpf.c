@@ -155,7 +155,13 @@ GLOBAL int scope_close_context(struct probe_thread *thread, const struct probe_a
 {
     if (!thread || !action)
         return 0;
-    return shadow_close(context_stack(thread, action), thread->event.now, DROP_AT_EXIT);
+
+    u64 id = context_stack(thread, action);
+
+    /* A coroutine that runs to its end is closed without having been suspended. */
+    if (thread->stack == id && thread->contexts.depth && thread->event.pairing != PAIR_BY_CALL)
+        scope_leave(thread, true);
+    return shadow_close(id, thread->event.now, DROP_AT_EXIT);
 }
 
 /* Leaves one scope that a longjmp or an exception has passed. Returns 0 if there is none. */

@@ -134,13 +134,14 @@ def test_probes_that_cost_too_much_are_detached_and_sampling_goes_on():
     assert_most(cpu.having("after_body"), lambda s: script(s) == [], 1, 10)
 
 
-def test_cheap_probes_stay_and_their_cost_is_printed():
+@pytest.mark.parametrize("limit", [(), ("--max-overhead", "100")], ids=["default", "none"])
+def test_cheap_probes_stay_and_their_cost_is_printed(limit):
     workload = start(build("shares.c"), 0.5)
-    attached = Attached("-p", workload.pid, "--func", "large", "-o", "out.pb.gz")
+    attached = Attached("-p", workload.pid, "--func", "large", "-o", "out.pb.gz", *limit)
     workload.communicate("\n")
     messages = attached.finish()
     assert "partial" not in messages and table_row(messages, "large")[0] == 4
-    assert 0 < float(re.search(r"probe overhead: ([\d.]+) us a hit", messages)[1])
+    assert float(re.search(r"probe overhead: .* a hit, .* ([\d.]+)%", messages)[1]) < 5
 
 
 def test_a_command_keeps_its_probes_and_is_told_their_share():

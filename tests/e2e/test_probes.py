@@ -107,6 +107,25 @@ def test_contexts_phases_and_counters_from_the_header(compiler, flags):
     )
 
 
+@pytest.mark.parametrize("style", FRAMES)
+def test_coroutines_take_their_frames_from_thread_to_thread(style):
+    flags = probe_file(
+        FRAMES[style] + "[context]\nenter = uprobe:calc_resume\nreturn = uprobe:calc_suspend\n"
+        "close = uprobe:calc_destroy\nid = arg0\nname = str(u64(arg0))\n"
+    )
+    result = probe([build("calc_coroutines.c")], *flags)
+    assert call_counts(result.calls, by=lambda s: (s.labels.get("context"), *s.names)) == {
+        **{(name, "life"): 1 for name in ("first", "second")},
+        **{(name, "life", "step"): 5 for name in ("first", "second")},
+        (None, "after"): 1,
+    }
+    steps = result.cpu.having("step_body", "work")
+    assert_most(steps, lambda s: script(s) == ["life", "step"] and "context" in s.labels, 1)
+    assert len({sample.labels["tid"] for sample in steps}) == 3
+    assert_most(result.cpu.having("outside"), lambda s: "context" not in s.labels, 1)
+    assert not noted(result.messages, "with no (enter|return)")
+
+
 def test_script_frames_lie_among_the_native_ones():
     profile = probe([build("calc_events.c"), "jumps"], *probe_file(FRAMES["auto"])).cpu
     assert_most(

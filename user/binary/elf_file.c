@@ -203,23 +203,41 @@ u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset)
     return start - offset;
 }
 
-struct elf_span elf_file_section(const struct elf_file *file, const char *name)
+static Elf_Scn *find_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
 {
     size_t names;
-    GElf_Shdr header;
 
     if (elf_getshdrstrndx(file->elf, &names))
-        return (struct elf_span){0};
+        return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+        if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS)
             continue;
 
-        const char *found = elf_strptr(file->elf, names, header.sh_name);
+        const char *found = elf_strptr(file->elf, names, header->sh_name);
 
         if (found && strcmp(found, name) == 0)
-            return span_of(file, header.sh_offset, header.sh_size, header.sh_addr);
+            return section;
     }
-    return (struct elf_span){0};
+    return NULL;
+}
+
+struct elf_span elf_file_section(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+
+    if (!find_section(file, name, &header))
+        return (struct elf_span){0};
+    return span_of(file, header.sh_offset, header.sh_size, header.sh_addr);
+}
+
+void elf_file_hide_section(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = find_section(file, name, &header);
+
+    header.sh_type = SHT_NOBITS;
+    if (section)
+        gelf_update_shdr(section, &header);
 }
 
 void elf_file_each_symbol(const struct elf_file *file,

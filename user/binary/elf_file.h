@@ -54,6 +54,9 @@ u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset);
 
 struct elf_span elf_file_section(const struct elf_file *file, const char *name);
 
+/* Makes a section look empty to libelf's other users. The file itself is not changed. */
+void elf_file_hide_section(const struct elf_file *file, const char *name);
+
 /* From `address` to the end of its segment. */
 struct elf_span elf_file_span_at(const struct elf_file *file, u64 address);
 bool elf_file_read(const struct elf_file *file, u64 address, void *to, size_t size);

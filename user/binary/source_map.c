@@ -51,6 +51,18 @@ static bool index_find(const struct source_map *map, const struct range_index *i
            dwarf_offdie(map->dwarf, index->ranges.items[rank - 1].die, die);
 }
 
+/* libdw decompresses every section that it knows, and these say nothing of lines. */
+static Dwarf *open_dwarf(const struct elf_file *file)
+{
+    static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
+                                         ".debug_macinfo", ".debug_pubnames", ".debug_frame",
+                                         ".debug_aranges"};
+
+    for (size_t i = 0; i < COUNT_OF(unused); i++)
+        elf_file_hide_section(file, unused[i]);
+    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+}
+
 struct source_map *source_map_open(const struct elf_file *file, const struct elf_file *shared)
 {
     /* Left to itself, libdw would open whatever path the link names. */
@@ -61,8 +73,8 @@ struct source_map *source_map_open(const struct elf_file *file, const struct elf
     Dwarf_Die unit;
 
     map->functions_by_unit = TABLE_OF(struct range_index);
-    map->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    map->shared = shared ? dwarf_begin_elf(shared->elf, DWARF_C_READ, NULL) : NULL;
+    map->dwarf = open_dwarf(file);
+    map->shared = shared ? open_dwarf(shared) : NULL;
     if (!map->dwarf || (shared && !map->shared)) {
         source_map_close(map);
         return NULL;

@@ -147,6 +147,8 @@ static int record(struct recording *recording)
 
     recording->duration_ns = now_ns() - start;
     kernel_stop(recording->kernel);
+    if (end == LOOP_TARGETS_ENDED)
+        collector_drain(recording->collector);
 
     bool is_written = write_results(recording);
     int status = targets_exit_status(&recording->targets,

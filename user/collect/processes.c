@@ -249,7 +249,7 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         processes_scan(processes, process, (pid_t)record->pid);
     }
     if (processes->on_event)
-        processes->on_event(processes->observer, process, previous, record->event);
+        processes->on_event(processes->observer, process, record);
     return process;
 }
 

@@ -33,8 +33,7 @@ struct processes {
     ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
     /* Optional. The first is called after each scan, the second after each event. */
     void (*on_scan)(void *observer, struct process *process);
-    void (*on_event)(void *observer, struct process *process, const struct process *previous,
-                     enum process_event event);
+    void (*on_event)(void *observer, struct process *process, const struct process_record *record);
     void *observer;
 };
 

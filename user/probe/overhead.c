@@ -68,11 +68,12 @@ void overhead_free(struct overhead *overhead)
     array_free(&overhead->accounts);
 }
 
-static void settle(struct overhead *overhead, struct cpu_account *account)
+static void settle(struct overhead *overhead, struct cpu_account *account, u64 at_least)
 {
     clockid_t clock;
     u64 now = clock_getcpuclockid(account->pid, &clock) ? 0 : clock_ns(clock);
 
+    now = MAX(now, at_least);
     if (now > account->last_ns) {
         overhead->target_cpu_ns += now - account->last_ns;
         account->last_ns = now;
@@ -84,11 +85,11 @@ void overhead_add_process(struct overhead *overhead, pid_t pid)
     array_push(&overhead->accounts, {.pid = pid});
 }
 
-void overhead_remove_process(struct overhead *overhead, pid_t pid)
+void overhead_remove_process(struct overhead *overhead, pid_t pid, u64 final_cpu_ns)
 {
     array_for_each (account, &overhead->accounts) {
         if (account->pid == pid) {
-            settle(overhead, account);
+            settle(overhead, account, final_cpu_ns);
             *account = overhead->accounts.items[--overhead->accounts.count];
             return;
         }
@@ -98,7 +99,7 @@ void overhead_remove_process(struct overhead *overhead, pid_t pid)
 u64 overhead_target_cpu_ns(struct overhead *overhead)
 {
     array_for_each (account, &overhead->accounts)
-        settle(overhead, account);
+        settle(overhead, account, 0);
     return overhead->target_cpu_ns;
 }
 

@@ -24,7 +24,9 @@ int overhead_init(struct overhead *overhead, struct kernel *kernel, double limit
 void overhead_free(struct overhead *overhead);
 
 void overhead_add_process(struct overhead *overhead, pid_t pid);
-void overhead_remove_process(struct overhead *overhead, pid_t pid);
+
+/* By now its clock may be gone, so it comes with the kernel's last reading. */
+void overhead_remove_process(struct overhead *overhead, pid_t pid, u64 final_cpu_ns);
 void overhead_start(struct overhead *overhead);
 
 u64 overhead_target_cpu_ns(struct overhead *overhead);

@@ -26,6 +26,7 @@ struct probed_process {
     struct process *process;
     pid_t tid;
     bool is_named;
+    u64 since;
     section_set awaited; /* whose file is not mapped yet */
     ARRAY(struct attached) attached;
 };
@@ -203,7 +204,9 @@ static struct probed_process *add(struct prober *prober, struct process *process
     struct probed_process *probed = alloc_zeroed(sizeof(*probed));
 
     *probed = (struct probed_process){
-        process, process_live_thread((pid_t)process->pid) ?: (pid_t)process->pid, is_named, 0, {0}};
+        process,  process_live_thread((pid_t)process->pid) ?: (pid_t)process->pid,
+        is_named, now_ns(),
+        0,        {0}};
     for (size_t index = 0; index < prober->spec->sections.count; index++)
         probed->awaited |=
             (section_set)(prober->spec->sections.items[index].settings[KEY_BINARY].text != NULL)
@@ -268,15 +271,16 @@ static void detach(struct prober *prober, struct probed_process *probed)
     array_free(&probed->attached);
 }
 
-static void on_event(void *context, struct process *process, const struct process *previous,
-                     enum process_event event)
+static void on_event(void *context, struct process *process, const struct process_record *record)
 {
+    enum process_event event = record->event;
     struct prober *prober = context;
     struct probed_process *probed = find(prober, process->pid);
 
     if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK)) {
         detach(prober, probed);
-        overhead_remove_process(&prober->overhead, (pid_t)process->pid);
+        overhead_remove_process(&prober->overhead, (pid_t)process->pid,
+                                event == PROCESS_EXIT ? record->cpu_ns : 0);
         array_for_each (entry, &prober->probed)
             if (*entry == probed)
                 *entry = prober->probed.items[--prober->probed.count];
@@ -299,6 +303,8 @@ static void on_event(void *context, struct process *process, const struct proces
         processes_scan(prober->processes, process, probed->tid);
 
     /* It had the probed code, and was gone or had moved on before it could be looked at. */
+    const struct process *previous =
+        table_get(&prober->processes->by_image, &record->previous_image, sizeof(u64));
     const struct probed_process *parent =
         event == PROCESS_FORK && previous ? find(prober, previous->pid) : NULL;
 
@@ -363,14 +369,15 @@ u64 prober_poll(struct prober *prober)
         prober->totals.detached_at_percent = percent;
         prober->totals.detached_after_ns = now_ns() - prober->start_time;
         log_warning("the probes took %.0f%% of the target's CPU time, over the limit of %g%%, and "
-                    "were detached; "
-                    "counts are partial. To keep them, raise --max-overhead",
+                    "were detached; counts are partial. To keep them, raise --max-overhead",
                     percent, prober->overhead.limit_percent);
         return UINT64_MAX;
     }
     array_for_each (entry, &prober->probed) {
         struct probed_process *probed = *entry;
-        u64 wait = probed->is_named ? AWAITING_INTERVAL : NS_PER_SECOND;
+        /* A child that has not loaded it by now is ever less likely to. */
+        u64 patience = probed->is_named ? 0 : (now_ns() - probed->since) / 4;
+        u64 wait = MIN(MAX(patience, AWAITING_INTERVAL), NS_PER_SECOND);
 
         if (!probed->awaited || prober->totals.has_failed)
             continue;
