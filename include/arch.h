@@ -3,6 +3,7 @@
 
 #include "types.h"
 
+#define REGISTER_RESULT 0
 #define REGISTER_BASE 3 /* rbx: the dynamic linker's lazy binding keeps its frame in it */
 #define REGISTER_FP 6
 #define REGISTER_SP 7
@@ -23,6 +24,13 @@
 SHARED_INLINE bool code_is_sigreturn(u64 code)
 {
     return code == 0x0f0000000fc0c748ULL; /* mov $15, %rax; syscall */
+}
+
+/* glibc's clone() ends its CFI before the system call, which returns on two stacks:
+ * test %rax, %rax; jl error; jz child; ret. */
+SHARED_INLINE bool code_follows_clone(u64 code)
+{
+    return (code & 0xffffff00ffffffffULL) == 0xc30174007cc08548ULL;
 }
 
 /* Bytes between the stack pointer and the return address while the frame pointer is still, or

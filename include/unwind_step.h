@@ -48,8 +48,11 @@ SHARED_INLINE enum walk_status step_by_frame_pointer(struct unwind_memory *memor
     u64 fp = registers->value[REGISTER_FP];
     int depth = registers->interrupted ? code_frameless_depth(code) : -1;
     u64 pc;
+    bool is_in_clone = registers->interrupted && code_follows_clone(code);
 
-    if (registers->is_at_entry)
+    if (is_in_clone && !registers->value[REGISTER_RESULT])
+        return WALK_COMPLETE; /* the new thread */
+    if (registers->is_at_entry || is_in_clone)
         depth = 0;
     if (depth >= 0) {
         if (!unwind_read(memory, sp + depth, &pc) || !pc)

@@ -44,6 +44,7 @@ def test_threads_that_live_less_than_a_period_get_their_cpu():
     assert len({s.labels["tid"] for s in threads}) > 1024  # so ended ones had to be swept
     assert profile.seconds("brief") == pytest.approx(profile.truth["brief"], rel=0.15)
     assert " 0 lost" in profile.messages
+    assert_most(profile.having("kernel_clone"), lambda s: s.has("main", "pthread_create"), 1, 3)
 
 
 def test_a_process_whose_main_thread_has_exited():

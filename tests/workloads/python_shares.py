@@ -12,8 +12,7 @@ used = {"large": 0.0, "small": 0.0, "late": 0.0}
 def large():
     start = time.thread_time()
     while time.thread_time() - start < 5 * UNIT:
-        for _ in range(20000):
-            pass  # noqa: E701 the line in large
+        for _ in range(20000): pass  # noqa: E701 the line in large  # fmt: skip
     used["large"] += time.thread_time() - start
 
 

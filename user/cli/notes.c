@@ -31,6 +31,8 @@ static void note_samples(struct results *results)
     for (int status = 0; status < WALK_STATUS_COUNT; status++)
         if (causes[status])
             note(&results->sample_notes, totals->by_status[status], "stack", causes[status]);
+    note(&results->sample_notes, totals->deep_kernel_stacks, "kernel stack",
+         "reached the depth limit: [truncated]");
     note(&results->sample_notes, collector->stacks.unknown_functions, "stack",
          "with a script function whose name could not be read: [unknown function]");
     note(
@@ -40,7 +42,7 @@ static void note_samples(struct results *results)
          "not followed because there were too many processes");
     note(&results->sample_notes, totals->kernel.lost_events, "event", "of fork, exec or exit lost");
     note(&results->sample_notes, collector->files.without_room, "file",
-         "unwound by frame pointer: no room for more tables");
+         "found no room for unwind tables in the kernel");
     note(&results->sample_notes, collector->files.rules.dropped, "unwind row",
          "dropped: no room for more rules");
     if (kernel_max_frequency() < results->options->frequency && totals->ticks)

@@ -156,6 +156,7 @@ static void on_tick(struct collector *collector, struct thread *thread,
     if (sample->heap_bytes)
         note_heap(collector, place.context, sample->heap_bytes - 1);
     stacks_values(&collector->stacks, thread->last_stack)[VALUE_SAMPLES]++;
+    collector->totals.deep_kernel_stacks += sample->kernel_count == MAX_KERNEL_FRAMES;
     collector->totals.by_status[thread->last_status]++;
     collector->totals.samples++;
 }

@@ -18,6 +18,7 @@ struct totals {
     u64 samples;
     u64 lost;
     u64 repeated;
+    u64 deep_kernel_stacks;
     u64 by_status[WALK_STATUS_COUNT];
     struct counters kernel;
     ARRAY(struct thread_total) threads; /* the busiest first */

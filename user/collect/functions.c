@@ -69,14 +69,15 @@ const struct function *functions_by_id(const struct functions *functions, u32 id
     return table_value(&functions->by_content, id);
 }
 
-u64 functions_add_fixed(struct functions *functions, const char *name, bool is_native)
+u64 functions_add_fixed(struct functions *functions, enum runtime_id runtime, const char *name,
+                        bool is_native)
 {
     u64 key = hash_mix(hash_bytes(name, strlen(name)), is_native) | 1;
     struct script_function fixed = {0};
 
     buffer_add_text(&fixed.name, name);
     *(const struct function **)table_put(&functions->by_key, &key, sizeof(key), NULL) =
-        intern(functions, RUNTIME_probes, &fixed, is_native);
+        intern(functions, runtime, &fixed, is_native);
     buffer_free(&fixed.name);
     buffer_free(&fixed.file);
     return key;

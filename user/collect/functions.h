@@ -33,4 +33,5 @@ const struct function *functions_find(const struct functions *functions, u64 key
 const struct function *functions_by_id(const struct functions *functions, u32 id);
 
 /* For a name that BPF need not read. Returns the key for BPF to use. */
-u64 functions_add_fixed(struct functions *functions, const char *name, bool is_native);
+u64 functions_add_fixed(struct functions *functions, enum runtime_id runtime, const char *name,
+                        bool is_native);

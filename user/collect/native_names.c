@@ -94,6 +94,8 @@ u32 native_names_locate(struct native_names *names, u32 offset, u16 flags, bool 
         symbol = symbols_find(&names->symbols, address, floor);
         count = names->sources ? source_map_find(names->sources, address, places) : 0;
     }
+    if (count == MAX_INLINE_DEPTH)
+        places[0] = (struct source_place){.function = "[truncated]"};
     if (!count)
         places[count++] = (struct source_place){0};
     if (flags & FRAME_CALLED) {

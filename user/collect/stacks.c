@@ -8,7 +8,7 @@ struct builder {
     size_t size;
     struct {
         struct stack_place place;
-        u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 2];
+        u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 3];
     } key;
 };
 
@@ -74,6 +74,8 @@ static void add_walks(struct builder *builder, struct walks *walks)
     for (size_t i = 0; choice != FRAMES_SCRIPT && i < walks->kernel_count; i++)
         add(builder,
             (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});
+    if (choice != FRAMES_SCRIPT && walks->kernel_count == MAX_KERNEL_FRAMES)
+        add_marker(builder, MARKER_TRUNCATED);
     if (choice == FRAMES_MIXED && walks->script.count)
         files_mark_evaluators(builder->stacks->files, &walks->native);
 

@@ -166,7 +166,7 @@ static u64 fixed_name(const struct builder *builder)
     if (section->kind == SECTION_CONTEXT || section->settings[KEY_NAME].text)
         return 0;
     return functions_add_fixed(
-        builder->functions,
+        builder->functions, RUNTIME_probes,
         *section->name && section->kind != SECTION_FUNCTION ? section->name : builder->point->name,
         section->kind == SECTION_FUNCTION);
 }

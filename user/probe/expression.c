@@ -18,7 +18,6 @@
 
 #define MAX_NESTING 64
 #define FUNCTION_ARGUMENTS 6
-#define REGISTER_RESULT 0
 
 struct parser {
     struct expression_builder *builder;

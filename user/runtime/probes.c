@@ -15,6 +15,8 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     buffer_add(&function->file, name.file, strnlen(name.file, sizeof(name.file)));
     if (function->name.size == sizeof(name.name) - 1)
         buffer_add_text(&function->name, "…");
+    if (function->file.size == sizeof(name.file) - 1)
+        buffer_add_text(&function->file, "…");
     if (name.is_unreadable)
         buffer_add_text(&function->name, "[unreadable]");
     else if (name.is_context && name.number)
