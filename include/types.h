@@ -19,9 +19,10 @@ typedef int64_t s64;
 
 #define SHARED_INLINE static inline __attribute__((always_inline, unused))
 
-/* Folds one word into a running hash. */
+/* Folds one word into a running hash. That is scrambled first, so it may start as a plain number:
+ * an address and a counter must not cancel out. */
 SHARED_INLINE u64 hash_mix(u64 hash, u64 word)
 {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    hash = (hash * 0xff51afd7ed558ccdULL + word) * 0x9e3779b97f4a7c15ULL;
     return hash ^ (hash >> 32);
 }

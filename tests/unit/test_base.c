@@ -23,6 +23,17 @@ TEST(a_table_counts_as_an_array_does)
     table_free(&table);
 }
 
+TEST(nearby_addresses_and_counters_do_not_hash_alike)
+{
+    struct table seen = {0};
+
+    for (u64 address = 0x7f0000001000; address < 0x7f0000003000; address += 16)
+        for (u64 counter = 0; counter < 512; counter++)
+            table_intern(&seen, &(u64){hash_mix(address, counter)}, sizeof(u64), NULL);
+    assert_int_equal(table_count(&seen), 512 * 512);
+    table_free(&seen);
+}
+
 static void check_text(void (*add)(struct buffer *, const char *), const char *in, const char *out)
 {
     struct buffer buffer = {0};
@@ -69,5 +80,6 @@ TEST(kernel_versions)
     assert_true(kernel_version_is_safe("7.0.0", "", ""));
 }
 
-RUN_TESTS(cmocka_unit_test(a_table_counts_as_an_array_does), cmocka_unit_test(text_is_made_safe),
+RUN_TESTS(cmocka_unit_test(nearby_addresses_and_counters_do_not_hash_alike),
+          cmocka_unit_test(a_table_counts_as_an_array_does), cmocka_unit_test(text_is_made_safe),
           cmocka_unit_test(durations), cmocka_unit_test(kernel_versions))
