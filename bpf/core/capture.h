@@ -52,7 +52,7 @@ struct script_cursor {
     u32 runtime;
     u32 status;
     u64 hint;       /* the walker's, kept between the samples of a thread */
-    u64 state[320]; /* the walker's, for one sample */
+    u64 state[384]; /* the walker's, for one sample */
     u64 recent_functions[RECENT_FUNCTIONS];
     u32 function_size;
     u32 function_is_partial;

@@ -4,6 +4,9 @@
 /* Frames, entry markers and the search for the thread all take steps. */
 #define MAX_SCRIPT_STEPS 16384
 
+/* A bit for each runtime that the tracer has attached to any process. It spares the look-ups. */
+volatile u64 attached_runtimes;
+
 struct walk {
     struct capture *capture;
     const struct runtime_config *config;
@@ -29,7 +32,8 @@ static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runt
     struct runtime_key key = {.image = capture->sample.thread.image, .runtime = runtime};
     bool in_interpreter = capture->native.runtimes & (1U << runtime);
 
-    walk->config = bpf_map_lookup_elem(&runtime_configs, &key);
+    walk->config =
+        attached_runtimes >> runtime & 1 ? bpf_map_lookup_elem(&runtime_configs, &key) : NULL;
     if (!walk->config) {
         if (in_interpreter || capture->sample.native_status == WALK_DEFERRED)
             capture->sample.unattached_runtimes |= 1U << runtime;

@@ -9,6 +9,7 @@
 
 #define MAX_TEXT_SIZE 4096
 #define WINDOW_SIZE 1024
+#define NAMES_WINDOW_SIZE 512
 #define TEXT_TAIL_SIZE 16
 #define REFERENCE_TAG_BITS 7ULL
 
@@ -25,6 +26,8 @@ struct walker {
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;
     u8 object[CPYTHON_OBJECT_SIZE + 8];
+    u64 names_start;
+    u64 names[NAMES_WINDOW_SIZE / 8];
     u64 window_start, window_size;
     u8 window[WINDOW_SIZE + CPYTHON_OBJECT_SIZE + 8];
 };
@@ -87,6 +90,18 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
     return size < MAX_TEXT_SIZE ? size : MAX_TEXT_SIZE;
 }
 
+/* The names of one module's functions were allocated together, so a read may bring several. */
+static __always_inline u64 read_name_word(struct walker *walker, u64 address)
+{
+    u64 start = address & -(u64)NAMES_WINDOW_SIZE;
+
+    if (start != walker->names_start) {
+        read_target(walker->names, sizeof(walker->names), start);
+        walker->names_start = start;
+    }
+    return walker->names[address % NAMES_WINDOW_SIZE / 8];
+}
+
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
  * freed, as do its strings. So the check looks into the strings. A name is interned, which sets
  * its hash; file names that a program makes up differ at their end. */
@@ -105,7 +120,7 @@ static __always_inline u64 content_check(struct walker *walker,
         walker->file_check = hash_mix(hash_mix(hash_mix(file, size), tail[0]), tail[1]);
     }
 
-    u64 check = hash_mix(walker->file_check, read_target_word(name + offsets->text_hash));
+    u64 check = hash_mix(walker->file_check, read_name_word(walker, name + offsets->text_hash));
 
     check = hash_mix(check, FIELD(u64, walker, offsets->code_qualified_name));
     check = hash_mix(check, FIELD(u64, walker, offsets->code_lines));
@@ -138,7 +153,9 @@ static __always_inline int load_code(struct capture *capture, const struct cpyth
     struct walker *walker = WALKER(capture);
     u64 check;
 
-    if (!load_object(walker, code, offsets->code_size))
+    /* The line table is the last field of use, unless each thread has its own bytecode. */
+    if (!load_object(walker, code,
+                     offsets->code_bytecode_copies ? offsets->code_size : offsets->code_lines + 8))
         return WALK_UNREADABLE;
     if (config->code_type && FIELD(u64, walker, offsets->object_type) != config->code_type)
         return WALK_BAD_FRAME;
@@ -292,6 +309,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
 
     walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size =
         walker->unconfirmed = 0;
+    walker->names_start = 1;
     if (!interpreter)
         return WALK_COMPLETE;
     if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&

@@ -45,6 +45,7 @@ int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime
 {
     struct runtime_key key = {.image = image, .runtime = runtime};
 
+    kernel->bpf->bss->attached_runtimes |= 1ULL << runtime;
     return kernel_map_update(MAP_FD(kernel, runtime_configs), &key, config);
 }
 
