@@ -1,7 +1,8 @@
 /* Shadow stacks: the calls that probes have seen enter and not yet return.
  *
  * Each context has one, as has each thread for the time outside contexts. Only the thread that is
- * running a stack writes it, from a probe. A tick may interrupt that, and only reads. */
+ * running a stack writes it, from a probe. A tick may interrupt that, so it adds and removes
+ * nothing. */
 #pragma once
 
 #include "core/maps.h"
