@@ -11,6 +11,19 @@
 #define REGISTER_COUNT 16
 #define REGISTER_RETURN 16
 
+#define FUNCTION_ARGUMENTS 6
+#define ARGUMENT_REGISTER(index) ((0x982145 >> (4 * (index))) & 15)
+
+/* A bit for the register of each of the first arguments. */
+SHARED_INLINE u16 argument_registers(int count)
+{
+    u16 registers = 0;
+
+    while (count--)
+        registers |= 1U << ARGUMENT_REGISTER(count);
+    return registers;
+}
+
 #define TARGET_PAGE_SIZE 4096
 #define RED_ZONE_SIZE 128
 #define PLT_ENTRY_SIZE 16

@@ -12,7 +12,7 @@
 #define MAX_CALL_PATHS 131072
 #define MAX_TIMED_FUNCTIONS 16384
 #define MAX_NESTED_SCOPES 16
-#define SPARE_CAPTURES 14
+
 #define PROBE_NAME_SIZE 256
 #define PROBE_FILE_SIZE 512
 
@@ -48,6 +48,10 @@ enum probe_result {
     RESULT_LINE,
     RESULT_VALUE, /* an id, a depth, or what a counter adds */
     RESULT_HEAP,
+    RESULT_SIZE,
+    RESULT_ADDRESS,
+    RESULT_OLD_ADDRESS, /* what realloc is given */
+    RESULT_SLOT,        /* where posix_memalign puts the address */
     RESULT_COUNT,
 };
 
@@ -59,6 +63,9 @@ enum probe_action_kind {
     ACTION_PHASE_ENTER,
     ACTION_FRAME_ENTER,
     ACTION_COUNT,
+    ACTION_FREE,
+    ACTION_ALLOC_ENTER,
+    ACTION_ALLOC_RETURN,
     ACTION_LOOP_BACK, /* a jump to the function's own start, which is no new call */
     ACTION_FRAME_UNWIND,
     ACTION_FRAME_RETURN,
@@ -87,12 +94,15 @@ enum probe_action_flag {
     ACTION_AT_START = 8,        /* of a function */
     ACTION_IS_CONDITIONAL = 16, /* only if the jump with this `condition` is taken */
     ACTION_SAVES_STACK = 32,    /* swapcontext, as opposed to setcontext */
+    ACTION_IS_DESCRIBED = 64,   /* an allocator of a probe file */
+    ACTION_IS_WHOLE = 128,      /* an allocation with no return to wait for */
+    ACTION_IS_UNFREED = 256,    /* an allocation whose free is not watched */
 };
 
 struct probe_action {
     u8 kind;
     u8 pairing;
-    u8 flags;
+    u16 flags;
     u8 condition;
     u8 section;
     /* The anchor is this register plus this offset: a place in the stack that does not move for

@@ -12,6 +12,7 @@ enum record_type {
     RECORD_SAMPLE = 1,
     RECORD_FUNCTION,
     RECORD_PROCESS,
+    RECORD_MAPPING,
 };
 
 enum frame_kind {
@@ -66,8 +67,10 @@ struct thread_key {
 enum sample_flag {
     /* No frames follow: to spare a thread with very costly stacks, its last one counts again. */
     SAMPLE_REPEAT = 1,
-    /* No tick: the stack of a timed call, sent once under `key`. With no key, only the thread. */
-    SAMPLE_CALL = 2,
+    /* No tick: a stack that is sent once, under `key`. With no key, only the thread. */
+    SAMPLE_KEYED = 2,
+    SAMPLE_AT_ENTRY = 4, /* of a function, whose frame is not made yet */
+    SAMPLE_CALL = 8,     /* of a function that is timed */
 };
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and
@@ -124,5 +127,6 @@ struct process_record {
     u64 image;
     u64 previous_image; /* fork: the parent's; exec: the one that ended */
     u64 cpu_ns;         /* of the calling thread, and of those that have ended */
+    u64 lost_mappings;  /* of the image that ends */
     char comm[COMM_SIZE];
 };

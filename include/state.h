@@ -1,41 +1,71 @@
 /* The keys and values of the BPF maps that user space reads or writes. */
 #pragma once
 
-#include "record.h"
+#include "memory_events.h"
 #include "runtime/list.h"
 
 #define MAX_PROCESSES 16384
 #define MAX_THREADS 32768
 #define MAX_FILES 8192
+#define SPARE_CAPTURES 14
+
+/* What a run needs of the kernel. */
+struct features {
+    u64 heap_sample; /* the mean bytes between samples */
+    bool script_frames;
+    bool has_probes;
+    bool count_calls;
+    bool capture_at_calls;
+    bool heap;
+    bool rss;
+    bool vmem;
+};
 
 /* Read-only once loaded, so the verifier drops the code that a run does not need. */
 struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */
     u64 wake_threshold;
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
-    bool script_frames;
-    bool has_probes;
-    bool count_calls;
-    bool capture_at_calls;
+    struct features features;
 };
 
 enum process_flag {
     PROCESS_FOLLOW_CHILDREN = 1,
-    PROCESS_AWAITS_EXEC = 2, /* a launched command, while it still runs the tracer's code */
+    PROCESS_AWAITS_EXEC = 2,    /* a launched command, while it still runs the tracer's code */
+    PROCESS_BORROWS_MEMORY = 4, /* a child of vfork */
 };
 
 /* Keyed by pid. */
 struct process_state {
     u64 image; /* names one program in one process: fork and exec each make a new one */
     u64 flags;
+    u64 resident_pages[PAGE_KIND_COUNT]; /* the kernel's shared counts plus one; 0 if unknown */
+    u64 mapping_sequence;
+    u64 lost_mappings;
+    u64 stack_pages;
+    u64 uprobe_area;
+};
+
+/* Exact, also where stacks are sampled. */
+enum thread_count {
+    THREAD_TICKS,
+    THREAD_ALLOCS,
+    THREAD_ALLOC_BYTES,
+    THREAD_FREES,
+    THREAD_FAULTS,
+    THREAD_RESIDENT_GROWTH,
+    THREAD_MAPPING_CALLS,
+    THREAD_COUNT_COUNT,
 };
 
 /* Keyed by struct thread_key. Stays right when the ring buffer overflows. */
 struct thread_state {
-    u64 ticks;
+    u64 counts[THREAD_COUNT_COUNT];
     u64 debt_ns; /* what ticks have cost beyond the allowance */
     u64 runtime_hints[RUNTIME_COUNT];
     u64 announced;
+    struct fault_pacing faults;
+    struct mapping_order mapping_call; /* the one that it is in */
     char comm[COMM_SIZE];
 };
 
@@ -45,6 +75,13 @@ struct counters {
     u64 untracked_ticks;     /* the thread map was full */
     u64 untracked_processes; /* the process map was full */
     u64 lost_events;
+    u64 lost_mappings;
+    u64 memory_stack_ns; /* taking stacks for rss and vmem */
+    u64 fault_samples;
+    u64 heap_samples;
+    u64 untallied;        /* samples for which the map of stacks had no room */
+    u64 untracked_blocks; /* and the map of blocks */
+    u64 unfinished_allocations;
 };
 
 #define VDSO_FILE_KEY 1

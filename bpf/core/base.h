@@ -81,3 +81,45 @@ SHARED_INLINE void probe_registers(const struct pt_regs *context, u64 *values, u
     *pc = regs->ip;
     *flags = regs->flags;
 }
+
+enum system_call {
+    SYSCALL_MMAP = 9,
+    SYSCALL_MPROTECT = 10,
+    SYSCALL_MUNMAP = 11,
+    SYSCALL_BRK = 12,
+    SYSCALL_MREMAP = 25,
+    SYSCALL_MADVISE = 28,
+    SYSCALL_SHMAT = 30,
+    SYSCALL_CLONE = 56,
+    SYSCALL_FORK = 57,
+    SYSCALL_EXECVE = 59,
+    SYSCALL_EXIT = 60,
+    SYSCALL_SHMDT = 67,
+    SYSCALL_PRCTL = 157,
+    SYSCALL_EXIT_GROUP = 231,
+    SYSCALL_EXECVEAT = 322,
+    SYSCALL_PKEY_MPROTECT = 329,
+    SYSCALL_CLONE3 = 435,
+};
+
+/* Negative in a page fault or another trap. */
+SHARED_INLINE s64 registers_system_call(const struct pt_regs *regs)
+{
+    return (s64)regs->orig_ax;
+}
+
+SHARED_INLINE const struct pt_regs *task_registers(struct task_struct *task)
+{
+    return (const struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+SHARED_INLINE s64 task_system_call(struct task_struct *task)
+{
+    return registers_system_call(task_registers(task));
+}
+
+SHARED_INLINE void system_call_arguments(const struct pt_regs *regs, u64 *arguments)
+{
+    arguments[0] = regs->di, arguments[1] = regs->si, arguments[2] = regs->dx;
+    arguments[3] = regs->r10, arguments[4] = regs->r8;
+}

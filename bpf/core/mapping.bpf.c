@@ -4,7 +4,7 @@
 #include "core/mapping.h"
 #include "state.h"
 
-#define VM_EXEC 4
+#define VM_DONTEXPAND 0x40000
 
 /* A reference to a node of the maple tree carries the node's type in its low bits. */
 #define NODE_ADDRESS(reference) ((reference) & ~255ULL)
@@ -50,7 +50,8 @@ GLOBAL u64 mapping_tree_descend(u64 reference, u64 address, struct mapping_scrat
     u64 pivot_count = NODE_TYPE(reference) == maple_arange_64 ? ARANGE_PIVOTS : RANGE_PIVOTS;
     u64 slot;
 
-    if (!scratch || copy_start(scratch, (const void *)NODE_ADDRESS(reference), sizeof(*scratch)))
+    if (!scratch ||
+        copy_start(scratch, (const void *)NODE_ADDRESS(reference), sizeof(scratch->words)))
         return 0;
 
     const u64 *pivots = &scratch->words[1];
@@ -58,12 +59,15 @@ GLOBAL u64 mapping_tree_descend(u64 reference, u64 address, struct mapping_scrat
     for (slot = 0; slot < RANGE_PIVOTS && slot < pivot_count; slot++)
         if (pivots[slot] >= address || (slot && !pivots[slot]))
             break;
+    if (slot < pivot_count && pivots[slot] >= address)
+        scratch->slot_end = pivots[slot];
     return scratch->words[(1 + pivot_count + slot) % MAPPING_COPY_WORDS];
 }
 
 static __always_inline struct vm_area_struct *find_area(u64 reference, u64 address,
                                                         struct mapping_scratch *scratch)
 {
+    scratch->slot_end = -1;
     for (int height = 0; height < MAX_TREE_HEIGHT && reference; height++) {
         u64 child = mapping_tree_descend(reference, address, scratch);
 
@@ -124,7 +128,10 @@ GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mappin
         return 0;
     mapping->start = start;
     mapping->end = end;
-    mapping->executable = area_word(vm_flags) & VM_EXEC;
+    u64 flags = area_word(vm_flags);
+
+    mapping->flags = flags & (AREA_READ | AREA_WRITE | AREA_EXECUTE | AREA_SHARED | AREA_GROWS);
+    mapping->flags |= file ? AREA_FILE : flags & VM_DONTEXPAND ? AREA_SPECIAL : 0;
     mapping->file_offset = file ? area_word(vm_pgoff) * TARGET_PAGE_SIZE : 0;
     if (file)
         mapping->file_key = file_key(file, scratch);

@@ -33,6 +33,19 @@ struct {
     __uint(max_entries, 4096); /* set before loading */
 } ring SEC(".maps") __weak;
 
+/* New map values that are too large for the BPF stack are copied from here. */
+extern u64 zero_page[TARGET_PAGE_SIZE / 8];
+
+SHARED_INLINE void *find_or_add(void *map, const void *key)
+{
+    void *value = bpf_map_lookup_elem(map, key);
+
+    if (value)
+        return value;
+    bpf_map_update_elem(map, key, zero_page, BPF_NOEXIST);
+    return bpf_map_lookup_elem(map, key);
+}
+
 /* Each per-CPU map of counters is named after its struct. */
 #define count_in(name, field, amount)                                                              \
     do {                                                                                           \

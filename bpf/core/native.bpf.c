@@ -86,7 +86,8 @@ GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
     u32 index = cursor->mapping_count % RECENT_MAPPINGS;
     struct code_mapping *mapping = &cursor->mappings[index];
 
-    if (!mapping_find(address, &mapping->info, &cursor->scratch) || !mapping->info.executable)
+    if (!mapping_find(address, &mapping->info, &cursor->scratch) ||
+        !(mapping->info.flags & AREA_EXECUTE))
         return -1;
 
     u64 key = mapping->info.file_key;
@@ -171,7 +172,7 @@ GLOBAL int native_walk(struct capture *capture)
     cursor->first_stack_pointer = task->mm->start_stack;
     cursor->memory.window_address = NO_WINDOW;
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
-    cursor->registers.is_at_entry = capture->sample.flags & SAMPLE_CALL;
+    cursor->registers.is_at_entry = capture->sample.flags & SAMPLE_AT_ENTRY;
     cursor->mapping_count = 0;
     cursor->runtimes = 0;
     bpf_loop(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture, 0);

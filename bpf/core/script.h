@@ -16,7 +16,7 @@ FOR_EACH_RUNTIME(DECLARE_WALKER)
 SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)
 {
     /* The walk is then only for the labels. */
-    if (!settings.script_frames)
+    if (!settings.features.script_frames)
         return WALK_COMPLETE;
     if (capture->sample.script_count == MAX_SCRIPT_FRAMES)
         return WALK_TRUNCATED;

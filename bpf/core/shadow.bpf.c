@@ -2,7 +2,6 @@
 
 volatile struct probe_control probe_control;
 u64 flat_sections;
-u64 zero_page[TARGET_PAGE_SIZE / 8];
 
 _Static_assert(sizeof(struct probe_thread) <= sizeof(zero_page), "too large");
 _Static_assert(sizeof(struct call_times) <= sizeof(zero_page), "too large");
@@ -46,7 +45,7 @@ GLOBAL int shadow_pop(struct shadow_stack *stack, u64 now)
     stack->untracked = 0;
     if (stack->anchored_from > stack->depth)
         stack->anchored_from = stack->depth;
-    if (settings.count_calls) {
+    if (settings.features.count_calls) {
         u64 total_ns = stack_clock(stack, now) - entry->start_ns;
         struct shadow_entry *caller = shadow_top(stack);
 

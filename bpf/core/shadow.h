@@ -80,6 +80,23 @@ struct probe_event {
     u8 failed[128];
 };
 
+/* The outermost call of an allocator that a thread is in. */
+struct allocation {
+    u64 anchor; /* 0 if there is none */
+    u64 return_address;
+    u64 entered_at;
+    u64 size;
+    u64 slot;
+    u64 address;
+    u64 weight;
+    u64 stack;
+    u64 old_address;
+    struct block old; /* realloc's, which is put back if it fails */
+    u16 flags;
+    u8 sample_flags;
+    bool wants_stack;
+};
+
 struct probe_thread {
     struct thread_key key;
     u64 own_stack;
@@ -88,6 +105,9 @@ struct probe_thread {
     struct scopes contexts;
     struct scopes phases;
     struct probe_event event;
+    struct allocation allocation;
+    struct sampler heap_sampler;
+    u64 last_freed;
     struct function_record name_record;
     struct memory_piece name_piece;
     struct probe_name name;
@@ -103,20 +123,7 @@ extern volatile struct probe_control probe_control;
 /* A bit for each section whose frames were seen to outlive the native frame that entered them. */
 extern u64 flat_sections;
 
-/* New map values that are too large for the BPF stack are copied from here. */
-extern u64 zero_page[TARGET_PAGE_SIZE / 8];
-
 #define count_probe(field, amount) count_in(probe_counters, field, amount)
-
-SHARED_INLINE void *find_or_add(void *map, const void *key)
-{
-    void *value = bpf_map_lookup_elem(map, key);
-
-    if (value)
-        return value;
-    bpf_map_update_elem(map, key, zero_page, BPF_NOEXIST);
-    return bpf_map_lookup_elem(map, key);
-}
 
 enum stack_owner {
     OWNER_THREAD = 1,

@@ -20,30 +20,38 @@ SHARED_INLINE u32 task_pid(struct task_struct *task)
     return pid_in_tracer_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
-/* Fills in `key` and returns true if the task belongs to the target. */
-SHARED_INLINE bool target_identify(struct task_struct *task, struct thread_key *key)
+/* Null unless the task belongs to the target. */
+SHARED_INLINE struct process_state *target_process(struct task_struct *task)
 {
     u32 pid = task_pid(task);
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
-    if (!process || (process->flags & PROCESS_AWAITS_EXEC))
-        return false;
-    key->image = process->image;
-    key->start_time = task->start_time;
-    key->pid = pid;
-    key->tid = task_tid(task);
-    return true;
+    return process && !(process->flags & PROCESS_AWAITS_EXEC) ? process : NULL;
+}
+
+SHARED_INLINE struct thread_key target_key(struct task_struct *task,
+                                           const struct process_state *process)
+{
+    return (struct thread_key){process->image, task->start_time, task_pid(task), task_tid(task)};
+}
+
+/* As target_process(), and fills in `key`. */
+SHARED_INLINE struct process_state *target_identify(struct task_struct *task,
+                                                    struct thread_key *key)
+{
+    struct process_state *process = target_process(task);
+
+    if (process)
+        *key = target_key(task, process);
+    return process;
 }
 
 /* The current thread's totals, made on first use. Null if the map is full. */
 SHARED_INLINE struct thread_state *target_thread(const struct thread_key *key)
 {
-    struct thread_state *thread = bpf_map_lookup_elem(&threads, key);
-    struct thread_state fresh = {0};
+    struct thread_state *thread = find_or_add(&threads, key);
 
-    if (thread)
-        return thread;
-    bpf_get_current_comm(fresh.comm, sizeof(fresh.comm));
-    bpf_map_update_elem(&threads, key, &fresh, BPF_NOEXIST);
-    return bpf_map_lookup_elem(&threads, key);
+    if (thread && !thread->comm[0])
+        bpf_get_current_comm(thread->comm, sizeof(thread->comm));
+    return thread;
 }

@@ -44,3 +44,7 @@ int scope_return(struct probe_thread *thread, const struct probe_action *action)
 int scope_close_context(struct probe_thread *thread, const struct probe_action *action);
 int scopes_unwind(struct probe_thread *thread);
 int stack_swap(struct probe_thread *thread, const struct probe_action *action);
+
+/* An allocation that is sampled sets `wants_stack`. The caller takes it, and then says so. */
+int heap_act(struct probe_thread *thread, const struct probe_action *action);
+int heap_stack_taken(struct probe_thread *thread);

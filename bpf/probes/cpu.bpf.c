@@ -34,7 +34,7 @@ int on_tick(struct bpf_perf_event_data *context)
         count(untracked_ticks, 1);
         return 0;
     }
-    thread->ticks++;
+    thread->counts[THREAD_TICKS]++;
     capture_begin(capture, &key);
     if (thread->debt_ns > MAX_DEBT_NS) {
         capture->sample.flags = SAMPLE_REPEAT;

@@ -113,7 +113,7 @@ GLOBAL int frame_enter(struct probe_thread *thread, const struct probe_action *a
         .flags = action->flags,
     };
 
-    if (settings.count_calls)
+    if (settings.features.count_calls)
         entry.path = calls_begin(thread, top ? top->path : 0, entry.function,
                                  action->flags & ACTION_IS_NATIVE ? event->native_stack : 0);
     shadow_push(stack, &entry);

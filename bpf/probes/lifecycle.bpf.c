@@ -13,7 +13,8 @@ static u64 new_image(void)
     return __sync_fetch_and_add(&last_image, 1) + 1;
 }
 
-static void report(enum process_event event, u32 pid, u64 image, u64 previous_image)
+static void report(enum process_event event, u32 pid, u64 image, u64 previous_image,
+                   u64 lost_mappings)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct process_record record = {
@@ -22,11 +23,12 @@ static void report(enum process_event event, u32 pid, u64 image, u64 previous_im
         .pid = pid,
         .image = image,
         .previous_image = previous_image,
+        .lost_mappings = lost_mappings,
         .cpu_ns = task->se.sum_exec_runtime + task->signal->sum_sched_runtime,
     };
 
     bpf_get_current_comm(record.comm, sizeof(record.comm));
-    if (!ring_send(&record, sizeof(record), event == PROCESS_EXEC || settings.has_probes))
+    if (!ring_send(&record, sizeof(record), event == PROCESS_EXEC || settings.features.has_probes))
         count(lost_events, 1);
 }
 
@@ -60,14 +62,26 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
         return 0;
     }
 
-    struct process_state child = {.image = new_image(), .flags = parent->flags};
+    struct process_state child = {.image = new_image(),
+                                  .flags = parent->flags & ~PROCESS_BORROWS_MEMORY};
+
+    if (child_task->mm == parent_task->mm)
+        child.flags |= PROCESS_BORROWS_MEMORY;
+    child.stack_pages = parent->stack_pages;
 
     if (bpf_map_update_elem(&processes, &pid, &child, BPF_ANY)) {
         count(untracked_processes, 1);
         return 0;
     }
     inherit_runtimes(parent->image, child.image);
-    report(PROCESS_FORK, pid, child.image, parent->image);
+    if (settings.features.vmem) {
+        struct thread_key key = target_key(parent_task, parent);
+        struct thread_state *thread = bpf_map_lookup_elem(&threads, &key);
+
+        if (thread)
+            thread->mapping_call.child_image = child.image;
+    }
+    report(PROCESS_FORK, pid, child.image, parent->image, 0);
     return 0;
 }
 
@@ -75,7 +89,7 @@ static __always_inline void end_probed_thread(struct task_struct *task)
 {
     struct thread_key key;
 
-    if (settings.has_probes && target_identify(task, &key))
+    if (settings.features.has_probes && target_identify(task, &key))
         shadow_end_thread(&key);
 }
 
@@ -88,12 +102,12 @@ int BPF_PROG(on_exec, struct task_struct *task)
     if (!process)
         return 0;
 
-    u64 previous_image = process->image;
+    u64 previous_image = process->image, lost_mappings = process->lost_mappings;
 
     end_probed_thread(task);
-    process->image = new_image();
-    process->flags &= ~PROCESS_AWAITS_EXEC;
-    report(PROCESS_EXEC, pid, process->image, previous_image);
+    *process = (struct process_state){.image = new_image(),
+                                      .flags = process->flags & PROCESS_FOLLOW_CHILDREN};
+    report(PROCESS_EXEC, pid, process->image, previous_image, lost_mappings);
     return 0;
 }
 
@@ -110,8 +124,8 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
     end_probed_thread(task);
     if (task->signal->live.counter == 0)
-        report(PROCESS_EXIT, pid, process->image, 0);
-    else if (settings.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))
-        report(PROCESS_PROBED_THREAD_EXIT, pid, process->image, 0);
+        report(PROCESS_EXIT, pid, process->image, 0, process->lost_mappings);
+    else if (settings.features.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))
+        report(PROCESS_PROBED_THREAD_EXIT, pid, process->image, 0, 0);
     return 0;
 }

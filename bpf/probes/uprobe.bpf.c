@@ -1,18 +1,9 @@
 /* The program behind every uprobe and USDT probe. The site's cookie says what to do. */
-#include "core/capture.h"
-#include "core/script.h"
+#include "core/keyed_stack.h"
 #include "core/target.h"
 #include "probes/actions.h"
 
 DEFINE_HASH(probe_actions, u32, struct probe_action, MAX_PROBE_ACTIONS);
-
-/* Two for each CPU, and some to spare, because a program that holds one can be preempted. */
-struct pooled_capture {
-    u64 is_taken;
-    struct capture capture;
-};
-
-DEFINE_ARRAY(probe_captures, BPF_MAP_TYPE_ARRAY, struct pooled_capture, 1);
 
 GLOBAL int uprobe_unwind(struct probe_thread *thread, u64 from, u64 to)
 {
@@ -107,6 +98,12 @@ static long run_action(u32 turn, struct probe_thread **state)
     case ACTION_COUNT:
         add_to_counter(thread, action);
         break;
+    case ACTION_FREE:
+    case ACTION_ALLOC_ENTER:
+    case ACTION_ALLOC_RETURN:
+        if (settings.features.heap)
+            heap_act(thread, action);
+        break;
     case ACTION_THROW:
         thread->thrown_from = event->anchor;
         break;
@@ -127,53 +124,6 @@ static long run_action(u32 turn, struct probe_thread **state)
     return 0;
 }
 
-/* Returns the index of a capture that is now the caller's, or -1. */
-GLOBAL int uprobe_take_capture(void)
-{
-    u32 index = 2 * bpf_get_smp_processor_id();
-
-    for (int attempt = 0; attempt < 2 + SPARE_CAPTURES; attempt++) {
-        u32 key = index + attempt;
-        struct pooled_capture *pooled = bpf_map_lookup_elem(&probe_captures, &key);
-
-        if (pooled && !__sync_val_compare_and_swap(&pooled->is_taken, 0, 1))
-            return (int)key;
-    }
-    return -1;
-}
-
-/* Sends the stack if it is new, and returns its key. */
-static __always_inline u64 take_stack(struct probe_thread *thread,
-                                      const struct thread_key *thread_key)
-{
-    u32 index = uprobe_take_capture();
-    struct pooled_capture *pooled = bpf_map_lookup_elem(&probe_captures, &index);
-
-    if (!pooled)
-        return 0;
-
-    struct capture *capture = &pooled->capture;
-    struct thread_state *state = target_thread(thread_key);
-    u64 key = 0;
-
-    if (state) {
-        capture_begin(capture, &thread->key);
-        capture->sample.flags = SAMPLE_CALL;
-        capture_stacks(capture, state);
-        /* The rest of a deferred stack is not known, so it equals no other. */
-        key = hash_mix(capture->hash, capture->sample.native_status == WALK_DEFERRED
-                                          ? thread->event.now
-                                          : thread->own_stack) |
-              1;
-        capture->sample.key = key;
-        if (!function_was_sent(key) && capture_send(capture, state))
-            function_mark_sent(key);
-    }
-    barrier();
-    pooled->is_taken = 0;
-    return key;
-}
-
 GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
 {
     if (!thread)
@@ -185,7 +135,7 @@ GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
         shadow_stack_id(key->image, OWNER_THREAD, key->start_time + key->tid);
 
     /* Tells user space of the thread, which may never get a tick. */
-    struct sample_record hello = {.type = RECORD_SAMPLE, .flags = SAMPLE_CALL, .thread = *key};
+    struct sample_record hello = {.type = RECORD_SAMPLE, .flags = SAMPLE_KEYED, .thread = *key};
 
     bpf_get_current_comm(hello.comm, sizeof(hello.comm));
     hello.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
@@ -220,11 +170,17 @@ int on_probe(struct pt_regs *context)
     probe_registers(context, event->registers, &event->pc, &event->cpu_flags);
     event->window_address = 1;
     event->action_id = site.first_action;
-    if (settings.capture_at_calls && site.wants_stack) {
-        event->native_stack = take_stack(thread, &key);
+    if (settings.features.capture_at_calls && site.wants_stack) {
+        event->native_stack =
+            keyed_stack_take(&key, target_thread(&key), SAMPLE_AT_ENTRY | SAMPLE_CALL);
         event->now = bpf_ktime_get_ns();
     }
     bpf_loop(site.action_count, run_action, &thread, 0);
+    if (settings.features.heap && thread->allocation.wants_stack) {
+        thread->allocation.stack =
+            keyed_stack_take(&key, target_thread(&key), thread->allocation.sample_flags);
+        heap_stack_taken(thread);
+    }
 
     u32 zero = 0;
     struct probe_counters *totals = bpf_map_lookup_elem(&probe_counters, &zero);

@@ -15,7 +15,7 @@ struct walker {
 
 GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *config)
 {
-    if (!settings.has_probes || !capture || !config || !probe_control.is_enabled)
+    if (!settings.features.has_probes || !capture || !config || !probe_control.is_enabled)
         return WALK_COMPLETE;
 
     struct walker *walker = WALKER(capture);
@@ -53,7 +53,7 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
 
 GLOBAL int probes_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!settings.has_probes || !capture || !WALKER(capture)->stack.depth)
+    if (!settings.features.has_probes || !capture || !WALKER(capture)->stack.depth)
         return WALK_COMPLETE;
 
     struct walker *walker = WALKER(capture);

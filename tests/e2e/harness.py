@@ -236,6 +236,12 @@ class Profile:
     def seconds(self, *names):
         return sum(sample.values[1] for sample in self.having(*names)) / 1e9
 
+    def sum(self, sample_type, *names, **labels):
+        """Over the stacks with these functions and labels."""
+        column = [kind["Type"] for kind in self.raw["types"]].index(sample_type)
+        samples = (s for s in self.having(*names) if labels.items() <= s.labels.items())
+        return sum(sample.values[column] for sample in samples)
+
     def names(self):
         return {name for sample in self.samples for name in sample.names}
 

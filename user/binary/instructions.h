@@ -38,11 +38,12 @@ const char *code_function_at(const struct code_view *code, u32 offset, struct co
 const char *code_site_at(const struct code_view *code, struct code_range function, u32 offset,
                          struct code_site *site);
 
-/* An instruction that runs once for each call, with the arguments as the caller left them. If it is
- * not the first, the stack pointer may have moved; the unwind table says how far.
+/* An instruction that runs once for each call, with the `kept` registers (a bit for each), and what
+ * they point to, as the caller left them. If it is not the first, the stack pointer may have moved;
+ * the unwind table says how far.
  */
 const char *code_entry_site(const struct code_view *code, struct code_range function, bool is_go,
-                            struct code_site *site);
+                            u16 kept, struct code_site *site);
 
 /* Every instruction that leaves the function, or that jumps back to `entry` or before. */
 const char *code_exit_sites(const struct code_view *code, struct code_range function, u32 entry,

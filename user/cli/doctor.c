@@ -155,10 +155,14 @@ static bool check_process(struct processes *processes, pid_t pid)
 int doctor_run(const struct options *options)
 {
     struct kernel_options kernel_options = {.frequency = 1,
-                                            .script_frames = true,
-                                            .has_probes = true,
-                                            .count_calls = true,
-                                            .capture_at_calls = true};
+                                            .features = {.heap_sample = MAX_HEAP_SAMPLE,
+                                                         .script_frames = true,
+                                                         .has_probes = true,
+                                                         .count_calls = true,
+                                                         .capture_at_calls = true,
+                                                         .heap = true,
+                                                         .rss = true,
+                                                         .vmem = true}};
     bool is_well = check_requirements();
     struct kernel *kernel = is_well ? kernel_open(&kernel_options) : NULL;
     struct processes processes;

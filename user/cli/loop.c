@@ -73,7 +73,8 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
 {
     size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
     struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
-    u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0;
+    u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0,
+        drain_due = 0;
     enum loop_end end = LOOP_DURATION;
 
     waits[WAIT_SIGNAL] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
@@ -90,7 +91,7 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
         }
 
         u64 probes_due = prober ? prober_poll(prober) : UINT64_MAX;
-        u64 wait = MIN(MIN(next_turn, limit) - elapsed, probes_due);
+        u64 wait = MIN(MIN(next_turn, limit) - elapsed, MIN(probes_due, drain_due));
 
         ppoll(waits, count,
               &(struct timespec){(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)},
@@ -99,7 +100,7 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
             end = waits[WAIT_SIGNAL].revents ? LOOP_SIGNAL : LOOP_TARGETS_ENDED;
             break;
         }
-        collector_drain(collector);
+        drain_due = collector_drain(collector);
     }
     free(waits);
     return end;

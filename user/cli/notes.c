@@ -1,5 +1,6 @@
 #include "cli/notes.h"
 
+#include "base/log.h"
 #include "cli/units.h"
 #include "kernel/support.h"
 
@@ -79,7 +80,7 @@ static void note_probes(struct results *results)
     for (size_t index = 0; index < spec->sections.count; index++) {
         const struct section *section = &spec->sections.items[index];
 
-        if (probes->never_attached >> index & 1)
+        if ((probes->never_attached >> index & 1) && !section->allocator)
             array_push(&notes->all,
                        alloc_printf("%s was never probed: no process had it in %s",
                                     section->points.items[0].name,
@@ -102,18 +103,103 @@ static void note_probes(struct results *results)
     note(notes, results->calls.without_stack, "call", "counted without a stack");
 }
 
+bool notes_frees_were_watched(const struct results *results)
+{
+    const struct probe_spec *spec = &results->options->probes;
+    const struct probe_totals *probes = &results->probes;
+
+    return !spec->ignores_frees && !probes->detached_at_percent && !probes->has_failed &&
+           !(probes->never_attached & spec_sections(spec, 1U << SECTION_FREE));
+}
+
+static void remark(struct notes *notes, bool applies, const char *text)
+{
+    if (applies)
+        array_push(&notes->all, alloc_text(text));
+}
+
+static void note_heap(struct results *results, struct notes *notes)
+{
+    const struct counters *kernel = &results->collector->totals.kernel;
+    const struct table *processes = &results->collector->processes.by_image;
+    const struct probe_spec *spec = &results->options->probes;
+    section_set allocators = spec_sections(spec, 1U << SECTION_ALLOCATOR | 1U << SECTION_ALLOC);
+    u64 with_gap = 0;
+
+    for (u32 id = 0; id < table_count(processes); id++)
+        with_gap += ((const struct process *)table_value(processes, id))->missed_frees;
+    remark(notes, !(allocators & ~results->probes.never_attached),
+           "no allocator was found, as in Go or a stripped static program; describe it with "
+           "[alloc], or use -e rss");
+    remark(notes, !notes_frees_were_watched(results),
+           "frees were not watched to the end, so what is in use is not known, and inuse_* is left "
+           "empty");
+    remark(notes,
+           spec_has(spec, SECTION_ALLOC) && !spec_has(spec, SECTION_FREE) && !spec->ignores_frees,
+           "there is no [free], so inuse_* leaves out the blocks of [alloc]");
+    note(notes, with_gap, "program",
+         "lost the probes for a moment when a thread ended, so inuse_* leaves out their blocks");
+    note(notes, kernel->untracked_blocks, "block",
+         "found no room, and inuse_* leaves them out; raise --heap-sample");
+    note(notes, kernel->unfinished_allocations, "allocation",
+         "not counted: no return was seen, as after an exception");
+}
+
+static void note_vmem(const struct collector *collector, struct notes *notes)
+{
+    const struct vmem *vmem = &collector->memory.vmem;
+
+    note(notes, collector->totals.kernel.lost_mappings, "mapping call",
+         "lost because the tracer fell behind");
+    note(notes, vmem->resynchronisations, "time",
+         "the mappings were out of step with the kernel's, and were resynchronised from /proc; "
+         "what had changed is [unknown stack], and a peak may have been missed");
+    note(notes, vmem->ended_out_of_step, "program",
+         "ended before the mappings could be resynchronised, so these figures are not exact");
+    note(notes, vmem->ledger.names_without_room, "name",
+         "of mappings found no room, and count as anonymous");
+}
+
+static void note_memory(struct results *results)
+{
+    const struct totals *totals = &results->collector->totals;
+    const bool *events = results->options->events;
+
+    if (events[EVENT_HEAP])
+        note_heap(results, &results->memory_notes[EVENT_HEAP]);
+    if (events[EVENT_VMEM])
+        note_vmem(results->collector, &results->memory_notes[EVENT_VMEM]);
+    if (!events[EVENT_HEAP] && !events[EVENT_RSS] && !events[EVENT_VMEM])
+        return;
+    note(&results->sample_notes, totals->incomplete_keyed_stacks, "distinct stack",
+         "of memory events could not be walked to the root: [unwind failed] or [truncated]");
+    note(&results->sample_notes, results->collector->stacks.unknown_stacks, "stack",
+         "of memory events lost: [unknown stack]");
+    note(&results->sample_notes, totals->kernel.untallied, "sample",
+         "of heap or rss left out of the profile: no room for more stacks");
+}
+
 void notes_gather(struct results *results)
 {
     note_samples(results);
     note_probes(results);
+    note_memory(results);
     for (int event = 0; event < EVENT_COUNT; event++) {
         struct profile *profile = results->profiles[event];
 
         if (!profile)
             continue;
+        array_for_each (text, &results->memory_notes[event].all)
+            array_push(&profile->comments, profile_add_string(profile, *text));
         array_for_each (text, &results->sample_notes.all)
             array_push(&profile->comments, profile_add_string(profile, *text));
         array_for_each (text, &results->probe_notes.all)
             array_push(&profile->comments, profile_add_string(profile, *text));
     }
+}
+
+void notes_print(const struct notes *notes)
+{
+    array_for_each (note, &notes->all)
+        log_info("  %s", *note);
 }

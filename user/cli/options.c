@@ -11,6 +11,7 @@
 
 #define DEFAULT_FREQUENCY 99
 #define DEFAULT_MAX_OVERHEAD 5
+#define DEFAULT_HEAP_SAMPLE (512 * 1024ULL)
 #define MAX_FREQUENCY 10000
 #define FIRST_LONG_ONLY 256
 
@@ -74,7 +75,9 @@ static bool parse_event(struct options *options, const char *value)
     int event = find_word(value, event_names, EVENT_COUNT);
 
     if (event < 0)
-        log_error("'%s' is not an event that this tracer records; give -e cpu or calls", value);
+        log_error(
+            "'%s' is not an event that this tracer records; give -e cpu, calls, heap, rss or vmem",
+            value);
     else
         options->events[event] = true;
     return event >= 0;
@@ -98,6 +101,28 @@ static bool parse_overhead(struct options *options, const char *value)
               "100, such as 5%%",
               value);
     return false;
+}
+
+static bool parse_heap_sample(struct options *options, const char *value)
+{
+    if (units_parse_size(value, &options->heap_sample) && options->heap_sample <= MAX_HEAP_SAMPLE)
+        return true;
+    log_error("'%s' is not a size to sample by; give --heap-sample 0 for every allocation, or up "
+              "to 1GiB, such as 64KiB",
+              value);
+    return false;
+}
+
+static bool parse_heap_objects(struct options *options, const char *value)
+{
+    (void)value;
+    return options->heap_objects = true;
+}
+
+static bool parse_allocs_only(struct options *options, const char *value)
+{
+    (void)value;
+    return options->probes.ignores_frees = true;
 }
 
 static bool parse_output(struct options *options, const char *value)
@@ -131,13 +156,14 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"process", "pid", "thread", "tid", "context", "phase"};
+    static const char *const labels[] = {"process", "pid",   "thread",  "tid",
+                                         "context", "phase", "category"};
     int label = find_word(value, labels, COUNT_OF(labels));
 
     if (label < 0)
-        log_error(
-            "'%s' is not a label; give --group-by process, pid, thread, tid, context or phase",
-            value);
+        log_error("'%s' is not a label; give --group-by process, pid, thread, tid, context, phase "
+                  "or category",
+                  value);
     else
         array_push(&options->grouping.keys, labels[label]);
     return label >= 0;
@@ -164,7 +190,8 @@ static const struct flag flags[] = {
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, false},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
      'F', false, false},
-    {"event", "LIST", parse_event, "what to record: cpu (default), calls", 'e', true, false},
+    {"event", "LIST", parse_event, "what to record: cpu (default), calls, heap, rss, vmem", 'e',
+     true, false},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .pprof, .folded or .html; - is standard output", 'o', false, false},
     {"format", "FORMAT", parse_format, "pprof, folded or html, for an output with no such ending",
@@ -178,6 +205,12 @@ static const struct flag flags[] = {
      "count and time a native function; repeatable; implies -e calls", 0, false, false},
     {"max-overhead", "PERCENT", parse_overhead,
      "detach probes that cost more (default: 5%; for a command 100%)", 0, false, false},
+    {"heap-sample", "SIZE", parse_heap_sample,
+     "mean bytes between heap samples (default: 512KiB); 0 records all", 0, false, false},
+    {"heap-objects", NULL, parse_heap_objects, "also watch the interpreter's own object allocator",
+     0, false, false},
+    {"heap-allocs-only", NULL, parse_allocs_only, "watch no frees: cheaper, but shows no leaks", 0,
+     false, false},
     {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',
      false, true},
     {"help", NULL, parse_help, "show this help", 'h', false, true},
@@ -190,7 +223,7 @@ void options_print_help(void)
          "       tracer doctor [-p PID]                say what works here, and how to mend the "
          "rest\n"
          "\n"
-         "Says which native and script functions use the CPU, without stopping the program.\n"
+         "Says which native and script functions use the CPU and the memory of a running program.\n"
          "Without -o, it writes a pprof file and an HTML flame graph to the current folder.\n"
          "\n"
          "Options:");
@@ -203,6 +236,7 @@ void options_print_help(void)
     }
     puts("\nExamples:\n"
          "  sudo tracer -p 4242 -d 30s\n"
+         "  sudo tracer -p 4242 -e rss,vmem\n"
          "  sudo tracer -o app.html -F 999 -- python3 app.py");
 }
 
@@ -212,6 +246,8 @@ static bool apply(struct options *options, const struct flag *flag, const char *
         log_error("doctor records nothing, so --%s does not apply; leave it out", flag->name);
         return false;
     }
+    if (text_starts_with(flag->name, "heap-"))
+        options->heap_flag = flag->name;
     if (!flag->is_list)
         return flag->parse(options, value);
 
@@ -302,7 +338,20 @@ static bool settle_events(struct options *options)
         return false;
     }
     events[EVENT_CALLS] |= has_functions;
-    events[EVENT_CPU] |= !events[EVENT_CALLS];
+    if (options->heap_flag && !events[EVENT_HEAP]) {
+        log_error("--%s applies to the heap, which is not recorded; add -e heap",
+                  options->heap_flag);
+        return false;
+    }
+    events[EVENT_CPU] |= !memchr(events, true, sizeof(options->events));
+    if (!events[EVENT_HEAP] && spec_has(&options->probes, SECTION_ALLOC))
+        log_info("[alloc] and [free] are probed only with -e heap");
+    if (events[EVENT_HEAP])
+        spec_add_allocators(&options->probes, options->heap_objects);
+    else
+        spec_remove(&options->probes, SECTION_ALLOC);
+    if (!events[EVENT_HEAP] || options->probes.ignores_frees)
+        spec_remove(&options->probes, SECTION_FREE);
     if (!options->max_overhead)
         options->max_overhead = options->command ? 100 : DEFAULT_MAX_OVERHEAD;
     spec_finish(&options->probes);
@@ -313,7 +362,7 @@ bool options_parse(struct options *options, int count, char **arguments)
 {
     bool after_dashes;
 
-    *options = (struct options){.frequency = DEFAULT_FREQUENCY};
+    *options = (struct options){.frequency = DEFAULT_FREQUENCY, .heap_sample = DEFAULT_HEAP_SAMPLE};
     if (count > 1 && strcmp(arguments[1], "doctor") == 0) {
         options->action = ACTION_DOCTOR;
         count--, arguments++;

@@ -33,6 +33,9 @@ struct options {
     bool events[EVENT_COUNT];
     struct probe_spec probes;
     double max_overhead; /* in percent */
+    u64 heap_sample;
+    bool heap_objects;
+    const char *heap_flag; /* one of those that need -e heap, if any was given */
     ARRAY(struct output) named_outputs;
     ARRAY(struct event_output) outputs;
     const struct format *format;

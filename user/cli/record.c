@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/heap_objects.h"
 #include "cli/loop.h"
 #include "cli/notes.h"
 #include "cli/summary.h"
@@ -40,10 +41,17 @@ static bool attach(struct recording *recording)
     struct kernel_options kernel_options = {
         .frequency = options->frequency,
         .expects_new_files = options->command != NULL,
-        .script_frames = options->frames != FRAMES_NATIVE,
-        .has_probes = options->probes.sections.count > 0,
-        .count_calls = options->events[EVENT_CALLS],
-        .capture_at_calls = spec_has(&options->probes, SECTION_FUNCTION),
+        .features =
+            {
+                .heap_sample = options->heap_sample,
+                .script_frames = options->frames != FRAMES_NATIVE,
+                .has_probes = options->probes.sections.count > 0,
+                .count_calls = options->events[EVENT_CALLS],
+                .capture_at_calls = spec_has(&options->probes, SECTION_FUNCTION),
+                .heap = options->events[EVENT_HEAP],
+                .rss = options->events[EVENT_RSS],
+                .vmem = options->events[EVENT_VMEM],
+            },
     };
 
     if (targets_open(&recording->targets, options) || !kernel_is_supported())
@@ -55,12 +63,15 @@ static bool attach(struct recording *recording)
     if ((recording->signal_fd = loop_catch_signals()) < 0 ||
         !(recording->kernel = kernel_open(&kernel_options)))
         return false;
-    recording->collector = collector_new(recording->kernel, options->frames);
-    if (kernel_options.has_probes &&
+    recording->collector =
+        collector_new(recording->kernel, &kernel_options.features, options->frames);
+    if (kernel_options.features.has_probes &&
         !(recording->prober = prober_new(&options->probes, &recording->collector->processes,
                                          &recording->collector->functions, options->max_overhead)))
         return false;
     if (targets_follow(&recording->targets, recording->collector, recording->prober) ||
+        (options->heap_objects &&
+         !heap_objects_prepare(&recording->targets, &recording->collector->processes)) ||
         (options->events[EVENT_CPU] && kernel_start_ticks(recording->kernel)))
         return false;
     if (recording->prober)
@@ -91,7 +102,7 @@ static void gather(struct recording *recording, struct results *results)
 
     if (recording->prober)
         prober_finish(recording->prober, &results->probes);
-    collector_finish(collector);
+    collector_finish(collector, notes_frees_were_watched(results));
     if (options->events[EVENT_CALLS])
         calls_collect(collector, &results->calls);
     log_progress("naming frames");

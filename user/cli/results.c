@@ -1,14 +1,19 @@
 #include "cli/results.h"
 
+static void notes_free(struct notes *notes)
+{
+    array_for_each (note, &notes->all)
+        free(*note);
+    array_free(&notes->all);
+}
+
 void results_free(struct results *results)
 {
-    for (int event = 0; event < EVENT_COUNT; event++)
+    for (int event = 0; event < EVENT_COUNT; event++) {
         profile_free(results->profiles[event]);
-    array_for_each (note, &results->sample_notes.all)
-        free(*note);
-    array_for_each (note, &results->probe_notes.all)
-        free(*note);
-    array_free(&results->sample_notes.all);
-    array_free(&results->probe_notes.all);
+        notes_free(&results->memory_notes[event]);
+    }
+    notes_free(&results->sample_notes);
+    notes_free(&results->probe_notes);
     array_free(&results->calls.rows);
 }

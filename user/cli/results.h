@@ -18,6 +18,7 @@ struct results {
     struct call_table calls;
     struct notes sample_notes;
     struct notes probe_notes;
+    struct notes memory_notes[EVENT_COUNT];
 };
 
 void results_free(struct results *results);

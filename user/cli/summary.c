@@ -2,82 +2,36 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "cli/memory_summary.h"
 #include "cli/notes.h"
+#include "cli/rankings.h"
 #include "cli/units.h"
 #include "profile/hottest.h"
 
-#define SHOWN_FUNCTIONS 8
-#define SHOWN_THREADS 8
 #define SHOWN_LABELS 8
 #define SHOWN_CALLS 50
-#define MAX_NAME_WIDTH 100
 
-static void print_function(const struct profile *profile, const struct function_share *share,
-                           s64 total)
+static void print_threads(const struct collector *collector, u64 period_ns)
 {
-    const struct profile_function *function = profile_function(profile, share->function);
-    const char *name = profile_string(profile, function->name);
-    const char *file = text_base_name(profile_string(
-        profile, function->kind == FUNCTION_SCRIPT ? function->file : function->binary));
-    struct buffer place = {0};
-
-    if (function->kind == FUNCTION_SCRIPT)
-        buffer_printf(&place, "  %s:%u", file, function->first_line);
-    else if (*file && !text_starts_with(name, file))
-        buffer_printf(&place, "  %s", file);
-    log_plain("  %5.1f%%  %5.1f%%  %.*s%s%s", units_percent(share->self, total),
-              units_percent(share->total, total), MAX_NAME_WIDTH, name,
-              strlen(name) > MAX_NAME_WIDTH ? "..." : "", buffer_text(&place));
-    buffer_free(&place);
-}
-
-static void print_ranking(const struct profile *profile, const struct ranking *ranking,
-                          const char *heading)
-{
-    for (size_t i = 0;
-         i < MIN(ranking->shares.count, SHOWN_FUNCTIONS) && ranking->shares.items[i].self; i++) {
-        if (i == 0) {
-            log_plain("%s", "");
-            log_plain("    self   total  %s", heading);
-        }
-        print_function(profile, &ranking->shares.items[i], ranking->total);
-    }
-}
-
-static void print_functions(const struct profile *profile)
-{
-    struct ranking scripts, all;
-
-    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_SCRIPT, &scripts);
-    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_LEAF, &all);
-    if (memcmp(scripts.shares.items, all.shares.items,
-               MIN(all.shares.count, SHOWN_FUNCTIONS) * sizeof(*all.shares.items)) != 0)
-        print_ranking(profile, &scripts,
-                      "hottest script functions, with the native code they call");
-    print_ranking(profile, &all, "hottest functions");
-    array_free(&scripts.shares);
-    array_free(&all.shares);
-}
-
-static void print_threads(const struct totals *totals, u64 period_ns)
-{
-    u64 rest = 0;
+    struct thread_list threads = threads_ranked(&collector->threads, THREAD_TICKS);
+    u64 all = collector->totals.ticks, rest = 0;
 
     log_plain("%s", "");
     log_plain("        CPU   share      tid  thread");
-    for (size_t i = 0; i < totals->threads.count; i++) {
-        const struct thread_total *thread = &totals->threads.items[i];
+    for (size_t i = 0; i < threads.all.count; i++) {
+        const struct thread *thread = threads.all.items[i].thread;
+        u64 ticks = thread->counts[THREAD_TICKS];
 
         if (i < SHOWN_THREADS)
-            log_plain("  %9s  %5.1f%%  %7u  %s", units_duration(thread->ticks * period_ns).text,
-                      units_percent(thread->ticks, totals->ticks), thread->tid, thread->name);
+            log_plain("  %9s  %5.1f%%  %7u  %s", units_duration(ticks * period_ns).text,
+                      units_percent(ticks, all), thread->key.tid, thread_name(thread));
         else
-            rest += thread->ticks;
+            rest += ticks;
     }
     if (rest)
         log_plain("  %9s  %5.1f%%           and %zu more", units_duration(rest * period_ns).text,
-                  units_percent(rest, totals->ticks), totals->threads.count - SHOWN_THREADS);
+                  units_percent(rest, all), threads.all.count - SHOWN_THREADS);
+    array_free(&threads.all);
 }
 
 static const u64 *heap_peak(const struct collector *collector, const char *context)
@@ -120,8 +74,8 @@ static void print_cpu(const struct collector *collector, const struct profile *p
 {
     const u64 *own_heap = heap_peak(collector, "");
 
-    print_functions(profile);
-    print_threads(&collector->totals, profile->period);
+    rankings_print_hottest(profile);
+    print_threads(collector, profile->period);
     print_label(collector, profile, "context");
     print_label(collector, profile, "phase");
     if (own_heap)
@@ -185,12 +139,6 @@ static void print_counters(const struct results *results)
         log_plain("%13s  and %u more", "", table_count(own) - SHOWN_CALLS);
 }
 
-static void print_notes(const struct notes *notes)
-{
-    array_for_each (note, &notes->all)
-        log_info("  %s", *note);
-}
-
 static void print_cost(const struct results *results)
 {
     const struct totals *totals = &results->collector->totals;
@@ -205,6 +153,9 @@ static void print_cost(const struct results *results)
                                     totals->ticks * results->profiles[EVENT_CPU]->period));
     log_info("cost: %s%s of CPU in the tracer", buffer_text(&text),
              units_duration(clock_ns(CLOCK_PROCESS_CPUTIME_ID)).text);
+    if (totals->kernel.memory_stack_ns)
+        log_info("stacks for rss and vmem took the target %s",
+                 units_duration(totals->kernel.memory_stack_ns).text);
     if (probes->hits)
         log_info("probe overhead: %s a hit, %s in all, %.2f%% of the target's CPU",
                  units_duration(probes->cost_ns / probes->hits).text,
@@ -230,6 +181,7 @@ void summary_print(const struct results *results)
         print_cpu(collector, cpu);
     if (results->profiles[EVENT_CALLS])
         print_calls(results);
+    memory_summary_print(results);
     print_counters(results);
     log_plain("%s", "");
     if (cpu && !totals->ticks)
@@ -238,10 +190,11 @@ void summary_print(const struct results *results)
         log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
                  units_plural(totals->samples), units_count(totals->lost).text,
                  units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
-    print_notes(&results->sample_notes);
+    memory_summary_print_counts(results);
+    notes_print(&results->sample_notes);
     if (results->options->probes.sections.count)
         log_info("%s probe hit%s", units_count(results->probes.counters.hits).text,
                  units_plural(results->probes.counters.hits));
-    print_notes(&results->probe_notes);
+    notes_print(&results->probe_notes);
     print_cost(results);
 }

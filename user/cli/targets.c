@@ -1,6 +1,7 @@
 #include "cli/targets.h"
 
 #include "base/log.h"
+#include "probe/library_search.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -28,16 +29,22 @@ int targets_open(struct targets *targets, const struct options *options)
     return error;
 }
 
-int targets_follow(const struct targets *targets, struct collector *collector,
-                   struct prober *prober)
+int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober)
 {
     u64 flags = targets->is_command ? PROCESS_FOLLOW_CHILDREN | PROCESS_AWAITS_EXEC : 0;
     char *path = targets->is_command ? command_program(&targets->command) : NULL;
     /* Read ahead of its exec, so that the first samples in it are as good as the rest. */
-    const struct file *program =
+    const struct file *program = targets->program =
         path ? files_preload(&collector->files, targets->command.pid, path) : NULL;
+    struct file_list needed = {0};
 
     free(path);
+    /* A program's start is when it maps and touches the most. */
+    if (program && (collector->memory.features.rss || collector->memory.features.vmem)) {
+        array_push(&needed.all, program);
+        library_add_dependencies(&collector->files, targets->command.pid, &needed);
+        array_free(&needed.all);
+    }
     array_for_each (watched, &targets->processes) {
         struct process *process = collector_add_process(collector, watched->pid, flags);
 

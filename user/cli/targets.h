@@ -14,14 +14,14 @@ struct watched_process {
 struct targets {
     ARRAY(struct watched_process) processes;
     struct command command;
+    const struct file *program; /* the one that the command will most likely run, or null */
     bool is_command;
 };
 
 /* These log a failure. A command is forked by the first, and runs after the last.
  * `prober` may be null. */
 int targets_open(struct targets *targets, const struct options *options);
-int targets_follow(const struct targets *targets, struct collector *collector,
-                   struct prober *prober);
+int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober);
 int targets_start(struct targets *targets);
 
 /* Gives a command up to `patience_ms` to end. Returns its status, or 0 if there is none. */

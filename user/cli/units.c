@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 #define DIGITS "0123456789"
 #define MAX_DURATION_NS 1e18
+#define MAX_SIZE 1e18
 
 bool units_parse_count(const char *text, u64 *count)
 {
@@ -50,6 +52,28 @@ bool units_parse_duration(const char *text, u64 *nanoseconds)
         }
     }
     return false;
+}
+
+bool units_parse_size(const char *text, u64 *bytes)
+{
+    static const char letters[] = "kmg";
+    double number;
+    const char *unit = parse_decimal(text, &number);
+
+    if (!unit)
+        return false;
+    unit += *unit == ' ' && unit[1];
+
+    const char *letter = *unit ? strchr(letters, tolower((u8)*unit)) : NULL;
+
+    if (letter) {
+        number *= (double)(1ULL << 10 * (letter - letters + 1));
+        unit += strcasecmp(unit + 1, "ib") ? 1 : 2;
+    }
+    if ((*unit && strcasecmp(unit, "b") != 0) || number >= MAX_SIZE)
+        return false;
+    *bytes = (u64)number;
+    return letter || (double)*bytes == number;
 }
 
 struct short_text units_duration(u64 nanoseconds)

@@ -9,6 +9,9 @@ bool units_parse_count(const char *text, u64 *count);
 /* 500ms, 1.5s, 5m, 2h, or plain seconds. */
 bool units_parse_duration(const char *text, u64 *nanoseconds);
 
+/* 512, 64K, 1.5MiB, 2gb: all powers of 1024. */
+bool units_parse_size(const char *text, u64 *bytes);
+
 /* From 0 to 100, with or without the sign. */
 bool units_parse_percent(const char *text, double *percent);
 

@@ -2,7 +2,7 @@
 
 #include "kernel/uprobes.h"
 
-struct tally {
+struct function_sum {
     struct function_calls row;
     u32 counted_until; /* the paths whose time `row.total_ns` already has */
 };
@@ -25,9 +25,9 @@ static const struct call_path *parent_of(const struct reading *reading,
     return table_get(&reading->paths, &path->parent, sizeof(path->parent));
 }
 
-static struct tally *tally_of(struct reading *reading, u64 function)
+static struct function_sum *tally_of(struct reading *reading, u64 function)
 {
-    struct tally *tally = table_put(&reading->tallies, &function, sizeof(function), NULL);
+    struct function_sum *tally = table_put(&reading->tallies, &function, sizeof(function), NULL);
 
     tally->row.function =
         tally->row.function ?: functions_find(&reading->collector->functions, function);
@@ -37,16 +37,16 @@ static struct tally *tally_of(struct reading *reading, u64 function)
 /* A script call's callers are its parents, down to a native call, whose stack was taken whole. */
 static u32 intern_path(struct reading *reading, const struct call_path *path)
 {
-    static const char no_name[COMM_SIZE];
+
     struct collector *collector = reading->collector;
-    struct stack_place place = stacks_place(
-        &collector->stacks, threads_get(&collector->threads, &path->thread, no_name)->id,
-        path->context, path->phase);
+    struct stack_place place =
+        stacks_place(&collector->stacks, threads_get(&collector->threads, &path->thread, NULL)->id,
+                     path->context, path->phase);
     u64 functions[MAX_SCRIPT_FRAMES];
     size_t count = 0;
 
     for (; path && count < MAX_SCRIPT_FRAMES; path = parent_of(reading, path)) {
-        const u32 *base = table_get(&collector->call_stacks, &path->stack, sizeof(path->stack));
+        const u32 *base = table_get(&collector->stacks.by_key, &path->stack, sizeof(path->stack));
         const struct function *function = functions_find(&collector->functions, path->function);
 
         if (base)
@@ -74,7 +74,7 @@ static void add_path(struct reading *reading, u32 id)
     row->self_ns += path->self_ns;
     for (int depth = 0; caller && depth < MAX_SHADOW_DEPTH;
          caller = parent_of(reading, caller), depth++) {
-        struct tally *tally = tally_of(reading, caller->function);
+        struct function_sum *tally = tally_of(reading, caller->function);
 
         tally->row.total_ns += tally->counted_until <= id ? path->self_ns : 0;
         tally->counted_until = id + 1;
@@ -121,7 +121,7 @@ static int by_total(const void *left, const void *right)
 
 void calls_collect(struct collector *collector, struct call_table *table)
 {
-    struct reading reading = {collector, table, TABLE_OF(struct call_path), TABLE_OF(struct tally)};
+    struct reading reading = {collector, table, TABLE_OF(struct call_path), TABLE_OF(struct function_sum)};
 
     *table = (struct call_table){0};
     kernel_each_call_path(collector->kernel, keep_path, &reading.paths);
@@ -129,7 +129,7 @@ void calls_collect(struct collector *collector, struct call_table *table)
         add_path(&reading, id);
     kernel_each_call_times(collector->kernel, add_times, &reading);
     for (u32 id = 0; id < table_count(&reading.tallies); id++)
-        array_push(&table->rows, ((struct tally *)table_value(&reading.tallies, id))->row);
+        array_push(&table->rows, ((struct function_sum *)table_value(&reading.tallies, id))->row);
     array_sort(&table->rows, by_total);
     table_free(&reading.paths);
     table_free(&reading.tallies);

@@ -7,7 +7,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-struct collector *collector_new(struct kernel *kernel, enum frame_choice choice)
+struct collector *collector_new(struct kernel *kernel, const struct features *features,
+                                enum frame_choice choice)
 {
     struct collector *collector = alloc_zeroed(sizeof(*collector));
 
@@ -16,9 +17,11 @@ struct collector *collector_new(struct kernel *kernel, enum frame_choice choice)
     processes_init(&collector->processes, &collector->files);
     threads_init(&collector->threads, &collector->processes);
     functions_init(&collector->functions);
-    stacks_init(&collector->stacks, choice, &collector->files, &collector->functions);
+    stacks_init(&collector->stacks, choice,
+                features->heap || features->rss || features->vmem ? VALUE_COUNT : VALUE_FIRST_TALLY,
+                &collector->files, &collector->functions);
     counters_init(&collector->counters);
-    collector->call_stacks = TABLE_OF(u32);
+    memory_watch_init(&collector->memory, features, &collector->threads, &collector->stacks);
     collector->heap_peaks = TABLE_OF(u64);
     return collector;
 }
@@ -27,9 +30,9 @@ void collector_free(struct collector *collector)
 {
     if (!collector)
         return;
-    array_free(&collector->totals.threads);
+
     table_free(&collector->heap_peaks);
-    table_free(&collector->call_stacks);
+    memory_watch_free(&collector->memory);
     counters_free(&collector->counters);
     stacks_free(&collector->stacks);
     functions_free(&collector->functions);
@@ -68,6 +71,7 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
     struct process *process = processes_get(&collector->processes, image, pid);
 
     collector->main_process = collector->main_process ?: process;
+    process->is_named = true;
     process_name(pid, process->name);
     if (flags & PROCESS_AWAITS_EXEC)
         return process;
@@ -75,8 +79,10 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
     /* One that exits or executes meanwhile is no failure: the event loop hears of it. */
     int error = processes_scan(&collector->processes, process, process_live_thread(pid));
 
-    if (error != -EACCES && error != -EPERM)
+    if (error != -EACCES && error != -EPERM) {
+        memory_watch_add(&collector->memory, process);
         return process;
+    }
     log_error(
         "no privilege to read process %d, which takes root or CAP_SYS_PTRACE; run it with sudo",
         pid);
@@ -124,16 +130,22 @@ static void note_heap(struct collector *collector, u32 context, u64 bytes)
     *peak = MAX(*peak, bytes);
 }
 
-static void on_call_stack(struct collector *collector, const struct thread *thread,
-                          const struct sample_record *sample, size_t size)
+static void on_keyed_stack(struct collector *collector, const struct thread *thread,
+                           const struct sample_record *sample, size_t size)
 {
+    struct stacks *stacks = &collector->stacks;
     struct walks walks;
 
-    if (!sample->native_count || !decode_walks(collector, thread->process, sample, size, &walks))
+    if (!sample->key || !decode_walks(collector, thread->process, sample, size, &walks))
         return;
-    walks.native.frames[0].flags |= FRAME_CALLED;
-    *(u32 *)table_put(&collector->call_stacks, &sample->key, sizeof(sample->key), NULL) =
-        stacks_intern(&collector->stacks, (struct stack_place){.thread = thread->id}, &walks);
+    if ((sample->flags & SAMPLE_CALL) && !sample->native_count)
+        return;
+    if (sample->flags & SAMPLE_CALL)
+        walks.native.frames[0].flags |= FRAME_CALLED;
+    collector->totals.keyed_stacks++;
+    collector->totals.incomplete_keyed_stacks += stacks_status(stacks, &walks) != WALK_COMPLETE;
+    *(u32 *)table_put(&stacks->by_key, &sample->key, sizeof(sample->key), NULL) = stacks_intern(
+        stacks, stacks_place(stacks, thread->id, sample->context, sample->phase), &walks);
 }
 
 static void on_tick(struct collector *collector, struct thread *thread,
@@ -165,8 +177,8 @@ static void on_sample(struct collector *collector, const struct sample_record *s
 {
     struct thread *thread = threads_on_sample(&collector->threads, sample);
 
-    if (sample->flags & SAMPLE_CALL)
-        on_call_stack(collector, thread, sample, size);
+    if (sample->flags & SAMPLE_KEYED)
+        on_keyed_stack(collector, thread, sample, size);
     else
         on_tick(collector, thread, sample, size);
 }
@@ -193,6 +205,7 @@ static void on_process(struct collector *collector, const struct process_record 
 
     if (record->event == PROCESS_EXEC && record->previous_image == collector->main_process->image)
         collector->main_process = process;
+    memory_watch_on_event(&collector->memory, record);
     if (process == collector->main_process)
         collector_describe(collector);
 }
@@ -209,41 +222,37 @@ static void on_record(void *collector, const void *record, size_t size)
     case RECORD_PROCESS:
         on_process(collector, record);
         break;
+    case RECORD_MAPPING:
+        vmem_on_call(&((struct collector *)collector)->memory.vmem, record, size);
+        break;
     default:
         break;
     }
 }
 
-void collector_drain(struct collector *collector)
+u64 collector_drain(struct collector *collector)
 {
     kernel_drain(collector->kernel, on_record, collector);
     processes_sweep(&collector->processes);
     threads_sweep(&collector->threads);
+    return memory_watch_poll(&collector->memory);
 }
 
-static int by_ticks(const void *left, const void *right)
-{
-    const struct thread_total *a = left, *b = right;
-
-    return ORDER(b->ticks, a->ticks) ?: ORDER(a->tid, b->tid);
-}
-
-void collector_finish(struct collector *collector)
+void collector_finish(struct collector *collector, bool saw_frees)
 {
     struct totals *totals = &collector->totals;
 
     kernel_drain(collector->kernel, on_record, collector);
+    memory_watch_finish(&collector->memory, saw_frees);
     threads_update(&collector->threads);
     counters_finish(&collector->counters, collector->kernel);
     totals->kernel = kernel_counters(collector->kernel);
-    totals->ticks = totals->kernel.untracked_ticks;
     for (u32 id = 0; id < table_count(&collector->threads.by_key); id++) {
         const struct thread *thread = table_value(&collector->threads.by_key, id);
 
-        totals->ticks += thread->ticks;
-        array_push(&totals->threads,
-                   {thread->key.pid, thread->key.tid, thread_name(thread), thread->ticks});
+        for (int i = 0; i < THREAD_COUNT_COUNT; i++)
+            totals->counts[i] += thread->counts[i];
     }
-    array_sort(&totals->threads, by_ticks);
+    totals->ticks = totals->kernel.untracked_ticks + totals->counts[THREAD_TICKS];
     totals->lost = totals->ticks - MIN(totals->samples, totals->ticks);
 }

@@ -2,15 +2,7 @@
 #pragma once
 
 #include "collect/counters.h"
-#include "collect/stacks.h"
-#include "collect/threads.h"
-
-struct thread_total {
-    u32 pid;
-    u32 tid;
-    const char *name; /* the collector's */
-    u64 ticks;
-};
+#include "collect/memory.h"
 
 /* Ticks equal samples plus lost. */
 struct totals {
@@ -21,7 +13,9 @@ struct totals {
     u64 deep_kernel_stacks;
     u64 by_status[WALK_STATUS_COUNT];
     struct counters kernel;
-    ARRAY(struct thread_total) threads; /* the busiest first */
+    u64 counts[THREAD_COUNT_COUNT];
+    u64 keyed_stacks;
+    u64 incomplete_keyed_stacks;
 };
 
 struct collector {
@@ -32,22 +26,24 @@ struct collector {
     struct functions functions;
     struct stacks stacks;
     struct runtime_counters counters;
-    struct table call_stacks; /* from a sample's key to the id of its stack */
-    struct table heap_peaks;  /* from a context's label, as in struct stack_place, to bytes */
+    struct memory_watch memory;
+    struct table heap_peaks; /* from a context's label, as in struct stack_place, to bytes */
     struct process *main_process;
     char description[256]; /* of that, such as "python3, CPython 3.11" */
     struct totals totals;
     struct frame native_frames[MAX_NATIVE_FRAMES];
 };
 
-struct collector *collector_new(struct kernel *kernel, enum frame_choice choice);
+struct collector *collector_new(struct kernel *kernel, const struct features *features,
+                                enum frame_choice choice);
 void collector_free(struct collector *collector);
 
 /* Starts to follow a process. The first is the main one. Logs a failure and returns null. */
 struct process *collector_add_process(struct collector *collector, pid_t pid, u64 flags);
 void collector_describe(struct collector *collector);
 
-void collector_drain(struct collector *collector);
+/* Returns how soon it should be called again. */
+u64 collector_drain(struct collector *collector);
 
 /* For when recording has stopped. Completes the totals. */
-void collector_finish(struct collector *collector);
+void collector_finish(struct collector *collector, bool saw_frees);

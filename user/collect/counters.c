@@ -1,6 +1,6 @@
 #include "collect/counters.h"
 
-struct block {
+struct counter_block {
     const struct process *process;
     u64 runtime;
     u64 address;
@@ -8,7 +8,7 @@ struct block {
 
 struct reading {
     struct runtime_counters *counters;
-    struct block block;
+    struct counter_block block;
     bool is_final;
 };
 
@@ -55,11 +55,11 @@ void counters_finish(struct runtime_counters *counters, const struct kernel *ker
 {
     for (u32 id = 0; id < table_count(&counters->blocks); id++) {
         struct reading reading = {
-            counters, *(const struct block *)table_key(&counters->blocks, id, NULL), true};
+            counters, *(const struct counter_block *)table_key(&counters->blocks, id, NULL), true};
         const struct process *process = reading.block.process;
         struct memory memory = {.tid = process_live_thread((pid_t)process->pid)};
 
-        if (memory.tid && kernel_process_image(kernel, process->pid) == process->image)
+        if (memory.tid && kernel_process(kernel, process->pid).image == process->image)
             runtimes[reading.block.runtime]->read_counters(&memory, reading.block.address, store,
                                                            &reading);
     }

@@ -2,18 +2,46 @@
 
 #include "collect/naming.h"
 
-const char *const event_names[EVENT_COUNT] = {[EVENT_CPU] = "cpu", [EVENT_CALLS] = "calls"};
+#define TALLY(name) (VALUE_FIRST_TALLY + TALLY_##name)
 
-static const struct {
+const char *const event_names[EVENT_COUNT] = {"cpu", "calls", "heap", "rss", "vmem"};
+
+struct sample_type {
     const char *name;
     const char *unit;
     enum stack_value value;
     bool is_in_periods;
-} sample_types[EVENT_COUNT][MAX_SAMPLE_TYPES] = {
-    [EVENT_CPU] = {{"samples", "count", VALUE_SAMPLES, false},
-                   {"cpu", "nanoseconds", VALUE_SAMPLES, true}},
-    [EVENT_CALLS] = {{"calls", "count", VALUE_CALLS, false},
-                     {"elapsed", "nanoseconds", VALUE_ELAPSED, false}},
+};
+
+static const struct event_shape {
+    struct sample_type types[MAX_SAMPLE_TYPES];
+    u32 default_type;
+    bool is_memory;
+} shapes[EVENT_COUNT] = {
+    [EVENT_CPU] = {{{"samples", "count", VALUE_SAMPLES, false},
+                    {"cpu", "nanoseconds", VALUE_SAMPLES, true}},
+                   1,
+                   false},
+    [EVENT_CALLS] = {{{"calls", "count", VALUE_CALLS, false},
+                      {"elapsed", "nanoseconds", VALUE_ELAPSED, false}},
+                     1,
+                     false},
+    [EVENT_HEAP] = {{{"alloc_objects", "count", TALLY(ALLOC_OBJECTS), false},
+                     {"alloc_space", "bytes", TALLY(ALLOC_BYTES), false},
+                     {"inuse_objects", "count", TALLY(INUSE_OBJECTS), false},
+                     {"inuse_space", "bytes", TALLY(INUSE_BYTES), false}},
+                    3,
+                    true},
+    [EVENT_RSS] = {{{"faults", "count", TALLY(FAULTS), false},
+                    {"resident_growth", "bytes", TALLY(RESIDENT_GROWTH), false}},
+                   1,
+                   true},
+    [EVENT_VMEM] = {{{"reserved_space", "bytes", VALUE_RESERVED, false},
+                     {"committed_space", "bytes", VALUE_COMMITTED, false},
+                     {"peak_reserved_space", "bytes", VALUE_PEAK_RESERVED, false},
+                     {"peak_committed_space", "bytes", VALUE_PEAK_COMMITTED, false}},
+                    1,
+                    true},
 };
 
 static const char *label_text(const struct collector *collector, u32 label)
@@ -33,12 +61,15 @@ static u32 add_labels(struct profile *profile, const struct collector *collector
         {"thread", thread_name(thread)},
         {"context", label_text(collector, place.context)},
         {"phase", label_text(collector, place.phase)},
+        {"category", place.category ? table_key(&collector->memory.vmem.ledger.categories,
+                                                place.category - 1, NULL)
+                                    : ""},
     };
     struct profile_label labels[2 + COUNT_OF(texts)] = {
-        {.key = profile_add_string(profile, "pid"), .number = thread->key.pid},
+        {.key = profile_add_string(profile, "pid"), .number = thread->process->pid},
         {.key = profile_add_string(profile, "tid"), .number = thread->key.tid},
     };
-    size_t count = 2;
+    size_t count = thread->key.tid ? 2 : 1;
 
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (*texts[i][1])
@@ -48,28 +79,75 @@ static u32 add_labels(struct profile *profile, const struct collector *collector
     return profile_add_labels(profile, labels, count);
 }
 
+/* Returns false if they are all 0. */
+static bool read_values(const struct event_shape *shape, const u64 *stored, u64 period_ns,
+                        s64 *values)
+{
+    s64 any = 0;
+
+    for (size_t i = 0; i < MAX_SAMPLE_TYPES && shape->types[i].name; i++)
+        any |= values[i] =
+            (s64)(stored[shape->types[i].value] * (shape->types[i].is_in_periods ? period_ns : 1));
+    return any;
+}
+
+static struct naming *name_frames(const struct collector *collector,
+                                  const struct event_shape *shape, struct profile *profile)
+{
+    const struct stacks *stacks = &collector->stacks;
+    bool *is_used = alloc_zeroed(table_count(&stacks->frames));
+
+    for (u32 id = 0; id < table_count(&stacks->counts); id++) {
+        s64 values[MAX_SAMPLE_TYPES];
+        size_t frame_count;
+        const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
+
+        if (read_values(shape, stacks_values(stacks, id), 1, values))
+            while (frame_count--)
+                is_used[stack->frames[frame_count]] = true;
+    }
+
+    struct naming *naming = naming_new(stacks, is_used, collector->main_process->program, profile);
+
+    free(is_used);
+    return naming;
+}
+
+static void describe(struct profile *profile, const struct collector *collector, enum event event,
+                     u64 period_ns)
+{
+    const struct event_shape *shape = &shapes[event];
+
+    for (size_t i = 0; i < MAX_SAMPLE_TYPES && shape->types[i].name; i++)
+        profile_add_sample_type(profile, shape->types[i].name, shape->types[i].unit);
+    profile->default_sample_type = shape->default_type;
+    profile->period = event == EVENT_CPU ? period_ns : 1;
+    profile->title = profile_add_string(profile, collector->description);
+    if (event == EVENT_HEAP) {
+        profile->period = collector->memory.features.heap_sample ?: 1;
+        if (!collector->memory.saw_frees)
+            profile->default_sample_type = TALLY_ALLOC_BYTES;
+    }
+    if (shape->is_memory) {
+        profile->folded_sample_type = profile->default_sample_type;
+        profile->timeline = collector->memory.timeline;
+    }
+}
+
 struct profile *event_profile(const struct collector *collector, enum event event, u64 period_ns)
 {
     const struct stacks *stacks = &collector->stacks;
     struct profile *profile = profile_new();
-    struct naming *naming = naming_new(stacks, collector->main_process->program, profile);
+    struct naming *naming = name_frames(collector, &shapes[event], profile);
     struct table label_sets = TABLE_OF(u32);
 
-    for (size_t i = 0; i < MAX_SAMPLE_TYPES && sample_types[event][i].name; i++)
-        profile_add_sample_type(profile, sample_types[event][i].name, sample_types[event][i].unit);
-    profile->default_sample_type = profile->sample_type_count - 1;
-    profile->period =
-        sample_types[event][profile->default_sample_type].is_in_periods ? period_ns : 1;
-    profile->title = profile_add_string(profile, collector->description);
+    describe(profile, collector, event, period_ns);
     for (u32 id = 0; id < table_count(&stacks->counts); id++) {
-        s64 values[MAX_SAMPLE_TYPES], any = 0;
+        s64 values[MAX_SAMPLE_TYPES];
         size_t frame_count;
         bool added;
 
-        for (u32 i = 0; i < profile->sample_type_count; i++)
-            any |= values[i] = (s64)(stacks_values(stacks, id)[sample_types[event][i].value] *
-                                     (sample_types[event][i].is_in_periods ? period_ns : 1));
-        if (!any)
+        if (!read_values(&shapes[event], stacks_values(stacks, id), period_ns, values))
             continue;
 
         const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);

@@ -7,6 +7,9 @@
 enum event {
     EVENT_CPU,
     EVENT_CALLS,
+    EVENT_HEAP,
+    EVENT_RSS,
+    EVENT_VMEM,
     EVENT_COUNT,
 };
 

@@ -67,6 +67,10 @@ static u32 locate(struct naming *naming, const struct stored_frame *frame)
         [MARKER_UNKNOWN_FUNCTION] = "[unknown function]",
         [MARKER_NO_SCRIPT] = "[no script]",
         [MARKER_NO_STACK] = "[no stack]",
+        [MARKER_UNKNOWN_STACK] = "[unknown stack]",
+        [MARKER_BEFORE_ATTACH] = "[before attach]",
+        [MARKER_EXEC] = "[exec]",
+        [MARKER_INHERITED] = "[inherited]",
     };
 
     switch (frame->kind) {
@@ -135,7 +139,7 @@ static int by_file(const void *left, const void *right)
 }
 
 /* One file at a time, so that only one file's symbols and DWARF are in memory. */
-static void name_all(struct naming *naming, const struct file *program)
+static void name_all(struct naming *naming, const struct file *program, const bool *is_used)
 {
     const struct files *files = naming->stacks->files;
     ARRAY(struct frame_in_file) pending = {0};
@@ -143,6 +147,9 @@ static void name_all(struct naming *naming, const struct file *program)
     struct native_names *names = file ? native_names_open(file, naming->profile) : NULL;
 
     for (u32 id = 0; id < table_count(&naming->stacks->frames); id++) {
+        if (!is_used[id])
+            continue;
+
         const struct stored_frame *frame = stored(naming, id);
         u32 index = frame->kind == FRAME_FILE
                         ? table_find(&files->by_key, &frame->object, sizeof(frame->object))
@@ -171,8 +178,8 @@ static void name_all(struct naming *naming, const struct file *program)
     array_free(&pending);
 }
 
-struct naming *naming_new(const struct stacks *stacks, const struct file *program,
-                          struct profile *profile)
+struct naming *naming_new(const struct stacks *stacks, const bool *is_used,
+                          const struct file *program, struct profile *profile)
 {
     struct naming *naming = alloc_zeroed(sizeof(*naming));
 
@@ -180,7 +187,7 @@ struct naming *naming_new(const struct stacks *stacks, const struct file *progra
     naming->stacks = stacks;
     naming->profile = profile;
     naming->frames = alloc_zeroed(table_count(&stacks->frames) * sizeof(*naming->frames));
-    name_all(naming, program);
+    name_all(naming, program, is_used);
     return naming;
 }
 

@@ -4,9 +4,10 @@
 #include "collect/stacks.h"
 #include "profile/profile.h"
 
-/* `program` becomes the profile's first mapping; it may be null. */
-struct naming *naming_new(const struct stacks *stacks, const struct file *program,
-                          struct profile *profile);
+/* Names the frames that `is_used` is set for. `program` becomes the profile's first mapping; it may
+ * be null. */
+struct naming *naming_new(const struct stacks *stacks, const bool *is_used,
+                          const struct file *program, struct profile *profile);
 void naming_free(struct naming *naming);
 
 /* Sets the sample's locations, which are valid until the next call. Where there are script

@@ -42,7 +42,7 @@ struct process *processes_get(struct processes *processes, u64 image, u32 pid)
     struct process *process = table_put(&processes->by_image, &image, sizeof(image), NULL);
 
     process->image = image;
-    process->pid = pid;
+    process->pid = pid ?: process->pid;
     return process;
 }
 
@@ -185,7 +185,7 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
 
     /* After an exec, what was read belongs to the next image. */
     if (!error && (!mappings.code.count ||
-                   kernel_process_image(processes->files->kernel, process->pid) != process->image))
+                   kernel_process(processes->files->kernel, process->pid).image != process->image))
         error = -ESRCH;
     if (error) {
         mappings_free(&mappings);
@@ -238,14 +238,19 @@ struct process *processes_on_event(struct processes *processes, const struct pro
 
     if (record->event == PROCESS_FORK || record->event == PROCESS_EXEC)
         memcpy(process->name, record->comm, COMM_SIZE - 1);
-    if (record->event == PROCESS_EXIT)
+    if (record->event == PROCESS_EXIT) {
+        process->has_ended = true;
         array_push(&processes->exited, process);
+    }
     if (record->event == PROCESS_FORK && previous)
         inherit(processes, process, previous);
     if (record->event == PROCESS_EXEC) {
         kernel_forget_runtimes(processes->files->kernel, record->previous_image);
-        if (previous)
+        if (previous) {
+            process->is_named = previous->is_named;
+previous->has_ended = previous->was_replaced = true;
             release(previous);
+        }
         processes_scan(processes, process, (pid_t)record->pid);
     }
     if (processes->on_event)
@@ -260,7 +265,7 @@ void processes_sweep(struct processes *processes)
 
     array_for_each (entry, &processes->exited) {
         struct process *process = *entry;
-        bool is_tracked = kernel_process_image(kernel, process->pid) == process->image;
+        bool is_tracked = kernel_process(kernel, process->pid).image == process->image;
 
         if (is_tracked && process_thread_exists((pid_t)process->pid, (pid_t)process->pid)) {
             processes->exited.items[kept++] = process;

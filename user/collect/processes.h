@@ -25,6 +25,10 @@ struct process {
     ARRAY(struct module) modules;
     struct attachment *attachments[RUNTIME_COUNT];
     struct file *program;
+    bool is_named; /* by the user: recording ends when all such have */
+    bool has_ended;
+    bool was_replaced; /* by exec */
+    bool missed_frees; /* its probes were off for a while */
 };
 
 struct processes {
@@ -40,7 +44,7 @@ struct processes {
 void processes_init(struct processes *processes, struct files *files);
 void processes_free(struct processes *processes);
 
-/* Adds it if it is new. */
+/* Adds it if it is new. `pid` may be 0 if it is not known. */
 struct process *processes_get(struct processes *processes, u64 image, u32 pid);
 struct process *processes_on_event(struct processes *processes,
                                    const struct process_record *record);

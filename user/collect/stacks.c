@@ -12,19 +12,21 @@ struct builder {
     } key;
 };
 
-void stacks_init(struct stacks *stacks, enum frame_choice choice, const struct files *files,
-                 const struct functions *functions)
+void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_value value_count,
+                 const struct files *files, const struct functions *functions)
 {
     *stacks = (struct stacks){.choice = choice,
                               .files = files,
                               .functions = functions,
-                              .counts = TABLE_OF(u64[VALUE_COUNT])};
+                              .counts.value_size = value_count * sizeof(u64),
+                              .by_key = TABLE_OF(u32)};
 }
 
 void stacks_free(struct stacks *stacks)
 {
     table_free(&stacks->frames);
     table_free(&stacks->counts);
+    table_free(&stacks->by_key);
 }
 
 enum walk_status stacks_status(const struct stacks *stacks, const struct walks *walks)
@@ -97,7 +99,8 @@ struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 con
         context_key ? functions_find(stacks->functions, context_key) : NULL;
     const struct function *phase = phase_key ? functions_find(stacks->functions, phase_key) : NULL;
 
-    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0};
+    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0,
+                                0};
 }
 
 static void begin(struct builder *builder, struct stacks *stacks, struct stack_place place)
@@ -149,4 +152,22 @@ u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *fu
         builder.size += count;
     }
     return finish(&builder, status);
+}
+
+u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker marker)
+{
+    struct builder builder;
+
+    begin(&builder, stacks, place);
+    add_marker(&builder, marker);
+    return finish(&builder, WALK_COMPLETE);
+}
+
+u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread)
+{
+    const u32 *id = table_get(&stacks->by_key, &key, sizeof(key));
+
+    stacks->unknown_stacks += key && !id;
+    return id ? *id
+              : stacks_marker(stacks, (struct stack_place){.thread = thread}, MARKER_UNKNOWN_STACK);
 }

@@ -17,6 +17,10 @@ enum marker {
     MARKER_UNKNOWN_FUNCTION,
     MARKER_NO_SCRIPT,
     MARKER_NO_STACK,
+    MARKER_UNKNOWN_STACK,
+    MARKER_BEFORE_ATTACH,
+    MARKER_EXEC,
+    MARKER_INHERITED,
 };
 
 /* A frame without what differs between its occurrences. As struct frame, except that a script
@@ -33,6 +37,7 @@ struct stack_place {
     u32 thread;
     u32 context;
     u32 phase;
+    u32 category; /* of mappings: its id plus one */
 };
 
 /* The key of a stack. */
@@ -46,6 +51,11 @@ enum stack_value {
     VALUE_SAMPLES,
     VALUE_CALLS,
     VALUE_ELAPSED,
+    VALUE_FIRST_TALLY, /* enum tally_value follows */
+    VALUE_RESERVED = VALUE_FIRST_TALLY + TALLY_COUNT,
+    VALUE_COMMITTED,
+    VALUE_PEAK_RESERVED,
+    VALUE_PEAK_COMMITTED,
     VALUE_COUNT,
 };
 
@@ -55,7 +65,9 @@ struct stacks {
     const struct functions *functions;
     struct table frames;
     struct table counts;
+    struct table by_key;   /* from the key of a sample to the id of its stack */
     u64 unknown_functions; /* samples with such a frame */
+    u64 unknown_stacks;
 };
 
 struct walks {
@@ -65,8 +77,9 @@ struct walks {
     struct walk script;
 };
 
-void stacks_init(struct stacks *stacks, enum frame_choice choice, const struct files *files,
-                 const struct functions *functions);
+/* Each stack has room for the values below `value_count`. */
+void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_value value_count,
+                 const struct files *files, const struct functions *functions);
 void stacks_free(struct stacks *stacks);
 
 /* How whole the frames are that the user chose to see. */
@@ -80,6 +93,11 @@ struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 con
 u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks *walks);
 u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *functions,
                   size_t count, u32 base, enum walk_status status);
+
+u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker marker);
+
+/* The stack that was sent under a key. If none was, the thread's [unknown stack]. */
+u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread);
 
 /* Indexed by enum stack_value. */
 static inline u64 *stacks_values(const struct stacks *stacks, u32 id)

@@ -39,9 +39,16 @@ struct thread *threads_get(struct threads *threads, const struct thread_key *key
             .name_interval = FIRST_NAME_INTERVAL,
             .last_stack = TABLE_NONE,
         };
-        memcpy(thread->comm, comm, COMM_SIZE - 1);
     }
+    if (comm && !thread->comm[0])
+        memcpy(thread->comm, comm, COMM_SIZE - 1);
     return thread;
+}
+
+struct thread *threads_of_process(struct threads *threads, const struct process *process)
+{
+    return threads_get(threads, &(struct thread_key){.image = process->image, .pid = process->pid},
+                       NULL);
 }
 
 /* Through the thread's own id: once it has ended, its thread pointer may be another's. */
@@ -70,7 +77,7 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
     struct thread *thread = threads_get(threads, &sample->thread, sample->comm);
 
     /* A thread inside exec already has the next program's name, and no user stack. */
-    if (!sample->native_count && !(sample->flags & SAMPLE_CALL))
+    if (!sample->native_count && !(sample->flags & SAMPLE_KEYED))
         return thread;
     memcpy(thread->comm, sample->comm, COMM_SIZE - 1);
     if (sample->thread.tid == sample->thread.pid || !thread->process->name[0])
@@ -85,33 +92,60 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
     return thread;
 }
 
-static bool collect_ticks(void *threads, const struct thread_key *key,
-                          const struct thread_state *state)
+static bool collect_counts(void *threads, const struct thread_key *key,
+                           const struct thread_state *state)
 {
     struct thread *thread = threads_get(threads, key, state->comm);
-    bool has_ended = !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
 
-    thread->ticks = thread->retired_ticks + state->ticks;
-    if (has_ended)
-        thread->retired_ticks = thread->ticks;
-    return has_ended;
+    thread->has_ended = !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
+    for (int i = 0; i < THREAD_COUNT_COUNT; i++)
+        thread->counts[i] = thread->retired_counts[i] + state->counts[i];
+    if (thread->has_ended)
+        memcpy(thread->retired_counts, thread->counts, sizeof(thread->counts));
+    return thread->has_ended;
 }
 
 void threads_sweep(struct threads *threads)
 {
     if (table_count(&threads->by_key) - threads->count_at_sweep < SWEEP_AFTER_THREADS)
         return;
-    kernel_each_thread(threads->processes->files->kernel, collect_ticks, threads);
+    kernel_each_thread(threads->processes->files->kernel, collect_counts, threads);
     threads->count_at_sweep = table_count(&threads->by_key);
 }
 
 void threads_update(struct threads *threads)
 {
-    kernel_each_thread(threads->processes->files->kernel, collect_ticks, threads);
+    kernel_each_thread(threads->processes->files->kernel, collect_counts, threads);
     for (u32 id = 0; id < table_count(&threads->by_key); id++) {
         struct thread *thread = table_value(&threads->by_key, id);
 
-        if (thread->runs_scripts && thread->ticks > thread->retired_ticks)
+        if (thread->runs_scripts && !thread->has_ended)
             read_script_name(thread);
     }
+}
+
+static int by_value(const void *left, const void *right)
+{
+    const struct ranked_thread *a = left, *b = right;
+
+    return ORDER(b->value, a->value) ?: ORDER(a->thread->key.tid, b->thread->key.tid);
+}
+
+void thread_list_sort(struct thread_list *list)
+{
+    array_sort(&list->all, by_value);
+}
+
+struct thread_list threads_ranked(const struct threads *threads, enum thread_count by)
+{
+    struct thread_list list = {0};
+
+    for (u32 id = 0; id < table_count(&threads->by_key); id++) {
+        const struct thread *thread = table_value(&threads->by_key, id);
+
+        if (thread->counts[by])
+            array_push(&list.all, {thread, thread->counts[by]});
+    }
+    thread_list_sort(&list);
+    return list;
 }

@@ -13,8 +13,9 @@ struct thread {
     bool runs_scripts;
     u64 name_time; /* when the name is next read */
     u64 name_interval;
-    u64 ticks;         /* as the kernel counted them */
-    u64 retired_ticks; /* the part of those whose entry was removed */
+    u64 counts[THREAD_COUNT_COUNT];
+    u64 retired_counts[THREAD_COUNT_COUNT]; /* the part of those whose entry was removed */
+    bool has_ended;
     u32 last_stack;
     u8 last_status;
 };
@@ -31,14 +32,30 @@ void threads_free(struct threads *threads);
 /* Finds or adds the sample's thread, and keeps its names current. */
 struct thread *threads_on_sample(struct threads *threads, const struct sample_record *sample);
 
-/* Adds it, with this name, if it is new. */
+/* Adds it if it is new, with this name, which may be null. */
 struct thread *threads_get(struct threads *threads, const struct thread_key *key,
                            const char comm[COMM_SIZE]);
+
+/* A stand-in with no tid, for what belongs to a process and to none of its threads. */
+struct thread *threads_of_process(struct threads *threads, const struct process *process);
 
 /* Makes room in the kernel's map when many threads have come since the last time. */
 void threads_sweep(struct threads *threads);
 
-/* Brings every thread's ticks and name up to date. */
+/* Brings every thread's counts and name up to date. */
 void threads_update(struct threads *threads);
+
+struct ranked_thread {
+    const struct thread *thread;
+    u64 value;
+};
+
+struct thread_list {
+    ARRAY(struct ranked_thread) all;
+};
+
+/* Those that have any of it, the highest first. */
+struct thread_list threads_ranked(const struct threads *threads, enum thread_count by);
+void thread_list_sort(struct thread_list *list);
 
 const char *thread_name(const struct thread *thread);

@@ -8,10 +8,7 @@
 struct kernel_options {
     u32 frequency;
     bool expects_new_files; /* their first samples are large */
-    bool script_frames;
-    bool has_probes;
-    bool count_calls;
-    bool capture_at_calls;
+    struct features features;
 };
 
 /* These log a failure. */
@@ -29,7 +26,8 @@ void kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context
 
 /* Processes. Tracking returns the new image, or 0. */
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags);
-u64 kernel_process_image(const struct kernel *kernel, u32 pid);
+struct process_state kernel_process(const struct kernel *kernel, u32 pid); /* zeros if unknown */
+
 void kernel_forget_process(struct kernel *kernel, u32 pid);
 
 int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime,
@@ -44,6 +42,15 @@ void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *co
 
 /* Summed over the CPUs. */
 struct counters kernel_counters(const struct kernel *kernel);
+
+typedef void kernel_entry_fn(void *context, u64 key, const void *value);
+
+/* Memory. The values are struct tally. */
+void kernel_each_tally(const struct kernel *kernel, kernel_entry_fn *visit, void *context);
+
+/* Removes the blocks of the images that `has_ended` is true for. Their tallies stay as they are. */
+void kernel_forget_blocks(struct kernel *kernel, bool (*has_ended)(void *context, u64 image),
+                          void *context);
 
 /* Code. The key of a file that this process has mapped at `address`, or 0. */
 u64 kernel_file_key(const struct kernel *kernel, const void *address);

@@ -11,6 +11,8 @@
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define MIN_RING_SIZE (2U << 20)
 #define MAX_RING_SIZE (32U << 20)
+#define CPU_PARTS_PER_CPU 1024
+#define DENSE_HEAP_SAMPLE (64 * 1024)
 
 /* The most that a thread's ticks may cost it, in percent of its CPU time. */
 #define MAX_TICK_SHARE 20
@@ -33,7 +35,9 @@ static u64 own_pid_namespace(void)
 static u32 ring_size(const struct kernel *kernel)
 {
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
-    u32 size = kernel->options.expects_new_files ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
+    u32 size = kernel->options.expects_new_files || kernel->options.features.vmem
+                   ? 4 * MIN_RING_SIZE
+                   : MIN_RING_SIZE;
 
     while (size < wanted && size < MAX_RING_SIZE)
         size *= 2;
@@ -43,7 +47,7 @@ static u32 ring_size(const struct kernel *kernel)
 /* What a run does not use is not verified, and takes no memory. */
 static void configure_probes(struct kernel *kernel)
 {
-    const struct kernel_options *options = &kernel->options;
+    const struct features *options = &kernel->options.features;
     struct tracer_bpf *bpf = kernel->bpf;
     struct bpf_map *for_probes[] = {
         bpf->maps.probe_actions, bpf->maps.probe_threads, bpf->maps.probed_threads,
@@ -58,8 +62,26 @@ static void configure_probes(struct kernel *kernel)
         bpf_map__set_max_entries(bpf->maps.call_paths, 1);
         bpf_map__set_max_entries(bpf->maps.call_times, 1);
     }
-    if (options->capture_at_calls)
-        bpf_map__set_max_entries(bpf->maps.probe_captures, 2 * kernel->cpu_count + SPARE_CAPTURES);
+}
+
+static void configure_memory(struct kernel *kernel)
+{
+    const struct features *features = &kernel->options.features;
+    struct tracer_bpf *bpf = kernel->bpf;
+
+    bpf_program__set_autoload(bpf->progs.on_resident_change, features->rss);
+    bpf_program__set_autoload(bpf->progs.on_mappings_unlock, features->vmem);
+    bpf_program__set_autoload(bpf->progs.on_system_call_end, features->vmem);
+    if (features->rss)
+        bpf_map__set_max_entries(bpf->maps.cpu_parts, CPU_PARTS_PER_CPU * kernel->cpu_count);
+    if (!features->heap && !features->rss)
+        bpf_map__set_max_entries(bpf->maps.tallies, 1);
+    if (!features->heap)
+        bpf_map__set_max_entries(bpf->maps.blocks, 1);
+    else if (features->heap_sample < DENSE_HEAP_SAMPLE)
+        bpf_map__set_max_entries(bpf->maps.blocks, MAX_EXACT_BLOCKS);
+    if (features->capture_at_calls || features->heap || features->rss || features->vmem)
+        bpf_map__set_max_entries(bpf->maps.pooled_captures, 2 * kernel->cpu_count + SPARE_CAPTURES);
 }
 
 static void configure(struct kernel *kernel)
@@ -70,18 +92,19 @@ static void configure(struct kernel *kernel)
         .pid_namespace = own_pid_namespace(),
         .wake_threshold = ring_size(kernel) / 8,
         .tick_allowance_ns = NS_PER_SECOND / kernel->options.frequency * MAX_TICK_SHARE / 100,
-        .script_frames = kernel->options.script_frames,
-        .has_probes = kernel->options.has_probes,
-        .count_calls = kernel->options.count_calls,
-        .capture_at_calls = kernel->options.capture_at_calls,
+        .features = kernel->options.features,
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
     configure_probes(kernel);
+    configure_memory(kernel);
 }
 
 static int attach(struct kernel *kernel, const struct bpf_program *program)
 {
+    if (!bpf_program__autoload(program))
+        return 0;
+
     struct bpf_link *link = bpf_program__attach(program);
 
     if (!link)
@@ -113,7 +136,10 @@ static int load(struct kernel *kernel)
     if ((error = tracer_bpf__load(kernel->bpf)) ||
         (error = attach(kernel, kernel->bpf->progs.on_fork)) ||
         (error = attach(kernel, kernel->bpf->progs.on_exec)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_exit)))
+        (error = attach(kernel, kernel->bpf->progs.on_exit)) ||
+        (error = attach(kernel, kernel->bpf->progs.on_resident_change)) ||
+        (error = attach(kernel, kernel->bpf->progs.on_system_call_end)) ||
+        (error = attach(kernel, kernel->bpf->progs.on_mappings_unlock)))
         return error;
     kernel->ring = ring_buffer__new(MAP_FD(kernel, ring), on_record, kernel, NULL);
     return kernel->ring ? 0 : -errno;

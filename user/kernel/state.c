@@ -1,6 +1,9 @@
 /* The maps that describe the target's processes and threads. */
 #include "kernel/internal.h"
 
+#include "target/memory_use.h"
+#include "target/process.h"
+
 #include <errno.h>
 #include <sched.h>
 
@@ -24,15 +27,23 @@ int kernel_map_update(int map, const void *key, const void *value)
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags)
 {
     struct process_state state = {.image = ASSIGNED_IMAGE | ++kernel->last_image, .flags = flags};
+    struct memory_use use;
+    bool is_read =
+        kernel->options.features.rss && memory_use_read(process_live_thread((pid_t)pid), &use);
+
+    /* Or the size of the first change would not be known, and it may be a huge page. */
+    for (int kind = 0; is_read && kind < PAGE_KIND_COUNT; kind++)
+        state.resident_pages[kind] = use.resident_by_kind[kind] / TARGET_PAGE_SIZE + 1;
 
     return kernel_map_update(MAP_FD(kernel, processes), &pid, &state) ? 0 : state.image;
 }
 
-u64 kernel_process_image(const struct kernel *kernel, u32 pid)
+struct process_state kernel_process(const struct kernel *kernel, u32 pid)
 {
-    struct process_state state;
+    struct process_state state = {0};
 
-    return bpf_map_lookup_elem(MAP_FD(kernel, processes), &pid, &state) ? 0 : state.image;
+    bpf_map_lookup_elem(MAP_FD(kernel, processes), &pid, &state);
+    return state;
 }
 
 void kernel_forget_process(struct kernel *kernel, u32 pid)
@@ -66,6 +77,40 @@ void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *co
         key = next;
         more = !bpf_map_get_next_key(map, &key, &next);
         if (!bpf_map_lookup_elem(map, &key, &state) && visit(context, &key, &state))
+            bpf_map_delete_elem(map, &key);
+    }
+}
+
+void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *context)
+{
+    void *value = alloc_zeroed(bpf_map__value_size(map));
+    int fd = bpf_map__fd(map);
+    u64 key, next;
+
+    for (bool more = !bpf_map_get_next_key(fd, NULL, &next); more;) {
+        key = next;
+        more = !bpf_map_get_next_key(fd, &key, &next);
+        if (!bpf_map_lookup_elem(fd, &key, value))
+            visit(context, key, value);
+    }
+    free(value);
+}
+
+void kernel_each_tally(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
+{
+    kernel_each_entry(kernel->bpf->maps.tallies, visit, context);
+}
+
+void kernel_forget_blocks(struct kernel *kernel, bool (*has_ended)(void *context, u64 image),
+                          void *context)
+{
+    int map = MAP_FD(kernel, blocks);
+    struct block_key key, next;
+
+    for (bool more = !bpf_map_get_next_key(map, NULL, &next); more;) {
+        key = next;
+        more = !bpf_map_get_next_key(map, &key, &next);
+        if (has_ended(context, key.image))
             bpf_map_delete_elem(map, &key);
     }
 }

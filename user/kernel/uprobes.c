@@ -131,22 +131,6 @@ struct probe_counters kernel_probe_counters(const struct kernel *kernel)
     return sum;
 }
 
-/* `visit` may delete the entry. */
-static void each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *context)
-{
-    void *value = alloc_zeroed(bpf_map__value_size(map));
-    int fd = bpf_map__fd(map);
-    u64 key, next;
-
-    for (bool more = !bpf_map_get_next_key(fd, NULL, &next); more;) {
-        key = next;
-        more = !bpf_map_get_next_key(fd, &key, &next);
-        if (!bpf_map_lookup_elem(fd, &key, value))
-            visit(context, key, value);
-    }
-    free(value);
-}
-
 static void close_stack(void *program, u64 key, const void *value)
 {
     (void)value;
@@ -155,15 +139,16 @@ static void close_stack(void *program, u64 key, const void *value)
 
 void kernel_close_shadow_stacks(struct kernel *kernel)
 {
-    each_entry(kernel->bpf->maps.shadow_stacks, close_stack, kernel->bpf->progs.query_close_stack);
+    kernel_each_entry(kernel->bpf->maps.shadow_stacks, close_stack,
+                      kernel->bpf->progs.query_close_stack);
 }
 
 void kernel_each_call_path(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
 {
-    each_entry(kernel->bpf->maps.call_paths, visit, context);
+    kernel_each_entry(kernel->bpf->maps.call_paths, visit, context);
 }
 
 void kernel_each_call_times(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
 {
-    each_entry(kernel->bpf->maps.call_times, visit, context);
+    kernel_each_entry(kernel->bpf->maps.call_times, visit, context);
 }

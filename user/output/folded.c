@@ -65,10 +65,12 @@ int folded_encode(const struct profile *profile, const struct grouping *grouping
         struct profile_sample sample = profile_sample(profile, id);
 
         fold(profile, grouping, &sample, &stack, &line);
-        *(s64 *)table_put(&values, line.data, line.size, NULL) += sample.values[0];
+        *(s64 *)table_put(&values, line.data, line.size, NULL) +=
+            sample.values[profile->folded_sample_type];
     }
     for (u32 id = 0; id < table_count(&values); id++)
-        array_push(&sorted, {table_key(&values, id, NULL), *(s64 *)table_value(&values, id)});
+        if (*(s64 *)table_value(&values, id))
+            array_push(&sorted, {table_key(&values, id, NULL), *(s64 *)table_value(&values, id)});
     array_sort(&sorted, by_text);
     array_for_each (entry, &sorted) {
         buffer_add_text(out, entry->text);

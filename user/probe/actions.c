@@ -1,7 +1,11 @@
 #include "probe/actions.h"
 
 #include "base/text.h"
+#include "probe/allocators.h"
 #include "probe/expression.h"
+
+#define MIXES_ARGUMENTS_AND_RESULT                                                                 \
+    "the arguments are gone when retval is known; use one or the other"
 
 struct builder {
     const struct probe_spec *spec;
@@ -39,6 +43,10 @@ static enum probe_action_kind kind_of(const struct section *section, enum key ke
         return is_enter ? ACTION_PHASE_ENTER : ACTION_PHASE_RETURN;
     case SECTION_COUNTER:
         return ACTION_COUNT;
+    case SECTION_ALLOC:
+        return ACTION_ALLOC_ENTER;
+    case SECTION_FREE:
+        return ACTION_FREE;
     case SECTION_JUMP:
         return section->jump_action;
     default:
@@ -63,6 +71,9 @@ static struct sited_action new_action(const struct builder *builder, const struc
                 .flags = section->jump_flags |
                          (section->kind == SECTION_FUNCTION ? ACTION_IS_NATIVE : 0) |
                          (place->is_go ? ACTION_IS_GO : 0) |
+                         (section->kind == SECTION_ALLOC || section->kind == SECTION_FREE
+                              ? ACTION_IS_DESCRIBED
+                              : 0) |
                          (place->is_at_start ? ACTION_AT_START : 0),
                 .anchor_register = REGISTER_SP,
                 .anchor_offset = place->is_at_start ? 8 : 0,
@@ -98,6 +109,14 @@ static bool compile(struct expression_builder *builder)
         return expression_compile(builder, KEY_UNWIND_DEPTH, RESULT_VALUE);
     case ACTION_CONTEXT_RETURN:
         return true;
+    case ACTION_ALLOC_ENTER:
+        return expression_compile(builder, KEY_IF, RESULT_CONDITION) &&
+               expression_compile(builder, KEY_SIZE, RESULT_SIZE);
+    case ACTION_ALLOC_RETURN:
+        return expression_compile(builder, KEY_ADDRESS, RESULT_ADDRESS);
+    case ACTION_FREE:
+        return expression_compile(builder, KEY_IF, RESULT_CONDITION) &&
+               expression_compile(builder, KEY_ADDRESS, RESULT_ADDRESS);
     case ACTION_COUNT:
         if (!settings[KEY_ADD].text) {
             builder->action->results[RESULT_VALUE] = builder->action->operation_count++;
@@ -132,7 +151,8 @@ static bool add_exits(const struct builder *builder, const struct place *place,
         if (sited.site.kind == SITE_LOOP_BACK &&
             (leaving.action.kind != ACTION_FRAME_RETURN || place->is_go))
             continue;
-        if (sited.site.kind == SITE_TAIL_CALL && leaving.action.kind == ACTION_COUNT)
+        if (sited.site.kind == SITE_TAIL_CALL &&
+            (leaving.action.kind == ACTION_COUNT || leaving.action.kind == ACTION_ALLOC_RETURN))
             refusal = "it can end in a tail call, which leaves no return value to see";
         if (sited.site.kind == SITE_LOOP_BACK)
             sited.action.kind = ACTION_LOOP_BACK;
@@ -145,10 +165,8 @@ static bool add_exits(const struct builder *builder, const struct place *place,
     return !refusal || refuse(builder, "there is no safe way to see the return of", refusal);
 }
 
-/* From the middle of a function, only its CFI says where the call began. */
-static bool anchor_at_call(const struct builder *builder, struct sited_action *sited)
+bool action_anchor_at_call(const struct code_view *code, struct sited_action *sited)
 {
-    const struct code_view *code = &builder->probed->code;
     const struct unwind_rule *rule =
         unwind_table_rule(code->unwind, code->rules, sited->site.offset);
 
@@ -171,6 +189,48 @@ static u64 fixed_name(const struct builder *builder)
         section->kind == SECTION_FUNCTION);
 }
 
+/* The size is known at the point, and the address there too, or when the function returns. */
+static bool add_allocation(const struct builder *builder, const struct place *place,
+                           struct sited_action entering, struct expression_builder *expressions)
+{
+    const struct section *section = builder->section;
+    struct sited_action leaving = new_action(builder, place, KEY_RETURN);
+    struct expression_builder result = {
+        .section = section, .source = expressions->source, .action = &leaving.action};
+
+    leaving.action.kind = ACTION_ALLOC_RETURN;
+    if (!compile(&result))
+        return spec_error(builder->spec, section, result.error_line, "%s", result.error);
+    if (result.uses_return_value && result.uses_arguments)
+        return spec_error(builder->spec, section, section->line, MIXES_ARGUMENTS_AND_RESULT);
+    if (!spec_has(builder->spec, SECTION_FREE))
+        entering.action.flags |= ACTION_IS_UNFREED;
+    if (!result.uses_return_value) {
+        entering.action.flags |= ACTION_IS_WHOLE;
+        if (!expression_compile(expressions, KEY_ADDRESS, RESULT_ADDRESS))
+            return spec_error(builder->spec, section, expressions->error_line, "%s",
+                              expressions->error);
+    } else if (place->is_go) {
+        return refuse(builder, "there is no safe way to see the result of",
+                      "it is Go code, whose stacks move");
+    }
+    if (place->site.offset != place->function.offset &&
+        !action_anchor_at_call(&builder->probed->code, &entering) && !place->is_at_start &&
+        result.uses_return_value)
+        return refuse(builder, "there is no safe way to see the return of",
+                      "no unwind record says where its frame is");
+    array_push(&builder->actions->all, entering);
+    if (!result.uses_return_value)
+        return true;
+    if (leaving.action.operation_count > 1 || place->function_refusal)
+        return add_exits(builder, place, leaving);
+
+    const char *refusal = allocator_add_returns(builder->probed, place->function.offset, false,
+                                                leaving.action, builder->actions);
+
+    return !refusal || refuse(builder, "there is no safe way to see the return of", refusal);
+}
+
 static bool add_place(const struct builder *builder, const struct place *place)
 {
     const struct section *section = builder->section;
@@ -186,17 +246,18 @@ static bool add_place(const struct builder *builder, const struct place *place)
     if (!compile(&expressions))
         return spec_error(builder->spec, section, expressions.error_line, "%s", expressions.error);
     if (expressions.uses_return_value && expressions.uses_arguments)
-        return spec_error(builder->spec, section, section->line,
-                          "the arguments are gone when retval is known; use one or the other");
+        return spec_error(builder->spec, section, section->line, MIXES_ARGUMENTS_AND_RESULT);
+    if (section->kind == SECTION_ALLOC)
+        return add_allocation(builder, place, sited, &expressions);
     if (expressions.uses_return_value)
         return add_exits(builder, place, sited);
     if (key == KEY_ENTER)
         sited.action.name_key = fixed_name(builder);
     /* A function that is only there to hold a point returns at once; its caller stays. */
     if (place->is_at_start ? place->site.offset != place->function.offset : builder->has_hooks)
-        anchor_at_call(builder, &sited);
+        action_anchor_at_call(&builder->probed->code, &sited);
     if (key == KEY_ENTER && section->pairing == PAIR_BY_CALL) {
-        if (!place->is_at_start && !anchor_at_call(builder, &sited))
+        if (!place->is_at_start && !action_anchor_at_call(&builder->probed->code, &sited))
             return refuse(builder, "there is no safe way to see the return of",
                           "no unwind record says where its frame is");
         if (!add_exits(builder, place, new_action(builder, place, KEY_RETURN)))
@@ -228,9 +289,9 @@ bool actions_for_section(const struct probe_spec *spec, size_t index,
     struct builder builder = {spec, &spec->sections.items[index], probed, NULL, functions, actions,
                               false};
     size_t first = actions->all.count, kept = first;
-    bool is_safe = true;
+    bool is_safe = !builder.section->allocator || allocator_actions(spec, index, probed, actions);
 
-    builder.has_hooks = builder.section->kind != SECTION_COUNTER &&
+    builder.has_hooks = builder.section->kind <= SECTION_PHASE &&
                         builder.section->pairing != PAIR_BY_CALL &&
                         has_hooks(probed, builder.section);
     for (size_t i = 0; i < builder.section->points.count && is_safe; i++) {
@@ -248,8 +309,10 @@ bool actions_for_section(const struct probe_spec *spec, size_t index,
         const struct sited_action *sited = &actions->all.items[i],
                                   *known = &actions->all.items[first];
 
-        while (known < &actions->all.items[kept] && (known->site.offset != sited->site.offset ||
-                                                     known->action.kind != sited->action.kind))
+        while (known < &actions->all.items[kept] &&
+               (known->site.offset != sited->site.offset ||
+                known->action.kind != sited->action.kind ||
+                known->action.condition != sited->action.condition))
             known++;
         if (known == &actions->all.items[kept])
             actions->all.items[kept++] = *sited;

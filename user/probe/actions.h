@@ -19,3 +19,6 @@ struct sited_actions {
 bool actions_for_section(const struct probe_spec *spec, size_t index,
                          const struct probed_file *probed, struct functions *functions,
                          struct sited_actions *actions);
+
+/* From the middle of a function, only its CFI says where the call began. False if there is none. */
+bool action_anchor_at_call(const struct code_view *code, struct sited_action *sited);

@@ -17,7 +17,6 @@
 #include <stdio.h>
 
 #define MAX_NESTING 64
-#define FUNCTION_ARGUMENTS 6
 
 struct parser {
     struct expression_builder *builder;
@@ -128,14 +127,13 @@ static u8 emit_usdt_argument(struct parser *parser, int number)
 
 static u8 emit_argument(struct parser *parser, int number)
 {
-    static const int c_registers[FUNCTION_ARGUMENTS] = {5, 4, 1, 2, 8, 9};
     static const int go_registers[FUNCTION_ARGUMENTS] = {0, 3, 2, 5, 4, 8};
     const struct argument_source *source = &parser->builder->source;
 
     parser->builder->uses_arguments = true;
     if (source->usdt)
         return emit_usdt_argument(parser, number);
-    return emit_register(parser, (source->is_go ? go_registers : c_registers)[number]);
+    return emit_register(parser, source->is_go ? go_registers[number] : ARGUMENT_REGISTER(number));
 }
 
 static bool accept(struct parser *parser, const char *token)
@@ -356,7 +354,7 @@ bool expression_check_section(const struct probe_spec *spec, const struct sectio
                                 key == KEY_NAME || key == KEY_FILE ? RESULT_NAME : RESULT_VALUE))
             return spec_error(spec, section, builder.error_line, "%s", builder.error);
         if (builder.uses_return_value && section->kind != SECTION_COUNTER &&
-            section->kind != SECTION_ALLOC)
+            (section->kind != SECTION_ALLOC || key != KEY_ADDRESS))
             return spec_error(spec, section, section->settings[key].line,
                               "retval is not known yet when '%s' is evaluated; use the arguments",
                               key_names[key]);

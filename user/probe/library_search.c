@@ -99,25 +99,36 @@ static const struct file *search(struct files *files, pid_t tid, struct buffer *
     return found;
 }
 
+static void add_needed(struct files *files, pid_t tid, const struct file *user, const char *name,
+                       struct file_list *list)
+{
+    struct buffer folders = {0};
+
+    add_library_path(&folders, tid, user);
+
+    const struct file *found = search(files, tid, &folders, name);
+
+    array_for_each (known, &list->all)
+        found = *known == found ? NULL : found;
+    if (found)
+        array_push(&list->all, found);
+}
+
 void library_add_dependencies(struct files *files, pid_t tid, struct file_list *list)
 {
+    char *preloaded = process_variable(tid, "LD_PRELOAD"), *rest = preloaded;
+
+    for (const char *name; (name = strsep(&rest, ": "));)
+        if (*name)
+            add_needed(files, tid, NULL, name, list);
+    free(preloaded);
     for (size_t i = 0; i < MIN(list->all.count, MAX_DEPENDENCIES); i++) {
         const struct file *user = list->all.items[i];
         size_t at = 0;
 
         for (const char *name;
-             user && user->elf && (name = next_dynamic_text(user, &at, DT_NEEDED));) {
-            struct buffer folders = {0};
-
-            add_library_path(&folders, tid, user);
-
-            const struct file *found = search(files, tid, &folders, name);
-
-            array_for_each (known, &list->all)
-                found = *known == found ? NULL : found;
-            if (found)
-                array_push(&list->all, found);
-        }
+             user && user->elf && (name = next_dynamic_text(user, &at, DT_NEEDED));)
+            add_needed(files, tid, user, name, list);
     }
 }
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "probe/actions.h"
+#include "probe/allocators.h"
 
 void planner_init(struct planner *planner, const struct probe_spec *spec, struct files *files,
                   struct functions *functions)
@@ -38,7 +38,7 @@ static const struct point *find_missing(const struct probed_file *probed,
 
 static bool begins_something(const struct sited_action *sited)
 {
-    return sited->action.kind <= ACTION_FRAME_ENTER;
+    return sited->action.kind <= ACTION_FRAME_ENTER || sited->action.kind == ACTION_ALLOC_ENTER;
 }
 
 /* What ends at one address ends in the reverse of the order in which it began. */
@@ -59,6 +59,7 @@ static bool store(struct kernel *kernel, struct plan *plan, struct sited_actions
         const struct sited_action *all = actions->all.items;
         struct uprobe uprobe = {.offset = all[first].site.offset,
                                 .site.is_stepped = all[first].site.is_stepped};
+        bool begins = false;
 
         for (; end < actions->all.count && all[end].site.offset == uprobe.offset; end++) {
             int id = kernel_add_action(kernel, &all[end].action);
@@ -70,9 +71,10 @@ static bool store(struct kernel *kernel, struct plan *plan, struct sited_actions
             uprobe.site.wants_stack |=
                 begins_something(&all[end]) && (all[end].action.flags & ACTION_IS_NATIVE);
             uprobe.semaphore_offset |= all[end].semaphore_offset;
+            begins |= begins_something(&all[end]);
         }
         array_push(&plan->uprobes, uprobe);
-        if (!begins_something(&all[first])) {
+        if (!begins) {
             memmove(plan->uprobes.items + 1, plan->uprobes.items,
                     (plan->uprobes.count - 1) * sizeof(uprobe));
             plan->uprobes.items[0] = uprobe;
@@ -106,11 +108,14 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
     for (size_t index = 0; index < planner->spec->sections.count; index++) {
         size_t count_before = actions.all.count;
 
-        if (!(wanted >> index & 1) || find_missing(&probed, &planner->spec->sections.items[index]))
+        const struct section *section = &planner->spec->sections.items[index];
+
+        if (!(wanted >> index & 1) || find_missing(&probed, section) ||
+            (section->allocator && !allocator_is_in(section->allocator, &probed)))
             continue;
         if (actions_for_section(planner->spec, index, &probed, planner->functions, &actions)) {
             plan->sections |= 1ULL << index;
-            warn_of_caveats(plan->file, &planner->spec->sections.items[index]);
+            warn_of_caveats(plan->file, section);
         } else {
             plan->refused |= 1ULL << index;
             actions.all.count = count_before;

@@ -5,9 +5,6 @@
 #include "kernel/uprobes.h"
 #include "probe/points.h"
 
-/* A bit for each section of the spec. */
-typedef u64 section_set;
-
 struct plan {
     const struct file *file;
     section_set sections; /* those that were wanted and are in the file */

@@ -28,15 +28,15 @@ struct symbol_search {
     const char *refusal;
 };
 
-static void each_function(const struct probed_file *probed,
-                          bool (*visit)(const struct elf_symbol *symbol, void *context),
-                          struct symbol_search *search)
+void probed_file_each_symbol(const struct probed_file *probed,
+                             bool (*visit)(const struct elf_symbol *symbol, void *context),
+                             void *context)
 {
     const struct elf_file *debug = probed->file->debug.separate ?: probed->symbols.embedded;
 
-    elf_file_each_symbol(probed->file->elf, visit, search);
+    elf_file_each_symbol(probed->file->elf, visit, context);
     if (debug)
-        elf_file_each_symbol(debug, visit, search);
+        elf_file_each_symbol(debug, visit, context);
 }
 
 static bool is_function(const struct elf_symbol *symbol)
@@ -88,7 +88,8 @@ static const char *add_place(const struct probed_file *probed, u32 offset, struc
     else if (place.function_refusal)
         refusal = place.function_refusal;
     else if (place.is_at_start)
-        refusal = code_entry_site(&probed->code, place.function, place.is_go, &place.site);
+        refusal = code_entry_site(&probed->code, place.function, place.is_go,
+                                  argument_registers(FUNCTION_ARGUMENTS), &place.site);
     else
         refusal = code_site_at(&probed->code, place.function, offset, &place.site);
     if (refusal)
@@ -164,7 +165,7 @@ const char *points_find(const struct probed_file *probed, const struct point *po
         return find_tracepoints(probed, point->name, places);
     if (point->kind == POINT_OFFSET)
         return add_place(probed, point->offset, (struct place){0}, places);
-    each_function(probed, add_if_wanted, &search);
+    probed_file_each_symbol(probed, add_if_wanted, &search);
     return search.refusal;
 }
 
@@ -185,8 +186,8 @@ void points_suggest(const struct probed_file *probed, const struct point *point,
                     struct suggestions *near)
 {
     if (point->kind == POINT_SYMBOL)
-        each_function(probed, consider,
-                      &(struct symbol_search){.wanted = point->name, .near = near});
+        probed_file_each_symbol(probed, consider,
+                                &(struct symbol_search){.wanted = point->name, .near = near});
     for (size_t i = 0; point->kind == POINT_USDT && i < probed->usdts.points.count; i++) {
         const struct usdt *usdt = &probed->usdts.points.items[i];
         char *name = alloc_printf("%s:%s", usdt->provider, usdt->name);

@@ -19,6 +19,11 @@ void probed_file_open(struct probed_file *probed, const struct files *files,
                       const struct file *file);
 void probed_file_close(struct probed_file *probed);
 
+/* Its debug file's too. */
+void probed_file_each_symbol(const struct probed_file *probed,
+                             bool (*visit)(const struct elf_symbol *symbol, void *context),
+                             void *context);
+
 /* One place that a point stands for. A name can have several: overloads, clones, inlined copies. */
 struct place {
     struct code_site site;

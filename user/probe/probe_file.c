@@ -25,8 +25,8 @@ static const struct {
                          KEY(ENTER) | KEY(RETURN) | KEY(CLOSE) | KEY(ID) | KEY(NAME) | KEY(HEAP)},
     [SECTION_PHASE] = {"phase", KEY(ENTER) | KEY(RETURN)},
     [SECTION_COUNTER] = {"counter", KEY(AT) | KEY(ADD) | KEY(IF)},
-    [SECTION_ALLOC] = {"alloc", KEY(AT) | KEY(SIZE) | KEY(ADDRESS)},
-    [SECTION_FREE] = {"free", KEY(AT) | KEY(ADDRESS)},
+    [SECTION_ALLOC] = {"alloc", KEY(AT) | KEY(SIZE) | KEY(ADDRESS) | KEY(IF)},
+    [SECTION_FREE] = {"free", KEY(AT) | KEY(ADDRESS) | KEY(IF)},
 };
 
 struct parser {
@@ -121,8 +121,9 @@ static bool parse_heading(struct parser *parser, char *line)
                    {.kind = kind, .name = alloc_text(name), .line = parser->line});
         return true;
     }
-    return fail(parser, "'%s' is not a kind of section; %s", word,
-                suggest_phrase(&near, "use runtime, frame, context, phase or counter"));
+    return fail(
+        parser, "'%s' is not a kind of section; %s", word,
+        suggest_phrase(&near, "use runtime, frame, context, phase, counter, alloc or free"));
 }
 
 static bool set(struct parser *parser, struct setting *setting, const char *key, const char *value)
@@ -207,8 +208,7 @@ static bool adopt_sections(struct parser *parser)
                 alloc_text(runtime->settings[KEY_BINARY].text), runtime->settings[KEY_BINARY].line};
         if (!spec_complete_section(spec, section))
             return false;
-        if (section->kind == SECTION_ALLOC || section->kind == SECTION_FREE)
-            continue;
+
         if (spec->sections.count == MAX_USER_SECTIONS)
             return spec_error(spec, NULL, section->line, "there are too many sections; keep to %d",
                               MAX_USER_SECTIONS);
@@ -217,8 +217,7 @@ static bool adopt_sections(struct parser *parser)
         adopted++;
     }
     if (!adopted)
-        log_warning("%s has no [frame], [context], [phase] or [counter], so nothing is probed",
-                    spec->path);
+        log_warning("%s has no section but [runtime], so nothing is probed", spec->path);
     return true;
 }
 

@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "probe/library_search.h"
+#include "probe/matching.h"
 #include "probe/overhead.h"
 
 #include <errno.h>
@@ -11,6 +10,7 @@
 
 #define AWAITING_INTERVAL (10 * NS_PER_MS)
 #define GUARDING_INTERVAL (50 * NS_PER_MS)
+#define STARTING_TIME NS_PER_SECOND
 
 /* Detaching takes the kernel a while for each probe. Past this many waiting, new children go
  * without, or a build that forks all the time would keep the tracer from ending. */
@@ -26,6 +26,7 @@ struct probed_process {
     struct process *process;
     pid_t tid;
     bool is_named;
+    bool is_starting;
     u64 since;
     section_set awaited; /* whose file is not mapped yet */
     ARRAY(struct attached) attached;
@@ -39,7 +40,8 @@ struct prober {
     struct overhead overhead;
     struct interpreter interpreter;
     section_set user_sections;
-    const struct file *guesses[MAX_PROBE_SECTIONS]; /* what a section's `binary` was found as */
+    section_set allocator_sections;
+    struct matcher matcher;
     ARRAY(struct probed_process *) probed;
     struct probe_totals totals;
     u64 start_time;
@@ -52,31 +54,6 @@ static struct probed_process *find(const struct prober *prober, u32 pid)
         if ((*probed)->process->pid == pid)
             return *probed;
     return NULL;
-}
-
-static bool names_file(const struct prober *prober, size_t index, const struct file *file)
-{
-    const char *binary = prober->spec->sections.items[index].settings[KEY_BINARY].text;
-
-    return binary && (file == prober->guesses[index] || library_name_matches(binary, file->path));
-}
-
-static section_set sections_for(const struct prober *prober, const struct file *file,
-                                bool is_program)
-{
-    section_set wanted = 0;
-
-    for (size_t index = 0; index < prober->spec->sections.count; index++) {
-        const struct section *section = &prober->spec->sections.items[index];
-        bool is_anywhere =
-            section->kind == SECTION_JUMP ||
-            (section->kind == SECTION_FUNCTION && section->points.items[0].kind == POINT_SYMBOL);
-
-        if (section->settings[KEY_BINARY].text ? names_file(prober, index, file)
-                                               : is_program || is_anywhere)
-            wanted |= 1ULL << index;
-    }
-    return file->key == VDSO_FILE_KEY ? 0 : wanted;
 }
 
 static void attach_plan(struct prober *prober, struct probed_process *probed,
@@ -122,7 +99,8 @@ static section_set attach_files(struct prober *prober, struct probed_process *pr
 
     array_for_each (file, &files->all) {
         const struct plan *plan =
-            planner_plan(&prober->planner, *file, sections_for(prober, *file, *file == program));
+            planner_plan(&prober->planner, *file,
+                         matcher_sections_for(&prober->matcher, *file, *file == program));
 
         prober->totals.has_failed |= plan->refused != 0;
         present |= plan->sections | plan->refused;
@@ -157,33 +135,6 @@ static void configure(struct prober *prober, const struct probed_process *probed
     processes_set_runtime(prober->processes, probed->process, RUNTIME_probes, &instance);
 }
 
-static void list_mapped(const struct process *process, struct file_list *files)
-{
-    if (process->program)
-        array_push(&files->all, process->program);
-    array_for_each (module, &process->modules)
-        if (module->file && module->file != process->program &&
-            (!files->all.count || files->all.items[files->all.count - 1] != module->file))
-            array_push(&files->all, module->file);
-}
-
-/* A section whose `binary` is among the files must be found there. */
-static void report_missing(struct prober *prober, const struct file_list *files,
-                           section_set missing)
-{
-    for (size_t index = 0; index < prober->spec->sections.count && !prober->totals.has_failed;
-         index++) {
-        array_for_each (file, &files->all) {
-            if ((missing >> index & 1) && names_file(prober, index, *file)) {
-                planner_explain_missing(&prober->planner, &prober->spec->sections.items[index],
-                                        file, 1);
-                prober->totals.has_failed = true;
-                break;
-            }
-        }
-    }
-}
-
 static void on_scan(void *context, struct process *process)
 {
     struct prober *prober = context;
@@ -192,9 +143,10 @@ static void on_scan(void *context, struct process *process)
 
     if (!probed || probed->process != process)
         return;
-    list_mapped(process, &files);
+    matcher_list_mapped(process, &files);
     probed->awaited &= ~attach_files(prober, probed, &files, process->program);
-    report_missing(prober, &files, probed->awaited);
+    prober->totals.has_failed = prober->totals.has_failed ||
+                                matcher_report_missing(&prober->matcher, &files, probed->awaited);
     configure(prober, probed);
     array_free(&files.all);
 }
@@ -203,10 +155,11 @@ static struct probed_process *add(struct prober *prober, struct process *process
 {
     struct probed_process *probed = alloc_zeroed(sizeof(*probed));
 
-    *probed = (struct probed_process){
-        process,  process_live_thread((pid_t)process->pid) ?: (pid_t)process->pid,
-        is_named, now_ns(),
-        0,        {0}};
+    *probed = (struct probed_process){.process = process,
+                                      .tid = process_live_thread((pid_t)process->pid)
+                                                 ?: (pid_t)process->pid,
+                                      .is_named = is_named,
+                                      .since = now_ns()};
     for (size_t index = 0; index < prober->spec->sections.count; index++)
         probed->awaited |=
             (section_set)(prober->spec->sections.items[index].settings[KEY_BINARY].text != NULL)
@@ -223,7 +176,7 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
     struct files *all_files = prober->processes->files;
     struct file_list files = {0};
 
-    list_mapped(process, &files);
+    matcher_list_mapped(process, &files);
     if (!awaits_exec)
         program = process->program;
     else if (program)
@@ -233,21 +186,13 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
 
     size_t certain_count = files.all.count;
 
-    for (size_t index = 0; index < prober->spec->sections.count; index++) {
-        const char *binary = prober->spec->sections.items[index].settings[KEY_BINARY].text;
-        bool is_listed = false;
+    matcher_add_guesses(&prober->matcher, probed->tid, program, &files);
 
-        array_for_each (file, &files.all)
-            is_listed |= names_file(prober, index, *file);
-        if (binary && !is_listed &&
-            (prober->guesses[index] =
-                 library_find(all_files, probed->tid, program, binary, prober->spec->path)))
-            array_push(&files.all, prober->guesses[index]);
-    }
+    section_set missing = prober->user_sections & ~prober->allocator_sections &
+                          ~attach_files(prober, probed, &files, program);
 
-    section_set missing = prober->user_sections & ~attach_files(prober, probed, &files, program);
-
-    report_missing(prober, &files, missing);
+    prober->totals.has_failed =
+        prober->totals.has_failed || matcher_report_missing(&prober->matcher, &files, missing);
     for (size_t index = 0;
          index < prober->spec->sections.count && program && !prober->totals.has_failed; index++) {
         const struct section *section = &prober->spec->sections.items[index];
@@ -293,14 +238,18 @@ static void on_event(void *context, struct process *process, const struct proces
         probed = add(prober, process, false);
     probed->process = process;
     if (event == PROCESS_PROBED_THREAD_EXIT) {
+        process->missed_frees = true;
         detach(prober, probed);
         probed->tid = process_other_thread((pid_t)process->pid, probed->tid);
     }
     configure(prober, probed);
-    if (event == PROCESS_EXEC)
+    if (event == PROCESS_EXEC) {
+        probed->is_starting = true;
+        probed->since = now_ns();
         on_scan(prober, process);
-    else if (probed->tid)
+    } else if (probed->tid) {
         processes_scan(prober->processes, process, probed->tid);
+    }
 
     /* It had the probed code, and was gone or had moved on before it could be looked at. */
     const struct process *previous =
@@ -322,11 +271,11 @@ struct prober *prober_new(const struct probe_spec *spec, struct processes *proce
         (struct prober){.spec = spec, .processes = processes, .kernel = processes->files->kernel};
     snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
              spec->runtime_name ?: "");
-    for (size_t index = 0; index < spec->sections.count; index++)
-        prober->user_sections |= (section_set)(spec->sections.items[index].kind != SECTION_JUMP)
-                                 << index;
+    prober->user_sections = spec_sections(spec, ~(1U << SECTION_JUMP));
+    prober->allocator_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR);
     prober->totals.never_attached = prober->user_sections;
     planner_init(&prober->planner, spec, processes->files, functions);
+    prober->matcher.planner = &prober->planner;
     if (overhead_init(&prober->overhead, prober->kernel, max_overhead)) {
         prober_free(prober);
         return NULL;
@@ -376,14 +325,17 @@ u64 prober_poll(struct prober *prober)
     array_for_each (entry, &prober->probed) {
         struct probed_process *probed = *entry;
         /* A child that has not loaded it by now is ever less likely to. */
-        u64 patience = probed->is_named ? 0 : (now_ns() - probed->since) / 4;
+        u64 patience = probed->is_named && probed->awaited ? 0 : (now_ns() - probed->since) / 4;
         u64 wait = MIN(MAX(patience, AWAITING_INTERVAL), NS_PER_SECOND);
 
-        if (!probed->awaited || prober->totals.has_failed)
+        /* A program that has just been executed is about to load its allocator. */
+        if ((!probed->awaited && !(prober->allocator_sections && probed->is_starting)) ||
+            prober->totals.has_failed)
             continue;
         if (now_ns() - probed->process->scan_time >= wait)
             processes_scan(prober->processes, probed->process, probed->tid);
         interval = MIN(interval, wait);
+        probed->is_starting &= now_ns() - probed->since < STARTING_TIME;
     }
     return interval;
 }

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "probe/allocators.h"
 #include "probe/expression.h"
 
 #include <stdarg.h>
@@ -47,12 +48,18 @@ bool spec_error(const struct probe_spec *spec, const struct section *section, in
     return false;
 }
 
+section_set spec_sections(const struct probe_spec *spec, u32 kinds)
+{
+    section_set sections = 0;
+
+    for (size_t index = 0; index < spec->sections.count; index++)
+        sections |= (section_set)(kinds >> spec->sections.items[index].kind & 1) << index;
+    return sections;
+}
+
 bool spec_has(const struct probe_spec *spec, enum section_kind kind)
 {
-    array_for_each (section, &spec->sections)
-        if (section->kind == kind)
-            return true;
-    return false;
+    return spec_sections(spec, 1U << kind);
 }
 
 static bool parse_offset(const char *text, u64 *offset)
@@ -148,6 +155,12 @@ static bool has_required_keys(const struct probe_spec *spec, const struct sectio
                require(spec, section, KEY_ID, "arg0");
     case SECTION_PHASE:
         return require(spec, section, KEY_ENTER, "uprobe:SYMBOL");
+    case SECTION_ALLOC:
+        return require(spec, section, KEY_AT, "uprobe:SYMBOL") &&
+               require(spec, section, KEY_SIZE, "arg0");
+    case SECTION_FREE:
+        return require(spec, section, KEY_AT, "uprobe:SYMBOL") &&
+               require(spec, section, KEY_ADDRESS, "arg0");
     default:
         return require(spec, section, KEY_AT, "uprobe:SYMBOL");
     }
@@ -231,6 +244,35 @@ bool spec_add_function(struct probe_spec *spec, const char *text)
     array_push(&section.points, point);
     array_push(&spec->sections, section);
     return true;
+}
+
+static void add_allocator(struct probe_spec *spec, const struct allocator *allocator)
+{
+    array_push(&spec->sections, {.kind = SECTION_ALLOCATOR,
+                                 .name = alloc_text(allocator->functions->name),
+                                 .pairing = PAIR_BY_SWITCH,
+                                 .allocator = allocator});
+}
+
+void spec_add_allocators(struct probe_spec *spec, bool with_runtimes)
+{
+    add_allocator(spec, &malloc_family);
+    for (int runtime = 0; with_runtimes && runtime < RUNTIME_COUNT; runtime++)
+        if (runtimes[runtime]->allocator)
+            add_allocator(spec, runtimes[runtime]->allocator);
+}
+
+void spec_remove(struct probe_spec *spec, enum section_kind kind)
+{
+    size_t kept = 0;
+
+    array_for_each (section, &spec->sections) {
+        if (section->kind == kind)
+            section_free(section);
+        else
+            spec->sections.items[kept++] = *section;
+    }
+    spec->sections.count = kept;
 }
 
 void spec_finish(struct probe_spec *spec)

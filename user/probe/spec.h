@@ -15,8 +15,9 @@ enum section_kind {
     SECTION_COUNTER,
     SECTION_ALLOC,
     SECTION_FREE,
-    SECTION_FUNCTION, /* --func */
-    SECTION_JUMP,     /* a function of libc or libstdc++ that leaves frames without returning */
+    SECTION_FUNCTION,  /* --func */
+    SECTION_JUMP,      /* a function of libc or libstdc++ that leaves frames without returning */
+    SECTION_ALLOCATOR, /* one that the tracer knows */
 };
 
 enum key {
@@ -76,22 +77,33 @@ struct section {
     enum probe_pairing pairing;
     enum probe_action_kind jump_action;
     u8 jump_flags;
+    const struct allocator *allocator;
 };
 
 struct probe_spec {
     char *path;         /* of the probe file, or null */
     char *runtime_name; /* or null */
     ARRAY(struct section) sections;
+    bool ignores_frees;
 };
 
 /* These log a failure and return false. */
 bool spec_read_file(struct probe_spec *spec, const char *path);
 bool spec_add_function(struct probe_spec *spec, const char *binary_and_symbol);
 
+/* Adds malloc and, if wanted, the runtimes' own allocators. */
+void spec_add_allocators(struct probe_spec *spec, bool with_runtimes);
+void spec_remove(struct probe_spec *spec, enum section_kind kind);
+
 /* Adds the sections that watch longjmp, exceptions and swapcontext, if anything needs them. */
 void spec_finish(struct probe_spec *spec);
 void spec_free(struct probe_spec *spec);
 
+/* A bit for each section of the spec. */
+typedef u64 section_set;
+
+/* `kinds` has a bit for each that is wanted. */
+section_set spec_sections(const struct probe_spec *spec, u32 kinds);
 bool spec_has(const struct probe_spec *spec, enum section_kind kind);
 
 /* Logs a mistake at its place: a line of the file, or a --func. Returns false. */

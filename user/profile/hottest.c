@@ -1,10 +1,54 @@
 #include "profile/hottest.h"
 
+#include "base/text.h"
+
 static int by_self(const void *left, const void *right)
 {
     const struct function_share *a = left, *b = right;
 
     return ORDER(b->self, a->self) ?: ORDER(b->total, a->total) ?: ORDER(a->function, b->function);
+}
+
+static bool is_script(const struct profile *profile, const struct profile_function *function)
+{
+    (void)profile;
+    return function->kind == FUNCTION_SCRIPT;
+}
+
+static bool is_no_allocator(const struct profile *profile, const struct profile_function *function)
+{
+    static const char *const libraries[] = {"libc.", "libc-", "ld-musl", "libjemalloc",
+                                            "libtcmalloc"};
+    static const char *const names[] = {"malloc", "calloc", "realloc", "operator new", "__libc_"};
+    const char *binary = text_base_name(profile_string(profile, function->binary));
+
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (text_starts_with(binary, libraries[i]))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_starts_with(profile_string(profile, function->name), names[i]))
+            return false;
+    return true;
+}
+
+/* How many frames there are up to the innermost that matches; 0 if none does. */
+static size_t depth_of(const struct profile *profile, const struct profile_stack *stack,
+                       bool (*matches)(const struct profile *, const struct profile_function *))
+{
+    size_t depth = stack->lines.count;
+
+    while (depth &&
+           !matches(profile, profile_function(profile, stack->lines.items[depth - 1].function)))
+        depth--;
+    return depth;
+}
+
+static size_t owner_depth(const struct profile *profile, const struct profile_stack *stack,
+                          enum rank_by by)
+{
+    size_t depth = by == RANK_BY_LEAF ? stack->lines.count : depth_of(profile, stack, is_script);
+
+    return depth || by != RANK_BY_USER ? depth : depth_of(profile, stack, is_no_allocator) ?: stack->lines.count;
 }
 
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
@@ -30,12 +74,11 @@ void profile_rank_functions(const struct profile *profile, u32 sample_type, enum
                 ranking->shares.items[line->function].total += value;
             counted_until[line->function] = id + 1;
         }
-        while (by == RANK_BY_SCRIPT && stack.lines.count &&
-               profile_function(profile, stack.lines.items[stack.lines.count - 1].function)->kind !=
-                   FUNCTION_SCRIPT)
-            stack.lines.count--;
-        if (stack.lines.count)
-            ranking->shares.items[stack.lines.items[stack.lines.count - 1].function].self += value;
+
+        size_t depth = owner_depth(profile, &stack, by);
+
+        if (depth)
+            ranking->shares.items[stack.lines.items[depth - 1].function].self += value;
     }
     array_sort(&ranking->shares, by_self);
     array_free(&stack.lines);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "profile/timeline.h"
 
 #define MAX_SAMPLE_TYPES 4
 #define PROFILE_NO_MAPPING UINT32_MAX
@@ -75,9 +76,11 @@ struct profile {
     u32 sample_type_count;
     u32 default_sample_type;
     u32 title;
-    u64 period; /* in the default sample type's unit */
+    u32 folded_sample_type; /* for formats that hold one */
+    u64 period;             /* in the default sample type's unit */
     u64 start_time_ns;
     u64 duration_ns;
+    struct timeline timeline;
 };
 
 struct profile *profile_new(void);

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "binary/elf_file.h"
 #include "binary/unwind_table.h"
+#include "runtime/allocator.h"
 #include "state.h"
 #include "target/memory.h"
 
@@ -81,6 +82,9 @@ struct runtime_ops {
     /* For the counters at an address that the walker has reported. */
     bool (*read_counters)(const struct memory *memory, u64 address, counter_fn *visit,
                           void *context);
+
+    /* Its own, for objects. */
+    const struct allocator *allocator;
 };
 
 extern const struct runtime_ops *const runtimes[RUNTIME_COUNT];

@@ -19,10 +19,12 @@
 static _Noreturn void wait_and_execute(int channel, char **arguments)
 {
     int error = -invoker_become();
-    char go;
+    static char variable[256];
 
-    if (read(channel, &go, 1) != 1)
+    if (read(channel, variable, sizeof(variable) - 1) < 1)
         _exit(1);
+    if (*variable)
+        putenv(variable);
     if (!error) {
         execvp(arguments[0], arguments);
         error = errno;
@@ -55,7 +57,9 @@ int command_start(struct command *command)
 {
     int error = 0;
 
-    if (send(command->channel, "", 1, MSG_NOSIGNAL) != 1 ||
+    const char *variable = command->variable ?: "";
+
+    if (send(command->channel, variable, strlen(variable) + 1, MSG_NOSIGNAL) < 0 ||
         read(command->channel, &error, sizeof(error)) < 0)
         error = errno;
     close(command->channel);

@@ -9,6 +9,7 @@ struct command {
     const char *name;
     pid_t pid;
     int channel;
+    const char *variable; /* NAME=VALUE to add to its environment, or null */
 };
 
 /* These log a failure and return a negative errno. If the tracer ends between them, the command

@@ -25,7 +25,7 @@ static const char *proc_path(char path[PROC_PATH_SIZE], pid_t pid, const char *e
     return path;
 }
 
-static int read_entry(struct buffer *out, pid_t pid, const char *entry)
+int process_read_entry(struct buffer *out, pid_t pid, const char *entry)
 {
     char path[PROC_PATH_SIZE];
 
@@ -37,7 +37,7 @@ static pid_t read_owner(pid_t tid)
 {
     struct buffer status = {0};
 
-    read_entry(&status, tid, "status");
+    process_read_entry(&status, tid, "status");
 
     const char *line = strstr(buffer_text(&status), "\nTgid:");
     pid_t owner = line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
@@ -51,7 +51,7 @@ static bool is_kernel_thread(pid_t pid)
     const int fields_before_flags = 7;
     struct buffer stat = {0};
 
-    read_entry(&stat, pid, "stat");
+    process_read_entry(&stat, pid, "stat");
 
     const char *field = strrchr(buffer_text(&stat), ')');
 
@@ -145,21 +145,30 @@ pid_t process_live_thread(pid_t pid)
     return has_address_space(pid) ? pid : process_other_thread(pid, pid);
 }
 
-pid_t process_other_thread(pid_t pid, pid_t except)
+struct thread_ids process_threads(pid_t pid)
 {
     char path[PROC_PATH_SIZE];
+    struct thread_ids threads = {0};
+    DIR *folder = opendir(proc_path(path, pid, "task"));
+
+    if (!folder)
+        return threads;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            array_push(&threads.all, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(folder);
+    return threads;
+}
+
+pid_t process_other_thread(pid_t pid, pid_t except)
+{
+    struct thread_ids threads = process_threads(pid);
     pid_t found = 0;
-    DIR *threads = opendir(proc_path(path, pid, "task"));
 
-    if (!threads)
-        return 0;
-    for (struct dirent *entry; !found && (entry = readdir(threads));) {
-        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-        if (tid && tid != except && has_address_space(tid))
-            found = tid;
-    }
-    closedir(threads);
+    array_for_each (tid, &threads.all)
+        if (!found && *tid != except && has_address_space(*tid))
+            found = *tid;
+    array_free(&threads.all);
     return found;
 }
 
@@ -172,7 +181,7 @@ void process_name(pid_t pid, char name[COMM_SIZE])
 {
     struct buffer comm = {0};
 
-    read_entry(&comm, pid, "comm");
+    process_read_entry(&comm, pid, "comm");
     comm.size -= comm.size > 0;
     snprintf(name, COMM_SIZE, "%s", buffer_text(&comm));
     buffer_free(&comm);
@@ -183,7 +192,7 @@ char *process_variable(pid_t tid, const char *name)
     struct buffer all = {0};
     char *value = NULL;
 
-    read_entry(&all, tid, "environ");
+    process_read_entry(&all, tid, "environ");
     for (const char *entry = buffer_text(&all); !value && entry < all.data + all.size;
          entry += strlen(entry) + 1)
         if (text_starts_with(entry, name) && entry[strlen(name)] == '=')
@@ -192,21 +201,21 @@ char *process_variable(pid_t tid, const char *name)
     return value;
 }
 
-/* start-end permissions offset device inode path. Returns whether it is executable. */
-static bool parse_mapping(char *line, struct mapping *mapping)
+/* start-end permissions offset device inode path */
+const char *mapping_parse(char *line, struct mapping *mapping)
 {
     mapping->start = strtoull(line, &line, 16);
     mapping->end = strtoull(line + (*line == '-'), &line, 16);
     if (strnlen(line, 6) < 6)
-        return false;
+        return NULL;
 
-    bool is_executable = line[3] == 'x';
+    const char *permissions = line + 1;
 
     mapping->offset = strtoull(line + 6, &line, 16);
     line += strspn(line, " ");
     mapping->inode = strtoull(line + strcspn(line, " "), &line, 10);
     mapping->path = line + strspn(line, " ");
-    return is_executable;
+    return permissions;
 }
 
 int process_read_mappings(pid_t tid, struct mappings *mappings)
@@ -214,7 +223,7 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
     static const char deleted[] = " (deleted)";
     char path[PROC_PATH_SIZE], program[PATH_MAX] = "";
     struct buffer maps = {0};
-    int error = read_entry(&maps, tid, "maps");
+    int error = process_read_entry(&maps, tid, "maps");
     char *rest = buffer_text(&maps);
 
     *mappings = (struct mappings){0};
@@ -223,7 +232,9 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
     for (char *line; !error && (line = strsep(&rest, "\n"));) {
         struct mapping mapping;
 
-        if (!parse_mapping(line, &mapping))
+        const char *permissions = mapping_parse(line, &mapping);
+
+        if (!permissions || permissions[2] != 'x')
             continue;
         mapping.is_main_program = strcmp(mapping.path, program) == 0;
         if (text_ends_with(mapping.path, deleted))
@@ -242,7 +253,7 @@ bool process_own_mapping(u64 address, struct mapping *mapping)
 
     buffer_read_file(&maps, "/proc/self/maps");
     for (char *rest = buffer_text(&maps), *line; !is_found && (line = strsep(&rest, "\n"));) {
-        parse_mapping(line, mapping);
+        mapping_parse(line, mapping);
         is_found = address >= mapping->start && address < mapping->end;
     }
     mapping->path = NULL;

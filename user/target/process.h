@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/buffer.h"
 #include "record.h"
 
 #include <sys/types.h>
@@ -10,6 +11,15 @@
 /* Checks that `pid` can be profiled, and returns a descriptor that polls readable when it has
  * ended. On failure it logs why and returns a negative errno. */
 int process_open(pid_t pid);
+
+/* Appends a file of /proc/PID. */
+int process_read_entry(struct buffer *out, pid_t pid, const char *entry);
+
+struct thread_ids {
+    ARRAY(pid_t) all;
+};
+
+struct thread_ids process_threads(pid_t pid);
 
 /* A thread that still has the address space, or 0. */
 pid_t process_live_thread(pid_t pid);
@@ -33,6 +43,9 @@ struct mapping {
 struct mappings {
     ARRAY(struct mapping) code;
 };
+
+/* For a line of /proc/PID/maps, which `path` then points into. Returns its "rwxp", or null. */
+const char *mapping_parse(char *line, struct mapping *mapping);
 
 int process_read_mappings(pid_t tid, struct mappings *mappings);
 void mappings_free(struct mappings *mappings);

@@ -111,6 +111,7 @@ static const char *tracepoint_caveat(const struct interpreter *interpreter, cons
 
 const struct runtime_ops cpython_runtime = {
     .detect = cpython_detect,
+    .allocator = &cpython_allocator,
     .attach = attach,
     .is_evaluator = is_evaluator,
     .is_dispatch = is_dispatch,

@@ -31,3 +31,5 @@ u32 cpython_line(const void *lines, size_t size, u32 first_line, u32 position);
 
 bool cpython_read_thread_name(struct runtime_instance *instance, const struct memory *memory,
                               u64 thread_pointer, bool is_main_thread, struct buffer *name);
+
+extern const struct allocator cpython_allocator;

@@ -1,0 +1,113 @@
+/* What BPF and user space share for the events heap, rss and vmem. */
+#pragma once
+
+#include "record.h"
+
+#define MAX_TALLIES 262144
+#define MAX_SAMPLED_BLOCKS (1 << 18)
+#define MAX_EXACT_BLOCKS (1 << 22)
+#define MAX_HEAP_SAMPLE (1ULL << 30)
+#define MAPPING_NAME_SIZE 80
+
+enum tally_value {
+    TALLY_ALLOC_OBJECTS,
+    TALLY_ALLOC_BYTES,
+    TALLY_INUSE_OBJECTS,
+    TALLY_INUSE_BYTES,
+    TALLY_FAULTS,
+    TALLY_RESIDENT_GROWTH,
+    TALLY_COUNT,
+};
+
+/* What one stack of one thread was charged. Keyed like the sample that holds the stack. */
+struct tally {
+    struct thread_key thread;
+    u64 values[TALLY_COUNT];
+};
+
+struct block_key {
+    u64 image;
+    u64 address; /* the top bit is set for a probe file's allocator, which may lie in malloc's */
+};
+
+/* A live block that was sampled, and what it stands for. */
+struct block {
+    u64 tally;
+    u64 objects;
+    u64 bytes;
+};
+
+/* See bpf/core/sampler.h. */
+struct sampler {
+    u64 until_point;
+    u64 after_point;
+    u64 stretch;
+};
+
+struct fault_pacing {
+    struct sampler sampler;
+    u64 gap;
+    u64 debt_ns;
+    u64 last_time;
+    u64 last_tally;
+    u64 kernel_faults;
+};
+
+/* The kernel's kinds of resident page, in its order. */
+enum page_kind {
+    PAGES_FILE,
+    PAGES_ANONYMOUS,
+    PAGES_SWAPPED,
+    PAGES_SHARED,
+    PAGE_KIND_COUNT,
+};
+
+/* Taken under the lock on the mappings, so it is the order in which they really changed. */
+struct mapping_order {
+    u64 sequence;    /* from 1, in each image */
+    u64 total_pages; /* the kernel's counters after the change, or 0 */
+    u64 data_pages;
+    u64 program_break;
+    u64 child_image;
+};
+
+enum mapping_call {
+    CALL_NONE,
+    CALL_MMAP,
+    CALL_MUNMAP,
+    CALL_MREMAP,
+    CALL_MPROTECT,
+    CALL_BRK,   /* arguments: where the heap starts */
+    CALL_SHMAT, /* the fourth argument is the segment's size, or 0 */
+    CALL_SHMDT,
+    CALL_NAME, /* prctl(PR_SET_VMA) */
+    CALL_FORK,
+    CALL_EXEC,    /* one for each mapping. Arguments: start, end, enum area_flag */
+    CALL_IMPLIED, /* the kernel's own doing: a stack grew, or it mapped a page for uprobes. Likewise
+                   */
+};
+
+/* The first four are the kernel's own bits. */
+enum area_flag {
+    AREA_READ = 1,
+    AREA_WRITE = 2,
+    AREA_EXECUTE = 4,
+    AREA_SHARED = 8,
+    AREA_FILE = 16,
+    AREA_SPECIAL = 32, /* the kernel's, such as the vDSO */
+    AREA_SEGMENT = 64, /* System V shared memory */
+    AREA_GROWS = 256,
+};
+
+struct mapping_record {
+    u8 type;
+    u8 call;
+    u16 unused[3];
+    struct thread_key thread;
+    u64 time;
+    u64 stack; /* the key of its sample, or 0 */
+    struct mapping_order order;
+    s64 result;
+    u64 arguments[5];
+    char name[MAPPING_NAME_SIZE]; /* sent for CALL_NAME only */
+};

@@ -1,0 +1,102 @@
+/* Makes memory resident in several ways, and prints by how much each function grew it. */
+#include "workload.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define PAGE 4096L
+#define MIB (1L << 20)
+
+static long field_of_rollup(const char *name)
+{
+    char text[4096] = "";
+    int fd = open("/proc/self/smaps_rollup", O_RDONLY);
+
+    if (read(fd, text, sizeof(text) - 1) <= 0)
+        abort();
+    close(fd);
+    return 1024 * strtol(strstr(text, name) + strlen(name), NULL, 10);
+}
+
+static char *fresh(long size, int flags, int advice)
+{
+    char *block = mmap(NULL, size, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
+
+    madvise(block, size, advice);
+    return block;
+}
+
+static inline __attribute__((always_inline)) void write_pages(volatile char *block, long size)
+{
+    for (long at = 0; at < size; at += PAGE)
+        block[at] = 1;
+}
+
+#define STEP(name, ...)                                                                            \
+    static KEEP void name(void)                                                                    \
+    {                                                                                              \
+        __VA_ARGS__;                                                                               \
+        NO_TAIL_CALL();                                                                            \
+    }
+
+static char *turns;
+
+STEP(small_pages, write_pages(fresh(64 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE), 64 * MIB))
+STEP(huge_pages, write_pages(fresh(64 * MIB, MAP_PRIVATE, MADV_HUGEPAGE), 64 * MIB))
+STEP(shared_pages, write_pages(fresh(32 * MIB, MAP_SHARED, MADV_NORMAL), 32 * MIB))
+STEP(populated, fresh(32 * MIB, MAP_PRIVATE | MAP_POPULATE, MADV_NORMAL))
+STEP(by_the_kernel, (void)!read(open("/dev/zero", O_RDONLY), fresh(32 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE), 32 * MIB))
+STEP(first_turn, write_pages(turns, 24 * PAGE), turns += 24 * PAGE)
+STEP(second_turn, write_pages(turns, 8 * PAGE), turns += 8 * PAGE)
+
+/* These pages are all the one page of zeros. */
+static KEEP void only_read(void)
+{
+    const volatile char *block = fresh(64 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
+
+    for (long at = 0; at < 64 * MIB; at += PAGE)
+        (void)block[at];
+}
+
+static KEEP void *racing(void *unused)
+{
+    for (int i = 0; i < 16; i++) {
+        char *block = fresh(4 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
+
+        write_pages(block, 4 * MIB);
+        munmap(block, 4 * MIB);
+    }
+    return unused;
+}
+
+#define MEASURE(step)                                                                              \
+    do {                                                                                           \
+        long before = field_of_rollup("\nRss:");                                                   \
+        step();                                                                                    \
+        printf("\"" #step "\": %ld, ", field_of_rollup("\nRss:") - before);                        \
+    } while (0)
+
+int main(void)
+{
+    pthread_t threads[4];
+
+    wait_for_start();
+    printf("{");
+    MEASURE(huge_pages);
+    MEASURE(small_pages);
+    MEASURE(shared_pages);
+    MEASURE(populated);
+    MEASURE(by_the_kernel);
+    MEASURE(only_read);
+    turns = fresh(256 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
+    for (int i = 0; i < 2048; i++)
+        first_turn(), second_turn();
+    for (int i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, racing, NULL);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+    printf("\"in_huge_pages\": %ld}\n", field_of_rollup("\nAnonHugePages:"));
+}

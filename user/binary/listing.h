@@ -1,0 +1,43 @@
+/* Machine code, decoded as far as placing probes needs. Registers have their DWARF numbers. */
+#pragma once
+
+#include "binary/unwind_table.h"
+
+#include <Zydis/Zydis.h>
+
+struct instruction {
+    u32 offset;
+    u32 target; /* of a direct jump, or what it refers to relative to itself */
+    ZydisMnemonic mnemonic;
+    int condition;
+    bool is_jump;
+    bool has_target;
+    bool is_table_jump;
+    bool is_emulated;
+    bool is_unsafe;   /* the kernel refuses it, or some kernels emulate it wrongly */
+    bool is_harmless; /* it changes no general register */
+    bool is_plain;    /* it goes on to the next, and writes no memory but the stack */
+    bool ends_flow;   /* the next is not reached from it */
+    u8 length;
+    u16 written; /* a bit for each general register */
+    int copied;  /* the register that it copies whole to another, or -1 */
+    int popped;  /* what it adds to the stack pointer, if that is a known amount */
+};
+
+struct listing {
+    ARRAY(struct instruction) instructions;
+};
+
+/* Appends a whole function. False if it is not all instructions. */
+bool listing_decode(const struct elf_file *file, struct code_range range, struct listing *listing);
+
+/* Appends one. False if there is none at the offset. */
+bool listing_decode_one(const struct elf_file *file, u32 offset, struct listing *listing);
+
+/* In a listing that is in order. */
+const struct instruction *instruction_at(const struct listing *listing, u32 offset);
+
+static inline bool range_contains(struct code_range range, u32 offset)
+{
+    return offset - range.offset < range.size;
+}

@@ -1,0 +1,23 @@
+/* Where a function's result can be seen at least cost.
+ *
+ * The kernel single-steps `ret`, and emulates jumps, which is several times cheaper. After its last
+ * jump a function mostly only restores registers, so its result is already in one of them. */
+#pragma once
+
+#include "binary/instructions.h"
+
+struct result_site {
+    struct code_site site; /* with a condition, only if that holds */
+    u8 result_register;
+    int call_offset; /* from the stack pointer to where it was before the call */
+};
+
+struct result_sites {
+    ARRAY(struct result_site) all;
+};
+
+/* Each call of the function passes one of them, also after a tail call, unless that leaves the
+ * file or is indirect. With `writes_matter`, all that it stores is in memory by then. Returns null,
+ * or why it cannot be done. */
+const char *code_result_sites(const struct code_view *code, u32 function, bool writes_matter,
+                              struct result_sites *sites);

@@ -1,0 +1,83 @@
+#include "cli/rankings.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/units.h"
+#include "profile/hottest.h"
+
+#include <stdio.h>
+
+#define SHOWN_FUNCTIONS 8
+#define MAX_NAME_WIDTH 100
+
+/* Its name and where it is. The caller frees it. */
+static char *describe(const struct profile *profile, u32 id)
+{
+    const struct profile_function *function = profile_function(profile, id);
+    const char *name = profile_string(profile, function->name);
+    const char *file = text_base_name(profile_string(
+        profile, function->kind == FUNCTION_SCRIPT ? function->file : function->binary));
+    struct buffer text = {0};
+
+    buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
+                  strlen(name) > MAX_NAME_WIDTH ? "..." : "");
+    if (function->kind == FUNCTION_SCRIPT)
+        buffer_printf(&text, "  %s:%u", file, function->first_line);
+    else if (*file && !text_starts_with(name, file))
+        buffer_printf(&text, "  %s", file);
+    return buffer_text(&text);
+}
+
+static struct short_text amount(u64 value, u64 total, bool in_bytes)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof(out.text), "%5.1f%%", units_percent(value, total));
+    return in_bytes ? units_size(value) : out;
+}
+
+static void print_ranking(const struct profile *profile, const struct ranking *ranking,
+                          const char *heading, bool in_bytes)
+{
+    int width = in_bytes ? 11 : 6;
+
+    for (size_t i = 0;
+         i < MIN(ranking->shares.count, SHOWN_FUNCTIONS) && ranking->shares.items[i].self; i++) {
+        const struct function_share *share = &ranking->shares.items[i];
+        char *function = describe(profile, share->function);
+
+        if (i == 0) {
+            log_plain("%s", "");
+            log_plain("  %*s  %*s  %s", width, "self", width, "total", heading);
+        }
+        log_plain("  %*s  %*s  %s", width, amount(share->self, ranking->total, in_bytes).text,
+                  width, amount(share->total, ranking->total, in_bytes).text, function);
+        free(function);
+    }
+}
+
+void rankings_print_hottest(const struct profile *profile)
+{
+    struct ranking scripts, all;
+
+    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_SCRIPT, &scripts);
+    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_LEAF, &all);
+    if (memcmp(scripts.shares.items, all.shares.items,
+               MIN(all.shares.count, SHOWN_FUNCTIONS) * sizeof(*all.shares.items)) != 0)
+        print_ranking(profile, &scripts, "hottest script functions, with the native code they call",
+                      false);
+    print_ranking(profile, &all, "hottest functions", false);
+    array_free(&scripts.shares);
+    array_free(&all.shares);
+}
+
+void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what)
+{
+    char *heading = alloc_printf("%s, by function", what);
+    struct ranking ranking;
+
+    profile_rank_functions(profile, sample_type, RANK_BY_USER, &ranking);
+    print_ranking(profile, &ranking, heading, true);
+    array_free(&ranking.shares);
+    free(heading);
+}

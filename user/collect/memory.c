@@ -1,0 +1,149 @@
+#include "collect/memory.h"
+
+#include "base/clock.h"
+
+#define MIN_READING_INTERVAL (20 * NS_PER_MS)
+
+/* Reading /proc takes at most one part in this many of the time, for each kind of reading. */
+#define READING_SHARE 200
+#define SWEEP_AFTER_PROCESSES 64
+
+static bool is_wanted(const struct memory_watch *watch)
+{
+    return watch->features.heap || watch->features.rss || watch->features.vmem;
+}
+
+static struct processes *processes_of(const struct memory_watch *watch)
+{
+    return watch->threads->processes;
+}
+
+void memory_watch_init(struct memory_watch *watch, const struct features *features,
+                       struct threads *threads, struct stacks *stacks)
+{
+    *watch = (struct memory_watch){.features = *features, .threads = threads, .stacks = stacks};
+    vmem_init(&watch->vmem, threads, stacks, &watch->timeline);
+}
+
+void memory_watch_free(struct memory_watch *watch)
+{
+    vmem_free(&watch->vmem);
+    array_free(&watch->live);
+}
+
+void memory_watch_add(struct memory_watch *watch, struct process *process)
+{
+    array_push(&watch->live, process);
+    if (watch->features.vmem)
+        vmem_seed(&watch->vmem, process);
+}
+
+void memory_watch_on_event(struct memory_watch *watch, const struct process_record *record)
+{
+    const struct table *images = &processes_of(watch)->by_image;
+    const struct process *process = table_get(images, &record->image, sizeof(u64));
+    const struct process *ended = record->event == PROCESS_EXEC
+                                      ? table_get(images, &record->previous_image, sizeof(u64))
+                                      : process;
+
+    if (is_wanted(watch) && (record->event == PROCESS_FORK || record->event == PROCESS_EXEC))
+        array_push(&watch->live, process);
+    if (ended && ended->has_ended) {
+        watch->ended_since_sweep++;
+        vmem_on_process_end(&watch->vmem, ended, record->lost_mappings);
+    }
+}
+
+static void take_reading(struct memory_watch *watch)
+{
+    const u64 not_its_own = PROCESS_AWAITS_EXEC | PROCESS_BORROWS_MEMORY;
+    u64 time = now_ns() - watch->vmem.start_time, reserved = 0, resident = 0;
+    size_t kept = 0;
+
+    array_for_each (entry, &watch->live) {
+        const struct process *process = *entry;
+        struct process_state state =
+            kernel_process(processes_of(watch)->files->kernel, process->pid);
+        struct memory_use use;
+
+        if (process->has_ended)
+            continue;
+        watch->live.items[kept++] = process;
+        if (state.image != process->image || (state.flags & not_its_own) ||
+            !memory_use_read(process_live_thread((pid_t)process->pid), &use))
+            continue;
+        reserved += use.reserved;
+        resident += use.resident;
+        vmem_check_size(&watch->vmem, process, use.reserved);
+    }
+    watch->live.count = kept;
+    if (reserved && !watch->features.vmem)
+        timeline_record(&watch->timeline, SERIES_RESERVED, time, reserved);
+    if (reserved)
+        timeline_record(&watch->timeline, SERIES_RESIDENT, time, resident);
+}
+
+static bool has_ended(void *processes, u64 image)
+{
+    const struct process *process =
+        table_get(&((struct processes *)processes)->by_image, &image, sizeof(image));
+
+    return process && process->has_ended;
+}
+
+static u64 next_time(const struct memory_watch *watch, u64 started)
+{
+    u64 now = now_ns(),
+        interval = MIN(MAX(watch->timeline.step_ns, MIN_READING_INTERVAL), NS_PER_SECOND);
+
+    return now + MAX(interval, (now - started) * READING_SHARE);
+}
+
+u64 memory_watch_poll(struct memory_watch *watch)
+{
+    u64 now = now_ns();
+
+    if (!is_wanted(watch))
+        return UINT64_MAX;
+    if (now >= watch->next_reading) {
+        take_reading(watch);
+        watch->next_reading = next_time(watch, now);
+    }
+    vmem_after_drain(&watch->vmem);
+    /* Only the last is shown, but a process may exit at any time. */
+    if ((now = now_ns()) >= watch->next_detailed_reading) {
+        vmem_read_resident(&watch->vmem);
+        watch->next_detailed_reading = next_time(watch, now);
+    }
+    if (watch->features.heap && watch->ended_since_sweep >= SWEEP_AFTER_PROCESSES) {
+        kernel_forget_blocks(processes_of(watch)->files->kernel, has_ended, processes_of(watch));
+        watch->ended_since_sweep = 0;
+    }
+    return watch->next_reading - MIN(now, watch->next_reading);
+}
+
+static void add_tally(void *context, u64 key, const void *value)
+{
+    struct memory_watch *watch = context;
+    const struct tally *tally = value;
+    const struct thread *thread = threads_get(watch->threads, &tally->thread, NULL);
+    struct stacks *stacks = watch->stacks;
+    u64 *values = stacks_values(stacks, stacks_by_key(stacks, key, thread->id));
+    bool blocks_are_live =
+        watch->saw_frees && !thread->process->was_replaced && !thread->process->missed_frees;
+
+    for (int i = 0; i < TALLY_COUNT; i++)
+        if (blocks_are_live || (i != TALLY_INUSE_OBJECTS && i != TALLY_INUSE_BYTES))
+            values[VALUE_FIRST_TALLY + i] += tally->values[i];
+}
+
+void memory_watch_finish(struct memory_watch *watch, bool saw_frees)
+{
+    if (!is_wanted(watch))
+        return;
+    watch->saw_frees = saw_frees;
+    take_reading(watch);
+    if (watch->features.vmem)
+        vmem_finish(&watch->vmem);
+    kernel_each_tally(processes_of(watch)->files->kernel, add_tally, watch);
+}

@@ -1,0 +1,55 @@
+/* pymalloc, which serves objects of up to 512 bytes without calling malloc. */
+#include "runtime/cpython/cpython.h"
+
+/* Setting the allocator up takes its address a few times. */
+#define MAX_PLAIN_REFERENCES 24
+
+/* The first argument is a context. */
+static const struct allocator_function functions[] = {
+    {"_PyObject_Malloc", .size = 2},
+    {"_PyObject_Free", .freed = 2},
+    {"_PyObject_Calloc", .size = 3, .count = 2},
+    {"_PyObject_Realloc", .size = 3, .freed = 2},
+};
+
+/* As an absolute operand, or by `lea`. */
+static size_t count_references(const struct elf_file *file, u64 address)
+{
+    struct elf_span text = elf_file_section(file, ".text");
+    size_t count = 0;
+
+    for (size_t at = 2; at + sizeof(s32) <= text.size; at++) {
+        s32 operand;
+
+        memcpy(&operand, text.data + at, sizeof(operand));
+        count +=
+            (u64)operand == address ||
+            (text.data[at - 2] == 0x8d && text.address + at + sizeof(operand) + operand == address);
+    }
+    return count;
+}
+
+/* A profile-guided build compares the allocator with pymalloc wherever it is called, and then runs
+ * a copy of it in place. */
+static const char *refusal(const struct elf_file *file, const struct elf_file *debug)
+{
+    struct elf_symbol symbol;
+
+    if (elf_file_find_symbol(file, "_Py_MergeZeroLocalRefcount", NULL))
+        return "a free-threaded build takes its objects from mimalloc, by inlined code";
+    if (!elf_file_find_symbol(file, functions[0].name, &symbol) &&
+        !(debug && elf_file_find_symbol(debug, functions[0].name, &symbol)))
+        return "it is stripped of its allocator's symbols";
+    return count_references(file, symbol.address) > MAX_PLAIN_REFERENCES
+               ? "its allocator is inlined into the callers"
+               : NULL;
+}
+
+/* A free-threaded build would refuse to start with it. */
+static const char *bypass(const struct interpreter *interpreter)
+{
+    return strstr(interpreter->version, "free-threaded") ? NULL : "PYTHONMALLOC=malloc";
+}
+
+const struct allocator cpython_allocator = {functions, COUNT_OF(functions),
+                                            (const char *const[]){"", NULL}, refusal, bypass};
