@@ -75,6 +75,7 @@ struct counters {
     u64 untracked_ticks;     /* the thread map was full */
     u64 untracked_processes; /* the process map was full */
     u64 lost_events;
+    u64 unfollowed_forks;
     u64 lost_mappings;
     u64 memory_stack_ns; /* taking stacks for rss and vmem */
     u64 fault_samples;

@@ -94,9 +94,12 @@ for_test() {
     local version
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
-        systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core
+        systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
+        libjemalloc-dev libgoogle-perftools-dev
     install_first_offered chromium-driver
     install_first_offered clang-19
+    install_first_offered python3.11-dbg
+    install_first_offered openjdk-17-jdk-headless
     rustc --version >/dev/null 2>&1 || install_packages rustc
     guest_kernel 6.1 linux-image-cloud-amd64
     guest_kernel 6.12 linux-image-6.12-cloud-amd64
@@ -109,9 +112,9 @@ for_test() {
 }
 
 for_bench() {
-    install_packages python3-pytest bpftrace systemtap-sdt-dev
+    install_packages python3-pytest bpftrace systemtap-sdt-dev heaptrack
     install_first_offered linux-perf linux-tools-generic
-    conda_environment peers austin py-spy
+    conda_environment peers austin py-spy memray
 }
 
 for_lint() {

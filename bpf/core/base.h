@@ -118,6 +118,14 @@ SHARED_INLINE s64 task_system_call(struct task_struct *task)
     return registers_system_call(task_registers(task));
 }
 
+/* The number stays for the work on the way out, such as delivering a signal. */
+SHARED_INLINE bool task_system_call_is_running(struct task_struct *task)
+{
+    const s64 no_result_yet = -38; /* ENOSYS */
+
+    return (s64)task_registers(task)->ax == no_result_yet;
+}
+
 SHARED_INLINE void system_call_arguments(const struct pt_regs *regs, u64 *arguments)
 {
     arguments[0] = regs->di, arguments[1] = regs->si, arguments[2] = regs->dx;

@@ -56,6 +56,8 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
     const struct process_state *parent = bpf_map_lookup_elem(&processes, &parent_pid);
 
     if (!parent || !(parent->flags & PROCESS_FOLLOW_CHILDREN)) {
+        if (parent && child_task->mm != parent_task->mm)
+            count(unfollowed_forks, 1);
         /* The pid may have been a target's, whose entry outlives it for its last ticks. */
         if (bpf_map_lookup_elem(&processes, &pid))
             bpf_map_delete_elem(&processes, &pid);

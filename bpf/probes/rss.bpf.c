@@ -61,7 +61,8 @@ static __always_inline u64 cpu_offset(void)
 
     /* Through a copy, which the verifier no longer takes for pointers. */
     bpf_probe_read_kernel(numbers, sizeof(numbers), pointers);
-    bpf_probe_read_kernel(&shared, sizeof(shared), (void *)numbers[0] + bpf_core_field_offset(struct bpf_array, pptrs));
+    bpf_probe_read_kernel(&shared, sizeof(shared),
+                          (void *)numbers[0] + bpf_core_field_offset(struct bpf_array, pptrs));
     return numbers[1] - shared;
 }
 

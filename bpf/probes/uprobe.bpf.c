@@ -143,8 +143,7 @@ GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
     return 0;
 }
 
-SEC("uprobe.s")
-int on_probe(struct pt_regs *context)
+static __always_inline int handle_hit(struct pt_regs *context)
 {
     union probe_site site = {.cookie = bpf_get_attach_cookie(context)};
     struct thread_key key;
@@ -191,4 +190,17 @@ int on_probe(struct pt_regs *context)
                                                    bpf_ktime_get_ns() - start);
     }
     return 0;
+}
+
+/* A program is loaded for one way of attaching: a perf event for each probe, or a link for many. */
+SEC("uprobe.s")
+int on_probe(struct pt_regs *context)
+{
+    return handle_hit(context);
+}
+
+SEC("uprobe.s")
+int on_linked_probe(struct pt_regs *context)
+{
+    return handle_hit(context);
 }

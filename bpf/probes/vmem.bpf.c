@@ -164,7 +164,8 @@ int BPF_PROG(on_mappings_unlock, struct mm_struct *mm)
     if (!process)
         return 0;
 
-    enum mapping_call call = call_of(task_system_call(task));
+    enum mapping_call call =
+        task_system_call_is_running(task) ? call_of(task_system_call(task)) : CALL_NONE;
 
     if (call == CALL_NONE) {
         if (mm->stack_vm > process->stack_pages || uprobe_area(mm) != process->uprobe_area)

@@ -4,10 +4,13 @@ import contextlib
 import ctypes
 import os
 import re
+import signal
 import struct
 import subprocess
 import time
 from pathlib import Path
+
+from harness import TRACER
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -61,6 +64,33 @@ def finish(process):
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return int((usage.ru_utime + usage.ru_stime) * 1e9), peak
+
+
+def with_tracer(*flags):
+    return lambda pid: (
+        [TRACER, "-p", pid, "--max-overhead", "100%", "-o", "out.pb.gz", *flags],
+        "tracer: attached",
+    )
+
+
+def with_bpftrace(script):
+    # Its own message comes before it has attached; a timer fires after.
+    script += ' interval:ms:200 /!@said/ { @said = 1; printf("ready\\n"); }'
+    return lambda pid: (["bpftrace", "-B", "none", "-p", pid, "-e", script], "ready")
+
+
+@contextlib.contextmanager
+def attached(tool, pid):
+    """`tool` takes a pid, and returns a command and the start of the line that says it is ready."""
+    command, ready = tool(pid)
+    profiler = start(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    said = ""
+    while not (line := profiler.stdout.readline()).startswith(ready):
+        assert line, said
+        said += line
+    yield profiler
+    profiler.send_signal(signal.SIGINT)
+    profiler.communicate()
 
 
 def table(headings, rows):

@@ -4,16 +4,16 @@ The workload times its own calls with its CPU clock. bpftrace does the same job 
 the same points: it reads the name, pairs enter with return, and counts and times by name."""
 
 import collections
+import contextlib
 import ctypes
 import re
-import signal
 import statistics
 import struct
 import subprocess
 from pathlib import Path
 
 import measure
-from harness import TRACER, build, sh
+from harness import build, sh
 from probing import FRAMES
 
 Cost = collections.namedtuple("Cost", "whole in_bpf")
@@ -60,35 +60,12 @@ def bpftrace_scripts(program):
 
 
 def time_calls(program, calls, tool=None):
-    """`tool` takes a pid, and returns a command and the start of the line that says it is ready."""
     workload = measure.start(program, calls, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     workload.stdout.readline()
-    if tool:
-        command, ready = tool(workload.pid)
-        attached = measure.start(*command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        said = ""
-        while not (line := attached.stdout.readline()).startswith(ready):
-            assert line, said
-            said += line
-    nanoseconds, in_bpf = float(workload.communicate("\n")[0]), 0
-    if tool:
-        in_bpf = measure.bpf_ns(attached.pid) / calls
-        attached.send_signal(signal.SIGINT)
-        attached.communicate()
+    with measure.attached(tool, workload.pid) if tool else contextlib.nullcontext() as profiler:
+        nanoseconds = float(workload.communicate("\n")[0])
+        in_bpf = measure.bpf_ns(profiler.pid) / calls if tool else 0
     return Cost(nanoseconds, in_bpf)
-
-
-def with_tracer(*flags):
-    return lambda pid: (
-        [TRACER, "-p", pid, "--max-overhead", "100%", "-o", "out.pb.gz", *flags],
-        "tracer: attached",
-    )
-
-
-def with_bpftrace(script):
-    # Its own message comes before it has attached; a timer fires after.
-    script += ' interval:ms:200 /!@said/ { @said = 1; printf("ready\\n"); }'
-    return lambda pid: (["bpftrace", "-B", "none", "-p", pid, "-e", script], "ready")
 
 
 def header_costs(rounds):
@@ -109,11 +86,13 @@ def header_costs(rounds):
 def run(options):
     program = build_with_named_exit()
     scripts = bpftrace_scripts(program)
-    tools = {("bpftrace", style): with_bpftrace(script) for style, script in scripts.items()}
+    tools = {
+        ("bpftrace", style): measure.with_bpftrace(script) for style, script in scripts.items()
+    }
     for style in ("usdt", "hooks", "auto"):
         Path(f"{style}.ini").write_text(FRAMES[style])
-        tools["tracer", style] = with_tracer("-e", "calls", "--probes", f"{style}.ini")
-    tools["tracer", "--func"] = with_tracer("--func", "calc_call")
+        tools["tracer", style] = measure.with_tracer("-e", "calls", "--probes", f"{style}.ini")
+    tools["tracer", "--func"] = measure.with_tracer("--func", "calc_call")
     times = collections.defaultdict(list)
     for _ in range(options.rounds):
         for key, tool in tools.items():

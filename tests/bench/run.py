@@ -6,10 +6,11 @@ import sys
 import tempfile
 
 import measure
+import memory
 import probes
 import sampling
 
-PARTS = {"sampling": sampling.run, "probes": probes.run}
+PARTS = {"sampling": sampling.run, "probes": probes.run, "memory": memory.run}
 
 parser = argparse.ArgumentParser()
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")

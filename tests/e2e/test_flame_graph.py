@@ -158,3 +158,23 @@ def test_hostile_names_stay_text(browser):
 def test_an_empty_profile_says_so(browser):
     tracer("-F", 1, "-o", "out.html", "--", "true")
     assert "No samples" in Page(browser)["graph"].text
+
+
+def test_memory_has_its_types_and_plots(browser):
+    record([build("mappings.c"), "steps"], "-e", "vmem", "-o", "out.html")
+    page = Page(browser)
+    assert page.frames("commit_by_mmap") and not page.frames("reserve")
+    assert "committed_space: 1" in page["facts"].text and " MiB in " in page["facts"].text
+    Select(page["type"]).select_by_visible_text("reserved_space")
+    assert page.share("reserve") > 0.9
+    Select(page["type"]).select_by_visible_text("peak_committed_space")
+    assert page.share("make_spike") > 0.7
+    captions = [caption.text for caption in browser.find_elements(By.TAG_NAME, "figcaption")]
+    assert [caption.split()[0] for caption in captions] == ["reserved", "committed", "resident"]
+    peak, last = map(float, re.findall(r"([\d.]+) MiB", captions[1]))
+    assert peak > 380 and last < 150
+    plot = browser.find_element(By.CSS_SELECTOR, ".committed .plot")
+    mark = plot.find_element(By.CLASS_NAME, "peak").rect
+    assert mark["y"] < plot.rect["y"] < mark["y"] + mark["height"]
+    assert plot.find_element(By.CLASS_NAME, "line").rect["height"] > 0.6 * plot.rect["height"]
+    assert not browser.get_log("browser")

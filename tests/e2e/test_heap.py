@@ -7,6 +7,7 @@ import re
 import pytest
 from harness import (
     SYSTEM_PYTHON,
+    TIMEOUT,
     WORKLOADS,
     Attached,
     Profile,
@@ -19,9 +20,9 @@ from harness import (
     start,
     tracer,
 )
+from memory_truth import HEAP_TYPES, heap_counts
 from probing import probe_file
 
-TYPES = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
 EXACT = ["-e", "heap", "--heap-sample", "0", "--max-overhead", "100%"]
 LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 LEAK = WORKLOADS / "python_leak.py"
@@ -37,13 +38,13 @@ ALLOCATORS = {
 
 
 def counts(profile):
-    return {name: [profile.sum(kind, name) for kind in TYPES] for name in profile.truth}
+    return heap_counts(profile, profile.truth)
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_exact_mode_equals_the_workloads_counts(allocator):
     profile = record([build(*ALLOCATORS[allocator])], *EXACT)
-    assert [kind["Type"] for kind in profile.raw["types"]] == TYPES
+    assert [kind["Type"] for kind in profile.raw["types"]] == HEAP_TYPES
     assert counts(profile) == profile.truth
     assert profile.sum("alloc_space", "by_throwing") < 10_000
     assert all(reaches_root(sample) for sample in profile.having("by_malloc"))
@@ -94,7 +95,11 @@ BY_RESULT = "[alloc]\nat = uprobe:pool_take\nsize = arg1\naddress = retval\n"
 
 @pytest.mark.parametrize(
     "allocation",
-    [BY_RESULT, BY_RESULT.replace("retval", "retval + 0 * retval"), "[alloc]\nat = usdt:pool:take\nsize = arg1\naddress = arg0\n"],
+    [
+        BY_RESULT,
+        BY_RESULT.replace("retval", "retval + 0 * retval"),
+        "[alloc]\nat = usdt:pool:take\nsize = arg1\naddress = arg0\n",
+    ],
     ids=["result", "expression", "usdt"],
 )
 def test_an_allocator_in_a_probe_file(allocation):
@@ -106,6 +111,13 @@ def test_without_a_free_nothing_of_it_is_in_use():
     profile = record([build("heap.c"), "pool"], *EXACT, *probe_file(BY_RESULT))
     assert counts(profile)["by_pool"] == profile.truth["by_pool"][:2] + [0, 0]
     assert "there is no [free]" in profile.messages
+
+
+def test_a_child_that_is_not_followed_is_freed_of_the_breakpoints():
+    workload = start(build("heap.c"), "fork")
+    attached = Attached("-p", workload.pid, *EXACT, "-o", "out.pb.gz")
+    assert workload.communicate("\n", TIMEOUT)[0] == "the child's malloc is as it was\n"
+    attached.finish()
 
 
 def test_a_program_with_no_allocator_says_so():
@@ -124,9 +136,9 @@ def test_a_python_leak_is_named_by_all_events_at_once():
     assert heap.sum("inuse_space", "main", "leak") == leaked
     assert heap.sum("inuse_space", "churn") == 0 < heap.sum("alloc_space", "churn")
     assert {s.frame("leak").line for s in heap.having("leak")} == {10}
-    assert {s.labels["thread"] for s in heap.having("leak")} == {"python3"}
-    assert rss.sum("resident_growth", "main", "leak") > 0
-    assert vmem.sum("committed_space", "main", "leak") > 0
+    assert {s.labels["thread"] for s in heap.having("leak")} == {"MainThread"}
+    assert rss.sum("resident_growth", "main", "leak") == leaked
+    assert vmem.sum("committed_space", "main", "leak") == leaked
     assert cpu.having("main", "churn")
     assert re.search(r"heap still in use, by function\n.* leak  python_leak.py:9", messages)
     assert "resynchronised" not in messages
@@ -144,7 +156,9 @@ def test_python_objects_where_the_allocator_is_inlined():
         refused = tracer("-p", start(python, LEAK, 100, 1).pid, *EXACT, "--heap-objects")
         assert refused.returncode == 1
         assert cause in refused.stderr and "start it with PYTHONMALLOC=malloc" in refused.stderr
-    run = tracer(*EXACT, "--heap-objects", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-S", LEAK, 100, 2000)
+    run = tracer(
+        *EXACT, "--heap-objects", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-S", LEAK, 100, 2000
+    )
     assert "it runs with PYTHONMALLOC=malloc" in run.stderr
     assert 2000 <= Profile("out.pb.gz").sum("inuse_objects", "leak") <= 2002
 

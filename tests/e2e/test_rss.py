@@ -2,27 +2,18 @@
 
 import pytest
 from harness import build, record
-
-MIB = 1 << 20
-GROWTH = "resident_growth"
-
-
-def assert_growth_is_charged(profile):
-    """A function may gain or lose one stretch of 512 KiB at each end."""
-    for name in ("small_pages", "huge_pages", "shared_pages", "populated", "by_the_kernel"):
-        assert profile.truth[name] >= 32 * MIB
-        assert profile.sum(GROWTH, "main", name) == pytest.approx(profile.truth[name], abs=1.1 * MIB), name
-    assert profile.sum(GROWTH, "only_read") <= MIB
-    assert profile.sum(GROWTH, "racing") == pytest.approx(256 * MIB, rel=0.02)
+from memory_truth import GROWTH, MIB, assert_growth_is_charged
 
 
 def test_growth_goes_to_the_stack_that_touched_the_pages():
     profile = record([build("touch.c")], "-e", "rss")
     assert [kind["Type"] for kind in profile.raw["types"]] == ["faults", GROWTH]
-    assert_growth_is_charged(profile)
+    assert_growth_is_charged(profile, profile.truth)
     assert profile.sum("faults", "small_pages") == pytest.approx(16384, abs=300)
     small_part = profile.truth["huge_pages"] - profile.truth["in_huge_pages"]
-    assert profile.sum("faults", "huge_pages") == pytest.approx(profile.truth["in_huge_pages"] / (2 * MIB) + small_part / 4096, abs=300)
+    assert profile.sum("faults", "huge_pages") == pytest.approx(
+        profile.truth["in_huge_pages"] / (2 * MIB) + small_part / 4096, abs=300
+    )
     assert "probe" not in profile.messages
 
 

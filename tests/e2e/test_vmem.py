@@ -21,17 +21,9 @@ from harness import (
     tracer,
     wait_until,
 )
+from memory_truth import MIB, assert_equals_proc, totals
 
-MIB = 1 << 20
 STAYING = {**os.environ, "STAY": "1"}
-
-
-def totals(profile, *names, **labels):
-    return tuple(profile.sum(f"{kind}_space", *names, **labels) for kind in ("reserved", "committed"))
-
-
-def assert_equals_proc(profile, truth):
-    assert totals(profile, pid=truth["pid"]) == (truth["reserved"], truth["committed"])
 
 
 def record_while_it_stays(*arguments, meanwhile=None, flags=()):
@@ -118,7 +110,9 @@ def test_categories():
     assert 1.8 * MIB < totals(profile, "grow_stack", category="thread stack")[0] < 2.1 * MIB
     assert totals(profile, "[before attach]", category="thread stack")[0] > 2 * MIB
     assert re.search(r"10.0 MiB +10.0 MiB +2.0 MiB +10.0 MiB +10.0 MiB  shared", profile.messages)
-    assert re.search(rf"^\[category: JIT code\];.*;compile;.* {MIB}$", Path("out.folded").read_text(), re.M)
+    assert re.search(
+        rf"^\[category: JIT code\];.*;compile;.* {MIB}$", Path("out.folded").read_text(), re.M
+    )
 
 
 def test_a_launched_command_is_followed_through_exec_and_fork():
@@ -126,7 +120,9 @@ def test_a_launched_command_is_followed_through_exec_and_fork():
     reader, writer = os.pipe()
     os.write(writer, b"\n")
     with open("truth", "w") as output:
-        attached = Attached("-e", "vmem", "-o", "out.pb.gz", "--", "sh", "-c", workload, stdin=reader, stdout=output)
+        attached = Attached(
+            "-e", "vmem", "-o", "out.pb.gz", "--", "sh", "-c", workload, stdin=reader, stdout=output
+        )
     attached.process.wait(TIMEOUT)
     os.close(writer)
     os.close(reader)
@@ -148,6 +144,12 @@ def test_children_that_have_ended_hold_nothing():
     assert profile.sum("peak_committed_space", "make_spike") == 300 * MIB
 
 
+def is_for_heap(sample):
+    """The stacks tell the heap from the JVM's other ranges."""
+    commits = r"Generation::\w+;VirtualSpace::expand_by"
+    return sample.has("Universe::reserve_heap", "mmap") or re.search(commits, ";".join(sample.names))
+
+
 def test_a_jvm_heap_equals_native_memory_tracking():
     sh(require("javac"), "-d", ".", WORKLOADS / "GrowAndShrink.java")
     options = ["-XX:NativeMemoryTracking=detail", "-XX:+UseSerialGC", "-Xms16m", "-Xmx1g"]
@@ -165,9 +167,9 @@ def test_a_jvm_heap_equals_native_memory_tracking():
     reserved = int(re.search(r"\] reserved (\d+) for Java Heap", detail)[1])
     committed = int(re.search(r"Java Heap \(reserved=\d+, committed=(\d+)", detail)[1])
 
-    # The stacks tell the heap from the JVM's other ranges.
     def for_heap(kind):
-        return sum(profile.sum(kind, name) for name in ("Universe::reserve_heap", "DefNewGeneration::expand", "CardGeneration::grow_by", "Generation::Generation"))
+        column = [entry["Type"] for entry in profile.raw["types"]].index(kind)
+        return sum(s.values[column] for s in profile.samples if is_for_heap(s))
 
     assert "resynchronised" not in profile.messages
     assert (for_heap("reserved_space"), for_heap("committed_space")) == (reserved, committed)

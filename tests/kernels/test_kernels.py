@@ -1,6 +1,7 @@
 """The oldest supported kernel and a newer one, in QEMU: the programs load and give true stacks.
 Kernel settings are changed here only."""
 
+import json
 import sysconfig
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from harness import (
     require,
     unavailable,
 )
+from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import FRAMES, call_counts
 
 SCRIPT = """
@@ -32,6 +34,11 @@ step namespace unshare -p -f --mount-proc tracer -F 199 -o namespace.pb.gz -- fr
 step probes tracer -F 199 -e cpu,calls --probes /calc.ini --func calc_leave -o probes.pb.gz -- \\
     calc_events jumps
 step header tracer -F 199 -o header.pb.gz -- calc_contexts
+step vmem tracer -e vmem -o vmem.pb.gz -- mappings random 1 20000
+step stack tracer -e vmem -o stack.pb.gz -- mappings steps
+echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
+step rss tracer -e rss -o rss.pb.gz -- touch_pages
+step heap tracer -e heap,vmem --heap-sample 0 -o memory.pb.gz -- heap pool
 step kernel_thread tracer -p 2
 echo 2 >/proc/sys/kernel/kptr_restrict
 step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
@@ -64,6 +71,9 @@ def results(request, tmp_path_factory):
         "/bin/plugin_host": build("plugin_host.c"),
         "/bin/calc_events": build("calc_events.c"),
         "/bin/calc_contexts": build("calc_contexts.c", "-DWITH_HEADER"),
+        "/bin/mappings": build("mappings.c"),
+        "/bin/touch_pages": build("touch.c"),
+        "/bin/heap": build("heap.c"),
         "/calc.ini": probe_file,
         "/python_shares.py": WORKLOADS / "python_shares.py",
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
@@ -134,6 +144,27 @@ def test_probes(results):
 def test_the_header(results):
     samples = profile_of(results, "header").having("green_life", "behave", "work")
     assert {sample.labels["context"] for sample in samples} == {"green"}
+
+
+def truth_of(results, step):
+    return json.loads((results / f"{step}.out").read_text().splitlines()[1])
+
+
+@pytest.mark.parametrize("step", ["vmem", "stack"])
+def test_mappings(results, step):
+    profile = profile_of(results, step)
+    assert_equals_proc(profile, truth_of(results, step))
+    assert "resynchronised" not in profile.messages
+
+
+def test_resident_growth(results):
+    assert_growth_is_charged(profile_of(results, "rss"), truth_of(results, "rss"))
+
+
+def test_the_heap(results):
+    assert "resynchronised" not in messages_of(results, "heap")
+    counts = heap_counts(Profile(results / "memory.heap.pb.gz"), ["by_calloc"])
+    assert counts["by_calloc"] == truth_of(results, "heap")["by_calloc"]
 
 
 def test_a_pid_namespace(results):

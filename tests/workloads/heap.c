@@ -2,7 +2,13 @@
 #include "heap_steps.h"
 
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#ifdef __GLIBC__
 #include <sys/sdt.h>
+#else
+#define STAP_PROBE2(...)
+#endif
 
 static char pool[1 << 20], *pool_end = pool;
 
@@ -53,7 +59,8 @@ STEP(large)
 /* A period of 256 bytes, which a sampler with fixed gaps would fall in step with. */
 static void run_periodic(void)
 {
-    struct counts *smalls = new_counts("small"), *mediums = new_counts("medium"), *larges = new_counts("large");
+    struct counts *smalls = new_counts("small"), *mediums = new_counts("medium"),
+                  *larges = new_counts("large");
 
     for (int i = 0; i < 160000; i++) {
         small(smalls), medium(mediums);
@@ -73,11 +80,29 @@ STEP(fill_then_empty)
         free(blocks[i]), gave(own, 100);
 }
 
+static int child_waits_for_clean_code(const unsigned char *original, size_t size)
+{
+    if (fork())
+        return wait(NULL) < 0;
+    for (int i = 0; i < 3000 && memcmp(original, (const void *)malloc, size) != 0; i++) {
+        free(malloc(1));
+        usleep(10000);
+    }
+    if (memcmp(original, (const void *)malloc, size) == 0)
+        puts("the child's malloc is as it was");
+    return 0;
+}
+
 int main(int count, char **arguments)
 {
     const char *mode = count > 1 ? arguments[1] : "";
 
+    unsigned char code[16];
+
+    memcpy(code, (const void *)malloc, sizeof(code));
     wait_for_start();
+    if (!strcmp(mode, "fork"))
+        return child_waits_for_clean_code(code, sizeof(code));
     if (!strcmp(mode, "pool"))
         RUN(by_pool), RUN(by_calloc);
     else if (!strcmp(mode, "periodic"))

@@ -49,7 +49,9 @@ static inline void gave(struct counts *own, long size)
 static inline void print_counts(void)
 {
     for (int i = 0; i < used_counts; i++)
-        printf("%s\"%s\": [%ld, %ld, %ld, %ld]", i ? ", " : "{", all_counts[i].name, all_counts[i].values[0], all_counts[i].values[1], all_counts[i].values[2], all_counts[i].values[3]);
+        printf("%s\"%s\": [%ld, %ld, %ld, %ld]", i ? ", " : "{", all_counts[i].name,
+               all_counts[i].values[0], all_counts[i].values[1], all_counts[i].values[2],
+               all_counts[i].values[3]);
     puts("}");
 }
 
@@ -59,7 +61,8 @@ static inline long size_for(int i)
     return 1 + (i * 7919L) % (8L << i % 18);
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-optin.portability.UnixAPI): leaks on purpose */
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-optin.portability.UnixAPI): leaks on
+ * purpose */
 STEP(by_malloc)
 {
     for (int i = 0; i < 3000; i++) {

@@ -139,7 +139,8 @@ STEP(map_shared, memset(map(NULL, 6 * MIB, READ_WRITE, MAP_SHARED | MAP_ANONYMOU
 STEP(map_stack, map(NULL, 7 * MIB, READ_WRITE, ANONYMOUS | MAP_STACK, -1))
 STEP(compile, mprotect(map(NULL, MIB, READ_WRITE, ANONYMOUS, -1), MIB, PROT_READ | PROT_EXEC))
 STEP(attach_segment, shmat(segment, NULL, 0))
-STEP(name_mapping, prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, map(NULL, 9 * MIB, READ_WRITE, ANONYMOUS, -1), 9 * MIB, "object space"))
+STEP(name_mapping, prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME,
+                         map(NULL, 9 * MIB, READ_WRITE, ANONYMOUS, -1), 9 * MIB, "object space"))
 
 static void run_steps(void)
 {

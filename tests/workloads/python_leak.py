@@ -20,7 +20,7 @@ def main(size, rounds):
     for _ in range(rounds):
         leak(size)
         for _ in range(3):
-            churn(size)
+            churn(size // 4)
     os._exit(0)
 
 

@@ -48,7 +48,8 @@ STEP(small_pages, write_pages(fresh(64 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE), 64 
 STEP(huge_pages, write_pages(fresh(64 * MIB, MAP_PRIVATE, MADV_HUGEPAGE), 64 * MIB))
 STEP(shared_pages, write_pages(fresh(32 * MIB, MAP_SHARED, MADV_NORMAL), 32 * MIB))
 STEP(populated, fresh(32 * MIB, MAP_PRIVATE | MAP_POPULATE, MADV_NORMAL))
-STEP(by_the_kernel, (void)!read(open("/dev/zero", O_RDONLY), fresh(32 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE), 32 * MIB))
+STEP(by_the_kernel, (void)!read(open("/dev/zero", O_RDONLY),
+                                fresh(32 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE), 32 * MIB))
 STEP(first_turn, write_pages(turns, 24 * PAGE), turns += 24 * PAGE)
 STEP(second_turn, write_pages(turns, 8 * PAGE), turns += 8 * PAGE)
 

@@ -149,6 +149,7 @@ static int record(struct recording *recording)
     u64 start = now_ns();
 
     recording->start_time_ns = clock_ns(CLOCK_REALTIME);
+    recording->collector->memory.vmem.start_time = start;
     announce(recording);
     if (targets_start(&recording->targets))
         return EXIT_FAILED;

@@ -121,7 +121,8 @@ static int by_total(const void *left, const void *right)
 
 void calls_collect(struct collector *collector, struct call_table *table)
 {
-    struct reading reading = {collector, table, TABLE_OF(struct call_path), TABLE_OF(struct function_sum)};
+    struct reading reading = {collector, table, TABLE_OF(struct call_path),
+                              TABLE_OF(struct function_sum)};
 
     *table = (struct call_table){0};
     kernel_each_call_path(collector->kernel, keep_path, &reading.paths);

@@ -248,7 +248,7 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         kernel_forget_runtimes(processes->files->kernel, record->previous_image);
         if (previous) {
             process->is_named = previous->is_named;
-previous->has_ended = previous->was_replaced = true;
+            previous->has_ended = previous->was_replaced = true;
             release(previous);
         }
         processes_scan(processes, process, (pid_t)record->pid);

@@ -91,7 +91,7 @@ static struct region new_region(u32 flags, u32 stack)
 
     if (flags & AREA_SPECIAL)
         region.category = CATEGORY_KERNEL;
-    else if (flags & AREA_SHARED)
+    else if ((flags & AREA_SHARED) && (flags & (AREA_FILE | AREA_WRITE)) != AREA_FILE)
         region.category = CATEGORY_SHARED;
     else if (flags & AREA_FILE)
         region.category = CATEGORY_FILE;

@@ -1,6 +1,7 @@
 #include "collect/vmem.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 /* A call is sent when it ends, and filling in a large mapping can take long. Its successors wait.
  */
@@ -129,8 +130,12 @@ static void apply(struct vmem *vmem, struct space *space, const struct mapping_r
 {
     space->applied = call->order.sequence;
     if (!regions_apply(&space->regions, call, stack_of(vmem, space, call)) ||
-        !matches_counters(space, &call->order))
+        !matches_counters(space, &call->order)) {
+        if (!space->is_out_of_step)
+            log_debug("process %u is out of step at its call %lu, of kind %d with result %ld",
+                      space->process->pid, space->applied, call->call, call->result);
         space->is_out_of_step = true;
+    }
     if (call->call == CALL_FORK && call->order.child_image)
         seed_child(vmem, space, call);
     settle(vmem, call->time);
@@ -291,7 +296,7 @@ void vmem_on_process_end(struct vmem *vmem, const struct process *process, u64 l
     if (space && lost_calls > space->lost)
         space->is_out_of_step = true;
     if (process->is_named)
-vmem->last_ended = process;
+        vmem->last_ended = process;
     release_ended(vmem);
 }
 

@@ -9,6 +9,9 @@
 #include <bpf/bpf.h>
 #include <pthread.h>
 
+/* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers and libbpf do not have. */
+#define ATTACH_MANY_UPROBES 48
+
 /* Threads that take links from a pipe and destroy them. */
 struct detacher {
     int pipe[2];

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "kernel/support.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -55,6 +56,9 @@ static void configure_probes(struct kernel *kernel)
     };
 
     bpf_program__set_autoload(bpf->progs.on_probe, options->has_probes);
+    bpf_program__set_autoload(bpf->progs.on_linked_probe,
+                              options->has_probes && kernel_has_uprobe_links());
+    bpf_program__set_expected_attach_type(bpf->progs.on_linked_probe, ATTACH_MANY_UPROBES);
     bpf_program__set_autoload(bpf->progs.query_close_stack, options->has_probes);
     for (size_t i = 0; i < COUNT_OF(for_probes) && !options->has_probes; i++)
         bpf_map__set_max_entries(for_probes[i], 1);

@@ -121,3 +121,12 @@ u32 kernel_max_frequency(void)
     buffer_free(&text);
     return limit;
 }
+
+/* Before 6.10 such a link for a process missed all its threads but the first. */
+bool kernel_has_uprobe_links(void)
+{
+    struct utsname system;
+
+    uname(&system);
+    return strverscmp(system.release, "6.10") >= 0;
+}

@@ -21,3 +21,7 @@ u32 kernel_max_frequency(void);
 /* `build` and `signature` are uname's version and Ubuntu's /proc/version_signature: distributions
  * keep the patch level out of the release. */
 bool kernel_version_is_safe(const char *release, const char *build, const char *signature);
+
+/* Whether one link can hold many uprobes. They then detach at once, where each else takes the
+ * kernel a twentieth of a second. */
+bool kernel_has_uprobe_links(void);

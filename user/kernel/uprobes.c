@@ -1,5 +1,5 @@
-/* Each uprobe is a perf event for one process. One for the whole machine would slow every program
- * that maps the file. */
+/* Uprobes are attached for one process. For the whole machine they would slow every program that
+ * maps the file. */
 #include "kernel/internal.h"
 
 #include "target/process.h"
@@ -7,11 +7,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+/* One of the two is set. */
+struct link {
+    struct bpf_link *of_one;
+    int of_many;
+};
 
 struct uprobe_links {
     u32 tid;
-    ARRAY(struct bpf_link *) all;
+    char path[96];
+    const struct uprobe *uprobes;
+    size_t count;
+    ARRAY(struct link) all;
 };
 
 int kernel_add_action(struct kernel *kernel, const struct probe_action *action)
@@ -22,44 +32,104 @@ int kernel_add_action(struct kernel *kernel, const struct probe_action *action)
     return error ? error : (int)kernel->action_count++;
 }
 
-int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
-                          const struct uprobe *uprobes, size_t count, struct uprobe_links **links)
+/* Returns a descriptor or a negative errno. The kernel takes the id of a main thread only. */
+static int link_many(struct kernel *kernel, const struct uprobe_links *links, bool with_actions)
 {
-    struct mapping mapping;
-    char path[96];
-    u8 present = 1;
+    size_t count = links->count;
+    u64 *offsets = alloc_zeroed(3 * count * sizeof(u64)), *semaphores = offsets + count,
+        *cookies = semaphores + count;
+    struct {
+        u32 program, target, attach_type, flags;
+        const void *path, *offsets, *semaphores, *cookies;
+        u32 count, uprobe_flags, pid, unused;
+    } request = {bpf_program__fd(kernel->bpf->progs.on_linked_probe),
+                 0,
+                 ATTACH_MANY_UPROBES,
+                 0,
+                 links->path,
+                 offsets,
+                 semaphores,
+                 cookies,
+                 count,
+                 0,
+                 links->tid,
+                 0};
 
-    /* The path leads to the very file that was read, even if it is deleted or in a container. */
-    *links = NULL;
-    if (!process_own_mapping((u64)image, &mapping))
-        return -ENOENT;
-    snprintf(path, sizeof(path), "/proc/self/map_files/%lx-%lx", mapping.start, mapping.end);
-    *links = alloc_zeroed(sizeof(**links));
-    (*links)->tid = tid;
-    kernel_map_update(MAP_FD(kernel, probed_threads), &(*links)->tid, &present);
-    for (const struct uprobe *uprobe = uprobes; uprobe < uprobes + count; uprobe++) {
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = links->uprobes[i].offset;
+        semaphores[i] = links->uprobes[i].semaphore_offset;
+        cookies[i] = with_actions ? links->uprobes[i].site.cookie : 0;
+    }
+
+    int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+
+    fd = fd < 0 ? -errno : fd;
+    free(offsets);
+    return fd;
+}
+
+static int link_each(struct kernel *kernel, struct uprobe_links *links)
+{
+    for (const struct uprobe *uprobe = links->uprobes; uprobe < links->uprobes + links->count;
+         uprobe++) {
         LIBBPF_OPTS(bpf_uprobe_opts, options, .ref_ctr_offset = uprobe->semaphore_offset,
                     .bpf_cookie = uprobe->site.cookie);
-        struct bpf_link *link = bpf_program__attach_uprobe_opts(kernel->bpf->progs.on_probe, tid,
-                                                                path, uprobe->offset, &options);
-        int error = -errno;
+        struct bpf_link *link = bpf_program__attach_uprobe_opts(
+            kernel->bpf->progs.on_probe, (pid_t)links->tid, links->path, uprobe->offset, &options);
 
-        if (!link) {
-            kernel_detach_uprobes(kernel, *links);
-            *links = NULL;
-            return error;
-        }
-        array_push(&(*links)->all, link);
+        if (!link)
+            return -errno;
+        array_push(&links->all, {.of_one = link});
     }
     return 0;
+}
+
+int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
+                          const struct uprobe *uprobes, size_t count, struct uprobe_links **result)
+{
+    struct mapping mapping;
+    u8 present = 1;
+
+    *result = NULL;
+    if (!process_own_mapping((u64)image, &mapping))
+        return -ENOENT;
+
+    struct uprobe_links *links = alloc_zeroed(sizeof(*links));
+
+    *links = (struct uprobe_links){.tid = tid, .uprobes = uprobes, .count = count};
+    /* The path leads to the very file that was read, even if it is deleted or in a container. */
+    snprintf(links->path, sizeof(links->path), "/proc/self/map_files/%lx-%lx", mapping.start,
+             mapping.end);
+    kernel_map_update(MAP_FD(kernel, probed_threads), &links->tid, &present);
+
+    int fd = bpf_program__autoload(kernel->bpf->progs.on_linked_probe)
+                 ? link_many(kernel, links, true)
+                 : -ENOTSUP;
+    int error = fd < 0 ? link_each(kernel, links) : 0;
+
+    if (fd >= 0)
+        array_push(&links->all, {.of_many = fd});
+    if (error)
+        kernel_detach_uprobes(kernel, links);
+    else
+        *result = links;
+    return error;
+}
+
+static void destroy(struct link link)
+{
+    if (link.of_one)
+        bpf_link__destroy(link.of_one);
+    else
+        close(link.of_many);
 }
 
 static void *destroy_links(void *context)
 {
     struct detacher *detacher = context;
 
-    for (struct bpf_link *link; read(detacher->pipe[0], &link, sizeof(void *)) == sizeof(void *);) {
-        bpf_link__destroy(link);
+    for (struct link link; read(detacher->pipe[0], &link, sizeof(link)) == sizeof(link);) {
+        destroy(link);
         __atomic_fetch_sub(&detacher->backlog, 1, __ATOMIC_RELAXED);
     }
     return NULL;
@@ -76,23 +146,34 @@ static bool start_detacher(struct detacher *detacher)
     return detacher->thread_count;
 }
 
+static void destroy_later(struct detacher *detacher, struct link link)
+{
+    if (start_detacher(detacher) && write(detacher->pipe[1], &link, sizeof(link)) > 0)
+        __atomic_fetch_add(&detacher->backlog, 1, __ATOMIC_RELAXED);
+    else
+        destroy(link);
+}
+
 void kernel_detach_uprobes(struct kernel *kernel, struct uprobe_links *links)
 {
-    struct detacher *detacher = &kernel->detacher;
-
     if (!links)
         return;
     bpf_map_delete_elem(MAP_FD(kernel, probed_threads), &links->tid);
-    while (links->all.count) {
-        struct bpf_link *link = links->all.items[--links->all.count];
-
-        if (start_detacher(detacher) && write(detacher->pipe[1], &link, sizeof(void *)) > 0)
-            __atomic_fetch_add(&detacher->backlog, 1, __ATOMIC_RELAXED);
-        else
-            bpf_link__destroy(link);
-    }
+    while (links->all.count)
+        destroy_later(&kernel->detacher, links->all.items[--links->all.count]);
     array_free(&links->all);
     free(links);
+}
+
+/* Whenever a link goes, the kernel takes its breakpoints out of each process that none wants. */
+void kernel_clear_inherited_uprobes(struct kernel *kernel, const struct uprobe_links *links)
+{
+    int twin = links && links->all.count && !links->all.items[0].of_one
+                   ? link_many(kernel, links, false)
+                   : -1;
+
+    if (twin >= 0)
+        destroy_later(&kernel->detacher, (struct link){.of_many = twin});
 }
 
 size_t kernel_detach_backlog(const struct kernel *kernel)

@@ -16,7 +16,8 @@ struct uprobe {
 int kernel_add_action(struct kernel *kernel, const struct probe_action *action);
 
 /* Attaches all or none, in the file that this process has mapped at `image`. They fire in every
- * thread of `tid`'s process, also in a file that is mapped later, for as long as `tid` lives. */
+ * thread of `tid`'s process, also in a file that is mapped later, for as long as `tid` lives.
+ * `uprobes` must outlast the links. */
 struct uprobe_links;
 int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
                           const struct uprobe *uprobes, size_t count, struct uprobe_links **links);
@@ -24,6 +25,9 @@ int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
 /* In the background, because the kernel waits out a grace period for each. `links` may be null. */
 void kernel_detach_uprobes(struct kernel *kernel, struct uprobe_links *links);
 size_t kernel_detach_backlog(const struct kernel *kernel);
+
+/* A forked child has its parent's breakpoints, and pays for them. This frees those not probed. */
+void kernel_clear_inherited_uprobes(struct kernel *kernel, const struct uprobe_links *links);
 
 void kernel_set_trap_costs(struct kernel *kernel, u64 emulated_ns, u64 stepped_ns);
 void kernel_enable_probes(struct kernel *kernel, bool enabled);

@@ -10,6 +10,7 @@
 EMBED_TEXT(page_html, "user/output/page/page.html");
 EMBED_TEXT(page_css, "user/output/page/page.css");
 EMBED_TEXT(page_js, "user/output/page/page.js");
+EMBED_TEXT(timeline_js, "user/output/page/timeline.js");
 
 /* Stacks share their prefixes. */
 struct node {
@@ -90,6 +91,25 @@ static void add_label_sets(struct buffer *out, const struct profile *profile,
     buffer_add_byte(out, ']');
 }
 
+static void add_timeline(struct buffer *out, const struct timeline *timeline)
+{
+    buffer_printf(out, ",\n\"stepNs\":%lu,\"series\":[", timeline->step_ns);
+    for (int series = 0; series < SERIES_COUNT; series++) {
+        const struct series_values *values = &timeline->series[series];
+
+        if (!values->count)
+            continue;
+        add_separator(out);
+        buffer_printf(out,
+                      "{\"name\":\"%s\",\"peak\":%lu,\"peakNs\":%lu,\"last\":%lu,\"highest\":[",
+                      series_names[series], values->peak, values->peak_ns, values->last);
+        for (size_t step = 0; step < values->count; step++)
+            buffer_printf(out, "%s%lu", step ? "," : "", values->highest[step]);
+        buffer_add_text(out, "]}");
+    }
+    buffer_add_byte(out, ']');
+}
+
 static void add_data(struct buffer *out, const struct profile *profile,
                      const struct grouping *grouping)
 {
@@ -113,6 +133,7 @@ static void add_data(struct buffer *out, const struct profile *profile,
         add_numbers(out, (u32[]){function->name, function->kind, function->binary}, 3);
     }
     buffer_add_byte(out, ']');
+    add_timeline(out, &profile->timeline);
     add_label_sets(out, profile, grouping);
     add_samples_and_nodes(out, profile);
     buffer_add_byte(out, '}');
@@ -136,6 +157,7 @@ int html_encode(const struct profile *profile, const struct grouping *grouping, 
     add_data(out, profile, grouping);
     rest = add_until(out, rest, "@SCRIPT@");
     buffer_add_text(out, page_js);
+    buffer_add_text(out, timeline_js);
     buffer_add_text(out, rest);
     return 0;
 }

@@ -191,7 +191,7 @@ static u64 fixed_name(const struct builder *builder)
 
 /* The size is known at the point, and the address there too, or when the function returns. */
 static bool add_allocation(const struct builder *builder, const struct place *place,
-                           struct sited_action entering, struct expression_builder *expressions)
+                           struct expression_builder *expressions, struct sited_action *entering)
 {
     const struct section *section = builder->section;
     struct sited_action leaving = new_action(builder, place, KEY_RETURN);
@@ -204,9 +204,9 @@ static bool add_allocation(const struct builder *builder, const struct place *pl
     if (result.uses_return_value && result.uses_arguments)
         return spec_error(builder->spec, section, section->line, MIXES_ARGUMENTS_AND_RESULT);
     if (!spec_has(builder->spec, SECTION_FREE))
-        entering.action.flags |= ACTION_IS_UNFREED;
+        entering->action.flags |= ACTION_IS_UNFREED;
     if (!result.uses_return_value) {
-        entering.action.flags |= ACTION_IS_WHOLE;
+        entering->action.flags |= ACTION_IS_WHOLE;
         if (!expression_compile(expressions, KEY_ADDRESS, RESULT_ADDRESS))
             return spec_error(builder->spec, section, expressions->error_line, "%s",
                               expressions->error);
@@ -215,11 +215,11 @@ static bool add_allocation(const struct builder *builder, const struct place *pl
                       "it is Go code, whose stacks move");
     }
     if (place->site.offset != place->function.offset &&
-        !action_anchor_at_call(&builder->probed->code, &entering) && !place->is_at_start &&
+        !action_anchor_at_call(&builder->probed->code, entering) && !place->is_at_start &&
         result.uses_return_value)
         return refuse(builder, "there is no safe way to see the return of",
                       "no unwind record says where its frame is");
-    array_push(&builder->actions->all, entering);
+    array_push(&builder->actions->all, *entering);
     if (!result.uses_return_value)
         return true;
     if (leaving.action.operation_count > 1 || place->function_refusal)
@@ -248,7 +248,7 @@ static bool add_place(const struct builder *builder, const struct place *place)
     if (expressions.uses_return_value && expressions.uses_arguments)
         return spec_error(builder->spec, section, section->line, MIXES_ARGUMENTS_AND_RESULT);
     if (section->kind == SECTION_ALLOC)
-        return add_allocation(builder, place, sited, &expressions);
+        return add_allocation(builder, place, &expressions, &sited);
     if (expressions.uses_return_value)
         return add_exits(builder, place, sited);
     if (key == KEY_ENTER)

@@ -45,6 +45,7 @@ struct prober {
     ARRAY(struct probed_process *) probed;
     struct probe_totals totals;
     u64 start_time;
+    u64 unfollowed_forks;
     bool is_detached;
 };
 
@@ -304,12 +305,26 @@ static void detach_all(struct prober *prober)
     }
 }
 
+static void clear_from_other_children(struct prober *prober)
+{
+    u64 forks = kernel_counters(prober->kernel).unfollowed_forks;
+
+    if (forks == prober->unfollowed_forks || kernel_detach_backlog(prober->kernel))
+        return;
+    prober->unfollowed_forks = forks;
+    array_for_each (probed, &prober->probed)
+        array_for_each (attached, &(*probed)->attached)
+            kernel_clear_inherited_uprobes(prober->kernel, attached->links);
+}
+
 u64 prober_poll(struct prober *prober)
 {
-    u64 interval = prober->overhead.limit_percent < 100 ? GUARDING_INTERVAL : UINT64_MAX;
+    u64 interval = GUARDING_INTERVAL;
 
     if (prober->is_detached)
         return UINT64_MAX;
+
+    clear_from_other_children(prober);
 
     double percent = overhead_check(&prober->overhead);
 

@@ -17,8 +17,8 @@ static bool is_script(const struct profile *profile, const struct profile_functi
 
 static bool is_no_allocator(const struct profile *profile, const struct profile_function *function)
 {
-    static const char *const libraries[] = {"libc.", "libc-", "ld-musl", "libjemalloc",
-                                            "libtcmalloc"};
+    static const char *const libraries[] = {"libc.",   "libc-",       "ld-linux",
+                                            "ld-musl", "libjemalloc", "libtcmalloc"};
     static const char *const names[] = {"malloc", "calloc", "realloc", "operator new", "__libc_"};
     const char *binary = text_base_name(profile_string(profile, function->binary));
 

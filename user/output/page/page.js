@@ -54,7 +54,7 @@ const labelSets = data.labelSets.map((set) => {
 });
 
 const samples = rows(data.samples, 2 + types.length).map(([leaf, set, ...values]) =>
-  ({ leaf: nodes[leaf], set: labelSets[set], values, value: values[shownType], count: values[0] }));
+  ({ leaf: nodes[leaf], set: labelSets[set], values }));
 
 const threadOf = (sample) => String(sample.set.labels.get("tid") ?? "");
 
@@ -92,6 +92,7 @@ function buildRoot() {
   const root = makeBox(makeFunction("all", "marker"), null);
   const inverted = byId("invert").checked;
   for (const sample of shownSamples()) {
+    if (!sample.value) continue;
     const stack = [];
     for (let node = sample.leaf; node; node = node.parent) stack.push(node);
     addEntry(root, { sample, path: sample.set.groups.concat(inverted ? stack : stack.reverse()) });
@@ -102,14 +103,23 @@ function buildRoot() {
 // Text
 
 function formatValue(value, unit = types[shownType].unit) {
+  if (unit === "bytes") {
+    const power = Math.min(4, Math.floor(Math.log2(value || 1) / 10));
+    return `${(value / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  }
   if (unit !== "nanoseconds") return value.toLocaleString("en");
   return value >= 1e9 ? `${(value / 1e9).toFixed(2)} s` : `${(value / 1e6).toFixed(1)} ms`;
 }
 
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 
-// The first type is always a count, with a name such as "samples" or "calls".
-const formatCount = (count) => `${count.toLocaleString("en")} ${types[0].name.slice(0, count === 1 ? -1 : undefined)}`;
+// The count that goes with the type shown is the last one up to it, such as "samples". There may be none.
+const countType = () => types.findLastIndex((type, index) => index <= shownType && type.unit === "count");
+
+function formatCount(count) {
+  const type = types[countType()];
+  return type ? `, ${count.toLocaleString("en")} ${type.name.slice(0, count === 1 ? -1 : undefined)}` : "";
+}
 
 // Drawing
 
@@ -180,7 +190,7 @@ function describe(box) {
   }
   const lines = [
     element("div", "name", box.func.name),
-    element("div", "", `${formatValue(box.value)}, ${percent(box.value, view.root.value)} of all, ` +
+    element("div", "", `${formatValue(box.value)}, ${percent(box.value, view.root.value)} of all` +
       `${formatCount(box.count)}; itself ${formatValue(self)}`),
   ];
   const hottest = [...places].sort((a, b) => b[1] - a[1]);
@@ -207,6 +217,7 @@ function fillThreads() {
   const total = samples.reduce((sum, sample) => sum + sample.value, 0);
   for (const sample of samples) {
     const tid = threadOf(sample);
+    if (!tid) continue;
     if (!threads.has(tid)) threads.set(tid, { tid, value: 0 });
     threads.get(tid).name = sample.set.labels.get("thread") ?? "thread";
     threads.get(tid).value += sample.value;
@@ -221,10 +232,11 @@ function fillThreads() {
 
 function showType() {
   shownType = Number(byId("type").value);
-  for (const sample of samples) sample.value = sample.values[shownType];
+  const counted = countType();
+  for (const sample of samples) [sample.value, sample.count] = [sample.values[shownType], sample.values[counted]];
   const sum = (index) => samples.reduce((total, sample) => total + sample.values[index], 0);
   byId("facts").textContent = `${types[shownType].name}: ${formatValue(sum(shownType))} in ` +
-    `${formatValue(data.durationNs, "nanoseconds")}, ${formatCount(sum(0))}, ` +
+    `${formatValue(data.durationNs, "nanoseconds")}${formatCount(sum(countType()))}, ` +
     new Date(data.startMs).toLocaleString();
   fillThreads();
   rebuild();

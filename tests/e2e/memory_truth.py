@@ -1,0 +1,30 @@
+"""Compares memory profiles with what the workloads say of themselves."""
+
+import pytest
+
+MIB = 1 << 20
+GROWTH = "resident_growth"
+HEAP_TYPES = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
+
+
+def heap_counts(profile, names):
+    return {name: [profile.sum(kind, name) for kind in HEAP_TYPES] for name in names}
+
+
+def totals(profile, *names, **labels):
+    return tuple(
+        profile.sum(f"{kind}_space", *names, **labels) for kind in ("reserved", "committed")
+    )
+
+
+def assert_equals_proc(profile, truth):
+    assert totals(profile, pid=truth["pid"]) == (truth["reserved"], truth["committed"])
+
+
+def assert_growth_is_charged(profile, truth):
+    """A function may gain or lose one stretch of 512 KiB at each end."""
+    for name in ("small_pages", "huge_pages", "shared_pages", "populated", "by_the_kernel"):
+        assert truth[name] >= 32 * MIB
+        assert profile.sum(GROWTH, "main", name) == pytest.approx(truth[name], abs=1.1 * MIB), name
+    assert profile.sum(GROWTH, "only_read") <= MIB
+    assert profile.sum(GROWTH, "racing") == pytest.approx(256 * MIB, rel=0.02)
