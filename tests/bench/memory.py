@@ -1,4 +1,4 @@
-"""What the memory events cost the target and other processes, beside bpftrace, heaptrack and memray.
+"""What the memory events cost the target and others, beside bpftrace, heaptrack and memray.
 
 Each workload times itself with its CPU clock, which includes traps and BPF programs."""
 

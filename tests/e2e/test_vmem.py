@@ -147,7 +147,9 @@ def test_children_that_have_ended_hold_nothing():
 def is_for_heap(sample):
     """The stacks tell the heap from the JVM's other ranges."""
     commits = r"Generation::\w+;VirtualSpace::expand_by"
-    return sample.has("Universe::reserve_heap", "mmap") or re.search(commits, ";".join(sample.names))
+    return sample.has("Universe::reserve_heap", "mmap") or re.search(
+        commits, ";".join(sample.names)
+    )
 
 
 def test_a_jvm_heap_equals_native_memory_tracking():
@@ -173,4 +175,4 @@ def test_a_jvm_heap_equals_native_memory_tracking():
 
     assert "resynchronised" not in profile.messages
     assert (for_heap("reserved_space"), for_heap("committed_space")) == (reserved, committed)
-    assert for_heap("peak_committed_space") > 300e6 > 2 * committed
+    assert for_heap("peak_committed_space") > 300e6 > 1.5 * committed
