@@ -11,6 +11,7 @@
 #define REGISTER_COUNT 16
 #define REGISTER_RETURN 16
 
+#define CALLEE_SAVED_REGISTERS 0xf048
 #define FUNCTION_ARGUMENTS 6
 #define ARGUMENT_REGISTER(index) ((0x982145 >> (4 * (index))) & 15)
 

@@ -16,6 +16,7 @@ enum tally_value {
     TALLY_INUSE_BYTES,
     TALLY_FAULTS,
     TALLY_RESIDENT_GROWTH,
+    TALLY_COUNTED, /* for budgets: one counter, with a key of its own */
     TALLY_COUNT,
 };
 
@@ -23,6 +24,8 @@ enum tally_value {
 struct tally {
     struct thread_key thread;
     u64 values[TALLY_COUNT];
+    u64 counted_stack;
+    u64 counted_slot;
 };
 
 struct block_key {
@@ -87,11 +90,12 @@ enum mapping_call {
                    */
 };
 
-/* The first four are the kernel's own bits. */
+/* Those below 16 are the kernel's own bits. */
 enum area_flag {
     AREA_READ = 1,
     AREA_WRITE = 2,
     AREA_EXECUTE = 4,
+    AREA_ANY_ACCESS = 7,
     AREA_SHARED = 8,
     AREA_FILE = 16,
     AREA_SPECIAL = 32, /* the kernel's, such as the vDSO */

@@ -12,6 +12,7 @@
 #define MAX_CALL_PATHS 131072
 #define MAX_TIMED_FUNCTIONS 16384
 #define MAX_NESTED_SCOPES 16
+#define HOOK_WORDS 8
 
 #define PROBE_NAME_SIZE 256
 #define PROBE_FILE_SIZE 512
@@ -63,6 +64,7 @@ enum probe_action_kind {
     ACTION_PHASE_ENTER,
     ACTION_FRAME_ENTER,
     ACTION_COUNT,
+    ACTION_HOOK, /* a runtime's own */
     ACTION_FREE,
     ACTION_ALLOC_ENTER,
     ACTION_ALLOC_RETURN,
@@ -112,7 +114,15 @@ struct probe_action {
     u8 results[RESULT_COUNT];
     s32 anchor_offset;
     u64 name_key; /* for one whose name is fixed */
-    struct probe_operation operations[MAX_PROBE_OPERATIONS];
+    u8 slots[2];  /* the counters that it adds to */
+    u8 runtime;
+    u8 hook;
+    u8 result_register;
+    u64 site; /* a hook's linked address, which with the program counter gives the file's bias */
+    union {
+        struct probe_operation operations[MAX_PROBE_OPERATIONS];
+        u64 words[HOOK_WORDS]; /* a hook's: what its runtime knows of the file */
+    };
 };
 
 /* Comes with each hit, as the BPF cookie. */
@@ -130,6 +140,7 @@ union probe_site {
 struct probe_control {
     u64 trap_ns[2]; /* by is_stepped */
     u64 is_enabled;
+    u64 counted_slots; /* a bit for each whose probes are attached */
 };
 
 /* The one piece of memory in the function record of a name that a probe has read. */

@@ -13,6 +13,7 @@ enum record_type {
     RECORD_FUNCTION,
     RECORD_PROCESS,
     RECORD_MAPPING,
+    RECORD_CONTEXT,
 };
 
 enum frame_kind {
@@ -64,6 +65,14 @@ struct thread_key {
     u32 tid;
 };
 
+/* One context. Its id may be reused, and the next one then has another serial. */
+struct context_place {
+    u64 id; /* 0 if there is none */
+    u64 serial;
+    u32 runtime;
+    u32 has_own_heap; /* so calls of malloc are not its allocations */
+};
+
 enum sample_flag {
     /* No frames follow: to spare a thread with very costly stacks, its last one counts again. */
     SAMPLE_REPEAT = 1,
@@ -91,7 +100,8 @@ struct sample_record {
     u64 key;
     u64 context; /* these two are the keys of function records, or 0 */
     u64 phase;
-    u64 heap_bytes; /* the context's, plus one; 0 if unknown */
+    u64 heap_bytes;             /* the context's, plus one; 0 if unknown */
+    struct context_place place; /* for statistics */
     char comm[COMM_SIZE];
 };
 
@@ -102,7 +112,7 @@ struct memory_piece {
 };
 
 /* Sent when a script function is first seen, because it may be freed before it is named.
- * Followed by pieces of memory. With a key of 0, they hold the runtime's counters instead. */
+ * Followed by pieces of memory. With a key of 0, they are a report of the runtime's statistics. */
 struct function_record {
     u8 type;
     u8 runtime;

@@ -1,6 +1,7 @@
 /* The keys and values of the BPF maps that user space reads or writes. */
 #pragma once
 
+#include "contexts.h"
 #include "memory_events.h"
 #include "runtime/list.h"
 
@@ -16,9 +17,12 @@ struct features {
     bool has_probes;
     bool count_calls;
     bool capture_at_calls;
+    bool allocators; /* are probed, for the heap profile or for counters */
     bool heap;
     bool rss;
     bool vmem;
+    bool statistics;
+    bool counter_stacks; /* for budgets */
 };
 
 /* Read-only once loaded, so the verifier drops the code that a run does not need. */
@@ -49,13 +53,15 @@ struct process_state {
 /* Exact, also where stacks are sampled. */
 enum thread_count {
     THREAD_TICKS,
-    THREAD_ALLOCS,
-    THREAD_ALLOC_BYTES,
-    THREAD_FREES,
+
     THREAD_FAULTS,
     THREAD_RESIDENT_GROWTH,
     THREAD_MAPPING_CALLS,
-    THREAD_COUNT_COUNT,
+    THREAD_FIRST_SLOT,
+    THREAD_ALLOCS = THREAD_FIRST_SLOT + SLOT_ALLOCS,
+    THREAD_ALLOC_BYTES,
+    THREAD_FREES,
+    THREAD_COUNT_COUNT = THREAD_FIRST_SLOT + COUNTER_SLOTS,
 };
 
 /* Keyed by struct thread_key. Stays right when the ring buffer overflows. */
@@ -65,6 +71,8 @@ struct thread_state {
     u64 runtime_hints[RUNTIME_COUNT];
     u64 announced;
     struct fault_pacing faults;
+    struct context_place place; /* as of its last keyed stack */
+    u64 place_label;
     struct mapping_order mapping_call; /* the one that it is in */
     char comm[COMM_SIZE];
 };
@@ -72,9 +80,12 @@ struct thread_state {
 /* Kept per CPU. */
 struct counters {
     u64 tick_ns;
+    u64 lost_ticks;          /* the ring buffer was full */
     u64 untracked_ticks;     /* the thread map was full */
     u64 untracked_processes; /* the process map was full */
     u64 lost_events;
+    u64 lost_reports; /* of statistics */
+    u64 untracked_contexts;
     u64 unfollowed_forks;
     u64 lost_mappings;
     u64 memory_stack_ns; /* taking stacks for rss and vmem */
@@ -102,7 +113,7 @@ struct runtime_key {
 /* What a runtime's user half tells its walker about one process. */
 struct runtime_config {
     u64 is_everywhere; /* it has frames even where the native stack does not enter its file */
-    u64 words[31];
+    u64 words[47];
 };
 
 /* Arguments of the programs that user space calls. */

@@ -1,8 +1,8 @@
 /* tracer.h: lets the tracer see an interpreter's own frames. MIT licence.
  *
  * Include it and call it; there is nothing to link or to switch on. It writes only this program's
- * memory, which the tracer finds by an ELF note and reads at each tick. So it never traps, it
- * survives `strip`, and a tracer that attaches late sees the whole stack.
+ * memory, which the tracer finds by an ELF note and reads at each tick. So it survives
+ * `strip`, and a tracer that attaches late sees the whole stack.
  *
  *     tracer_push(function->name, function->file, function->first_line);
  *     ...
@@ -18,11 +18,16 @@
 #ifndef TRACER_H
 #define TRACER_H
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -35,6 +40,9 @@ extern "C" {
 #define TRACER_THREAD_BUCKETS 256
 #define TRACER_MAX_COUNTERS 32
 #define TRACER_COUNTER_NAME_SIZE 56
+#define TRACER_CHUNK_CONTEXTS 32
+#define TRACER_SHARED_COUNTERS 16
+#define TRACER_SHARED_ANSWERS 64
 
 struct tracer_frame {
     const char *name;
@@ -52,7 +60,18 @@ typedef struct tracer_context {
     const char *name;
     uint64_t heap_bytes;     /* plus one; 0 until it is reported */
     uintptr_t stack_pointer; /* where it was last entered */
+    uint64_t serial;         /* tells it from the next one in its place */
+    uint64_t is_open;
+    uint64_t heap_peak; /* plus one */
+    uint64_t counters[TRACER_MAX_COUNTERS];
+    struct tracer_context *next_unused;
 } tracer_context;
+
+/* Contexts lie in chunks that are never freed, so the tracer can list them while they change. */
+struct tracer_chunk {
+    struct tracer_chunk *next;
+    tracer_context contexts[TRACER_CHUNK_CONTEXTS];
+};
 
 struct tracer_thread {
     struct tracer_thread *next;
@@ -60,7 +79,8 @@ struct tracer_thread {
     struct tracer_thread **slot; /* points back at this for as long as the thread lives */
     tracer_context *context;
     const char *phase;
-    tracer_context own; /* for the time outside every context */
+    uint64_t tid;
+    tracer_context own; /* for the time outside every context; its counters are the thread's */
 };
 
 struct tracer_counter {
@@ -71,8 +91,36 @@ struct tracer_counter {
 struct tracer_root {
     struct tracer_thread *threads[TRACER_THREAD_BUCKETS];
     uint32_t counter_count;
-    uint32_t counter_lock;
+    uint32_t lock;
     struct tracer_counter counters[TRACER_MAX_COUNTERS];
+    struct tracer_chunk *chunks;
+    tracer_context *unused;
+    uint64_t last_serial;
+    uint64_t last_ticket;
+};
+
+/* What the tracer is told at once, because it would be gone at the next look. */
+enum tracer_event {
+    TRACER_EVENT_CLOSE,
+    TRACER_EVENT_THREAD_END,
+    TRACER_EVENT_EXIT,
+    TRACER_EVENT_QUESTION,
+    TRACER_EVENT_PUSH
+};
+
+/* What `tracer --share-stats` lets the program map. */
+struct tracer_answer {
+    uint64_t sequence; /* odd while it is being written */
+    uint64_t ticket;
+    uint64_t counted; /* a bit for each counter */
+    uint64_t has_context;
+    uint64_t values[2][TRACER_SHARED_COUNTERS];
+};
+
+struct tracer_shared {
+    uint64_t pid;
+    char names[TRACER_SHARED_COUNTERS][TRACER_COUNTER_NAME_SIZE];
+    struct tracer_answer answers[TRACER_SHARED_ANSWERS];
 };
 
 #define TRACER_BUCKET(id) ((((uint64_t)(id)) * 0x9e3779b97f4a7c15ULL) >> 56)
@@ -93,18 +141,72 @@ extern __thread struct tracer_thread *tracer_thread_v1;
 TRACER_SHARED_ struct tracer_root tracer_root_v1;               /* NOLINT: one in each file */
 TRACER_SHARED_ __thread struct tracer_thread *tracer_thread_v1; /* NOLINT */
 
-/* The note's type is the layout's version. It holds the distance to a pointer to the root. */
-__asm__(".pushsection .data.rel.ro, \"aw\"\n"
+/* These do nothing. They are places for the tracer to put a probe, when it keeps statistics. */
+#define TRACER_OWN_ __attribute__((visibility("hidden")))
+TRACER_OWN_ void tracer_tell_v1(enum tracer_event, struct tracer_root *, uintptr_t);
+TRACER_OWN_ void tracer_tell_frame_v1(enum tracer_event, struct tracer_root *, uintptr_t);
+TRACER_OWN_ extern volatile uint16_t tracer_watches_frames_v1; /* raised while that has a probe */
+
+#define TRACER_ONE_PER_FILE_(name, section, flags, content)                                        \
+    ".pushsection " section "." #name ", \"" flags "G\", %progbits, " #name ", comdat\n"           \
+    ".weak " #name "\n.hidden " #name "\n.balign 4\n" #name ":\n" content ".popsection\n"
+#define TRACER_EMPTY_FUNCTION_(name)                                                               \
+    TRACER_ONE_PER_FILE_(name, ".text", "ax",                                                      \
+                         ".cfi_startproc\nnop\nret\n.cfi_endproc\n.type " #name                    \
+                         ", %function\n.size " #name ", . - " #name "\n")
+
+/* The note's type is the layout's version. It holds the distances to a pointer to the root, and to
+ * the three things above. */
+/* clang-format off */
+__asm__(".ifndef tracer_watches_frames_v1\n"
+        TRACER_EMPTY_FUNCTION_(tracer_tell_v1)
+        TRACER_EMPTY_FUNCTION_(tracer_tell_frame_v1)
+        TRACER_ONE_PER_FILE_(tracer_watches_frames_v1, ".data", "aw", ".long 0\n")
+        ".endif\n"
+        ".pushsection .data.rel.ro, \"aw\"\n"
         ".balign 8\n"
         "991: .quad tracer_root_v1\n"
         ".popsection\n"
         ".pushsection .note.tracer, \"a\", %note\n"
         ".balign 4\n"
-        ".long 7, 4, 1\n"
+        ".long 7, 16, 1\n"
         ".asciz \"tracer\"\n"
         ".balign 4\n"
         ".long 991b - .\n"
+        ".long tracer_tell_v1 - ., tracer_tell_frame_v1 - ., tracer_watches_frames_v1 - .\n"
         ".popsection");
+/* clang-format on */
+
+TRACER_OWN_ extern int tracer_has_exited_v1;
+TRACER_OWN_ __attribute__((weak)) int tracer_has_exited_v1; /* NOLINT: one in each file */
+
+static __attribute__((destructor)) void tracer_exit_(void)
+{
+    if (!tracer_has_exited_v1++)
+        tracer_tell_v1(TRACER_EVENT_EXIT, &tracer_root_v1, 0);
+}
+
+TRACER_INLINE_ void tracer_lock_(void)
+{
+    while (__atomic_exchange_n(&tracer_root_v1.lock, 1U, __ATOMIC_ACQUIRE))
+        sched_yield();
+}
+
+TRACER_INLINE_ void tracer_unlock_(void)
+{
+    __atomic_store_n(&tracer_root_v1.lock, 0U, __ATOMIC_RELEASE);
+}
+
+/* gettid() is not declared in strict C. */
+TRACER_INLINE_ uint64_t tracer_tid_(void)
+{
+    uint64_t tid = 0;
+
+#ifdef __x86_64__
+    __asm__ volatile("syscall" : "=a"(tid) : "a"(186) : "rcx", "r11");
+#endif
+    return tid;
+}
 
 /* A record is never freed, because a destructor could outlive a library that holds it. The next
  * thread with the same id takes it over. */
@@ -126,6 +228,10 @@ TRACER_RARE_ struct tracer_thread *tracer_start_thread_(void)
                                             __ATOMIC_RELAXED))
             ;
     }
+    if (thread->slot)
+        tracer_tell_v1(TRACER_EVENT_THREAD_END, &tracer_root_v1, (uintptr_t)thread);
+    memset(thread->own.counters, 0, sizeof(thread->own.counters));
+    thread->tid = tracer_tid_();
     thread->own.depth = 0;
     thread->own.heap_bytes = 0;
     thread->phase = NULL;
@@ -185,6 +291,8 @@ TRACER_INLINE_ void tracer_push(const char *name, const char *file, uint32_t fir
 
     if (!thread)
         return;
+    if (__builtin_expect(tracer_watches_frames_v1, 0))
+        tracer_tell_frame_v1(TRACER_EVENT_PUSH, &tracer_root_v1, (uintptr_t)name);
     context = thread->context;
     depth = context->depth;
     if (__builtin_expect(depth < context->capacity, 1) || tracer_grow_(context)) {
@@ -235,13 +343,47 @@ TRACER_INLINE_ void tracer_unwind(uint32_t depth)
 
 /* Contexts. They nest, and one may be left on one thread and entered on another. */
 
+/* Returns one of a new chunk's contexts, and makes the others unused. */
+TRACER_RARE_ tracer_context *tracer_add_chunk_(void)
+{
+    struct tracer_root *root = &tracer_root_v1;
+    struct tracer_chunk *chunk = (struct tracer_chunk *)calloc(1, sizeof(*chunk));
+    int index;
+
+    if (!chunk)
+        return NULL;
+    tracer_lock_();
+    chunk->next = root->chunks;
+    __atomic_store_n(&root->chunks, chunk, __ATOMIC_RELEASE);
+    for (index = TRACER_CHUNK_CONTEXTS - 1; index; index--) {
+        chunk->contexts[index].next_unused = root->unused;
+        root->unused = &chunk->contexts[index];
+    }
+    tracer_unlock_();
+    return chunk->contexts;
+}
+
 /* Without a name, it is labelled with its address. Null, if memory ran out, is safe to use. */
 TRACER_INLINE_ tracer_context *tracer_context_create(const char *name)
 {
-    tracer_context *context = (tracer_context *)calloc(1, sizeof(*context));
+    struct tracer_root *root = &tracer_root_v1;
+    tracer_context *context;
+    uint64_t serial;
 
+    tracer_lock_();
+    serial = ++root->last_serial;
+    context = root->unused;
     if (context)
+        root->unused = context->next_unused;
+    tracer_unlock_();
+    if (!context)
+        context = tracer_add_chunk_();
+    if (context) {
+        memset(context, 0, sizeof(*context));
         context->name = name;
+        context->serial = serial;
+        __atomic_store_n(&context->is_open, 1, __ATOMIC_RELEASE);
+    }
     return context;
 }
 
@@ -268,12 +410,18 @@ TRACER_INLINE_ void tracer_context_leave(tracer_context *outer)
     TRACER_ORDER_();
 }
 
-/* Frees it. No thread may be in it. */
+/* Ends it. No thread may be in it. */
 TRACER_INLINE_ void tracer_context_close(tracer_context *context)
 {
-    if (context)
-        free(context->frames);
-    free(context);
+    if (!context)
+        return;
+    context->is_open = 0;
+    tracer_tell_v1(TRACER_EVENT_CLOSE, &tracer_root_v1, (uintptr_t)context);
+    free(context->frames);
+    tracer_lock_();
+    context->next_unused = tracer_root_v1.unused;
+    tracer_root_v1.unused = context;
+    tracer_unlock_();
 }
 
 /* The size of the heap of the context that the thread is in. */
@@ -281,6 +429,8 @@ TRACER_INLINE_ void tracer_set_heap(uint64_t bytes)
 {
     struct tracer_thread *thread = tracer_this_thread_();
 
+    if (thread && bytes >= thread->context->heap_peak)
+        thread->context->heap_peak = bytes + 1;
     if (thread)
         thread->context->heap_bytes = bytes + 1;
     TRACER_ORDER_();
@@ -299,15 +449,15 @@ TRACER_INLINE_ const char *tracer_set_phase(const char *phase)
     return before;
 }
 
-/* Counters. Look one up by name once, and add to it from any thread. */
+/* Counters. Look one up by name once, and add to it from any thread. What is added also counts for
+ * that thread, and for the context that it is in. */
 
 TRACER_RARE_ struct tracer_counter *tracer_counter_named(const char *name)
 {
     struct tracer_root *root = &tracer_root_v1;
     uint32_t index = 0;
 
-    while (__atomic_exchange_n(&root->counter_lock, 1U, __ATOMIC_ACQUIRE))
-        ;
+    tracer_lock_();
     while (index < root->counter_count &&
            strncmp(root->counters[index].name, name, TRACER_COUNTER_NAME_SIZE - 1) != 0)
         index++;
@@ -320,13 +470,117 @@ TRACER_RARE_ struct tracer_counter *tracer_counter_named(const char *name)
             root->counters[index].name[length] = text[length];
         __atomic_store_n(&root->counter_count, index + 1, __ATOMIC_RELEASE);
     }
-    __atomic_store_n(&root->counter_lock, 0U, __ATOMIC_RELEASE);
+    tracer_unlock_();
     return &root->counters[index < TRACER_MAX_COUNTERS ? index : TRACER_MAX_COUNTERS - 1];
 }
 
 TRACER_INLINE_ void tracer_counter_add(struct tracer_counter *counter, uint64_t amount)
 {
+    struct tracer_thread *thread = tracer_this_thread_();
+    size_t index = (size_t)(counter - tracer_root_v1.counters);
+
     __atomic_fetch_add(&counter->value, amount, __ATOMIC_RELAXED);
+    if (!thread || index >= TRACER_MAX_COUNTERS)
+        return;
+    thread->own.counters[index] += amount;
+    if (thread->context != &thread->own)
+        thread->context->counters[index] += amount;
+}
+
+/* The program's own statistics, when it is launched by `tracer --share-stats`. */
+
+typedef enum tracer_scope {
+    TRACER_THREAD,
+    TRACER_CONTEXT
+} tracer_scope;
+
+typedef enum tracer_status {
+    TRACER_OK,
+    TRACER_UNAVAILABLE,
+    TRACER_NO_SUCH_COUNTER,
+    TRACER_NO_CONTEXT
+} tracer_status;
+
+TRACER_INLINE_ const char *tracer_status_text(tracer_status status)
+{
+    static const char *const texts[] = {"ok", "unavailable", "no such counter", "no context"};
+
+    return texts[status];
+}
+
+/* The variable has the handle's number, its inode, and the process that it was granted to. */
+TRACER_RARE_ const struct tracer_shared *tracer_map_shared_(void)
+{
+    char *text = getenv("TRACER_STATS_HANDLE");
+    int handle = text ? (int)strtol(text, &text, 10) : -1;
+    struct stat status;
+    void *shared;
+
+    if (!text || fstat(handle, &status) || status.st_ino != strtoul(text, &text, 10) ||
+        getpid() != strtol(text, &text, 10))
+        return NULL;
+    fcntl(handle, F_SETFD, FD_CLOEXEC);
+    shared = mmap(NULL, sizeof(struct tracer_shared), PROT_READ, MAP_SHARED, handle, 0);
+    return shared == MAP_FAILED ? NULL : (const struct tracer_shared *)shared;
+}
+
+/* The tracer answers while the thread is in the call. If it is gone, nothing changes. */
+TRACER_RARE_ int tracer_ask_(const struct tracer_shared *shared, struct tracer_answer *copy)
+{
+    uint64_t ticket = __atomic_add_fetch(&tracer_root_v1.last_ticket, 1, __ATOMIC_RELAXED);
+    const struct tracer_answer *answer = &shared->answers[ticket % TRACER_SHARED_ANSWERS];
+    uint64_t before = __atomic_load_n(&answer->sequence, __ATOMIC_ACQUIRE), after;
+
+    tracer_tell_v1(TRACER_EVENT_QUESTION, &tracer_root_v1, ticket);
+    after = __atomic_load_n(&answer->sequence, __ATOMIC_ACQUIRE);
+    memcpy(copy, answer, sizeof(*copy));
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return after != before && after % 2 == 0 && copy->ticket == ticket &&
+           after == __atomic_load_n(&answer->sequence, __ATOMIC_RELAXED);
+}
+
+TRACER_RARE_ tracer_status tracer_read_own_(tracer_scope scope, const char *name, uint64_t *value)
+{
+    const struct tracer_thread *thread = tracer_thread_v1;
+    uint32_t index = __atomic_load_n(&tracer_root_v1.counter_count, __ATOMIC_ACQUIRE);
+
+    while (index && strcmp(tracer_root_v1.counters[index - 1].name, name) != 0)
+        index--;
+    if (!index)
+        return TRACER_NO_SUCH_COUNTER;
+    if (scope == TRACER_CONTEXT && (!thread || thread->context == &thread->own))
+        return TRACER_NO_CONTEXT;
+    *value = thread
+                 ? (scope == TRACER_CONTEXT ? thread->context : &thread->own)->counters[index - 1]
+                 : 0;
+    return TRACER_OK;
+}
+
+/* Reads "allocs", "alloc_bytes", "frees", a counter of a probe file or one of the above, as it is
+ * now for the calling thread or for its context. It allocates nothing. */
+TRACER_RARE_ tracer_status tracer_read_counter(tracer_scope scope, const char *name,
+                                               uint64_t *value)
+{
+    const struct tracer_shared *shared = tracer_map_shared_();
+    tracer_status status = TRACER_UNAVAILABLE;
+    struct tracer_answer answer;
+    int index = 0, attempts = 8;
+
+    if (!shared)
+        return status;
+    while (attempts && !tracer_ask_(shared, &answer))
+        attempts--;
+    while (index < TRACER_SHARED_COUNTERS && (!*name || strcmp(shared->names[index], name) != 0))
+        index++;
+    if (attempts && index == TRACER_SHARED_COUNTERS) {
+        status = tracer_read_own_(scope, name, value);
+    } else if (attempts && (answer.counted >> index & 1)) {
+        status = scope == TRACER_CONTEXT && !answer.has_context ? TRACER_NO_CONTEXT : TRACER_OK;
+        if (status == TRACER_OK)
+            *value = answer.values[scope][index];
+    }
+    munmap((void *)(uintptr_t)shared, sizeof(*shared));
+    return status;
 }
 
 #endif /* TRACER_LAYOUT_ONLY */

@@ -86,7 +86,7 @@ guest_kernel() {
 
 for_build() {
     install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
-        libiberty-dev libzydis-dev python3
+        libiberty-dev libzydis-dev libncurses-dev python3
     install_first_offered bpftool linux-tools-generic
 }
 

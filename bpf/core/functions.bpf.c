@@ -98,7 +98,26 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     };
     opaque(size);
     if (size > FUNCTION_PAYLOAD_SIZE ||
-        !ring_send(&cursor->function, sizeof(cursor->function) + size, urgent))
+        !ring_send(&cursor->function, sizeof(cursor->function) + size, urgent)) {
+        count(lost_reports, !key);
         return 0;
+    }
     return key ? function_mark_sent(key) : 0;
+}
+
+GLOBAL u64 label_send(const struct thread_key *thread, u32 runtime, u64 address)
+{
+    if (!thread)
+        return 0;
+
+    u64 key = hash_mix(hash_mix(thread->image, runtime), address) | 1;
+    struct function_record record = {.type = RECORD_FUNCTION,
+                                     .runtime = runtime,
+                                     .thread = *thread,
+                                     .key = key,
+                                     .address = address};
+
+    if (!function_was_sent(key) && ring_send(&record, sizeof(record), true))
+        function_mark_sent(key);
+    return key;
 }

@@ -28,6 +28,8 @@ GLOBAL u64 capture_send_once(struct capture *capture, struct thread_state *threa
     if (sample->native_status == WALK_DEFERRED)
         key = hash_mix(key, sample->time);
     sample->key = key |= 1;
+    thread->place = sample->place;
+    thread->place_label = sample->context;
     if (!function_was_sent(key) && capture_send(capture, thread))
         function_mark_sent(key);
     return key;

@@ -77,3 +77,6 @@ SHARED_INLINE bool function_is_known(struct script_cursor *cursor, u64 key)
 /* For a key that is not known, a walker adds the memory that names the function, and sends. */
 int function_add_memory(struct script_cursor *cursor, u64 address, u64 size);
 int function_send(struct capture *capture, u64 key, u64 address);
+
+/* For a name that the runtime's user half can tell from `address` alone. Returns its key. */
+u64 label_send(const struct thread_key *thread, u32 runtime, u64 address);

@@ -1,7 +1,7 @@
 /* What a probe can do. These run in a sleepable program, with the hit in `thread->event`. */
 #pragma once
 
-#include "core/shadow.h"
+#include "core/counting.h"
 
 #define EVENT_SLOT(index) ((index) % 128)
 
@@ -47,4 +47,4 @@ int stack_swap(struct probe_thread *thread, const struct probe_action *action);
 
 /* An allocation that is sampled sets `wants_stack`. The caller takes it, and then says so. */
 int heap_act(struct probe_thread *thread, const struct probe_action *action);
-int heap_stack_taken(struct probe_thread *thread);
+int heap_stack_taken(struct probe_thread *thread, u64 stack);

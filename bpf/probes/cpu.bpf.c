@@ -43,7 +43,8 @@ int on_tick(struct bpf_perf_event_data *context)
             capture_kernel_stack(capture, context);
         capture_stacks(capture, thread);
     }
-    capture_send(capture, thread);
+    if (!capture_send(capture, thread))
+        count(lost_ticks, 1);
     settle_cost(thread, bpf_ktime_get_ns() - capture->sample.time);
     return 0;
 }

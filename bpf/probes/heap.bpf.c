@@ -69,6 +69,16 @@ GLOBAL int heap_record(struct probe_thread *thread)
         state->counts[THREAD_ALLOC_BYTES] += allocation->size;
         state->counts[THREAD_FREES] += allocation->old_address != 0;
     }
+    struct counting *counting = counting_now();
+
+    if (counting) {
+        counting_note(counting, SLOT_ALLOCS, 1);
+        counting_note(counting, SLOT_ALLOC_BYTES, allocation->size);
+        counting_note(counting, SLOT_FREES, allocation->old_address != 0);
+        counting->stack = allocation->stack;
+        counting->has_stack = counting_needs_stack();
+        counting->is_malloc = true;
+    }
     if (!allocation->weight)
         return 0;
 
@@ -120,12 +130,13 @@ static __always_inline void enter(struct probe_thread *thread, const struct prob
     allocation->old.tally = 0;
     allocation->flags = action->flags;
     allocation->sample_flags = action->flags & ACTION_AT_START ? SAMPLE_AT_ENTRY : 0;
-    allocation->weight =
-        sampler_weigh(&thread->heap_sampler, allocation->size ?: 1, settings.features.heap_sample);
-    allocation->wants_stack = allocation->weight != 0;
+    if (settings.features.heap)
+        allocation->weight = sampler_weigh(&thread->heap_sampler, allocation->size ?: 1,
+                                           settings.features.heap_sample);
+    allocation->wants_stack = allocation->weight || counting_needs_stack();
     if (allocation->old_address)
         heap_remove(thread->key.image, allocation->old_address, &allocation->old);
-    if (is_whole && !allocation->weight)
+    if (is_whole && !allocation->wants_stack)
         heap_record(thread);
 }
 
@@ -166,8 +177,16 @@ static __always_inline void release(struct probe_thread *thread, const struct pr
     struct thread_state *state = is_repeated ? NULL : target_thread(&key);
 
     thread->last_freed = address;
-    if (state)
-        state->counts[THREAD_FREES]++;
+    if (!state)
+        return;
+    state->counts[THREAD_FREES]++;
+
+    struct counting *counting = counting_now();
+
+    if (counting) {
+        counting_note(counting, SLOT_FREES, 1);
+        counting->is_malloc = true;
+    }
 }
 
 GLOBAL int heap_act(struct probe_thread *thread, const struct probe_action *action)
@@ -186,10 +205,11 @@ GLOBAL int heap_act(struct probe_thread *thread, const struct probe_action *acti
     return 0;
 }
 
-GLOBAL int heap_stack_taken(struct probe_thread *thread)
+GLOBAL int heap_stack_taken(struct probe_thread *thread, u64 stack)
 {
     if (!thread)
         return 0;
     thread->allocation.wants_stack = false;
+    thread->allocation.stack = stack;
     return thread->allocation.anchor ? 0 : heap_record(thread);
 }

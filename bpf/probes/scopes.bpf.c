@@ -19,6 +19,12 @@ static __always_inline u64 context_stack(struct probe_thread *thread,
                            result_value(thread, action, RESULT_VALUE));
 }
 
+static __always_inline u64 context_id(struct probe_thread *thread,
+                                      const struct probe_action *action)
+{
+    return result_value(thread, action, RESULT_VALUE) ?: CONTEXT_ID_ZERO;
+}
+
 GLOBAL int scope_leave(struct probe_thread *thread, int is_context)
 {
     if (!thread)
@@ -63,6 +69,41 @@ GLOBAL int scope_leave_replaced(struct probe_thread *thread, int is_context)
     return 1;
 }
 
+/* A size that the expression's last step loads can be read again while the context runs. */
+GLOBAL int scope_count_context(struct probe_thread *thread, const struct probe_action *action)
+{
+    struct counting *counting = counting_now();
+    const struct scope *scope = thread ? scope_top(&thread->contexts) : NULL;
+
+    if (!counting || !scope || !action)
+        return 0;
+
+    struct open_context *open =
+        &counting->contexts[(thread->contexts.depth - 1) % MAX_NESTED_SCOPES];
+    u64 index = action->results[RESULT_HEAP];
+
+    const struct context_state *known = context_find(thread->key.image, context_id(thread, action));
+
+    /* Without a `close`, only another name shows that the id has been reused. */
+    if (known && known->label != scope->label)
+        context_close(thread, counting, context_id(thread, action));
+    counting->place = (struct context_place){context_id(thread, action), 0, RUNTIME_probes, false};
+    *open = (struct open_context){
+        counting->place.id, context_open(thread->key.image, &counting->place, scope->label), 0, 0};
+    context_set_heap(thread->key.image, open->id, scope->heap_bytes);
+    opaque(index);
+    if (index >= MAX_PROBE_OPERATIONS || !scope->heap_bytes)
+        return 0;
+
+    const struct probe_operation *last = &action->operations[index];
+
+    if (last->code == OP_LOAD) {
+        open->heap_address = thread->event.values[EVENT_SLOT(last->a)] + last->value;
+        open->heap_width = last->b;
+    }
+    return 0;
+}
+
 GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *action)
 {
     if (!thread || !action)
@@ -99,6 +140,8 @@ GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *a
         return 0;
     if (result_failed(thread, action, RESULT_VALUE))
         count_probe(unreadable, 1);
+    if (settings.features.statistics)
+        scope_count_context(thread, action);
     id = context_stack(thread, action);
     shadow_switch(thread, id);
 
@@ -158,6 +201,10 @@ GLOBAL int scope_close_context(struct probe_thread *thread, const struct probe_a
 
     u64 id = context_stack(thread, action);
 
+    struct counting *counting = counting_now();
+
+    if (counting)
+        context_close(thread, counting, context_id(thread, action));
     /* A coroutine that runs to its end is closed without having been suspended. */
     if (thread->stack == id && thread->contexts.depth && thread->event.pairing != PAIR_BY_CALL)
         scope_leave(thread, true);

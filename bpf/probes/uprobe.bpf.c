@@ -1,4 +1,5 @@
 /* The program behind every uprobe and USDT probe. The site's cookie says what to do. */
+#include "core/counting.h"
 #include "core/keyed_stack.h"
 #include "core/target.h"
 #include "probes/actions.h"
@@ -51,7 +52,13 @@ static __always_inline void add_to_counter(struct probe_thread *thread,
         count_probe(unreadable, 1);
     count_probe(sections[action->section % MAX_PROBE_SECTIONS],
                 result_value(thread, action, RESULT_VALUE));
+    if (settings.features.statistics)
+        counting_add(thread, action->slots[0], result_value(thread, action, RESULT_VALUE));
 }
+
+#define RUN_HOOK(name)                                                                             \
+    if (settings.features.statistics && action->runtime == RUNTIME_##name)                         \
+        name##_hook(thread, action);
 
 static long run_action(u32 turn, struct probe_thread **state)
 {
@@ -98,10 +105,13 @@ static long run_action(u32 turn, struct probe_thread **state)
     case ACTION_COUNT:
         add_to_counter(thread, action);
         break;
+    case ACTION_HOOK:
+        FOR_EACH_HOOKED_RUNTIME(RUN_HOOK)
+        break;
     case ACTION_FREE:
     case ACTION_ALLOC_ENTER:
     case ACTION_ALLOC_RETURN:
-        if (settings.features.heap)
+        if (settings.features.allocators)
             heap_act(thread, action);
         break;
     case ACTION_THROW:
@@ -143,6 +153,31 @@ GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
     return 0;
 }
 
+/* What needs a stack comes last, as only here are there enough levels of calls left for one. */
+static __always_inline void finish_hit(struct probe_thread *thread, const struct thread_key *key)
+{
+    struct allocation *allocation = &thread->allocation;
+    struct counting *counting = counting_now();
+    bool is_counted =
+        counting && (counting->has_pending || counting->ticket) && !counting->has_stack &&
+        (counting->has_place ? settings.features.counter_stacks : counting_needs_stack());
+
+    if ((settings.features.allocators || settings.features.statistics) &&
+        (allocation->wants_stack || is_counted)) {
+        u64 stack = keyed_stack_take(key, target_thread(key),
+                                     allocation->wants_stack ? allocation->sample_flags : 0);
+
+        if (is_counted) {
+            counting->stack = stack;
+            counting->has_stack = true;
+        }
+        if (settings.features.allocators && allocation->wants_stack)
+            heap_stack_taken(thread, stack);
+    }
+    if (counting && (counting->has_pending || counting->ticket))
+        counting_enter(thread, counting);
+}
+
 static __always_inline int handle_hit(struct pt_regs *context)
 {
     union probe_site site = {.cookie = bpf_get_attach_cookie(context)};
@@ -174,12 +209,10 @@ static __always_inline int handle_hit(struct pt_regs *context)
             keyed_stack_take(&key, target_thread(&key), SAMPLE_AT_ENTRY | SAMPLE_CALL);
         event->now = bpf_ktime_get_ns();
     }
+    if (settings.features.statistics && thread->contexts.depth)
+        context_read_heap(thread);
     bpf_loop(site.action_count, run_action, &thread, 0);
-    if (settings.features.heap && thread->allocation.wants_stack) {
-        thread->allocation.stack =
-            keyed_stack_take(&key, target_thread(&key), thread->allocation.sample_flags);
-        heap_stack_taken(thread);
-    }
+    finish_hit(thread, &key);
 
     u32 zero = 0;
     struct probe_counters *totals = bpf_map_lookup_elem(&probe_counters, &zero);

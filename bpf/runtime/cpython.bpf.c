@@ -26,6 +26,7 @@ struct walker {
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;
     u8 object[CPYTHON_OBJECT_SIZE + 8];
+    u64 has_labels;
     u64 names_start;
     u64 names[NAMES_WINDOW_SIZE / 8];
     u64 window_start, window_size;
@@ -297,6 +298,58 @@ loaded_thread_is_linked(struct walker *walker, const struct cpython_offsets *off
                                                : interpreter + offsets->interpreter_threads);
 }
 
+static __always_inline bool holds_the_world(const struct cpython_config *config, u64 interpreter,
+                                            u64 thread)
+{
+    const struct cpython_offsets *offsets = &config->offsets;
+    u64 lock[2];
+
+    if (offsets->interpreter_stopper)
+        return read_target_word(interpreter + offsets->interpreter_stopper) == thread;
+    read_target(lock, sizeof(lock),
+                CPYTHON_GIL_HOLDER +
+                    (offsets->runtime_gil
+                         ? config->runtime + offsets->runtime_gil
+                         : read_target_word(interpreter + offsets->interpreter_gil)));
+    return lock[0] == thread && (u32)lock[1] == 1;
+}
+
+/* For the innermost thread state, which is loaded. The main interpreter's id is 0. */
+GLOBAL int cpython_label(struct capture *capture, const struct cpython_config *config, u64 thread,
+                         int is_main)
+{
+    if (!capture || !config)
+        return 0;
+
+    const struct cpython_offsets *offsets = &config->offsets;
+    u64 interpreter = FIELD(u64, WALKER(capture), offsets->thread_interpreter);
+    u64 collector = offsets->gc_is_global ? config->runtime : interpreter;
+    u64 id = is_main ? 0 : read_target_word(interpreter + offsets->interpreter_id);
+
+    WALKER(capture)->has_labels = true;
+    capture->sample.place = (struct context_place){interpreter, id + 1, RUNTIME_cpython, false};
+    if (id)
+        capture->sample.context =
+            label_send(&capture->sample.thread, RUNTIME_cpython, CPYTHON_LABEL_INTERPRETER | id);
+    if ((u32)read_target_word(collector + offsets->gc_collecting) &&
+        holds_the_world(config, interpreter, thread))
+        capture->sample.phase =
+            label_send(&capture->sample.thread, RUNTIME_cpython, CPYTHON_LABEL_GC);
+    if (!settings.features.statistics || (capture->sample.flags & SAMPLE_KEYED))
+        return 0;
+
+    /* The process may be gone when the tracer next looks. */
+    u64 statistics = collector + offsets->gc_statistics;
+
+    function_add_memory(&capture->script, interpreter + offsets->interpreter_id, sizeof(id));
+    if (offsets->gc_statistics_size != CPYTHON_PLAIN_GC_STATISTICS) {
+        function_add_memory(&capture->script, statistics, sizeof(statistics));
+        statistics = read_target_word(statistics);
+    }
+    function_add_memory(&capture->script, statistics, offsets->gc_statistics_size);
+    return function_send(capture, 0, interpreter);
+}
+
 GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *config)
 {
     if (!capture || !config)
@@ -310,11 +363,13 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size =
         walker->unconfirmed = 0;
     walker->names_start = 1;
+    walker->has_labels = false;
     if (!interpreter)
         return WALK_COMPLETE;
     if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&
         cpython_try_thread(capture, offsets, last_found) &&
         loaded_thread_is_linked(walker, offsets, last_found)) {
+        cpython_label(capture, CONFIG(config), last_found, true);
         walker->next_interpreter = 0;
         return WALK_CONTINUE;
     }
@@ -342,6 +397,8 @@ GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *co
         u64 thread = walker->thread;
         bool found = cpython_try_thread(capture, offsets, thread);
 
+        if (found && !walker->has_labels)
+            cpython_label(capture, CONFIG(config), thread, !walker->next_interpreter);
         if (found)
             capture->script.hint = thread;
         walker->thread = found ? 0 : FIELD(u64, walker, offsets->thread_next);

@@ -1,6 +1,7 @@
 /* Walks the frames that a program keeps through tracer.h. */
 #include "runtime/header.h"
-#include "core/script.h"
+#include "core/counting.h"
+#include "core/keyed_stack.h"
 
 #define FRAMES_AT_ONCE 16
 #define COUNTERS_INTERVAL_NS 5000000
@@ -16,6 +17,7 @@ struct walker {
     u64 sent_counters;
     u64 last_file, last_file_hash;
     struct text_block text;
+    u64 root, cursor, counter_count, bucket; /* a hook's */
 };
 
 _Static_assert(sizeof(struct walker) <= sizeof(((struct script_cursor *)0)->state), "too large");
@@ -61,6 +63,12 @@ GLOBAL u64 header_label(struct capture *capture, u64 text, u64 context)
     return key;
 }
 
+static __always_inline void add_counter_names(struct capture *capture, u64 root, u64 count)
+{
+    function_add_memory(&capture->script, root + HEADER_COUNTERS_OFFSET,
+                        offsetof(struct header_counters, items) + count * 64);
+}
+
 /* The process may be gone when the tracer next looks, so its counters are sent as they go. */
 GLOBAL int header_send_counters(struct capture *capture, u64 root)
 {
@@ -72,8 +80,7 @@ GLOBAL int header_send_counters(struct capture *capture, u64 root)
 
     if (!count || count > HEADER_MAX_COUNTERS)
         return 0;
-    function_add_memory(&capture->script, address,
-                        offsetof(struct header_counters, items) + count * 64);
+    add_counter_names(capture, root, count);
     WALKER(capture)->sent_counters = true;
     return function_send(capture, 0, address);
 }
@@ -127,8 +134,11 @@ GLOBAL int header_try_thread(struct capture *capture)
         walker->context = thread->own;
     else if (!read_target(&walker->context, sizeof(walker->context), thread->context))
         return WALK_UNREADABLE;
-    if (!is_own)
+    if (!is_own) {
         capture->sample.context = header_label(capture, walker->context.name, thread->context);
+        capture->sample.place =
+            (struct context_place){thread->context, walker->context.serial, RUNTIME_header, false};
+    }
     if (thread->phase)
         capture->sample.phase = header_label(capture, thread->phase, 0);
     if (walker->context.heap_bytes)
@@ -199,4 +209,129 @@ GLOBAL int header_next(struct capture *capture, const struct runtime_config *con
     if (WALKER(capture)->thread_address)
         return header_try_thread(capture);
     return header_open_root(capture, (const struct header_config *)config->words);
+}
+
+/* What follows runs at the header's empty functions, and copies what is about to be gone. */
+
+static __always_inline void begin_report(struct capture *capture)
+{
+    add_counter_names(capture, WALKER(capture)->root, WALKER(capture)->counter_count);
+}
+
+GLOBAL int header_add_context(struct capture *capture, u64 address, int must_be_open)
+{
+    if (!capture)
+        return 0;
+
+    struct walker *walker = WALKER(capture);
+
+    if (!read_target(&walker->context, sizeof(walker->context), address) ||
+        (must_be_open && !walker->context.is_open))
+        return 0;
+    function_add_memory(&capture->script, address,
+                        sizeof(walker->context) + 8 * walker->counter_count);
+    return header_add_text(capture, walker->context.name);
+}
+
+GLOBAL int header_report_thread(struct capture *capture, u64 address)
+{
+    if (!capture || !WALKER(capture)->counter_count)
+        return 0;
+    begin_report(capture);
+    function_add_memory(&capture->script, address,
+                        sizeof(struct header_thread) + 8 * WALKER(capture)->counter_count);
+    return function_send(capture, 0, address | HEADER_REPORT_THREAD);
+}
+
+GLOBAL int header_report_next_chunk(struct capture *capture)
+{
+    u64 chunk = capture ? WALKER(capture)->cursor : 0;
+
+    if (!capture || !chunk)
+        return 1;
+    begin_report(capture);
+    for (u64 i = 0; i < HEADER_CHUNK_CONTEXTS; i++)
+        header_add_context(capture, chunk + 8 + i * HEADER_CONTEXT_SIZE, true);
+    function_send(capture, 0, chunk | HEADER_REPORT_CHUNK | HEADER_REPORT_AT_EXIT);
+    WALKER(capture)->cursor = read_target_word(chunk);
+    return 0;
+}
+
+GLOBAL int header_report_next_thread(struct capture *capture)
+{
+    if (!capture)
+        return 1;
+
+    struct walker *walker = WALKER(capture);
+
+    if (walker->cursor)
+        header_report_thread(capture, walker->cursor);
+    else if (walker->bucket == HEADER_THREAD_BUCKETS)
+        return 1;
+    walker->cursor = read_target_word(walker->cursor ?: walker->root + 8 * walker->bucket++);
+    return 0;
+}
+
+DEFINE_LOOP(chunks_loop, struct capture, header_report_next_chunk)
+DEFINE_LOOP(threads_loop, struct capture, header_report_next_thread)
+
+static __always_inline void report_all(struct capture *capture)
+{
+    struct walker *walker = WALKER(capture);
+
+    walker->cursor = read_target_word(walker->root + HEADER_CHUNKS_OFFSET);
+    bpf_loop(MAX_CONTEXTS / HEADER_CHUNK_CONTEXTS, chunks_loop, &capture, 0);
+    walker->cursor = walker->bucket = 0;
+    bpf_loop(MAX_THREADS, threads_loop, &capture, 0);
+    begin_report(capture);
+    function_send(capture, 0, (walker->root + HEADER_COUNTERS_OFFSET) | HEADER_REPORT_AT_EXIT);
+}
+
+GLOBAL int header_hook(struct probe_thread *thread, const struct probe_action *action)
+{
+    struct counting *counting = counting_now();
+
+    if (!thread || !counting)
+        return 0;
+
+    u32 event = thread->event.registers[ARGUMENT_REGISTER(0)];
+    u64 subject = thread->event.registers[ARGUMENT_REGISTER(2)];
+
+    if (event == HEADER_QUESTION) {
+        counting->ticket = subject;
+        return 0;
+    }
+
+    u32 index = capture_claim();
+    struct pooled_capture *pooled = bpf_map_lookup_elem(&pooled_captures, &index);
+
+    if (!pooled) {
+        count(lost_reports, 1);
+        return 0;
+    }
+
+    struct capture *capture = &pooled->capture;
+    struct walker *walker = WALKER(capture);
+
+    capture->sample.thread = thread->key;
+    capture->script.runtime = RUNTIME_header;
+    walker->root = thread->event.registers[ARGUMENT_REGISTER(1)];
+    walker->counter_count =
+        (u32)read_target_word(walker->root + HEADER_COUNTERS_OFFSET) % (HEADER_MAX_COUNTERS + 1);
+    if (event == HEADER_PUSH) {
+        header_label(capture, subject, 0);
+    } else if (event == HEADER_THREAD_END) {
+        header_report_thread(capture, subject);
+    } else if (event == HEADER_EXIT) {
+        report_all(capture);
+    } else {
+        /* First what the kernel has counted for it; the report then ends it. */
+        context_close(thread, counting, subject);
+        begin_report(capture);
+        header_add_context(capture, subject, false);
+        function_send(capture, 0, subject | HEADER_REPORT_CLOSED);
+    }
+    barrier();
+    pooled->is_taken = 0;
+    return 0;
 }

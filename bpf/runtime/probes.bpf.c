@@ -1,7 +1,7 @@
 /* Walks the shadow stack that a probe file's points keep. It may have interrupted one of them, so
  * it removes nothing: a frame that is gone is passed over, and the next event removes it. */
+#include "core/counting.h"
 #include "core/script.h"
-#include "core/shadow.h"
 
 struct walker {
     struct shadow_stack stack; /* a copy, whose depth counts down */
@@ -12,6 +12,23 @@ struct walker {
 };
 
 #define WALKER(capture) ((struct walker *)(capture)->script.state)
+
+GLOBAL int probes_place(struct capture *capture, struct probe_thread *thread)
+{
+    const struct counting *counting = counting_now();
+
+    if (!capture || !thread || !counting)
+        return 0;
+
+    const struct open_context *open =
+        &counting->contexts[(thread->contexts.depth - 1) % MAX_NESTED_SCOPES];
+
+    if (open->serial)
+        capture->sample.place =
+            (struct context_place){open->id, open->serial, RUNTIME_probes, false};
+    capture->sample.heap_bytes = context_read_heap(thread) ?: capture->sample.heap_bytes;
+    return 0;
+}
 
 GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *config)
 {
@@ -32,6 +49,8 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
             walker->entered_at = context->anchor - (context->pairing == PAIR_BY_CALL);
             capture->sample.context = context->label;
             capture->sample.heap_bytes = context->heap_bytes;
+            if (settings.features.statistics)
+                probes_place(capture, thread);
         }
         if (thread->phases.depth)
             capture->sample.phase = shadow_phase(thread, walker->stack_pointer);

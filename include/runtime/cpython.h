@@ -51,6 +51,14 @@ struct cpython_offsets {
     u16 text_kind_shift; /* in the state: 3 bits of kind, then compact, then ascii */
     u16 text_ascii_data;
     u16 text_compact_data;
+    u16 interpreter_id;
+    u16 gc_is_global; /* in 3.8, the next two count from the runtime and not the interpreter */
+    u16 gc_collecting;
+    u16 gc_statistics;
+    u16 gc_statistics_size;  /* if it is not 72, gc_statistics has a pointer to them */
+    u16 runtime_gil;         /* optional */
+    u16 interpreter_gil;     /* optional: a pointer to it */
+    u16 interpreter_stopper; /* optional: the thread that has stopped a free-threaded world */
 };
 
 struct cpython_config {
@@ -58,6 +66,13 @@ struct cpython_config {
     u64 code_type; /* &PyCode_Type, or 0 if the binary does not export it */
     struct cpython_offsets offsets;
 };
+
+#define CPYTHON_PLAIN_GC_STATISTICS 72
+#define CPYTHON_GIL_HOLDER 8 /* followed by whether it is locked */
+
+/* A function record's address is a code object's, unless it is one of these. */
+#define CPYTHON_LABEL_GC 1
+#define CPYTHON_LABEL_INTERPRETER (1ULL << 63) /* with its id */
 
 /* Bytes per character, from a string's state. */
 SHARED_INLINE u32 cpython_text_width(const struct cpython_offsets *offsets, u32 state)

@@ -129,6 +129,32 @@ static void print_objects(void)
     OFFSET(type_cached_keys, PyHeapTypeObject, ht_cached_keys);
 }
 
+static void print_collector(void)
+{
+#if PY_MINOR_VERSION <= 12
+    OFFSET(interpreter_id, PyInterpreterState, id);
+#endif
+#if PY_MINOR_VERSION == 8
+    OFFSET(gc_collecting, _PyRuntimeState, gc.collecting);
+    OFFSET(gc_statistics, _PyRuntimeState, gc.generation_stats);
+#elif PY_MINOR_VERSION <= 12
+    OFFSET(gc_collecting, PyInterpreterState, gc.collecting);
+    OFFSET(gc_statistics, PyInterpreterState, gc.generation_stats);
+#endif
+#if PY_MINOR_VERSION <= 11
+    OFFSET(runtime_gil, _PyRuntimeState, ceval.gil);
+#elif PY_MINOR_VERSION == 12
+    OFFSET(interpreter_gil, PyInterpreterState, ceval.gil);
+#endif
+#if PY_MINOR_VERSION >= 15
+    VALUE(gc_statistics_size,
+          offsetof(struct gc_stats, old) + 2 * sizeof(struct gc_old_stats_buffer));
+#endif
+#ifdef Py_GIL_DISABLED
+    OFFSET(interpreter_stopper, PyInterpreterState, stoptheworld.requester);
+#endif
+}
+
 static void print_debug_slots(void)
 {
 #if PY_MINOR_VERSION >= 13
@@ -141,6 +167,10 @@ static void print_debug_slots(void)
     DEBUG_SLOT(frame_instruction, interpreter_frame.instr_ptr);
     DEBUG_SLOT(frame_entry, interpreter_frame.owner);
     DEBUG_SLOT(code_file, code_object.filename);
+    DEBUG_SLOT(interpreter_id, interpreter_state.id);
+    DEBUG_SLOT(interpreter_gc, interpreter_state.gc);
+    DEBUG_SLOT(interpreter_gil, interpreter_state.ceval_gil);
+    DEBUG_SLOT(gc_collecting, gc.collecting);
     DEBUG_SLOT(code_size, code_object.co_code_adaptive);
 #endif
 }
@@ -151,6 +181,7 @@ int main(void)
     print_frames();
     print_code();
     print_objects();
+    print_collector();
     print_debug_slots();
     return 0;
 }

@@ -2,7 +2,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
-#include "cli/units.h"
+#include "base/units.h"
 #include "kernel/support.h"
 
 TEST(a_table_counts_as_an_array_does)

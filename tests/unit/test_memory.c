@@ -3,7 +3,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/ranges.h"
-#include "cli/units.h"
+#include "base/units.h"
 #include "profile/timeline.h"
 
 #define ADDRESSES 200

@@ -9,6 +9,8 @@
 
 static bool verbose;
 static bool progress_is_shown;
+static bool is_holding;
+static struct buffer held, last_held;
 
 void log_set_verbose(bool value)
 {
@@ -18,6 +20,27 @@ void log_set_verbose(bool value)
 bool log_is_verbose(void)
 {
     return verbose;
+}
+
+void log_hold(bool holds)
+{
+    is_holding = holds;
+    if (held.size)
+        fwrite(held.data, 1, held.size, stderr);
+    buffer_free(&held);
+    buffer_free(&last_held);
+}
+
+const char *log_last_held(void)
+{
+    return buffer_text(&last_held);
+}
+
+static void hold(const struct buffer *line)
+{
+    buffer_add(&held, line->data, line->size);
+    last_held.size = 0;
+    buffer_add(&last_held, line->data, line->size - 1);
 }
 
 static void emit(const char *prefix, bool is_progress, const char *format, va_list arguments)
@@ -33,8 +56,11 @@ static void emit(const char *prefix, bool is_progress, const char *format, va_li
     text_add_printable(&line, message);
     if (!is_progress)
         buffer_add_byte(&line, '\n');
-    fwrite(line.data, 1, line.size, stderr);
-    progress_is_shown = is_progress;
+    if (!is_holding)
+        fwrite(line.data, 1, line.size, stderr);
+    else if (!is_progress)
+        hold(&line);
+    progress_is_shown = is_progress && !is_holding;
     buffer_free(&line);
     free(message);
 }

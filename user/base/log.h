@@ -8,6 +8,10 @@
 void log_set_verbose(bool verbose);
 bool log_is_verbose(void);
 
+/* While a view has the terminal, messages wait. */
+void log_hold(bool holds);
+const char *log_last_held(void); /* empty if there is none */
+
 /* An error names its cause, and after a semicolon the remedy. */
 void log_error(const char *format, ...) LOG_FORMAT;
 void log_warning(const char *format, ...) LOG_FORMAT;

@@ -102,6 +102,10 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
             instruction.target = target;
         }
     }
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_CALL && is_direct)
+        instruction.callee = offset + decoded->length + operands[0].imm.value.s;
+    if (decoded->operand_count && operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY)
+        instruction.displacement = (s32)operands[0].mem.disp.value;
     instruction.is_table_jump =
         instruction.is_jump && !is_direct && is_table_jump(decoded, operands, previous);
     instruction.is_emulated =

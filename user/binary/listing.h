@@ -7,7 +7,9 @@
 
 struct instruction {
     u32 offset;
-    u32 target; /* of a direct jump, or what it refers to relative to itself */
+    u32 target;       /* of a direct jump, or what it refers to relative to itself */
+    u32 callee;       /* of a direct call */
+    s32 displacement; /* of its first operand, if that is in memory */
     ZydisMnemonic mnemonic;
     int condition;
     bool is_jump;

@@ -120,7 +120,7 @@ static bool step_back(const struct instruction *instruction, struct result_site 
 }
 
 static void add_sites_before(struct search *search, const struct instruction *at,
-                             bool writes_matter)
+                             enum result_moment moment)
 {
     struct result_site site = {.result_register = REGISTER_RESULT, .call_offset = 8};
 
@@ -130,9 +130,13 @@ static void add_sites_before(struct search *search, const struct instruction *at
             before && before->offset + before->length == at->offset && !before->ends_flow;
         struct result_site earlier = site;
 
+        bool ends_at_call = falls_in && before->callee && moment == RESULT_AS_SOON_AS_KNOWN &&
+                            (CALLEE_SAVED_REGISTERS >> site.result_register & 1);
+
         if (search->has_table_jump || at->offset == search->function ||
-            (falls_in && !before->is_jump &&
-             ((writes_matter && !before->is_plain) || !step_back(before, &earlier)))) {
+            (falls_in && !before->is_jump && !ends_at_call &&
+             ((moment == RESULT_AFTER_WRITES && !before->is_plain) ||
+              !step_back(before, &earlier)))) {
             add_site(search, at, -1, site);
             return;
         }
@@ -141,13 +145,15 @@ static void add_sites_before(struct search *search, const struct instruction *at
                 add_site(search, jump, jump->condition, site);
         if (falls_in && before->is_jump)
             add_site(search, before, before->condition ^ 1, site);
-        if (!falls_in || before->is_jump)
+        if (ends_at_call)
+            add_site(search, before, -1, site);
+        if (!falls_in || before->is_jump || ends_at_call)
             return;
         site = earlier;
     }
 }
 
-const char *code_result_sites(const struct code_view *code, u32 function, bool writes_matter,
+const char *code_result_sites(const struct code_view *code, u32 function, enum result_moment moment,
                               struct result_sites *sites)
 {
     struct search search = {.code = code, .function = function, .sites = sites};
@@ -155,7 +161,7 @@ const char *code_result_sites(const struct code_view *code, u32 function, bool w
     decode_reachable(&search);
     array_for_each (instruction, &search.listing.instructions)
         if (instruction->mnemonic == ZYDIS_MNEMONIC_RET && !search.refusal)
-            add_sites_before(&search, instruction, writes_matter);
+            add_sites_before(&search, instruction, moment);
     array_free(&search.listing.instructions);
     array_free(&search.pending);
     return search.refusal;

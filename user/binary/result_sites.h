@@ -6,6 +6,12 @@
 
 #include "binary/instructions.h"
 
+enum result_moment {
+    RESULT_AFTER_WRITES, /* all that the function stores is in memory */
+    RESULT_AFTER_CALLS,
+    RESULT_AS_SOON_AS_KNOWN,
+};
+
 struct result_site {
     struct code_site site; /* with a condition, only if that holds */
     u8 result_register;
@@ -17,7 +23,7 @@ struct result_sites {
 };
 
 /* Each call of the function passes one of them, also after a tail call, unless that leaves the
- * file or is indirect. With `writes_matter`, all that it stores is in memory by then. Returns null,
+ * file or is indirect. Returns null,
  * or why it cannot be done. */
-const char *code_result_sites(const struct code_view *code, u32 function, bool writes_matter,
+const char *code_result_sites(const struct code_view *code, u32 function, enum result_moment moment,
                               struct result_sites *sites);

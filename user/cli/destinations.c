@@ -22,7 +22,8 @@ static bool choose_formats(struct options *options)
 {
     time_t now = time(NULL);
 
-    if (!options->named_outputs.count) {
+    if (!options->named_outputs.count &&
+        (options->action != ACTION_TOP || options->statistics.on_limit == ON_LIMIT_SNAPSHOT)) {
         add_default_output(options, options->format ? options->format : format_named("pprof"), now);
         if (!options->format)
             add_default_output(options, format_named("html"), now);

@@ -160,6 +160,9 @@ int doctor_run(const struct options *options)
                                                          .has_probes = true,
                                                          .count_calls = true,
                                                          .capture_at_calls = true,
+                                                         .allocators = true,
+                                                         .statistics = true,
+                                                         .counter_stacks = true,
                                                          .heap = true,
                                                          .rss = true,
                                                          .vmem = true}};

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/units.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -16,6 +16,7 @@
 enum {
     WAIT_SIGNAL,
     WAIT_RING,
+    WAIT_KEYS,
     WAIT_FIRST_PROCESS,
 };
 
@@ -69,7 +70,7 @@ static void show_progress(u64 elapsed_ns, u64 duration_ns, u64 samples)
 }
 
 enum loop_end loop_run(struct targets *targets, struct collector *collector, struct prober *prober,
-                       int signal_fd, u64 duration_ns)
+                       struct monitor *monitor, int signal_fd, u64 duration_ns)
 {
     size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
     struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
@@ -79,6 +80,7 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
 
     waits[WAIT_SIGNAL] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
     waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(collector->kernel), .events = POLLIN};
+    waits[WAIT_KEYS] = (struct pollfd){.fd = monitor_input(monitor), .events = POLLIN};
     for (size_t i = WAIT_FIRST_PROCESS; i < count; i++)
         waits[i] = (struct pollfd){targets->processes.items[i - WAIT_FIRST_PROCESS].fd, POLLIN, 0};
 
@@ -86,7 +88,7 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
         if (elapsed >= next_turn) {
             next_turn = elapsed - elapsed % IDLE_INTERVAL + IDLE_INTERVAL;
             /* A command has the terminal, and the line would run into what it prints. */
-            if (!targets->is_command)
+            if (!targets->is_command && !monitor_is_talking(monitor))
                 show_progress(elapsed, duration_ns, collector->totals.samples);
         }
 
@@ -101,6 +103,12 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
             break;
         }
         drain_due = collector_drain(collector);
+
+        u64 monitor_due = monitor ? monitor_poll(monitor) : IDLE_INTERVAL;
+
+        if (monitor_due == MONITOR_QUIT || (waits[WAIT_KEYS].revents & (POLLHUP | POLLERR)))
+            break;
+        drain_due = MIN(drain_due, monitor_due);
     }
     free(waits);
     return end;

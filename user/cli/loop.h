@@ -1,7 +1,7 @@
 /* The one event loop: it reads the ring buffer until the recording should end. */
 #pragma once
 
-#include "cli/targets.h"
+#include "cli/monitor.h"
 
 enum loop_end {
     LOOP_DURATION,
@@ -13,6 +13,6 @@ enum loop_end {
  * for loop_run(), or logs a failure and returns a negative errno. */
 int loop_catch_signals(void);
 
-/* A duration of 0 is no limit. `prober` may be null. */
+/* A duration of 0 is no limit. `prober` and `monitor` may be null. */
 enum loop_end loop_run(struct targets *targets, struct collector *collector, struct prober *prober,
-                       int signal_fd, u64 duration_ns);
+                       struct monitor *monitor, int signal_fd, u64 duration_ns);

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "cli/notes.h"
 #include "cli/rankings.h"
-#include "cli/units.h"
+#include "base/units.h"
 
 #define ROW "  %11s  %11s  %11s  %14s  %14s  %s"
 
@@ -137,7 +137,7 @@ void memory_summary_print_counts(const struct results *results)
                  units_size(counts[THREAD_ALLOC_BYTES]).text,
                  results->options->probes.ignores_frees ? "unwatched"
                                                         : units_count(counts[THREAD_FREES]).text,
-                 notes_counts_are_partial(results) ? " (partial)" : "",
+                 probe_totals_are_partial(&results->probes) ? " (partial)" : "",
                  units_count(totals->kernel.heap_samples).text);
     notes_print(&results->memory_notes[EVENT_HEAP]);
     if (results->profiles[EVENT_RSS])

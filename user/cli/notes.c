@@ -1,7 +1,7 @@
 #include "cli/notes.h"
 
 #include "base/log.h"
-#include "cli/units.h"
+#include "base/units.h"
 #include "kernel/support.h"
 
 static void note(struct notes *notes, u64 count, const char *noun, const char *what)
@@ -41,6 +41,10 @@ static void note_samples(struct results *results)
         "reused the thread's previous stack, because walking each would slow the target; lower -F");
     note(&results->sample_notes, totals->kernel.untracked_processes, "fork",
          "not followed because there were too many processes");
+    note(&results->sample_notes, totals->kernel.lost_reports, "report",
+         "of statistics lost because the tracer fell behind, so totals are too low");
+    note(&results->sample_notes, totals->kernel.untracked_contexts, "event",
+         "not counted for its context, because there were too many");
     note(&results->sample_notes, totals->kernel.lost_events, "event", "of fork, exec or exit lost");
     note(&results->sample_notes, collector->files.without_room, "file",
          "found no room for unwind tables in the kernel");
@@ -50,14 +54,6 @@ static void note_samples(struct results *results)
         note(
             &results->sample_notes, kernel_max_frequency(), "sample",
             "a second became the kernel's limit while recording, so CPU time is too low; lower -F");
-}
-
-bool notes_counts_are_partial(const struct results *results)
-{
-    const struct probe_totals *probes = &results->probes;
-
-    return probes->detached_at_percent || probes->late_attachments || probes->missed_attachments ||
-           probes->counters.without_room || probes->has_failed;
 }
 
 static void note_probes(struct results *results)
@@ -80,7 +76,7 @@ static void note_probes(struct results *results)
     for (size_t index = 0; index < spec->sections.count; index++) {
         const struct section *section = &spec->sections.items[index];
 
-        if ((probes->never_attached >> index & 1) && !section->allocator)
+        if ((probes->never_attached >> index & 1) && section->points.count)
             array_push(&notes->all,
                        alloc_printf("%s was never probed: no process had it in %s",
                                     section->points.items[0].name,
@@ -103,15 +99,6 @@ static void note_probes(struct results *results)
     note(notes, results->calls.without_stack, "call", "counted without a stack");
 }
 
-bool notes_frees_were_watched(const struct results *results)
-{
-    const struct probe_spec *spec = &results->options->probes;
-    const struct probe_totals *probes = &results->probes;
-
-    return !spec->ignores_frees && !probes->detached_at_percent && !probes->has_failed &&
-           !(probes->never_attached & spec_sections(spec, 1U << SECTION_FREE));
-}
-
 static void remark(struct notes *notes, bool applies, const char *text)
 {
     if (applies)
@@ -131,7 +118,7 @@ static void note_heap(struct results *results, struct notes *notes)
     remark(notes, !(allocators & ~results->probes.never_attached),
            "no allocator was found, as in Go or a stripped static program; describe it with "
            "[alloc], or use -e rss");
-    remark(notes, !notes_frees_were_watched(results),
+    remark(notes, !probe_totals_saw_frees(&results->probes, &results->options->probes),
            "frees were not watched to the end, so what is in use is not known, and inuse_* is left "
            "empty");
     remark(notes,
@@ -202,4 +189,10 @@ void notes_print(const struct notes *notes)
 {
     array_for_each (note, &notes->all)
         log_info("  %s", *note);
+}
+
+void notes_print_all(const struct results *results)
+{
+    notes_print(&results->sample_notes);
+    notes_print(&results->probe_notes);
 }

@@ -3,7 +3,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/destinations.h"
-#include "cli/units.h"
+#include "cli/statistics_flags.h"
+#include "base/units.h"
 
 #include <getopt.h>
 #include <limits.h>
@@ -156,13 +157,13 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"process", "pid",   "thread",  "tid",
-                                         "context", "phase", "category"};
+    static const char *const labels[] = {"process", "pid",   "thread",   "tid",
+                                         "context", "phase", "category", "instance"};
     int label = find_word(value, labels, COUNT_OF(labels));
 
     if (label < 0)
-        log_error("'%s' is not a label; give --group-by process, pid, thread, tid, context, phase "
-                  "or category",
+        log_error("'%s' is not a label; give --group-by process, pid, thread, tid, context, phase, "
+                  "category or instance",
                   value);
     else
         array_push(&options->grouping.keys, labels[label]);
@@ -211,6 +212,24 @@ static const struct flag flags[] = {
      0, false, false},
     {"heap-allocs-only", NULL, parse_allocs_only, "watch no frees: cheaper, but shows no leaks", 0,
      false, false},
+    {"stats", "FILE", parse_stats,
+     "statistics by context and thread, as JSON Lines; - is standard output", 0, false, false},
+    {"stats-interval", "TIME", parse_stats_interval,
+     "how often (default: 1s); without --stats, prints a table", 0, false, false},
+    {"exact", NULL, parse_exact, "also count each allocation and message, which is costly", 0,
+     false, false},
+    {"instance", "ID", parse_instance, "a name for this run, in statistics, warnings and labels", 0,
+     false, false},
+    {"heap-warn", "SIZE", parse_heap_warn, "warn when a context's heap grows past this", 0, false,
+     false},
+    {"heap-limit", "SIZE", parse_heap_limit, "the same, then do --on-limit, and exit with 3", 0,
+     false, false},
+    {"on-limit", "ACTION", parse_on_limit,
+     "report (default), snapshot, or a signal such as SIGUSR1", 0, false, false},
+    {"budget", "NAME:METRIC<=N", parse_budget,
+     "exit with 3 if a context or function uses more; repeatable", 0, false, false},
+    {"share-stats", NULL, parse_share_stats,
+     "let the command read its own counters through tracer.h", 0, false, false},
     {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',
      false, true},
     {"help", NULL, parse_help, "show this help", 'h', false, true},
@@ -220,6 +239,7 @@ void options_print_help(void)
 {
     puts("Usage: tracer [OPTIONS] -p PID[,PID...]      profile running programs\n"
          "       tracer [OPTIONS] -- COMMAND [ARG...]  launch one, and profile all its processes\n"
+         "       tracer top [OPTIONS] TARGET           watch contexts, threads and functions live\n"
          "       tracer doctor [-p PID]                say what works here, and how to mend the "
          "rest\n"
          "\n"
@@ -246,7 +266,8 @@ static bool apply(struct options *options, const struct flag *flag, const char *
         log_error("doctor records nothing, so --%s does not apply; leave it out", flag->name);
         return false;
     }
-    if (text_starts_with(flag->name, "heap-"))
+    if (flag->parse == parse_heap_sample || flag->parse == parse_heap_objects ||
+        flag->parse == parse_allocs_only)
         options->heap_flag = flag->name;
     if (!flag->is_list)
         return flag->parse(options, value);
@@ -322,7 +343,7 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
         log_error("doctor launches nothing; start the program, then use `tracer doctor -p PID`");
     else if (options->command && options->pids.count)
         log_error("there are two targets; give either -p PID or `-- COMMAND`");
-    else if (!options->command && !options->pids.count && options->action == ACTION_RECORD)
+    else if (!options->command && !options->pids.count && options->action != ACTION_DOCTOR)
         log_error("there is no target; give -p PID or `-- COMMAND`, or see `tracer --help`");
     else
         return true;
@@ -331,6 +352,7 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
 
 static bool settle_events(struct options *options)
 {
+    struct features *features = &options->features;
     bool *events = options->events, has_functions = spec_has(&options->probes, SECTION_FUNCTION);
 
     if (events[EVENT_CALLS] && !has_functions && !spec_has(&options->probes, SECTION_FRAME)) {
@@ -338,20 +360,32 @@ static bool settle_events(struct options *options)
         return false;
     }
     events[EVENT_CALLS] |= has_functions;
-    if (options->heap_flag && !events[EVENT_HEAP]) {
+    events[EVENT_CPU] |= !memchr(events, true, sizeof(options->events));
+    *features = (struct features){.heap_sample = options->heap_sample,
+                                  .script_frames = options->frames != FRAMES_NATIVE,
+                                  .count_calls = events[EVENT_CALLS],
+                                  .capture_at_calls = has_functions,
+                                  .allocators = events[EVENT_HEAP],
+                                  .heap = events[EVENT_HEAP],
+                                  .rss = events[EVENT_RSS],
+                                  .vmem = events[EVENT_VMEM]};
+    if (!statistics_flags_settle(options))
+        return false;
+    if (options->heap_flag && !events[EVENT_HEAP] &&
+        !(features->allocators && options->heap_objects)) {
         log_error("--%s applies to the heap, which is not recorded; add -e heap",
                   options->heap_flag);
         return false;
     }
-    events[EVENT_CPU] |= !memchr(events, true, sizeof(options->events));
-    if (!events[EVENT_HEAP] && spec_has(&options->probes, SECTION_ALLOC))
-        log_info("[alloc] and [free] are probed only with -e heap");
-    if (events[EVENT_HEAP])
+    if (!features->allocators && spec_has(&options->probes, SECTION_ALLOC))
+        log_info("[alloc] and [free] are probed only with -e heap or --exact");
+    if (features->allocators)
         spec_add_allocators(&options->probes, options->heap_objects);
     else
         spec_remove(&options->probes, SECTION_ALLOC);
-    if (!events[EVENT_HEAP] || options->probes.ignores_frees)
+    if (!features->allocators || options->probes.ignores_frees)
         spec_remove(&options->probes, SECTION_FREE);
+    features->has_probes = options->probes.sections.count > 0;
     if (!options->max_overhead)
         options->max_overhead = options->command ? 100 : DEFAULT_MAX_OVERHEAD;
     spec_finish(&options->probes);
@@ -363,16 +397,18 @@ bool options_parse(struct options *options, int count, char **arguments)
     bool after_dashes;
 
     *options = (struct options){.frequency = DEFAULT_FREQUENCY, .heap_sample = DEFAULT_HEAP_SAMPLE};
-    if (count > 1 && strcmp(arguments[1], "doctor") == 0) {
+    if (count > 1 && strcmp(arguments[1], "doctor") == 0)
         options->action = ACTION_DOCTOR;
+    if (count > 1 && strcmp(arguments[1], "top") == 0)
+        options->action = ACTION_TOP;
+    if (options->action != ACTION_RECORD)
         count--, arguments++;
-    }
     if (!parse_flags(options, count, arguments, &after_dashes))
         return false;
     if (options->action == ACTION_HELP)
         return true;
     return take_target(options, arguments + optind, after_dashes) &&
-           (options->action != ACTION_RECORD ||
+           (options->action == ACTION_DOCTOR ||
             (settle_events(options) && destinations_choose(options)));
 }
 
@@ -382,6 +418,7 @@ void options_free(struct options *options)
         free(*text);
     array_free(&options->owned_text);
     array_free(&options->pids);
+    array_free(&options->statistics.budgets);
     array_free(&options->named_outputs);
     array_free(&options->outputs);
     spec_free(&options->probes);

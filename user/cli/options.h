@@ -9,6 +9,7 @@ enum exit_status {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
+    EXIT_EXCEEDED = 3,
 };
 
 /* An output of one event. */
@@ -19,8 +20,38 @@ struct event_output {
 
 enum action {
     ACTION_RECORD,
+    ACTION_TOP,
     ACTION_DOCTOR,
     ACTION_HELP,
+};
+
+enum limit_action {
+    ON_LIMIT_REPORT,
+    ON_LIMIT_SNAPSHOT,
+    ON_LIMIT_SIGNAL,
+};
+
+struct budget {
+    const char *text; /* as it was given */
+    char *name;
+    char *metric;
+    u64 limit;
+};
+
+struct statistics_options {
+
+    const char *path;
+    u64 interval_ns;
+    bool prints_table;
+    bool is_exact;
+    bool is_shared;
+    const char *instance;
+    u64 heap_warn; /* these two are 0 if not given */
+    u64 heap_limit;
+    enum limit_action on_limit;
+    bool has_on_limit;
+    int signal;
+    ARRAY(struct budget) budgets;
 };
 
 struct options {
@@ -36,6 +67,8 @@ struct options {
     u64 heap_sample;
     bool heap_objects;
     const char *heap_flag; /* one of those that need -e heap, if any was given */
+    struct statistics_options statistics;
+    struct features features;
     ARRAY(struct output) named_outputs;
     ARRAY(struct event_output) outputs;
     const struct format *format;

@@ -1,32 +1,13 @@
 #include "cli/rankings.h"
 
 #include "base/log.h"
-#include "base/text.h"
-#include "cli/units.h"
+
+#include "base/units.h"
 #include "profile/hottest.h"
 
 #include <stdio.h>
 
 #define SHOWN_FUNCTIONS 8
-#define MAX_NAME_WIDTH 100
-
-/* Its name and where it is. The caller frees it. */
-static char *describe(const struct profile *profile, u32 id)
-{
-    const struct profile_function *function = profile_function(profile, id);
-    const char *name = profile_string(profile, function->name);
-    const char *file = text_base_name(profile_string(
-        profile, function->kind == FUNCTION_SCRIPT ? function->file : function->binary));
-    struct buffer text = {0};
-
-    buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
-                  strlen(name) > MAX_NAME_WIDTH ? "..." : "");
-    if (function->kind == FUNCTION_SCRIPT)
-        buffer_printf(&text, "  %s:%u", file, function->first_line);
-    else if (*file && !text_starts_with(name, file))
-        buffer_printf(&text, "  %s", file);
-    return buffer_text(&text);
-}
 
 static struct short_text amount(u64 value, u64 total, bool in_bytes)
 {
@@ -44,7 +25,7 @@ static void print_ranking(const struct profile *profile, const struct ranking *r
     for (size_t i = 0;
          i < MIN(ranking->shares.count, SHOWN_FUNCTIONS) && ranking->shares.items[i].self; i++) {
         const struct function_share *share = &ranking->shares.items[i];
-        char *function = describe(profile, share->function);
+        char *function = profile_describe_function(profile, share->function);
 
         if (i == 0) {
             log_plain("%s", "");

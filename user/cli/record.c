@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/budgets.h"
 #include "cli/heap_objects.h"
 #include "cli/loop.h"
 #include "cli/notes.h"
 #include "cli/summary.h"
+#include "kernel/contexts.h"
 #include "kernel/support.h"
 
 #include <sys/resource.h>
@@ -18,7 +20,8 @@ struct recording {
     struct targets targets;
     struct kernel *kernel;
     struct collector *collector;
-    struct prober *prober; /* null without probes */
+    struct prober *prober;   /* null without probes */
+    struct monitor *monitor; /* null without statistics */
     int signal_fd;
     u64 start_time_ns;
     u64 duration_ns;
@@ -35,24 +38,23 @@ static void raise_descriptor_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static bool attach(struct recording *recording)
+/* The command gets a descriptor that can only read, and only what is written for it. */
+static bool share_statistics(struct recording *recording)
+{
+    struct command *command = &recording->targets.command;
+
+    command->handle = kernel_share_statistics(recording->kernel, command->pid,
+                                              monitor_slots(recording->monitor)->names);
+    if (command->handle < 0)
+        log_error("cannot share the statistics: %s; run it with sudo", strerror(-command->handle));
+    return command->handle >= 0;
+}
+
+static bool prepare(struct recording *recording)
 {
     const struct options *options = recording->options;
-    struct kernel_options kernel_options = {
-        .frequency = options->frequency,
-        .expects_new_files = options->command != NULL,
-        .features =
-            {
-                .heap_sample = options->heap_sample,
-                .script_frames = options->frames != FRAMES_NATIVE,
-                .has_probes = options->probes.sections.count > 0,
-                .count_calls = options->events[EVENT_CALLS],
-                .capture_at_calls = spec_has(&options->probes, SECTION_FUNCTION),
-                .heap = options->events[EVENT_HEAP],
-                .rss = options->events[EVENT_RSS],
-                .vmem = options->events[EVENT_VMEM],
-            },
-    };
+    struct kernel_options kernel_options = {options->frequency, options->command != NULL,
+                                            options->features};
 
     if (targets_open(&recording->targets, options) || !kernel_is_supported())
         return false;
@@ -60,19 +62,33 @@ static bool attach(struct recording *recording)
         if (output_check(&output->output))
             return false;
     raise_descriptor_limit();
-    if ((recording->signal_fd = loop_catch_signals()) < 0 ||
-        !(recording->kernel = kernel_open(&kernel_options)))
+    return (recording->signal_fd = loop_catch_signals()) >= 0 &&
+           (recording->kernel = kernel_open(&kernel_options)) &&
+           (!options->features.statistics || (recording->monitor = monitor_new(options)));
+}
+
+static bool attach(struct recording *recording)
+{
+    const struct options *options = recording->options;
+    struct collector *collector = recording->collector =
+        collector_new(recording->kernel, &options->features, options->frames);
+
+    collector->instance = options->statistics.instance;
+    if (options->features.has_probes &&
+        !(recording->prober =
+              prober_new(&options->probes, &collector->processes, &collector->functions,
+                         monitor_slots(recording->monitor), options->max_overhead)))
         return false;
-    recording->collector =
-        collector_new(recording->kernel, &kernel_options.features, options->frames);
-    if (kernel_options.features.has_probes &&
-        !(recording->prober = prober_new(&options->probes, &recording->collector->processes,
-                                         &recording->collector->functions, options->max_overhead)))
-        return false;
-    if (targets_follow(&recording->targets, recording->collector, recording->prober) ||
+    if (recording->monitor)
+        monitor_connect(recording->monitor, collector, recording->prober);
+    if (targets_follow(&recording->targets, collector, recording->prober) ||
         (options->heap_objects &&
-         !heap_objects_prepare(&recording->targets, &recording->collector->processes)) ||
-        (options->events[EVENT_CPU] && kernel_start_ticks(recording->kernel)))
+         !heap_objects_prepare(&recording->targets, &collector->processes)) ||
+        (options->statistics.is_shared && !share_statistics(recording)))
+        return false;
+    if (recording->monitor)
+        monitor_prepare(recording->monitor);
+    if ((options->events[EVENT_CPU] || recording->monitor) && kernel_start_ticks(recording->kernel))
         return false;
     if (recording->prober)
         prober_start(recording->prober);
@@ -102,8 +118,12 @@ static void gather(struct recording *recording, struct results *results)
 
     if (recording->prober)
         prober_finish(recording->prober, &results->probes);
-    collector_finish(collector, notes_frees_were_watched(results));
-    if (options->events[EVENT_CALLS])
+    collector_finish(collector);
+    if (recording->monitor)
+        results->status = monitor_finish(recording->monitor);
+    memory_watch_give_values(&collector->memory,
+                             probe_totals_saw_frees(&results->probes, &options->probes), NO_SLOT);
+    if (options->features.count_calls)
         calls_collect(collector, &results->calls);
     log_progress("naming frames");
     for (int event = 0; event < EVENT_COUNT; event++) {
@@ -120,7 +140,8 @@ static void gather(struct recording *recording, struct results *results)
     notes_gather(results);
 }
 
-static bool write_results(struct recording *recording)
+/* Returns an exit status. */
+static int write_results(struct recording *recording)
 {
     const struct options *options = recording->options;
     struct results results = {.options = options,
@@ -136,12 +157,17 @@ static bool write_results(struct recording *recording)
         else if (strcmp(wanted->output.path, "-") != 0)
             array_push(&written, wanted->output.path);
     }
-    summary_print(&results);
+    if (options->action != ACTION_TOP || options->outputs.count)
+        summary_print(&results);
+    else
+        notes_print_all(&results);
     array_for_each (path, &written)
         log_info("wrote %s", *path);
     array_free(&written);
+    if (!budgets_check(&results, recording->collector))
+        results.status = EXIT_EXCEEDED;
     results_free(&results);
-    return is_written && !results.probes.has_failed;
+    return results.status ?: is_written && !results.probes.has_failed ? EXIT_DONE : EXIT_FAILED;
 }
 
 static int record(struct recording *recording)
@@ -153,29 +179,33 @@ static int record(struct recording *recording)
     announce(recording);
     if (targets_start(&recording->targets))
         return EXIT_FAILED;
+    if (recording->monitor)
+        monitor_start(recording->monitor);
 
-    enum loop_end end = loop_run(&recording->targets, recording->collector, recording->prober,
-                                 recording->signal_fd, recording->options->duration_ns);
+    enum loop_end end =
+        loop_run(&recording->targets, recording->collector, recording->prober, recording->monitor,
+                 recording->signal_fd, recording->options->duration_ns);
 
     recording->duration_ns = now_ns() - start;
     kernel_stop(recording->kernel);
+    if (recording->monitor)
+        monitor_stop(recording->monitor);
     if (end == LOOP_TARGETS_ENDED)
         collector_drain(recording->collector);
 
-    bool is_written = write_results(recording);
+    int own_status = write_results(recording);
     int status = targets_exit_status(&recording->targets,
                                      end == LOOP_SIGNAL ? INTERRUPTED_COMMAND_PATIENCE_MS : 0);
 
-    if (status)
-        return status;
-    return is_written ? EXIT_DONE : EXIT_FAILED;
+    return status ?: own_status;
 }
 
 int record_run(const struct options *options)
 {
     struct recording recording = {.options = options};
-    int status = attach(&recording) ? record(&recording) : EXIT_FAILED;
+    int status = prepare(&recording) && attach(&recording) ? record(&recording) : EXIT_FAILED;
 
+    monitor_free(recording.monitor);
     prober_free(recording.prober);
     collector_free(recording.collector);
     kernel_close(recording.kernel);

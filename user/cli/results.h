@@ -13,6 +13,7 @@ struct results {
     const struct options *options;
     const struct collector *collector;
     u64 duration_ns;
+    int status;                            /* for the exit, from the statistics */
     struct profile *profiles[EVENT_COUNT]; /* null for an event that was not asked for */
     struct probe_totals probes;
     struct call_table calls;

@@ -5,7 +5,7 @@
 #include "cli/memory_summary.h"
 #include "cli/notes.h"
 #include "cli/rankings.h"
-#include "cli/units.h"
+#include "base/units.h"
 #include "profile/hottest.h"
 
 #define SHOWN_LABELS 8
@@ -88,7 +88,7 @@ static void print_calls(const struct results *results)
 
     log_plain("%s", "");
     log_plain("%13s %10s %10s %10s %10s %10s  function%s", "calls", "total", "self", "p50", "p99",
-              "max", notes_counts_are_partial(results) ? " (partial counts)" : "");
+              "max", probe_totals_are_partial(&results->probes) ? " (partial counts)" : "");
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct function_calls *row = &table->rows.items[i];
 
@@ -126,7 +126,7 @@ static void print_counters(const struct results *results)
             !(results->probes.never_attached >> index & 1))
             print_counter(&has_heading, results->probes.counters.sections[index],
                           spec->sections.items[index].name,
-                          notes_counts_are_partial(results) ? " (partial)" : "");
+                          probe_totals_are_partial(&results->probes) ? " (partial)" : "");
     for (u32 id = 0; id < MIN(table_count(own), SHOWN_CALLS); id++) {
         const struct runtime_counter *counter = table_value(own, id);
         char *remark = alloc_printf(" (in pid %u, from its start%s)", counter->process->pid,
@@ -192,7 +192,8 @@ void summary_print(const struct results *results)
                  units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
     memory_summary_print_counts(results);
     notes_print(&results->sample_notes);
-    if (results->options->probes.sections.count)
+    if (results->probes.counters.hits ||
+        spec_sections(&results->options->probes, ~(1U << SECTION_HOOKS)))
         log_info("%s probe hit%s", units_count(results->probes.counters.hits).text,
                  units_plural(results->probes.counters.hits));
     notes_print(&results->probe_notes);

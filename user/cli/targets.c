@@ -1,6 +1,7 @@
 #include "cli/targets.h"
 
 #include "base/log.h"
+#include "output/top.h"
 #include "probe/library_search.h"
 
 #include <errno.h>
@@ -16,14 +17,32 @@ static int watch(struct targets *targets, pid_t pid)
     return MIN(fd, 0);
 }
 
+/* The live view has the terminal, so what the command would print there goes to a file. */
+static int launch(struct targets *targets, const struct options *options)
+{
+    char *path = options->action == ACTION_TOP && top_has_terminal()
+                     ? alloc_printf("tracer-top-%d.log", getpid())
+                     : NULL;
+    FILE *stand_in = path ? output_open_growing(path, "`cd`") : NULL;
+    int error = path && !stand_in ? -EIO
+                                  : command_prepare(&targets->command, options->command,
+                                                    stand_in ? fileno(stand_in) : -1);
+
+    if (stand_in) {
+        log_info("what the command prints goes to %s", path);
+        fclose(stand_in);
+    }
+    free(path);
+    return error ?: watch(targets, targets->command.pid);
+}
+
 int targets_open(struct targets *targets, const struct options *options)
 {
     int error = 0;
 
     *targets = (struct targets){.is_command = options->command != NULL};
     if (targets->is_command)
-        return command_prepare(&targets->command, options->command)
-                   ?: watch(targets, targets->command.pid);
+        return launch(targets, options);
     for (size_t i = 0; i < options->pids.count && !error; i++)
         error = watch(targets, options->pids.items[i]);
     return error;

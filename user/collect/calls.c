@@ -7,7 +7,7 @@ struct function_sum {
     u32 counted_until; /* the paths whose time `row.total_ns` already has */
 };
 
-struct reading {
+struct call_reading {
     struct collector *collector;
     struct call_table *table;
     struct table paths;
@@ -19,13 +19,13 @@ static void keep_path(void *paths, u64 key, const void *value)
     memcpy(table_put(paths, &key, sizeof(key), NULL), value, sizeof(struct call_path));
 }
 
-static const struct call_path *parent_of(const struct reading *reading,
+static const struct call_path *parent_of(const struct call_reading *reading,
                                          const struct call_path *path)
 {
     return table_get(&reading->paths, &path->parent, sizeof(path->parent));
 }
 
-static struct function_sum *tally_of(struct reading *reading, u64 function)
+static struct function_sum *tally_of(struct call_reading *reading, u64 function)
 {
     struct function_sum *tally = table_put(&reading->tallies, &function, sizeof(function), NULL);
 
@@ -35,7 +35,7 @@ static struct function_sum *tally_of(struct reading *reading, u64 function)
 }
 
 /* A script call's callers are its parents, down to a native call, whose stack was taken whole. */
-static u32 intern_path(struct reading *reading, const struct call_path *path)
+static u32 intern_path(struct call_reading *reading, const struct call_path *path)
 {
 
     struct collector *collector = reading->collector;
@@ -62,7 +62,7 @@ static u32 intern_path(struct reading *reading, const struct call_path *path)
                          path ? WALK_TRUNCATED : WALK_COMPLETE);
 }
 
-static void add_path(struct reading *reading, u32 id)
+static void add_path(struct call_reading *reading, u32 id)
 {
     const struct call_path *path = table_value(&reading->paths, id), *caller = path;
     u64 *values = stacks_values(&reading->collector->stacks, intern_path(reading, path));
@@ -92,7 +92,7 @@ static u64 percentile(const struct call_times *times, u64 percent)
 
 static void add_times(void *context, u64 function, const void *value)
 {
-    struct reading *reading = context;
+    struct call_reading *reading = context;
     const struct call_times *times = value;
     struct function_calls *row = &tally_of(reading, function)->row;
 
@@ -121,8 +121,8 @@ static int by_total(const void *left, const void *right)
 
 void calls_collect(struct collector *collector, struct call_table *table)
 {
-    struct reading reading = {collector, table, TABLE_OF(struct call_path),
-                              TABLE_OF(struct function_sum)};
+    struct call_reading reading = {collector, table, TABLE_OF(struct call_path),
+                                   TABLE_OF(struct function_sum)};
 
     *table = (struct call_table){0};
     kernel_each_call_path(collector->kernel, keep_path, &reading.paths);

@@ -18,7 +18,9 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
     threads_init(&collector->threads, &collector->processes);
     functions_init(&collector->functions);
     stacks_init(&collector->stacks, choice,
-                features->heap || features->rss || features->vmem ? VALUE_COUNT : VALUE_FIRST_TALLY,
+                features->heap || features->rss || features->vmem || features->counter_stacks
+                    ? VALUE_COUNT
+                    : VALUE_FIRST_TALLY,
                 &collector->files, &collector->functions);
     counters_init(&collector->counters);
     memory_watch_init(&collector->memory, features, &collector->threads, &collector->stacks);
@@ -31,6 +33,7 @@ void collector_free(struct collector *collector)
     if (!collector)
         return;
 
+    statistician_free(collector->statistician);
     table_free(&collector->heap_peaks);
     memory_watch_free(&collector->memory);
     counters_free(&collector->counters);
@@ -81,6 +84,8 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
 
     if (error != -EACCES && error != -EPERM) {
         memory_watch_add(&collector->memory, process);
+        if (collector->statistician)
+            statistician_watch(collector->statistician, process);
         return process;
     }
     log_error(
@@ -164,6 +169,9 @@ static void on_tick(struct collector *collector, struct thread *thread,
             return;
         thread->last_stack = stacks_intern(&collector->stacks, place, &walks);
         thread->last_status = stacks_status(&collector->stacks, &walks);
+        thread->last_place = sample->place;
+        thread->last_context = sample->context;
+        thread->last_phase = sample->phase;
     }
     if (sample->heap_bytes)
         note_heap(collector, place.context, sample->heap_bytes - 1);
@@ -171,6 +179,8 @@ static void on_tick(struct collector *collector, struct thread *thread,
     collector->totals.deep_kernel_stacks += sample->kernel_count == MAX_KERNEL_FRAMES;
     collector->totals.by_status[thread->last_status]++;
     collector->totals.samples++;
+    if (collector->statistician)
+        statistician_on_tick(collector->statistician, thread, sample->heap_bytes);
 }
 
 static void on_sample(struct collector *collector, const struct sample_record *sample, size_t size)
@@ -196,7 +206,9 @@ static void on_function(struct collector *collector, const struct function_recor
     if (record->key)
         functions_on_record(&collector->functions, process, record, &memory);
     else
-        counters_on_record(&collector->counters, process, record, &memory);
+        counters_on_report(&collector->counters, process, record, &memory);
+    if (!record->key && collector->statistician)
+        statistician_on_report(collector->statistician, process, record, &memory);
 }
 
 static void on_process(struct collector *collector, const struct process_record *record)
@@ -206,6 +218,8 @@ static void on_process(struct collector *collector, const struct process_record 
     if (record->event == PROCESS_EXEC && record->previous_image == collector->main_process->image)
         collector->main_process = process;
     memory_watch_on_event(&collector->memory, record);
+    if (collector->statistician && record->event == PROCESS_EXEC)
+        statistician_watch(collector->statistician, process);
     if (process == collector->main_process)
         collector_describe(collector);
 }
@@ -221,6 +235,9 @@ static void on_record(void *collector, const void *record, size_t size)
         break;
     case RECORD_PROCESS:
         on_process(collector, record);
+        break;
+    case RECORD_CONTEXT:
+        statistician_on_close(((struct collector *)collector)->statistician, record);
         break;
     case RECORD_MAPPING:
         vmem_on_call(&((struct collector *)collector)->memory.vmem, record, size);
@@ -238,12 +255,12 @@ u64 collector_drain(struct collector *collector)
     return memory_watch_poll(&collector->memory);
 }
 
-void collector_finish(struct collector *collector, bool saw_frees)
+void collector_finish(struct collector *collector)
 {
     struct totals *totals = &collector->totals;
 
     kernel_drain(collector->kernel, on_record, collector);
-    memory_watch_finish(&collector->memory, saw_frees);
+    memory_watch_finish(&collector->memory);
     threads_update(&collector->threads);
     counters_finish(&collector->counters, collector->kernel);
     totals->kernel = kernel_counters(collector->kernel);

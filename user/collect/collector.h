@@ -3,6 +3,7 @@
 
 #include "collect/counters.h"
 #include "collect/memory.h"
+#include "collect/statistician.h"
 
 /* Ticks equal samples plus lost. */
 struct totals {
@@ -27,7 +28,9 @@ struct collector {
     struct stacks stacks;
     struct runtime_counters counters;
     struct memory_watch memory;
+    struct statistician *statistician; /* null without statistics; the collector frees it */
     struct table heap_peaks; /* from a context's label, as in struct stack_place, to bytes */
+    const char *instance;    /* may be null */
     struct process *main_process;
     char description[256]; /* of that, such as "python3, CPython 3.11" */
     struct totals totals;
@@ -46,4 +49,4 @@ void collector_describe(struct collector *collector);
 u64 collector_drain(struct collector *collector);
 
 /* For when recording has stopped. Completes the totals. */
-void collector_finish(struct collector *collector, bool saw_frees);
+void collector_finish(struct collector *collector);

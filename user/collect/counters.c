@@ -1,14 +1,13 @@
 #include "collect/counters.h"
 
-struct counter_block {
+struct counter_source {
     const struct process *process;
     u64 runtime;
-    u64 address;
 };
 
-struct reading {
+struct counter_sink {
     struct runtime_counters *counters;
-    struct counter_block block;
+    struct counter_source source;
     bool is_final;
 };
 
@@ -19,48 +18,58 @@ void counters_init(struct runtime_counters *counters)
 
 void counters_free(struct runtime_counters *counters)
 {
-    table_free(&counters->blocks);
+    table_free(&counters->sources);
     table_free(&counters->values);
 }
 
-static void store(void *context, const char *name, u64 value)
+static void store(void *context, const struct reading *reading, const struct memory *memory)
 {
-    const struct reading *reading = context;
-    struct table *values = &reading->counters->values;
-    struct buffer key = {0};
+    const struct counter_sink *sink = context;
+    struct table *values = &sink->counters->values;
+    u64 origin[] = {sink->source.process->image, reading->id};
 
-    buffer_add(&key, &reading->block, sizeof(reading->block));
-    buffer_add_text(&key, name);
+    (void)memory;
+    for (size_t i = 0; reading->subject == SUBJECT_PROCESS && i < reading->count; i++) {
+        struct buffer key = {0};
 
-    u32 id = table_intern(values, key.data, key.size, NULL);
-    struct runtime_counter *counter = table_value(values, id);
+        table_intern(&sink->counters->sources, &sink->source, sizeof(sink->source), NULL);
+        buffer_add(&key, origin, sizeof(origin));
+        buffer_add_text(&key, reading->measures[i].name);
 
-    /* Readings from two CPUs can arrive out of order. */
-    *counter = (struct runtime_counter){
-        reading->block.process, (const char *)table_key(values, id, NULL) + sizeof(reading->block),
-        MAX(value, counter->value), reading->is_final};
-    buffer_free(&key);
+        u32 id = table_intern(values, key.data, key.size, NULL);
+        struct runtime_counter *counter = table_value(values, id);
+
+        /* Readings from two CPUs can arrive out of order. */
+        *counter = (struct runtime_counter){
+            sink->source.process, (const char *)table_key(values, id, NULL) + sizeof(origin),
+            MAX(reading->measures[i].value, counter->value),
+            counter->is_final || sink->is_final || reading->is_final};
+        buffer_free(&key);
+    }
 }
 
-void counters_on_record(struct runtime_counters *counters, const struct process *process,
+void counters_on_report(struct runtime_counters *counters, const struct process *process,
                         const struct function_record *record, const struct memory *memory)
 {
-    struct reading reading = {counters, {process, record->runtime, record->address}, false};
+    struct counter_sink sink = {counters, {process, record->runtime}, false};
 
-    table_intern(&counters->blocks, &reading.block, sizeof(reading.block), NULL);
-    runtimes[record->runtime]->read_counters(memory, record->address, store, &reading);
+    runtimes[record->runtime]->read_report(process_runtime(process, record->runtime), memory,
+                                           record->address,
+                                           &(struct reading_sink){.take = store, .context = &sink});
 }
 
 void counters_finish(struct runtime_counters *counters, const struct kernel *kernel)
 {
-    for (u32 id = 0; id < table_count(&counters->blocks); id++) {
-        struct reading reading = {
-            counters, *(const struct counter_block *)table_key(&counters->blocks, id, NULL), true};
-        const struct process *process = reading.block.process;
+    for (u32 id = 0; id < table_count(&counters->sources); id++) {
+        struct counter_sink sink = {
+            counters, *(const struct counter_source *)table_key(&counters->sources, id, NULL),
+            true};
+        const struct process *process = sink.source.process;
+        const struct runtime_instance *instance = process_runtime(process, sink.source.runtime);
         struct memory memory = {.tid = process_live_thread((pid_t)process->pid)};
 
-        if (memory.tid && kernel_process(kernel, process->pid).image == process->image)
-            runtimes[reading.block.runtime]->read_counters(&memory, reading.block.address, store,
-                                                           &reading);
+        if (instance && memory.tid && kernel_process(kernel, process->pid).image == process->image)
+            runtimes[sink.source.runtime]->read_statistics(
+                instance, &memory, &(struct reading_sink){.take = store, .context = &sink});
     }
 }

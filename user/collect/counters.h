@@ -1,4 +1,4 @@
-/* The counters that a runtime keeps in the target's own memory. */
+/* For the summary: the counters that a runtime keeps for a whole process, in its own memory. */
 #pragma once
 
 #include "collect/processes.h"
@@ -11,14 +11,14 @@ struct runtime_counter {
 };
 
 struct runtime_counters {
-    struct table blocks; /* where they are */
-    struct table values; /* of struct runtime_counter */
+    struct table sources; /* the processes and runtimes that have any */
+    struct table values;  /* of struct runtime_counter */
 };
 
 void counters_init(struct runtime_counters *counters);
 void counters_free(struct runtime_counters *counters);
 
-void counters_on_record(struct runtime_counters *counters, const struct process *process,
+void counters_on_report(struct runtime_counters *counters, const struct process *process,
                         const struct function_record *record, const struct memory *memory);
 
 /* Reads those of the processes that still run once more. */

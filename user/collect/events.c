@@ -17,7 +17,8 @@ static const struct event_shape {
     struct sample_type types[MAX_SAMPLE_TYPES];
     u32 default_type;
     bool is_memory;
-} shapes[EVENT_COUNT] = {
+} shapes[EVENT_COUNT + 1] = {
+    [EVENT_COUNTER] = {{{"counted", "count", TALLY(COUNTED), false}}, 0, false},
     [EVENT_CPU] = {{{"samples", "count", VALUE_SAMPLES, false},
                     {"cpu", "nanoseconds", VALUE_SAMPLES, true}},
                    1,
@@ -61,6 +62,7 @@ static u32 add_labels(struct profile *profile, const struct collector *collector
         {"thread", thread_name(thread)},
         {"context", label_text(collector, place.context)},
         {"phase", label_text(collector, place.phase)},
+        {"instance", collector->instance ?: ""},
         {"category", place.category ? table_key(&collector->memory.vmem.ledger.categories,
                                                 place.category - 1, NULL)
                                     : ""},
@@ -91,28 +93,6 @@ static bool read_values(const struct event_shape *shape, const u64 *stored, u64 
     return any;
 }
 
-static struct naming *name_frames(const struct collector *collector,
-                                  const struct event_shape *shape, struct profile *profile)
-{
-    const struct stacks *stacks = &collector->stacks;
-    bool *is_used = alloc_zeroed(table_count(&stacks->frames));
-
-    for (u32 id = 0; id < table_count(&stacks->counts); id++) {
-        s64 values[MAX_SAMPLE_TYPES];
-        size_t frame_count;
-        const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
-
-        if (read_values(shape, stacks_values(stacks, id), 1, values))
-            while (frame_count--)
-                is_used[stack->frames[frame_count]] = true;
-    }
-
-    struct naming *naming = naming_new(stacks, is_used, collector->main_process->program, profile);
-
-    free(is_used);
-    return naming;
-}
-
 static void describe(struct profile *profile, const struct collector *collector, enum event event,
                      u64 period_ns)
 {
@@ -134,34 +114,87 @@ static void describe(struct profile *profile, const struct collector *collector,
     }
 }
 
-struct profile *event_profile(const struct collector *collector, enum event event, u64 period_ns)
+static void add_samples(struct live_profile *live)
 {
-    const struct stacks *stacks = &collector->stacks;
-    struct profile *profile = profile_new();
-    struct naming *naming = name_frames(collector, &shapes[event], profile);
+    const struct stacks *stacks = &live->collector->stacks;
+    const struct event_shape *shape = &shapes[live->event];
     struct table label_sets = TABLE_OF(u32);
+    s64 values[MAX_SAMPLE_TYPES];
+    size_t frame_count;
 
-    describe(profile, collector, event, period_ns);
     for (u32 id = 0; id < table_count(&stacks->counts); id++) {
-        s64 values[MAX_SAMPLE_TYPES];
-        size_t frame_count;
+        const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
+
+        if (read_values(shape, stacks_values(stacks, id), 1, values))
+            naming_want(live->naming, stack->frames, frame_count);
+    }
+    naming_name_wanted(live->naming);
+    for (u32 id = 0; id < table_count(&stacks->counts); id++) {
+        const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
         bool added;
 
-        if (!read_values(&shapes[event], stacks_values(stacks, id), period_ns, values))
+        if (!read_values(shape, stacks_values(stacks, id), live->period_ns, values))
             continue;
 
-        const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
         u32 *label_set = table_put(&label_sets, &stack->place, sizeof(stack->place), &added);
 
         if (added)
-            *label_set = add_labels(profile, collector, stack->place);
+            *label_set = add_labels(live->profile, live->collector, stack->place);
 
         struct profile_sample sample = {.label_set = *label_set, .values = values};
 
-        naming_name_stack(naming, stack->frames, frame_count, &sample);
-        profile_add_sample(profile, &sample);
+        naming_name_stack(live->naming, stack->frames, frame_count, &sample);
+        profile_add_sample(live->profile, &sample);
     }
     table_free(&label_sets);
-    naming_free(naming);
-    return profile;
+}
+
+static struct live_profile begin(const struct collector *collector, enum event event, u64 period_ns,
+                                 bool is_lasting)
+{
+    struct profile *profile = profile_new();
+
+    describe(profile, collector, event, period_ns);
+    return (struct live_profile){
+        collector, event, period_ns, profile,
+        naming_new(&collector->stacks, collector->main_process->program, profile, is_lasting)};
+}
+
+struct profile *event_profile(const struct collector *collector, enum event event, u64 period_ns)
+{
+    struct live_profile once = begin(collector, event, period_ns, false);
+
+    add_samples(&once);
+    naming_free(once.naming);
+    return once.profile;
+}
+
+void live_profile_init(struct live_profile *live, const struct collector *collector, u64 period_ns)
+{
+    *live = begin(collector, EVENT_CPU, period_ns, true);
+}
+
+void live_profile_free(struct live_profile *live)
+{
+    if (live->naming)
+        naming_free(live->naming);
+    profile_free(live->profile);
+}
+
+void live_profile_update(struct live_profile *live)
+{
+    table_free(&live->profile->samples);
+    add_samples(live);
+}
+
+char *live_profile_describe(struct live_profile *live, u32 id)
+{
+    struct profile_sample sample = {0};
+    size_t frame_count;
+    const struct stored_stack *stack = stacks_get(&live->collector->stacks, id, &frame_count);
+
+    naming_want(live->naming, stack->frames, frame_count);
+    naming_name_wanted(live->naming);
+    naming_name_stack(live->naming, stack->frames, frame_count, &sample);
+    return profile_describe_stack(live->profile, &sample);
 }

@@ -37,6 +37,7 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .lines_size = read->lines.size,
         .first_line = read->first_line,
         .is_internal = read->is_internal,
+        .is_marker = read->is_marker,
     };
     buffer_free(&content);
     return function;

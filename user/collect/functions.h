@@ -13,6 +13,7 @@ struct function {
     size_t lines_size;
     u32 first_line;
     bool is_internal;
+    bool is_marker;
     bool is_native; /* named by --func */
 };
 

@@ -128,7 +128,13 @@ static void add_tally(void *context, u64 key, const void *value)
     const struct tally *tally = value;
     const struct thread *thread = threads_get(watch->threads, &tally->thread, NULL);
     struct stacks *stacks = watch->stacks;
-    u64 *values = stacks_values(stacks, stacks_by_key(stacks, key, thread->id));
+    bool is_of_counter = tally->values[TALLY_COUNTED];
+
+    if (is_of_counter && tally->counted_slot != watch->counted_slot)
+        return;
+
+    u64 *values = stacks_values(
+        stacks, stacks_by_key(stacks, is_of_counter ? tally->counted_stack : key, thread->id));
     bool blocks_are_live =
         watch->saw_frees && !thread->process->was_replaced && !thread->process->missed_frees;
 
@@ -137,13 +143,22 @@ static void add_tally(void *context, u64 key, const void *value)
             values[VALUE_FIRST_TALLY + i] += tally->values[i];
 }
 
-void memory_watch_finish(struct memory_watch *watch, bool saw_frees)
+void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 counted_slot)
 {
-    if (!is_wanted(watch))
+    if (!is_wanted(watch) && !watch->features.counter_stacks)
         return;
     watch->saw_frees = saw_frees;
-    take_reading(watch);
+    watch->counted_slot = counted_slot;
+    for (u32 id = 0; id < table_count(&watch->stacks->counts); id++)
+        memset(stacks_values(watch->stacks, id) + VALUE_FIRST_TALLY, 0, TALLY_COUNT * sizeof(u64));
+    kernel_each_tally(processes_of(watch)->files->kernel, add_tally, watch);
+    vmem_give_values(&watch->vmem);
+}
+
+void memory_watch_finish(struct memory_watch *watch)
+{
+    if (is_wanted(watch))
+        take_reading(watch);
     if (watch->features.vmem)
         vmem_finish(&watch->vmem);
-    kernel_each_tally(processes_of(watch)->files->kernel, add_tally, watch);
 }

@@ -14,6 +14,7 @@ struct memory_watch {
     u64 next_detailed_reading;
     u64 ended_since_sweep;
     bool saw_frees;
+    u8 counted_slot;
 };
 
 void memory_watch_init(struct memory_watch *watch, const struct features *features,
@@ -26,5 +27,9 @@ void memory_watch_on_event(struct memory_watch *watch, const struct process_reco
 /* For each time that the ring buffer has been read. Returns how soon it should be again. */
 u64 memory_watch_poll(struct memory_watch *watch);
 
-/* Gives the stacks their values. Unless `saw_frees`, no block counts as in use. */
-void memory_watch_finish(struct memory_watch *watch, bool saw_frees);
+/* For when recording has stopped. */
+void memory_watch_finish(struct memory_watch *watch);
+
+/* Gives the stacks their values so far, with one counter's as TALLY_COUNTED. Unless `saw_frees`, no
+ * block counts as in use. */
+void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 counted_slot);

@@ -7,14 +7,25 @@
 struct named_frame {
     u32 location;
     u32 beside_scripts; /* the location without dispatch functions, or HIDDEN */
+    bool is_named;
     bool is_script;
     bool is_unnamed_interpreter;
+};
+
+struct frame_in_file {
+    const struct file *file;
+    u64 rank;
+    u32 id;
 };
 
 struct naming {
     const struct stacks *stacks;
     struct profile *profile;
-    struct named_frame *frames;
+    ARRAY(struct named_frame) frames;
+    const struct file *program;
+    struct table open_files; /* of struct native_names * */
+    bool keeps_files_open;
+    ARRAY(struct frame_in_file) wanted;
     u32 kernel_mapping;
     ARRAY(u32) locations;
 };
@@ -31,7 +42,9 @@ static u32 locate_script(struct profile *profile, const struct stored_frame *fra
         .name = profile_add_string(profile, function->name),
         .file = profile_add_string(profile, function->file),
         .first_line = function->first_line,
-        .kind = function->is_native ? FUNCTION_NATIVE : FUNCTION_SCRIPT,
+        .kind = function->is_native   ? FUNCTION_NATIVE
+                : function->is_marker ? FUNCTION_MARKER
+                                      : FUNCTION_SCRIPT,
     };
     struct profile_line line = {
         .function = profile_add_function(profile, &named),
@@ -107,7 +120,7 @@ static void name_in_file(struct naming *naming, struct native_names *names, cons
                          u32 id)
 {
     const struct stored_frame *frame = stored(naming, id);
-    struct named_frame *named = &naming->frames[id];
+    struct named_frame *named = &naming->frames.items[id];
     bool has_name;
 
     named->location = native_names_locate(names, frame->offset, frame->flags, &has_name);
@@ -125,12 +138,6 @@ static void name_in_file(struct naming *naming, struct native_names *names, cons
     }
 }
 
-struct frame_in_file {
-    const struct file *file;
-    u32 rank;
-    u32 id;
-};
-
 static int by_file(const void *left, const void *right)
 {
     const struct frame_in_file *a = left, *b = right;
@@ -138,63 +145,87 @@ static int by_file(const void *left, const void *right)
     return ORDER(a->rank, b->rank) ?: ORDER(a->id, b->id);
 }
 
-/* One file at a time, so that only one file's symbols and DWARF are in memory. */
-static void name_all(struct naming *naming, const struct file *program, const bool *is_used)
+static struct native_names *open_names(struct naming *naming, const struct file *file)
+{
+    struct native_names **names =
+        table_put(&naming->open_files, &file->key, sizeof(file->key), NULL);
+
+    return *names = *names ?: native_names_open(file, naming->profile);
+}
+
+static void close_files(struct naming *naming)
+{
+    for (u32 id = 0; id < table_count(&naming->open_files); id++)
+        native_names_close(*(struct native_names **)table_value(&naming->open_files, id));
+    table_free(&naming->open_files);
+}
+
+void naming_want(struct naming *naming, const u32 *frames, size_t count)
 {
     const struct files *files = naming->stacks->files;
-    ARRAY(struct frame_in_file) pending = {0};
-    const struct file *file = program;
-    struct native_names *names = file ? native_names_open(file, naming->profile) : NULL;
 
-    for (u32 id = 0; id < table_count(&naming->stacks->frames); id++) {
-        if (!is_used[id])
+    while (naming->frames.count < table_count(&naming->stacks->frames))
+        array_push(&naming->frames, {0});
+    for (const u32 *id = frames; id < frames + count; id++) {
+        struct named_frame *named = &naming->frames.items[*id];
+
+        if (named->is_named)
             continue;
 
-        const struct stored_frame *frame = stored(naming, id);
+        const struct stored_frame *frame = stored(naming, *id);
         u32 index = frame->kind == FRAME_FILE
                         ? table_find(&files->by_key, &frame->object, sizeof(frame->object))
                         : TABLE_NONE;
+        const struct file *file = index == TABLE_NONE ? NULL : table_value(&files->by_key, index);
 
-        if (index != TABLE_NONE) {
-            const struct file *found = table_value(&files->by_key, index);
-
-            array_push(&pending, {found, found == program ? 0 : index + 1, id});
-            continue;
-        }
-        naming->frames[id].location = naming->frames[id].beside_scripts = locate(naming, frame);
-        naming->frames[id].is_script = frame->kind == FRAME_SCRIPT;
+        named->is_named = true;
+        named->is_script = frame->kind == FRAME_SCRIPT;
+        array_push(&naming->wanted,
+                   {file, file && file == naming->program ? 0 : (u64)index + 1, *id});
     }
-    array_sort(&pending, by_file);
-
-    array_for_each (frame, &pending) {
-        if (!file || frame->file != file) {
-            native_names_close(names);
-            file = frame->file;
-            names = native_names_open(file, naming->profile);
-        }
-        name_in_file(naming, names, file, frame->id);
-    }
-    native_names_close(names);
-    array_free(&pending);
 }
 
-struct naming *naming_new(const struct stacks *stacks, const bool *is_used,
-                          const struct file *program, struct profile *profile)
+/* One file at a time, so that only one file's symbols and DWARF need be in memory. */
+void naming_name_wanted(struct naming *naming)
+{
+    const struct file *file = naming->program;
+
+    if (file && !naming->profile->mappings.count)
+        open_names(naming, file);
+    array_sort(&naming->wanted, by_file);
+    array_for_each (frame, &naming->wanted) {
+        struct named_frame *named = &naming->frames.items[frame->id];
+
+        if (frame->file != file && !naming->keeps_files_open)
+            close_files(naming);
+        file = frame->file;
+        if (file)
+            name_in_file(naming, open_names(naming, file), file, frame->id);
+        else
+            named->location = named->beside_scripts = locate(naming, stored(naming, frame->id));
+    }
+    array_free(&naming->wanted);
+}
+
+struct naming *naming_new(const struct stacks *stacks, const struct file *program,
+                          struct profile *profile, bool keeps_files_open)
 {
     struct naming *naming = alloc_zeroed(sizeof(*naming));
 
-    naming->kernel_mapping = PROFILE_NO_MAPPING;
-    naming->stacks = stacks;
-    naming->profile = profile;
-    naming->frames = alloc_zeroed(table_count(&stacks->frames) * sizeof(*naming->frames));
-    name_all(naming, program, is_used);
+    *naming = (struct naming){.stacks = stacks,
+                              .profile = profile,
+                              .program = program,
+                              .open_files = TABLE_OF(struct native_names *),
+                              .keeps_files_open = keeps_files_open,
+                              .kernel_mapping = PROFILE_NO_MAPPING};
     return naming;
 }
 
 void naming_free(struct naming *naming)
 {
+    close_files(naming);
     array_free(&naming->locations);
-    free(naming->frames);
+    array_free(&naming->frames);
     free(naming);
 }
 
@@ -203,11 +234,11 @@ void naming_name_stack(struct naming *naming, const u32 *frames, size_t count,
 {
     size_t first_script = 0;
 
-    while (first_script < count && !naming->frames[frames[first_script]].is_script)
+    while (first_script < count && !naming->frames.items[frames[first_script]].is_script)
         first_script++;
     naming->locations.count = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct named_frame *frame = &naming->frames[frames[i]];
+        const struct named_frame *frame = &naming->frames.items[frames[i]];
         bool is_root = i + 1 == count;
 
         if (first_script == count || is_root)

@@ -42,6 +42,7 @@ struct process *processes_get(struct processes *processes, u64 image, u32 pid)
     struct process *process = table_put(&processes->by_image, &image, sizeof(image), NULL);
 
     process->image = image;
+    process->runtime_name = process->runtime_name ?: "";
     process->pid = pid ?: process->pid;
     return process;
 }
@@ -94,12 +95,13 @@ static struct attachment *get_attachment(struct process *process, enum runtime_i
     return process->attachments[runtime];
 }
 
-static int publish(struct processes *processes, const struct process *process,
-                   enum runtime_id runtime)
+static int publish(struct processes *processes, struct process *process, enum runtime_id runtime)
 {
     static const struct runtime_config nothing;
     const struct attachment *attachment = process->attachments[runtime];
 
+    if (!*process->runtime_name && attachment->instance.interpreter)
+        process->runtime_name = attachment->instance.interpreter->version;
     return kernel_set_runtime(processes->files->kernel, process->image, runtime,
                               attachment->is_muted ? &nothing : &attachment->instance.config);
 }

@@ -25,7 +25,8 @@ struct process {
     ARRAY(struct module) modules;
     struct attachment *attachments[RUNTIME_COUNT];
     struct file *program;
-    bool is_named; /* by the user: recording ends when all such have */
+    const char *runtime_name; /* the first that was attached, with its version; may be empty */
+    bool is_named;            /* by the user: recording ends when all such have */
     bool has_ended;
     bool was_replaced; /* by exec */
     bool missed_frees; /* its probes were off for a while */

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-#define ANY_ACCESS (AREA_READ | AREA_WRITE | AREA_EXECUTE)
 #define DEFAULT_HUGE_PAGE_SHIFT 21
 #define NO_STACK TABLE_NONE
 
@@ -57,11 +56,12 @@ static u64 in_pages(u64 size)
 static void charge(struct regions *regions, const struct region *region, s64 bytes)
 {
     regions->total_bytes += bytes;
+    regions->committed_bytes += region->flags & AREA_ANY_ACCESS ? bytes : 0;
     if ((region->flags & (AREA_WRITE | AREA_SHARED | AREA_GROWS)) == AREA_WRITE)
         regions->data_bytes += bytes;
     ledger_charge(regions->ledger, SERIES_RESERVED,
                   (struct account_key){region->reserver, region->category}, bytes);
-    if (region->flags & ANY_ACCESS)
+    if (region->flags & AREA_ANY_ACCESS)
         ledger_charge(regions->ledger, SERIES_COMMITTED,
                       (struct account_key){region->committer, region->category}, bytes);
 }
@@ -78,7 +78,7 @@ static void put(struct regions *regions, u64 start, u64 end, struct region regio
 {
     if (start >= end)
         return;
-    if (!(region.flags & ANY_ACCESS))
+    if (!(region.flags & AREA_ANY_ACCESS))
         region.committer = NO_STACK;
     unmap(regions, start, end);
     ranges_set(&regions->map, start, end, &region);
@@ -141,11 +141,11 @@ static void apply_mmap(struct regions *regions, const struct mapping_record *cal
     u64 huge_shift = (options >> MAP_HUGE_SHIFT & MAP_HUGE_MASK) ?: DEFAULT_HUGE_PAGE_SHIFT;
     u64 size =
         round_up(call->arguments[1], options & MAP_HUGETLB ? 1ULL << huge_shift : TARGET_PAGE_SIZE);
-    struct region region =
-        new_region((call->arguments[2] & ANY_ACCESS) | (options & MAP_ANONYMOUS ? 0 : AREA_FILE) |
-                       (type == MAP_SHARED || type == MAP_SHARED_VALIDATE ? AREA_SHARED : 0) |
-                       (options & MAP_GROWSDOWN ? AREA_GROWS : 0),
-                   stack);
+    struct region region = new_region(
+        (call->arguments[2] & AREA_ANY_ACCESS) | (options & MAP_ANONYMOUS ? 0 : AREA_FILE) |
+            (type == MAP_SHARED || type == MAP_SHARED_VALIDATE ? AREA_SHARED : 0) |
+            (options & MAP_GROWSDOWN ? AREA_GROWS : 0),
+        stack);
 
     if ((options & MAP_STACK) && is_private_anonymous(&region))
         region.category = CATEGORY_STACK;
@@ -157,11 +157,11 @@ static void apply_mmap(struct regions *regions, const struct mapping_record *cal
 
 static void protect(struct regions *regions, struct piece piece, u32 access, u32 stack)
 {
-    if (!(piece.region.flags & ANY_ACCESS))
+    if (!(piece.region.flags & AREA_ANY_ACCESS))
         piece.region.committer = stack;
     if ((access & AREA_EXECUTE) && piece.region.category == CATEGORY_ANONYMOUS)
         piece.region.category = CATEGORY_JIT;
-    piece.region.flags = (piece.region.flags & ~ANY_ACCESS) | access;
+    piece.region.flags = (piece.region.flags & ~AREA_ANY_ACCESS) | access;
     put(regions, piece.start, piece.end, piece.region);
 }
 
@@ -183,7 +183,7 @@ static bool apply_mprotect(struct regions *regions, const struct mapping_record 
     }
     for_each_piece (piece, regions, start, end)
         if (piece.is_mapped)
-            protect(regions, piece, call->arguments[2] & ANY_ACCESS, stack);
+            protect(regions, piece, call->arguments[2] & AREA_ANY_ACCESS, stack);
     return true;
 }
 
@@ -364,11 +364,22 @@ void regions_reconcile(struct regions *regions, const struct areas *areas, u32 s
             if (!piece.is_mapped || (difference & (AREA_SHARED | AREA_SEGMENT)) ||
                 (!(seen.flags & AREA_SHARED) && (difference & AREA_FILE)))
                 put(regions, piece.start, piece.end, seen);
-            else if (difference & ANY_ACCESS)
-                protect(regions, piece, seen.flags & ANY_ACCESS, stack);
+            else if (difference & AREA_ANY_ACCESS)
+                protect(regions, piece, seen.flags & AREA_ANY_ACCESS, stack);
         }
     }
     unmap(regions, end, UINT64_MAX);
+}
+
+void regions_total(const struct regions *regions, u64 bytes[MAX_CATEGORIES][GAUGE_COUNT])
+{
+    for_each_piece (piece, regions, 0, UINT64_MAX) {
+        u64 size = piece.is_mapped ? piece.end - piece.start : 0;
+
+        bytes[piece.region.category][SERIES_RESERVED] += size;
+        bytes[piece.region.category][SERIES_COMMITTED] +=
+            piece.region.flags & AREA_ANY_ACCESS ? size : 0;
+    }
 }
 
 void regions_share_resident(const struct regions *regions, const struct areas *areas,

@@ -11,6 +11,7 @@ struct regions {
     struct ranges map;
     u64 program_break; /* 0 until the heap is known */
     u64 total_bytes;
+    u64 committed_bytes;
     u64 data_bytes; /* private and writable, but for stacks that grow, as the kernel counts */
 };
 
@@ -26,6 +27,8 @@ void regions_copy(struct regions *regions, const struct regions *original, u32 s
 
 /* Makes them equal to the areas. What was known keeps its stacks, and the rest is `stack`'s. */
 void regions_reconcile(struct regions *regions, const struct areas *areas, u32 stack);
+
+void regions_total(const struct regions *regions, u64 bytes[MAX_CATEGORIES][GAUGE_COUNT]);
 
 /* Adds to `resident`, by category. An area that spans several is shared out by size. */
 void regions_share_resident(const struct regions *regions, const struct areas *areas,

@@ -18,6 +18,9 @@ struct thread {
     bool has_ended;
     u32 last_stack;
     u8 last_status;
+    struct context_place last_place;
+    u64 last_context;
+    u64 last_phase;
 };
 
 struct threads {

@@ -34,6 +34,7 @@ struct space {
     struct snapshot snapshot;           /* one that waits for its calls to be read */
     ARRAY(u64) resident;                /* by category */
     u64 resident_time;
+    u64 peaks[GAUGE_COUNT];
     bool is_live;
     bool is_seeded;
     bool has_data_offset;
@@ -84,6 +85,13 @@ static void settle(struct vmem *vmem, u64 time)
                         vmem->ledger.total.now[series]);
 }
 
+static void note_peaks(struct space *space)
+{
+    space->peaks[SERIES_RESERVED] = MAX(space->peaks[SERIES_RESERVED], space->regions.total_bytes);
+    space->peaks[SERIES_COMMITTED] =
+        MAX(space->peaks[SERIES_COMMITTED], space->regions.committed_bytes);
+}
+
 static void drop_waiting(struct space *space)
 {
     array_for_each (call, &space->waiting)
@@ -128,6 +136,7 @@ static void seed_child(struct vmem *vmem, const struct space *parent,
 
 static void apply(struct vmem *vmem, struct space *space, const struct mapping_record *call)
 {
+    note_peaks(space);
     space->applied = call->order.sequence;
     if (!regions_apply(&space->regions, call, stack_of(vmem, space, call)) ||
         !matches_counters(space, &call->order)) {
@@ -370,6 +379,25 @@ static void give_values(struct vmem *vmem, u32 account)
     }
 }
 
+void vmem_give_values(struct vmem *vmem)
+{
+    for (u32 account = 0; account < table_count(&vmem->ledger.accounts); account++)
+        give_values(vmem, account);
+}
+
+bool vmem_process_totals(const struct vmem *vmem, const struct process *process,
+                         u64 bytes[MAX_CATEGORIES][GAUGE_COUNT], u64 peaks[GAUGE_COUNT])
+{
+    struct space *space = table_get(&vmem->by_image, &process->image, sizeof(process->image));
+
+    if (!space || !space->is_live || !space->is_seeded)
+        return false;
+    note_peaks(space);
+    regions_total(&space->regions, bytes);
+    memcpy(peaks, space->peaks, sizeof(space->peaks));
+    return true;
+}
+
 void vmem_finish(struct vmem *vmem)
 {
     u64 end_time = now_ns();
@@ -385,8 +413,6 @@ void vmem_finish(struct vmem *vmem)
     for (u32 id = 0; id < table_count(&vmem->by_image); id++)
         vmem->ended_out_of_step +=
             ((struct space *)table_value(&vmem->by_image, id))->is_out_of_step;
-    for (u32 account = 0; account < table_count(&vmem->ledger.accounts); account++)
-        give_values(vmem, account);
 }
 
 void vmem_init(struct vmem *vmem, struct threads *threads, struct stacks *stacks,

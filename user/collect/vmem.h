@@ -41,5 +41,11 @@ void vmem_check_size(struct vmem *vmem, const struct process *process, u64 reser
 
 void vmem_read_resident(struct vmem *vmem);
 
-/* Gives the stacks their values. */
+/* False if its mappings are not known, or not any more. */
+bool vmem_process_totals(const struct vmem *vmem, const struct process *process,
+                         u64 bytes[MAX_CATEGORIES][GAUGE_COUNT], u64 peaks[GAUGE_COUNT]);
+
+void vmem_give_values(struct vmem *vmem);
+
+/* For when recording has stopped. */
 void vmem_finish(struct vmem *vmem);

@@ -40,6 +40,9 @@ static u32 ring_size(const struct kernel *kernel)
                    ? 4 * MIN_RING_SIZE
                    : MIN_RING_SIZE;
 
+    /* Contexts can close by the hundred thousand a second. */
+    if (kernel->options.features.statistics)
+        size = 8 * MIN_RING_SIZE;
     while (size < wanted && size < MAX_RING_SIZE)
         size *= 2;
     return size;
@@ -78,13 +81,15 @@ static void configure_memory(struct kernel *kernel)
     bpf_program__set_autoload(bpf->progs.on_system_call_end, features->vmem);
     if (features->rss)
         bpf_map__set_max_entries(bpf->maps.cpu_parts, CPU_PARTS_PER_CPU * kernel->cpu_count);
-    if (!features->heap && !features->rss)
+    if (!features->statistics)
+        bpf_map__set_max_entries(bpf->maps.contexts, 1);
+    if (!features->heap && !features->rss && !features->counter_stacks)
         bpf_map__set_max_entries(bpf->maps.tallies, 1);
     if (!features->heap)
         bpf_map__set_max_entries(bpf->maps.blocks, 1);
     else if (features->heap_sample < DENSE_HEAP_SAMPLE)
         bpf_map__set_max_entries(bpf->maps.blocks, MAX_EXACT_BLOCKS);
-    if (features->capture_at_calls || features->heap || features->rss || features->vmem)
+    if (features->has_probes || features->rss || features->vmem)
         bpf_map__set_max_entries(bpf->maps.pooled_captures, 2 * kernel->cpu_count + SPARE_CAPTURES);
 }
 
@@ -94,7 +99,7 @@ static void configure(struct kernel *kernel)
 
     bpf->rodata->settings = (struct settings){
         .pid_namespace = own_pid_namespace(),
-        .wake_threshold = ring_size(kernel) / 8,
+        .wake_threshold = MIN(ring_size(kernel) / 8, MIN_RING_SIZE / 2),
         .tick_allowance_ns = NS_PER_SECOND / kernel->options.frequency * MAX_TICK_SHARE / 100,
         .features = kernel->options.features,
     };

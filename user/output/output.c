@@ -65,10 +65,15 @@ static int hand_over(int fd, const char *path)
     return fsync(fd) && errno != EINVAL ? -errno : 0;
 }
 
+static char *temporary_name(const char *path)
+{
+    return alloc_printf("%.*s.tracer-XXXXXX", (int)(text_base_name(path) - path), path);
+}
+
 /* Writes a file beside `path`, and if `keep` moves it there. */
 static int write_beside(const char *path, const struct buffer *content, bool keep)
 {
-    char *temporary = alloc_printf("%.*s.tracer-XXXXXX", (int)(text_base_name(path) - path), path);
+    char *temporary = temporary_name(path);
     int fd = mkostemp(temporary, O_CLOEXEC);
     int error = fd < 0 ? -errno : write_all(fd, content);
 
@@ -83,6 +88,24 @@ static int write_beside(const char *path, const struct buffer *content, bool kee
     }
     free(temporary);
     return error;
+}
+
+/* Returns a descriptor of a new, empty file at `path`, or -1. */
+static int open_beside(const char *path)
+{
+    char *temporary = temporary_name(path);
+    int fd = mkostemp(temporary, O_CLOEXEC);
+
+    if (fd >= 0 && (hand_over(fd, path) || rename(temporary, path))) {
+        int error = errno;
+
+        close(fd);
+        unlink(temporary);
+        errno = error;
+        fd = -1;
+    }
+    free(temporary);
+    return fd;
 }
 
 static int report(const struct output *output, int error)
@@ -135,4 +158,19 @@ int output_write(const struct output *output, const struct profile *profile,
         error = write_beside(output->path, &content, true);
     buffer_free(&content);
     return report(output, error);
+}
+
+FILE *output_open_growing(const char *path, const char *flag)
+{
+    if (strcmp(path, "-") == 0)
+        return stdout;
+
+    /* A link that someone else left there must not lead root's writing elsewhere. */
+    bool is_file = !is_stream(path);
+    int fd = is_file ? open_beside(path) : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+
+    if (!file)
+        log_error("cannot write %s: %s; choose another place with %s", path, strerror(errno), flag);
+    return file;
 }

@@ -3,6 +3,8 @@
 
 #include "output/format.h"
 
+#include <stdio.h>
+
 struct output {
     const char *path; /* "-" is standard output */
     const struct format *format;
@@ -10,5 +12,8 @@ struct output {
 
 /* Finds out before recording whether writing will work. These log a failure. */
 int output_check(const struct output *output);
+/* For a file that grows while recording, and so is written in place. Null if it fails. */
+FILE *output_open_growing(const char *path, const char *flag);
+
 int output_write(const struct output *output, const struct profile *profile,
                  const struct grouping *grouping);

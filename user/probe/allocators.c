@@ -131,7 +131,8 @@ const char *allocator_add_returns(const struct probed_file *probed, u32 function
                                   struct sited_actions *actions)
 {
     struct result_sites sites = {0};
-    const char *refusal = code_result_sites(&probed->code, function, writes_matter, &sites);
+    const char *refusal = code_result_sites(
+        &probed->code, function, writes_matter ? RESULT_AFTER_WRITES : RESULT_AFTER_CALLS, &sites);
 
     leaving.kind = ACTION_ALLOC_RETURN;
     leaving.anchor_register = REGISTER_SP;

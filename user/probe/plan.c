@@ -4,11 +4,12 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "probe/allocators.h"
+#include "probe/hooks.h"
 
 void planner_init(struct planner *planner, const struct probe_spec *spec, struct files *files,
-                  struct functions *functions)
+                  struct functions *functions, struct counter_slots *slots)
 {
-    *planner = (struct planner){spec, files, functions, TABLE_OF(struct plan)};
+    *planner = (struct planner){spec, files, functions, slots, TABLE_OF(struct plan)};
 }
 
 void planner_free(struct planner *planner)
@@ -99,6 +100,37 @@ static void warn_of_caveats(const struct file *file, const struct section *secti
     }
 }
 
+static bool is_in_file(const struct section *section, const struct probed_file *probed)
+{
+    const struct interpreter *interpreter = probed->file->interpreters[section->runtime];
+
+    if (section->kind == SECTION_HOOKS)
+        return interpreter && !interpreter->refusal;
+    return section->allocator ? allocator_is_in(section->allocator, probed)
+                              : !find_missing(probed, section);
+}
+
+/* Returns a bit for each counter that the action keeps. */
+static u32 give_slots(const struct planner *planner, struct probe_action *action)
+{
+    u32 slots = 0;
+
+    if (!planner->slots)
+        return 0;
+    if (action->kind == ACTION_ALLOC_ENTER)
+        return 1U << SLOT_ALLOCS | 1U << SLOT_ALLOC_BYTES;
+    if (action->kind == ACTION_FREE)
+        return 1U << SLOT_FREES;
+    if (action->kind == ACTION_COUNT)
+        action->slots[0] = action->slots[1] =
+            slots_find(planner->slots, planner->spec->sections.items[action->section].name);
+    for (size_t i = 0; (action->kind == ACTION_COUNT || action->kind == ACTION_HOOK) &&
+                       i < COUNT_OF(action->slots);
+         i++)
+        slots |= action->slots[i] == NO_SLOT ? 0 : 1U << action->slots[i];
+    return slots;
+}
+
 static void make_plan(struct planner *planner, struct plan *plan, section_set wanted)
 {
     struct sited_actions actions = {0};
@@ -110,10 +142,12 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
 
         const struct section *section = &planner->spec->sections.items[index];
 
-        if (!(wanted >> index & 1) || find_missing(&probed, section) ||
-            (section->allocator && !allocator_is_in(section->allocator, &probed)))
+        if (!(wanted >> index & 1) || !is_in_file(section, &probed))
             continue;
-        if (actions_for_section(planner->spec, index, &probed, planner->functions, &actions)) {
+        if (section->kind == SECTION_HOOKS
+                ? hooks_actions(planner->spec, index, &probed, planner->slots, &actions)
+                : actions_for_section(planner->spec, index, &probed, planner->functions,
+                                      &actions)) {
             plan->sections |= 1ULL << index;
             warn_of_caveats(plan->file, section);
         } else {
@@ -121,8 +155,10 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
             actions.all.count = count_before;
         }
     }
-    array_for_each (sited, &actions.all)
+    array_for_each (sited, &actions.all) {
         plan->is_go |= (sited->action.flags & ACTION_IS_GO) != 0;
+        plan->slots |= give_slots(planner, &sited->action);
+    }
     if (!store(planner->files->kernel, plan, &actions)) {
         log_error("the probes in %s take more than %d actions; probe fewer functions",
                   plan->file->path, MAX_PROBE_ACTIONS);
@@ -141,7 +177,7 @@ const struct plan *planner_plan(struct planner *planner, const struct file *file
     struct plan *plan = table_put(&planner->plans, key, sizeof(key), &added);
 
     plan->file = file;
-    if (added && file->elf)
+    if (added && file->elf && wanted)
         make_plan(planner, plan, wanted);
     return plan;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/functions.h"
+#include "collect/slots.h"
 #include "kernel/uprobes.h"
 #include "probe/points.h"
 
@@ -9,6 +10,7 @@ struct plan {
     const struct file *file;
     section_set sections; /* those that were wanted and are in the file */
     section_set refused;  /* those that are in the file, and cannot be probed */
+    u32 slots;            /* a bit for each counter that its probes keep */
     bool is_go;
     ARRAY(struct uprobe) uprobes;
 };
@@ -17,11 +19,12 @@ struct planner {
     const struct probe_spec *spec;
     struct files *files;
     struct functions *functions;
+    struct counter_slots *slots; /* null without statistics */
     struct table plans;
 };
 
 void planner_init(struct planner *planner, const struct probe_spec *spec, struct files *files,
-                  struct functions *functions);
+                  struct functions *functions, struct counter_slots *slots);
 void planner_free(struct planner *planner);
 
 /* Made once and kept. A refusal is logged; a section whose points are missing is left out. */

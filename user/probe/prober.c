@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "kernel/contexts.h"
 #include "probe/matching.h"
 #include "probe/overhead.h"
 
@@ -40,7 +41,8 @@ struct prober {
     struct overhead overhead;
     struct interpreter interpreter;
     section_set user_sections;
-    section_set allocator_sections;
+    section_set optional_sections; /* allocators and hooks: the tracer's own, which a target need
+                                      not have */
     struct matcher matcher;
     ARRAY(struct probed_process *) probed;
     struct probe_totals totals;
@@ -80,6 +82,8 @@ static void attach_plan(struct prober *prober, struct probed_process *probed,
         return;
     if (!error) {
         prober->totals.never_attached &= ~plan->sections;
+        if (prober->planner.slots)
+            kernel_set_counted_slots(prober->kernel, prober->planner.slots->counted |= plan->slots);
         prober->totals.late_attachments += prober->start_time != 0;
     } else if (error == -ESRCH || prober->totals.has_failed) {
         prober->totals.missed_attachments++;
@@ -189,7 +193,7 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
 
     matcher_add_guesses(&prober->matcher, probed->tid, program, &files);
 
-    section_set missing = prober->user_sections & ~prober->allocator_sections &
+    section_set missing = prober->user_sections & ~prober->optional_sections &
                           ~attach_files(prober, probed, &files, program);
 
     prober->totals.has_failed =
@@ -264,7 +268,8 @@ static void on_event(void *context, struct process *process, const struct proces
 }
 
 struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
-                          struct functions *functions, double max_overhead)
+                          struct functions *functions, struct counter_slots *slots,
+                          double max_overhead)
 {
     struct prober *prober = alloc_zeroed(sizeof(*prober));
 
@@ -273,9 +278,12 @@ struct prober *prober_new(const struct probe_spec *spec, struct processes *proce
     snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
              spec->runtime_name ?: "");
     prober->user_sections = spec_sections(spec, ~(1U << SECTION_JUMP));
-    prober->allocator_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR);
+    prober->optional_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR | 1U << SECTION_HOOKS);
     prober->totals.never_attached = prober->user_sections;
-    planner_init(&prober->planner, spec, processes->files, functions);
+    planner_init(&prober->planner, spec, processes->files, functions, slots);
+    for (size_t index = 0; slots && index < spec->sections.count; index++)
+        if (spec->sections.items[index].kind == SECTION_COUNTER)
+            slots_claim(slots, spec->sections.items[index].name);
     prober->matcher.planner = &prober->planner;
     if (overhead_init(&prober->overhead, prober->kernel, max_overhead)) {
         prober_free(prober);
@@ -344,7 +352,7 @@ u64 prober_poll(struct prober *prober)
         u64 wait = MIN(MAX(patience, AWAITING_INTERVAL), NS_PER_SECOND);
 
         /* A program that has just been executed is about to load its allocator. */
-        if ((!probed->awaited && !(prober->allocator_sections && probed->is_starting)) ||
+        if ((!probed->awaited && !(prober->optional_sections && probed->is_starting)) ||
             prober->totals.has_failed)
             continue;
         if (now_ns() - probed->process->scan_time >= wait)
@@ -355,13 +363,32 @@ u64 prober_poll(struct prober *prober)
     return interval;
 }
 
+struct probe_totals prober_totals(const struct prober *prober)
+{
+    struct probe_totals totals = prober->totals;
+
+    totals.counters = kernel_probe_counters(prober->kernel);
+    return totals;
+}
+
+bool probe_totals_are_partial(const struct probe_totals *totals)
+{
+    return totals->detached_at_percent || totals->late_attachments || totals->missed_attachments ||
+           totals->counters.without_room || totals->has_failed;
+}
+
+bool probe_totals_saw_frees(const struct probe_totals *totals, const struct probe_spec *spec)
+{
+    return !spec->ignores_frees && !totals->detached_at_percent && !totals->has_failed &&
+           !(totals->never_attached & spec_sections(spec, 1U << SECTION_FREE));
+}
+
 void prober_finish(struct prober *prober, struct probe_totals *totals)
 {
     if (!prober->is_detached)
         detach_all(prober);
     kernel_close_shadow_stacks(prober->kernel);
-    prober->totals.counters = kernel_probe_counters(prober->kernel);
-    *totals = prober->totals;
+    *totals = prober_totals(prober);
 }
 
 void prober_free(struct prober *prober)

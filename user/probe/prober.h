@@ -15,9 +15,11 @@ struct probe_totals {
     bool has_failed;
 };
 
-/* `max_overhead` is in percent. Logs a failure and returns null. */
+/* `slots` is null without statistics. `max_overhead` is in percent. Logs a failure and returns
+ * null. */
 struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
-                          struct functions *functions, double max_overhead);
+                          struct functions *functions, struct counter_slots *slots,
+                          double max_overhead);
 void prober_free(struct prober *prober);
 
 /* For a process that the user named. For one that is yet to run `program` (which may be null), the
@@ -30,5 +32,11 @@ void prober_start(struct prober *prober);
 
 /* Looks for awaited libraries and checks the overhead. Returns how soon to call it again. */
 u64 prober_poll(struct prober *prober);
+
+struct probe_totals prober_totals(const struct prober *prober);
+
+/* Whether any probe's events may have been missed. */
+bool probe_totals_are_partial(const struct probe_totals *totals);
+bool probe_totals_saw_frees(const struct probe_totals *totals, const struct probe_spec *spec);
 
 void prober_finish(struct prober *prober, struct probe_totals *totals);

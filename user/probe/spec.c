@@ -262,6 +262,17 @@ void spec_add_allocators(struct probe_spec *spec, bool with_runtimes)
             add_allocator(spec, runtimes[runtime]->allocator);
 }
 
+void spec_add_hooks(struct probe_spec *spec, u8 needs)
+{
+    spec->hook_needs = needs;
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (runtimes[runtime]->hooks)
+            array_push(&spec->sections, {.kind = SECTION_HOOKS,
+                                         .name = alloc_text(""),
+                                         .pairing = PAIR_BY_SWITCH,
+                                         .runtime = runtime});
+}
+
 void spec_remove(struct probe_spec *spec, enum section_kind kind)
 {
     size_t kept = 0;

@@ -5,7 +5,7 @@
 #include "probe.h"
 
 /* The rest of the sections are the tracer's own. */
-#define MAX_USER_SECTIONS (MAX_PROBE_SECTIONS - 8)
+#define MAX_USER_SECTIONS (MAX_PROBE_SECTIONS - 16)
 
 enum section_kind {
     SECTION_RUNTIME,
@@ -18,6 +18,7 @@ enum section_kind {
     SECTION_FUNCTION,  /* --func */
     SECTION_JUMP,      /* a function of libc or libstdc++ that leaves frames without returning */
     SECTION_ALLOCATOR, /* one that the tracer knows */
+    SECTION_HOOKS,     /* a runtime's own probes */
 };
 
 enum key {
@@ -78,6 +79,7 @@ struct section {
     enum probe_action_kind jump_action;
     u8 jump_flags;
     const struct allocator *allocator;
+    enum runtime_id runtime;
 };
 
 struct probe_spec {
@@ -85,6 +87,7 @@ struct probe_spec {
     char *runtime_name; /* or null */
     ARRAY(struct section) sections;
     bool ignores_frees;
+    u8 hook_needs; /* enum hook_need */
 };
 
 /* These log a failure and return false. */
@@ -93,6 +96,8 @@ bool spec_add_function(struct probe_spec *spec, const char *binary_and_symbol);
 
 /* Adds malloc and, if wanted, the runtimes' own allocators. */
 void spec_add_allocators(struct probe_spec *spec, bool with_runtimes);
+/* Adds the runtimes' hooks that serve these needs. */
+void spec_add_hooks(struct probe_spec *spec, u8 needs);
 void spec_remove(struct probe_spec *spec, enum section_kind kind);
 
 /* Adds the sections that watch longjmp, exceptions and swapcontext, if anything needs them. */

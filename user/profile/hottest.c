@@ -48,6 +48,8 @@ static size_t owner_depth(const struct profile *profile, const struct profile_st
 {
     size_t depth = by == RANK_BY_LEAF ? stack->lines.count : depth_of(profile, stack, is_script);
 
+    if (!depth && by == RANK_BY_SCRIPT_OR_LEAF)
+        return stack->lines.count;
     return depth || by != RANK_BY_USER ? depth : depth_of(profile, stack, is_no_allocator) ?: stack->lines.count;
 }
 

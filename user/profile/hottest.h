@@ -17,7 +17,8 @@ struct ranking {
 enum rank_by {
     RANK_BY_LEAF,
     RANK_BY_SCRIPT, /* a script function's own share includes the native code that it calls */
-    RANK_BY_USER,   /* the innermost script function; else the caller of libc or of the allocator */
+    RANK_BY_SCRIPT_OR_LEAF,
+    RANK_BY_USER, /* the innermost script function; else the caller of libc or of the allocator */
 };
 
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,

@@ -189,3 +189,64 @@ char *profile_group_name(const struct profile *profile, u32 label_set, const cha
         return alloc_printf("[%s: %s]", key, profile_string(profile, label->text));
     return alloc_printf("[%s: %ld]", key, label->number);
 }
+
+char *profile_describe_stack(const struct profile *profile, const struct profile_sample *sample)
+{
+    struct profile_stack stack = {0};
+    struct buffer text = {0};
+
+    profile_expand(profile, sample, &stack);
+    array_for_each (line, &stack.lines) {
+        const struct profile_function *function = profile_function(profile, line->function);
+
+        buffer_printf(&text, "%s%s", text.size ? " > " : "",
+                      profile_string(profile, function->name));
+        if (function->kind == FUNCTION_SCRIPT && function->file && line->line)
+            buffer_printf(&text, " (%s:%u)",
+                          text_base_name(profile_string(profile, function->file)), line->line);
+    }
+    array_free(&stack.lines);
+    return buffer_text(&text);
+}
+
+const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
+                               const char *key)
+{
+    const struct profile_label *label = profile_find_label(profile, sample->label_set, key);
+
+    return profile_string(profile, label ? label->text : 0);
+}
+
+#define MAX_NAME_WIDTH 100
+
+char *profile_describe_function(const struct profile *profile, u32 id)
+{
+    const struct profile_function *function = profile_function(profile, id);
+    const char *name = profile_string(profile, function->name);
+    const char *file = text_base_name(profile_string(
+        profile, function->kind == FUNCTION_SCRIPT ? function->file : function->binary));
+    struct buffer text = {0};
+
+    buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
+                  strlen(name) > MAX_NAME_WIDTH ? "..." : "");
+    if (function->kind == FUNCTION_SCRIPT)
+        buffer_printf(&text, "  %s:%u", file, function->first_line);
+    else if (*file && !text_starts_with(name, file))
+        buffer_printf(&text, "  %s", file);
+    return buffer_text(&text);
+}
+
+bool profile_stack_has(const struct profile *profile, const struct profile_sample *sample,
+                       const char *name)
+{
+    u32 wanted = table_find(&profile->strings, name, strlen(name));
+
+    for (size_t i = 0; wanted != TABLE_NONE && i < sample->location_count; i++) {
+        const struct profile_location *location = profile_location(profile, sample->locations[i]);
+
+        for (u32 line = 0; line < location->line_count; line++)
+            if (profile_function(profile, location->lines[line].function)->name == wanted)
+                return true;
+    }
+    return false;
+}

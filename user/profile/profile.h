@@ -123,6 +123,19 @@ struct profile_stack {
 void profile_expand(const struct profile *profile, const struct profile_sample *sample,
                     struct profile_stack *stack);
 
+/* The same as one line, such as "main > run > parse (app.py:12)". The caller frees it. */
+char *profile_describe_stack(const struct profile *profile, const struct profile_sample *sample);
+
+/* Its name and where it is. The caller frees it. */
+char *profile_describe_function(const struct profile *profile, u32 function);
+
+bool profile_stack_has(const struct profile *profile, const struct profile_sample *sample,
+                       const char *name);
+
+/* The text of a label of the sample; empty if it has none. */
+const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
+                               const char *key);
+
 /* The labels to put at the root of each stack, in formats that have no labels. */
 struct grouping {
     ARRAY(const char *) keys;

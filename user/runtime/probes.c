@@ -34,4 +34,5 @@ static u32 line(const void *lines, size_t size, u32 first_line, u32 position)
     return first_line;
 }
 
-const struct runtime_ops probes_runtime = {.read_function = read_function, .line = line};
+const struct runtime_ops probes_runtime = {
+    .read_function = read_function, .line = line, .context_kind = "context"};

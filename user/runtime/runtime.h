@@ -5,8 +5,7 @@
 #include "binary/elf_file.h"
 #include "binary/unwind_table.h"
 #include "runtime/allocator.h"
-#include "state.h"
-#include "target/memory.h"
+#include "runtime/statistics.h"
 
 /* What a runtime learned from one file. A runtime's own struct starts with this. */
 struct interpreter {
@@ -47,9 +46,8 @@ struct script_function {
     struct buffer lines; /* in a form that only the runtime reads */
     u32 first_line;
     bool is_internal; /* the language's own tracebacks leave it out */
+    bool is_marker;   /* in brackets: it stands for something else */
 };
-
-typedef void counter_fn(void *context, const char *name, u64 value);
 
 /* Only read_function and line are required. */
 struct runtime_ops {
@@ -79,9 +77,23 @@ struct runtime_ops {
     /* What the user should know before probing this PROVIDER:NAME, or null. */
     const char *(*tracepoint_caveat)(const struct interpreter *interpreter, const char *name);
 
-    /* For the counters at an address that the walker has reported. */
-    bool (*read_counters)(const struct memory *memory, u64 address, counter_fn *visit,
-                          void *context);
+    /* For statistics: what its contexts are, such as "actor", and the phases that each can be in.
+     */
+    const char *context_kind;
+    const char *const *phases;    /* the last is null */
+    bool has_no_list;             /* of its contexts, so read_statistics() is told the known ones */
+    bool contexts_have_own_heaps; /* whose allocations its hooks count, in place of malloc's */
+
+    /* Reads all that there is of the live process. A context that it leaves out has closed. */
+    void (*read_statistics)(const struct runtime_instance *instance, const struct memory *memory,
+                            const struct reading_sink *sink);
+
+    /* For memory that its BPF half has sent with no key. `instance` may be null. */
+    void (*read_report)(const struct runtime_instance *instance, const struct memory *memory,
+                        u64 address, const struct reading_sink *sink);
+
+    void (*hooks)(const struct interpreter *interpreter, const struct elf_file *file,
+                  struct hooks *hooks);
 
     /* Its own, for objects. */
     const struct allocator *allocator;

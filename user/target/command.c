@@ -9,22 +9,66 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The channel closes on exec. Anything that comes through it first is an errno. */
-static _Noreturn void wait_and_execute(int channel, char **arguments)
-{
-    int error = -invoker_become();
-    static char variable[256];
+/* What the command is told when it may start. */
+struct go_ahead {
+    char variable[256];
+    struct iovec text;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message;
+};
 
-    if (read(channel, variable, sizeof(variable) - 1) < 1)
+static struct msghdr *frame(struct go_ahead *go, bool has_handle)
+{
+    go->text = (struct iovec){go->variable, sizeof(go->variable)};
+    go->message = (struct msghdr){.msg_iov = &go->text,
+                                  .msg_iovlen = 1,
+                                  .msg_control = has_handle ? go->control : NULL,
+                                  .msg_controllen = has_handle ? sizeof(go->control) : 0};
+    return &go->message;
+}
+
+/* tracer.h reads the variable. */
+static void accept_handle(const struct cmsghdr *passed)
+{
+    struct stat status;
+    int handle;
+
+    memcpy(&handle, CMSG_DATA(passed), sizeof(handle));
+    if (!fstat(handle, &status))
+        putenv(alloc_printf("TRACER_STATS_HANDLE=%d %lu %d", handle, status.st_ino, getpid()));
+}
+
+static void leave_the_terminal(int stand_in)
+{
+    int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (isatty(fd))
+            dup2(fd == STDIN_FILENO ? nothing : stand_in, fd);
+}
+
+/* The channel closes on exec. Anything that comes through it first is an errno. */
+static _Noreturn void wait_and_execute(int channel, char **arguments, int terminal_stand_in)
+{
+    static struct go_ahead go;
+    int error = -invoker_become();
+
+    if (recvmsg(channel, frame(&go, true), MSG_WAITALL) != sizeof(go.variable))
         _exit(1);
-    if (*variable)
-        putenv(variable);
+    if (*go.variable)
+        putenv(go.variable);
+    if (CMSG_FIRSTHDR(&go.message))
+        accept_handle(CMSG_FIRSTHDR(&go.message));
+    if (terminal_stand_in >= 0)
+        leave_the_terminal(terminal_stand_in);
     if (!error) {
         execvp(arguments[0], arguments);
         error = errno;
@@ -33,7 +77,7 @@ static _Noreturn void wait_and_execute(int channel, char **arguments)
     _exit(1);
 }
 
-int command_prepare(struct command *command, char **arguments)
+int command_prepare(struct command *command, char **arguments, int terminal_stand_in)
 {
     int ends[2];
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
@@ -46,10 +90,10 @@ int command_prepare(struct command *command, char **arguments)
     }
     close(ends[pid ? 1 : 0]);
     if (!pid)
-        wait_and_execute(ends[1], arguments);
+        wait_and_execute(ends[1], arguments, terminal_stand_in);
     /* If this was inherited as ignored, the kernel would discard the exit status. */
     signal(SIGCHLD, SIG_DFL);
-    *command = (struct command){.name = arguments[0], .pid = pid, .channel = ends[0]};
+    *command = (struct command){.name = arguments[0], .pid = pid, .channel = ends[0], .handle = -1};
     return 0;
 }
 
@@ -57,12 +101,21 @@ int command_start(struct command *command)
 {
     int error = 0;
 
-    const char *variable = command->variable ?: "";
+    struct go_ahead go = {0};
+    struct msghdr *message = frame(&go, command->handle >= 0);
+    struct cmsghdr *passed = CMSG_FIRSTHDR(message);
 
-    if (send(command->channel, variable, strlen(variable) + 1, MSG_NOSIGNAL) < 0 ||
+    snprintf(go.variable, sizeof(go.variable), "%s", command->variable ?: "");
+    if (passed) {
+        *passed = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(passed), &command->handle, sizeof(int));
+    }
+    if (sendmsg(command->channel, &go.message, MSG_NOSIGNAL) < 0 ||
         read(command->channel, &error, sizeof(error)) < 0)
         error = errno;
     close(command->channel);
+    if (passed)
+        close(command->handle);
     if (error == ENOENT)
         log_error("cannot run '%s': it was not found; give its full path, as sudo has its own PATH",
                   command->name);

@@ -9,12 +9,14 @@ struct command {
     const char *name;
     pid_t pid;
     int channel;
+    int handle;           /* for tracer.h to read its statistics by, or -1 */
     const char *variable; /* NAME=VALUE to add to its environment, or null */
 };
 
-/* These log a failure and return a negative errno. If the tracer ends between them, the command
+/* Unless `terminal_stand_in` is -1, it takes the place of the terminal for the command's output.
+ * These log a failure and return a negative errno. If the tracer ends between them, the command
  * never runs. */
-int command_prepare(struct command *command, char **arguments);
+int command_prepare(struct command *command, char **arguments, int terminal_stand_in);
 int command_start(struct command *command);
 
 /* The file that it will most likely run (for a script, its interpreter), or null. The caller frees

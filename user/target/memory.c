@@ -27,7 +27,8 @@ bool memory_read(const struct memory *memory, u64 address, void *to, size_t size
     struct iovec local = {to, size}, remote = {(void *)address, size};
 
     return !size || read_from_pieces(memory, address, to, size) ||
-           process_vm_readv(memory->tid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+           (memory->tid &&
+            process_vm_readv(memory->tid, &local, 1, &remote, 1, 0) == (ssize_t)size);
 }
 
 u64 memory_word(const struct memory *memory, u64 address)

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 struct memory {
-    pid_t tid; /* reads fail once this thread has ended */
+    pid_t tid; /* reads fail once this thread has ended; with 0, only the pieces are read */
     /* Pieces that BPF copied, each a struct memory_piece and its bytes. They come first. */
     const void *pieces;
     size_t pieces_size;

@@ -3,10 +3,6 @@
 #include "base/text.h"
 #include "target/process.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#define ANY_ACCESS (AREA_READ | AREA_WRITE | AREA_EXECUTE)
 #define MAX_GUARD_SIZE (1 << 20)
 
 static u64 bytes_after(const char *text, const char *key)
@@ -93,8 +89,7 @@ void areas_free(struct areas *areas)
 static u64 address_in_stack(pid_t pid, pid_t tid)
 {
     struct buffer state = {0};
-    u64 words[2] = {0}, address = 0;
-    size_t size;
+    u64 words[2] = {0};
 
     process_read_entry(&state, tid, "syscall");
     for (char *next = strchr(buffer_text(&state), ' '); next && *next == ' ';) {
@@ -102,9 +97,7 @@ static u64 address_in_stack(pid_t pid, pid_t tid)
         words[1] = strtoull(next + 1, &next, 16);
     }
     buffer_free(&state);
-    if (!words[0] && tid != pid)
-        syscall(SYS_get_robust_list, tid, &address, &size);
-    return words[0] ?: address;
+    return words[0] || tid == pid ? words[0] : process_robust_list(tid);
 }
 
 void areas_mark_stacks(pid_t pid, struct areas *areas)
@@ -118,7 +111,7 @@ void areas_mark_stacks(pid_t pid, struct areas *areas)
 
         /* Without a guard it may be a coroutine's stack, in the middle of a heap. */
         if (area && address < area->end && area[-1].end == area->start &&
-            !(area[-1].flags & (ANY_ACCESS | AREA_FILE)) &&
+            !(area[-1].flags & (AREA_ANY_ACCESS | AREA_FILE)) &&
             area[-1].end - area[-1].start <= MAX_GUARD_SIZE)
             area->is_stack = area[-1].is_stack = true;
     }

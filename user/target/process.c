@@ -18,6 +18,7 @@
 
 #define PF_KTHREAD 0x00200000
 #define PROC_PATH_SIZE 96
+#define THREAD_STRUCT_SIZE 2048
 
 static const char *proc_path(char path[PROC_PATH_SIZE], pid_t pid, const char *entry)
 {
@@ -175,6 +176,57 @@ pid_t process_other_thread(pid_t pid, pid_t except)
 bool process_thread_exists(pid_t pid, pid_t tid)
 {
     return tgkill(pid, tid, 0) == 0 || errno != ESRCH;
+}
+
+u64 process_robust_list(pid_t tid)
+{
+    u64 address = 0;
+    size_t size;
+
+    syscall(SYS_get_robust_list, tid, &address, &size);
+    return address;
+}
+
+pid_t process_thread_at(pid_t pid, u64 thread_pointer)
+{
+    struct thread_ids threads = process_threads(pid);
+    pid_t found = 0;
+
+    array_for_each (tid, &threads.all)
+        if (!found && thread_pointer &&
+            process_robust_list(*tid) - thread_pointer < THREAD_STRUCT_SIZE)
+            found = *tid;
+    array_free(&threads.all);
+    return found;
+}
+
+/* 0 if it has ended. */
+static pid_t innermost_id(pid_t tid)
+{
+    struct buffer status = {0};
+    pid_t id = 0;
+
+    process_read_entry(&status, tid, "status");
+    for (char *next = strstr(buffer_text(&status), "\nNSpid:");
+         next && (next = strpbrk(next + !id, "\t\n")) && *next == '\t';)
+        id = (pid_t)strtol(next, &next, 10);
+    buffer_free(&status);
+    return id;
+}
+
+pid_t process_outer_tid(pid_t pid, pid_t inner_tid)
+{
+    pid_t inner_pid = innermost_id(pid), found = 0;
+
+    if (!inner_pid || inner_pid == pid)
+        return inner_tid;
+
+    struct thread_ids threads = process_threads(pid);
+
+    array_for_each (tid, &threads.all)
+        found = !found && innermost_id(*tid) == inner_tid ? *tid : found;
+    array_free(&threads.all);
+    return found;
 }
 
 void process_name(pid_t pid, char name[COMM_SIZE])

@@ -25,6 +25,15 @@ struct thread_ids process_threads(pid_t pid);
 pid_t process_live_thread(pid_t pid);
 pid_t process_other_thread(pid_t pid, pid_t except);
 bool process_thread_exists(pid_t pid, pid_t tid);
+/* The thread whose pthread_t this is, or 0. It works for glibc only. */
+pid_t process_thread_at(pid_t pid, u64 thread_pointer);
+
+/* The tid that the tracer sees, for one in the process's own PID namespace. 0 if it is not known.
+ */
+pid_t process_outer_tid(pid_t pid, pid_t inner_tid);
+
+/* In a thread of glibc, an address just above its thread pointer. Else 0. */
+u64 process_robust_list(pid_t tid);
 void process_name(pid_t pid, char name[COMM_SIZE]);
 
 /* From the environment that it started with, or null. The caller frees it. */

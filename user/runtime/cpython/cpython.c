@@ -109,13 +109,24 @@ static const char *tracepoint_caveat(const struct interpreter *interpreter, cons
     return strcmp(name, "python:line") == 0 ? "has been reported to crash the interpreter" : NULL;
 }
 
+static bool read_function(const struct runtime_instance *instance, const struct memory *memory,
+                          u64 address, struct script_function *function)
+{
+    return cpython_read_label(address, &function->name) ||
+           cpython_read_function(instance, memory, address, function);
+}
+
 const struct runtime_ops cpython_runtime = {
     .detect = cpython_detect,
     .allocator = &cpython_allocator,
     .attach = attach,
     .is_evaluator = is_evaluator,
     .is_dispatch = is_dispatch,
-    .read_function = cpython_read_function,
+    .read_function = read_function,
+    .context_kind = "interpreter",
+    .phases = (const char *const[]){"gc", NULL},
+    .read_report = cpython_read_report,
+    .read_statistics = cpython_read_statistics,
     .tracepoint_caveat = tracepoint_caveat,
     .line = cpython_line,
     .read_thread_name = cpython_read_thread_name,

@@ -4,6 +4,8 @@
 #include "runtime/cpython/layout.h"
 #include "runtime/runtime.h"
 
+#define CPYTHON_MAX_INTERPRETERS 4096
+
 struct cpython {
     struct interpreter interpreter;
     struct cpython_layout layout;
@@ -31,5 +33,12 @@ u32 cpython_line(const void *lines, size_t size, u32 first_line, u32 position);
 
 bool cpython_read_thread_name(struct runtime_instance *instance, const struct memory *memory,
                               u64 thread_pointer, bool is_main_thread, struct buffer *name);
+
+/* False if the address is a code object's. */
+bool cpython_read_label(u64 address, struct buffer *name);
+void cpython_read_report(const struct runtime_instance *instance, const struct memory *memory,
+                         u64 interpreter, const struct reading_sink *sink);
+void cpython_read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+                             const struct reading_sink *sink);
 
 extern const struct allocator cpython_allocator;

@@ -33,6 +33,12 @@ static const struct cpython_layout version_3_8 = {
             .text_kind_shift = 2,
             .text_ascii_data = 48,
             .text_compact_data = 72,
+            .interpreter_id = 16,
+            .gc_is_global = true,
+            .gc_collecting = 544,
+            .gc_statistics = 472,
+            .gc_statistics_size = CPYTHON_PLAIN_GC_STATISTICS,
+            .runtime_gil = 1152,
         },
     .interpreter_modules = 56,
     .object_size = 16,
@@ -44,8 +50,21 @@ static const struct cpython_layout version_3_8 = {
     .type_cached_keys = 872,
 };
 
+/* The counts of collections, or a pointer to them, come just before the flag. */
+static void place_collector(struct cpython_layout *layout, u16 collecting)
+{
+    bool is_plain = layout->walker.gc_statistics_size == CPYTHON_PLAIN_GC_STATISTICS;
+
+    layout->walker.gc_collecting = collecting;
+    layout->walker.gc_statistics = collecting - (is_plain ? CPYTHON_PLAIN_GC_STATISTICS : 8);
+}
+
 static void change_to_3_9(struct cpython_layout *layout)
 {
+    layout->walker.interpreter_id = 24;
+    layout->walker.gc_is_global = false;
+    place_collector(layout, 816);
+    layout->walker.runtime_gil = 352;
     layout->interpreter_modules = 856;
     layout->type_cached_keys = 864;
 }
@@ -76,6 +95,9 @@ static void change_to_3_11(struct cpython_layout *layout)
     walker->code_qualified_name = 128;
     walker->code_lines = 136;
     walker->code_size = 184;
+    walker->interpreter_id = 48;
+    walker->runtime_gil = 360;
+    place_collector(layout, 848);
     layout->interpreter_modules = 888;
 }
 
@@ -97,6 +119,10 @@ static void change_to_3_12(struct cpython_layout *layout)
     walker->code_size = 192;
     walker->text_ascii_data = 40;
     walker->text_compact_data = 56;
+    walker->interpreter_id = 8;
+    walker->runtime_gil = 0;
+    walker->interpreter_gil = 384;
+    place_collector(layout, 312);
     layout->interpreter_modules = 944;
     layout->type_cached_keys = 880;
 }
@@ -105,20 +131,24 @@ static void change_to_3_13(struct cpython_layout *layout)
 {
     layout->walker.cframe_previous = 0;
     layout->walker.code_size = 200;
-    layout->slots = (struct cpython_debug_slots){5, 8, 9, 11, 23, 24, 31, 33, 35, 43};
+    layout->slots =
+        (struct cpython_debug_slots){5, 8, 9, 11, 23, 24, 31, 33, 35, 43, 7, 10, 14, 72};
 }
 
 static void change_to_3_14(struct cpython_layout *layout)
 {
     layout->walker.frame_entry = 74;
     layout->walker.code_size = 208;
-    layout->slots = (struct cpython_debug_slots){5, 8, 9, 12, 26, 27, 34, 36, 40, 48};
+    layout->slots =
+        (struct cpython_debug_slots){5, 8, 9, 12, 26, 27, 34, 36, 40, 48, 7, 11, 15, 82};
 }
 
 static void change_to_3_15(struct cpython_layout *layout)
 {
     layout->type_cached_keys = 888;
-    layout->slots = (struct cpython_debug_slots){5, 8, 9, 12, 26, 30, 42, 44, 48, 56};
+    layout->walker.gc_statistics_size = layout->is_free_threaded ? 216 : 1112;
+    layout->slots =
+        (struct cpython_debug_slots){5, 8, 9, 12, 26, 30, 42, 44, 48, 56, 7, 11, 15, 95};
 }
 
 /* Every object's header gains an owner, a lock and a second reference count. */
@@ -138,6 +168,7 @@ static void change_to_free_threaded(struct cpython_layout *layout)
 
     for (size_t i = 0; i < COUNT_OF(after_header); i++)
         *after_header[i] += 16;
+    walker->interpreter_stopper = layout->minor == 13 ? 10760 : 10864;
     if (layout->minor >= 14) {
         walker->frame_bytecode_index = 72;
         walker->frame_entry = 78;
@@ -180,6 +211,9 @@ bool cpython_layout_refine(struct cpython_layout *layout, const u64 words[CPYTHO
     walker->thread_frame = words[slots->thread_frame];
     walker->thread_id = words[slots->thread_id];
     layout->interpreter_modules = words[slots->interpreter_modules];
+    walker->interpreter_id = words[slots->interpreter_id];
+    walker->interpreter_gil = words[slots->interpreter_gil];
+    place_collector(layout, words[slots->interpreter_gc] + words[slots->gc_collecting]);
     return walker->thread_frame < walker->thread_id &&
            walker->thread_id + 8 <= CPYTHON_OBJECT_SIZE &&
            walker->frame_instruction == words[slots->frame_instruction] &&

@@ -20,9 +20,13 @@ struct cpython_debug_slots {
     u8 frame_entry;
     u8 code_file;
     u8 code_size;
+    u8 interpreter_id;
+    u8 interpreter_gc;
+    u8 interpreter_gil;
+    u8 gc_collecting;
 };
 
-#define CPYTHON_DEBUG_WORDS 64
+#define CPYTHON_DEBUG_WORDS 96
 
 struct cpython_layout {
     u8 minor;

@@ -2,8 +2,6 @@
 #include "runtime/cpython/cpython.h"
 #include "runtime/cpython/objects.h"
 
-#define MAX_INTERPRETERS 4096
-
 /* Searching sys.modules takes a read for each module, so the outcome is kept. */
 enum note {
     NOTE_ACTIVE_THREADS,
@@ -17,7 +15,7 @@ static u64 main_interpreter(const struct runtime_instance *instance, const struc
     u64 next = memory_word(memory, config->runtime + config->offsets.runtime_interpreters);
     u64 interpreter = 0;
 
-    for (int i = 0; next && i < MAX_INTERPRETERS; i++) {
+    for (int i = 0; next && i < CPYTHON_MAX_INTERPRETERS; i++) {
         interpreter = next;
         next = memory_word(memory, interpreter + config->offsets.interpreter_next);
     }

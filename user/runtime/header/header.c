@@ -1,32 +1,24 @@
 /* A runtime that keeps its own frames through include/tracer.h. */
-#include "runtime/runtime.h"
-
-#include "runtime/header.h"
-#define TRACER_LAYOUT_ONLY
-#include "tracer.h"
+#include "runtime/header/readings.h"
 
 #include <stdio.h>
 
 #define MAX_TEXT_SIZE 511
 
-#define SAME_FIELD(ours, theirs, field)                                                            \
-    _Static_assert(offsetof(struct ours, field) == offsetof(struct theirs, field), #field)
-
-SAME_FIELD(header_frame, tracer_frame, stack_pointer);
-SAME_FIELD(header_frame, tracer_frame, line);
-SAME_FIELD(header_context, tracer_context, heap_bytes);
-SAME_FIELD(header_context, tracer_context, stack_pointer);
-SAME_FIELD(header_thread, tracer_thread, phase);
-SAME_FIELD(header_thread, tracer_thread, own);
-_Static_assert(HEADER_BUCKET(0x123456789ULL) == TRACER_BUCKET(0x123456789ULL), "bucket");
-_Static_assert(HEADER_COUNTERS_OFFSET + sizeof(struct header_counters) ==
-                   sizeof(struct tracer_root),
-               "root");
-
 struct header_file {
     struct interpreter interpreter;
     u64 root_pointer; /* as linked */
+    u64 tell;
+    u64 tell_frame;
+    u64 watches_frames;
 };
+
+static u64 take_address(struct reader *note, struct elf_span span)
+{
+    u64 here = span.address + (note->next - span.data);
+
+    return here + (s32)reader_unsigned(note, 4);
+}
 
 static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
 {
@@ -43,10 +35,11 @@ static struct interpreter *detect(const struct elf_file *file, const struct unwi
             if (strcmp(note.owner, "tracer") != 0 || (found && !found->interpreter.refusal))
                 continue;
 
-            u64 here = span.address + (note.content.next - span.data);
-
             found = found ?: alloc_zeroed(sizeof(*found));
-            found->root_pointer = here + (s32)reader_unsigned(&note.content, 4);
+            found->root_pointer = take_address(&note.content, span);
+            found->tell = take_address(&note.content, span);
+            found->tell_frame = take_address(&note.content, span);
+            found->watches_frames = take_address(&note.content, span);
             found->interpreter.refusal = note.type == TRACER_LAYOUT_VERSION
                                              ? NULL
                                              : "has a newer layout than this tracer knows";
@@ -73,8 +66,13 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
 
 static void read_text(const struct memory *memory, u64 address, struct buffer *out)
 {
-    char next = 0;
+    char next = 0, whole[64];
 
+    /* One read serves for most. */
+    if (!memory->pieces_size && memory_read(memory, address, whole, sizeof(whole)))
+        buffer_add(out, whole, strnlen(whole, sizeof(whole)));
+    if (out->size && out->size < sizeof(whole))
+        return;
     while (out->size < MAX_TEXT_SIZE && memory_read(memory, address + out->size, &next, 1) && next)
         buffer_add_byte(out, next);
     if (out->size == MAX_TEXT_SIZE)
@@ -110,25 +108,29 @@ static u32 line(const void *lines, size_t size, u32 first_line, u32 position)
     return position;
 }
 
-static bool read_counters(const struct memory *memory, u64 address, counter_fn *visit,
-                          void *context)
+static void hooks(const struct interpreter *interpreter, const struct elf_file *file,
+                  struct hooks *hooks)
 {
-    struct header_counters counters;
+    const struct header_file *header = (const struct header_file *)interpreter;
+    u64 tell, tell_frame, watches_frames;
 
-    if (!memory_read(memory, address, &counters.count, sizeof(counters.count)) ||
-        counters.count > HEADER_MAX_COUNTERS ||
-        !memory_read(memory, address + offsetof(struct header_counters, items), counters.items,
-                     counters.count * sizeof(*counters.items)))
-        return false;
-    for (u32 i = 0; i < counters.count; i++) {
-        counters.items[i].name[sizeof(counters.items[i].name) - 1] = '\0';
-        visit(context, counters.items[i].name, counters.items[i].value);
-    }
-    return true;
+    if (!elf_file_offset_of(file, header->tell, &tell) ||
+        !elf_file_offset_of(file, header->tell_frame, &tell_frame) ||
+        !elf_file_offset_of(file, header->watches_frames, &watches_frames))
+        return;
+    array_push(&hooks->all,
+               {"tracer_tell", tell, .need = HOOK_FOR_STATISTICS, .argument_count = 3});
+    array_push(&hooks->all, {"tracer_tell_frame", tell_frame, watches_frames,
+                             .need = HOOK_FOR_BUDGETS, .argument_count = 3});
 }
 
-const struct runtime_ops header_runtime = {.detect = detect,
-                                           .attach = attach,
-                                           .read_function = read_function,
-                                           .line = line,
-                                           .read_counters = read_counters};
+const struct runtime_ops header_runtime = {
+    .detect = detect,
+    .attach = attach,
+    .read_function = read_function,
+    .line = line,
+    .context_kind = "context",
+    .read_statistics = header_read_statistics,
+    .read_report = header_read_report,
+    .hooks = hooks,
+};

@@ -1,0 +1,85 @@
+/* Reads its own statistics through tracer.h, and prints what it is told. */
+#include "tracer.h"
+#include "workload.h"
+
+#include <sys/wait.h>
+
+static long ask(tracer_scope scope, const char *name)
+{
+    uint64_t value;
+    tracer_status status = tracer_read_counter(scope, name, &value);
+
+    return status == TRACER_OK ? (long)value : -(long)status;
+}
+
+static const char *status_of(tracer_scope scope, const char *name)
+{
+    uint64_t value;
+
+    return tracer_status_text(tracer_read_counter(scope, name, &value));
+}
+
+static void allocate(long times)
+{
+    for (long i = 0; i < times; i++) {
+        void *volatile block = malloc(40);
+
+        free(block);
+    }
+}
+
+/* Returns how many of its answers were wrong. */
+static void *check_own_thread(void *argument)
+{
+    long wrong = 0;
+
+    for (long round = 0; round < 200; round++) {
+        long before = ask(TRACER_THREAD, "allocs");
+
+        allocate(round % 5);
+        wrong += ask(TRACER_THREAD, "allocs") - before != round % 5;
+    }
+    return (char *)argument + wrong;
+}
+
+static int can_write(void)
+{
+    const char *variable = getenv("TRACER_STATS_HANDLE");
+    int handle = variable ? (int)strtol(variable, NULL, 10) : -1;
+    void *page = mmap(NULL, 4096, PROT_READ, MAP_SHARED, handle, 0);
+
+    return !mprotect(page, 4096, PROT_WRITE) ||
+           mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, handle, 0) != MAP_FAILED;
+}
+
+int main(void)
+{
+    tracer_context *context = tracer_context_create("request"), *outer;
+    pthread_t threads[4];
+    long wrong = 0;
+
+    wait_for_start();
+    printf("{\"thread\": \"%s\", \"outside\": \"%s\", \"unknown\": \"%s\", ",
+           status_of(TRACER_THREAD, "allocs"), status_of(TRACER_CONTEXT, "allocs"),
+           status_of(TRACER_THREAD, "nothing"));
+    outer = tracer_context_enter(context);
+    allocate(3);
+    tracer_counter_add(tracer_counter_named("messages"), 4);
+    printf("\"context\": [%ld, %ld, %ld, %ld], ", ask(TRACER_CONTEXT, "allocs"),
+           ask(TRACER_CONTEXT, "alloc_bytes"), ask(TRACER_CONTEXT, "frees"),
+           ask(TRACER_CONTEXT, "messages"));
+    tracer_context_leave(outer);
+    for (int i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, check_own_thread, NULL);
+    for (int i = 0; i < 4; i++) {
+        void *result;
+
+        pthread_join(threads[i], &result);
+        wrong += (long)result;
+    }
+    printf("\"wrong\": %ld, \"can_write\": %d, ", wrong, can_write());
+    fflush(stdout);
+    if (fork())
+        return wait(NULL) < 0;
+    printf("\"child\": \"%s\"}\n", status_of(TRACER_THREAD, "allocs"));
+}

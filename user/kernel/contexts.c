@@ -1,0 +1,57 @@
+#include "kernel/contexts.h"
+
+#include "kernel/internal.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define BATCH 1024
+
+void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *context)
+{
+    struct context_key *keys = alloc_zeroed(BATCH * sizeof(*keys)), cursor;
+    struct context_state *states = alloc_zeroed(BATCH * sizeof(*states));
+    int map = MAP_FD(kernel, contexts), error = 0;
+
+    for (void *from = NULL; !error; from = &cursor) {
+        u32 count = BATCH;
+
+        error = bpf_map_lookup_batch(map, from, &cursor, keys, states, &count, NULL);
+        for (u32 i = 0; (!error || error == -ENOENT) && i < count; i++)
+            if (visit(context, &keys[i], &states[i]))
+                bpf_map_delete_elem(map, &keys[i]);
+    }
+    free(keys);
+    free(states);
+}
+
+void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial)
+{
+    struct context_state state;
+
+    if (!bpf_map_lookup_elem(MAP_FD(kernel, contexts), &key, &state) && state.serial == serial)
+        bpf_map_delete_elem(MAP_FD(kernel, contexts), &key);
+}
+
+int kernel_share_statistics(struct kernel *kernel, u32 pid, const char *const names[COUNTER_SLOTS])
+{
+    LIBBPF_OPTS(bpf_get_fd_by_id_opts, read_only, .open_flags = BPF_F_RDONLY);
+    struct shared_statistics *shared = alloc_zeroed(sizeof(*shared));
+    struct bpf_map_info map = {0};
+    u32 zero = 0, size = sizeof(map);
+
+    shared->pid = pid;
+    for (int slot = 0; slot < COUNTER_SLOTS; slot++)
+        snprintf(shared->names[slot], sizeof(shared->names[slot]), "%s", names[slot] ?: "");
+
+    int error = kernel_map_update(MAP_FD(kernel, shared_statistics), &zero, shared)
+                    ?: bpf_obj_get_info_by_fd(MAP_FD(kernel, shared_statistics), &map, &size);
+
+    free(shared);
+    return error ?: bpf_map_get_fd_by_id_opts(map.id, &read_only);
+}
+
+void kernel_set_counted_slots(struct kernel *kernel, u32 slots)
+{
+    kernel->bpf->bss->probe_control.counted_slots = slots;
+}

@@ -1,0 +1,18 @@
+/* The part of the kernel interface that statistics need. */
+#pragma once
+
+#include "kernel/kernel.h"
+
+/* One for which `visit` returns true is removed. */
+typedef bool kernel_context_fn(void *context, const struct context_key *key,
+                               const struct context_state *state);
+
+void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *context);
+
+/* Unless another has taken its place. */
+void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial);
+
+/* Has BPF answer this process's questions. Returns a descriptor that can only read the answers, or
+ * a negative errno. */
+int kernel_share_statistics(struct kernel *kernel, u32 pid, const char *const names[COUNTER_SLOTS]);
+void kernel_set_counted_slots(struct kernel *kernel, u32 slots);

@@ -1,0 +1,9 @@
+/* The probes that a runtime wants for its statistics. */
+#pragma once
+
+#include "collect/slots.h"
+#include "probe/actions.h"
+
+/* Logs why, and returns false, if one cannot be placed. */
+bool hooks_actions(const struct probe_spec *spec, size_t index, const struct probed_file *probed,
+                   struct counter_slots *slots, struct sited_actions *actions);
