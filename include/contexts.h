@@ -46,7 +46,7 @@ struct context_record {
     struct context_state state;
 };
 
-/* The one page that a launched program may read; user/runtime/header/readings.c asserts that
+/* What a launched program may read; user/runtime/header/readings.c asserts that
  * tracer.h has the same layout. `sequence` is odd while an answer is being written. */
 struct shared_answer {
     u64 sequence;
@@ -55,10 +55,5 @@ struct shared_answer {
     u64 has_context;
     u64 thread[COUNTER_SLOTS];
     u64 context[COUNTER_SLOTS];
-};
-
-struct shared_statistics {
-    u64 pid;
     char names[COUNTER_SLOTS][56];
-    struct shared_answer answers[SHARED_ANSWERS];
 };

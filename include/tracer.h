@@ -18,16 +18,12 @@
 #ifndef TRACER_H
 #define TRACER_H
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -108,19 +104,14 @@ enum tracer_event {
     TRACER_EVENT_PUSH
 };
 
-/* What `tracer --share-stats` lets the program map. */
+/* What `tracer --share-stats` lets the program look up. */
 struct tracer_answer {
     uint64_t sequence; /* odd while it is being written */
     uint64_t ticket;
     uint64_t counted; /* a bit for each counter */
     uint64_t has_context;
     uint64_t values[2][TRACER_SHARED_COUNTERS];
-};
-
-struct tracer_shared {
-    uint64_t pid;
     char names[TRACER_SHARED_COUNTERS][TRACER_COUNTER_NAME_SIZE];
-    struct tracer_answer answers[TRACER_SHARED_ANSWERS];
 };
 
 #define TRACER_BUCKET(id) ((((uint64_t)(id)) * 0x9e3779b97f4a7c15ULL) >> 56)
@@ -197,15 +188,25 @@ TRACER_INLINE_ void tracer_unlock_(void)
     __atomic_store_n(&tracer_root_v1.lock, 0U, __ATOMIC_RELEASE);
 }
 
-/* gettid() is not declared in strict C. */
-TRACER_INLINE_ uint64_t tracer_tid_(void)
-{
-    uint64_t tid = 0;
+/* syscall() is not declared in strict C. */
+enum {
+    TRACER_GETPID_ = 39,
+    TRACER_FCNTL_ = 72,
+    TRACER_GETTID_ = 186,
+    TRACER_BPF_ = 321
+};
 
+TRACER_INLINE_ long tracer_system_call_(long number, long first, long second, long third)
+{
 #ifdef __x86_64__
-    __asm__ volatile("syscall" : "=a"(tid) : "a"(186) : "rcx", "r11");
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(first), "S"(second), "d"(third)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    return (void)number, (void)first, (void)second, (void)third, -1;
 #endif
-    return tid;
 }
 
 /* A record is never freed, because a destructor could outlive a library that holds it. The next
@@ -231,7 +232,7 @@ TRACER_RARE_ struct tracer_thread *tracer_start_thread_(void)
     if (thread->slot)
         tracer_tell_v1(TRACER_EVENT_THREAD_END, &tracer_root_v1, (uintptr_t)thread);
     memset(thread->own.counters, 0, sizeof(thread->own.counters));
-    thread->tid = tracer_tid_();
+    thread->tid = (uint64_t)tracer_system_call_(TRACER_GETTID_, 0, 0, 0);
     thread->own.depth = 0;
     thread->own.heap_bytes = 0;
     thread->phase = NULL;
@@ -508,35 +509,52 @@ TRACER_INLINE_ const char *tracer_status_text(tracer_status status)
     return texts[status];
 }
 
-/* The variable has the handle's number, its inode, and the process that it was granted to. */
-TRACER_RARE_ const struct tracer_shared *tracer_map_shared_(void)
+/* Returns the descriptor of a BPF map that can only be read, or -1. The variable has its number,
+ * the map's id, and the process that it was granted to. */
+TRACER_RARE_ long tracer_handle_(void)
 {
+    const long get_info = 15, set_flags = 2, close_on_exec = 1;
     char *text = getenv("TRACER_STATS_HANDLE");
-    int handle = text ? (int)strtol(text, &text, 10) : -1;
-    struct stat status;
-    void *shared;
+    long handle = text ? strtol(text, &text, 10) : -1;
+    uint32_t type_and_id[2] = {0, 0};
+    uint64_t request[2];
 
-    if (!text || fstat(handle, &status) || status.st_ino != strtoul(text, &text, 10) ||
-        getpid() != strtol(text, &text, 10))
-        return NULL;
-    fcntl(handle, F_SETFD, FD_CLOEXEC);
-    shared = mmap(NULL, sizeof(struct tracer_shared), PROT_READ, MAP_SHARED, handle, 0);
-    return shared == MAP_FAILED ? NULL : (const struct tracer_shared *)shared;
+    request[0] = (uint32_t)handle | (uint64_t)sizeof(type_and_id) << 32;
+    request[1] = (uintptr_t)type_and_id;
+    if (!text || tracer_system_call_(TRACER_BPF_, get_info, (long)request, sizeof(request)) ||
+        type_and_id[1] != strtoul(text, &text, 10) ||
+        tracer_system_call_(TRACER_GETPID_, 0, 0, 0) != strtol(text, &text, 10))
+        return -1;
+    tracer_system_call_(TRACER_FCNTL_, handle, set_flags, close_on_exec);
+    return handle;
+}
+
+/* Returns the answer's sequence, which is odd if it cannot be had. */
+TRACER_RARE_ uint64_t tracer_look_up_(long handle, uint64_t ticket, struct tracer_answer *answer)
+{
+    const long look_up = 1;
+    uint32_t key = ticket % TRACER_SHARED_ANSWERS;
+    uint64_t request[3];
+
+    request[0] = (uint32_t)handle;
+    request[1] = (uintptr_t)&key;
+    request[2] = (uintptr_t)answer;
+    answer->sequence = 1;
+    tracer_system_call_(TRACER_BPF_, look_up, (long)request, sizeof(request));
+    return answer->sequence;
 }
 
 /* The tracer answers while the thread is in the call. If it is gone, nothing changes. */
-TRACER_RARE_ int tracer_ask_(const struct tracer_shared *shared, struct tracer_answer *copy)
+TRACER_RARE_ int tracer_ask_(long handle, struct tracer_answer *answer)
 {
     uint64_t ticket = __atomic_add_fetch(&tracer_root_v1.last_ticket, 1, __ATOMIC_RELAXED);
-    const struct tracer_answer *answer = &shared->answers[ticket % TRACER_SHARED_ANSWERS];
-    uint64_t before = __atomic_load_n(&answer->sequence, __ATOMIC_ACQUIRE), after;
+    uint64_t before = tracer_look_up_(handle, ticket, answer), after;
+    struct tracer_answer again;
 
     tracer_tell_v1(TRACER_EVENT_QUESTION, &tracer_root_v1, ticket);
-    after = __atomic_load_n(&answer->sequence, __ATOMIC_ACQUIRE);
-    memcpy(copy, answer, sizeof(*copy));
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return after != before && after % 2 == 0 && copy->ticket == ticket &&
-           after == __atomic_load_n(&answer->sequence, __ATOMIC_RELAXED);
+    after = tracer_look_up_(handle, ticket, answer);
+    return after != before && after % 2 == 0 && answer->ticket == ticket &&
+           after == tracer_look_up_(handle, ticket, &again);
 }
 
 TRACER_RARE_ tracer_status tracer_read_own_(tracer_scope scope, const char *name, uint64_t *value)
@@ -561,26 +579,24 @@ TRACER_RARE_ tracer_status tracer_read_own_(tracer_scope scope, const char *name
 TRACER_RARE_ tracer_status tracer_read_counter(tracer_scope scope, const char *name,
                                                uint64_t *value)
 {
-    const struct tracer_shared *shared = tracer_map_shared_();
-    tracer_status status = TRACER_UNAVAILABLE;
+    long handle = tracer_handle_();
     struct tracer_answer answer;
-    int index = 0, attempts = 8;
+    int index = 0, attempts = handle < 0 ? 0 : 8;
 
-    if (!shared)
-        return status;
-    while (attempts && !tracer_ask_(shared, &answer))
+    while (attempts && !tracer_ask_(handle, &answer))
         attempts--;
-    while (index < TRACER_SHARED_COUNTERS && (!*name || strcmp(shared->names[index], name) != 0))
+    if (!attempts)
+        return TRACER_UNAVAILABLE;
+    while (index < TRACER_SHARED_COUNTERS && (!*name || strcmp(answer.names[index], name) != 0))
         index++;
-    if (attempts && index == TRACER_SHARED_COUNTERS) {
-        status = tracer_read_own_(scope, name, value);
-    } else if (attempts && (answer.counted >> index & 1)) {
-        status = scope == TRACER_CONTEXT && !answer.has_context ? TRACER_NO_CONTEXT : TRACER_OK;
-        if (status == TRACER_OK)
-            *value = answer.values[scope][index];
-    }
-    munmap((void *)(uintptr_t)shared, sizeof(*shared));
-    return status;
+    if (index == TRACER_SHARED_COUNTERS)
+        return tracer_read_own_(scope, name, value);
+    if (!(answer.counted >> index & 1))
+        return TRACER_UNAVAILABLE;
+    if (scope == TRACER_CONTEXT && !answer.has_context)
+        return TRACER_NO_CONTEXT;
+    *value = answer.values[scope][index];
+    return TRACER_OK;
 }
 
 #endif /* TRACER_LAYOUT_ONLY */

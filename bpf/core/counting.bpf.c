@@ -5,13 +5,7 @@
 extern volatile u64 attached_runtimes;
 static u64 last_serial;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __type(key, u32);
-    __type(value, struct shared_statistics);
-} shared_statistics SEC(".maps");
+DEFINE_ARRAY(shared_answers, BPF_MAP_TYPE_ARRAY, struct shared_answer, SHARED_ANSWERS);
 
 GLOBAL u64 context_open(u64 image, const struct context_place *place, u64 label)
 {
@@ -141,16 +135,16 @@ GLOBAL int counting_enter_slot(struct probe_thread *thread, struct counting *cou
 /* The program checks the sequence and the ticket, so an answer that two threads want is retried. */
 GLOBAL int counting_answer(struct probe_thread *thread, struct counting *counting)
 {
-    u32 zero = 0;
-    struct shared_statistics *shared = bpf_map_lookup_elem(&shared_statistics, &zero);
+    u32 index = counting ? counting->ticket % SHARED_ANSWERS : 0;
+    struct shared_answer *answer = bpf_map_lookup_elem(&shared_answers, &index);
 
-    if (!thread || !counting || !shared || shared->pid != thread->key.pid)
+    if (!thread || !counting || !answer || probe_control.asking_pid != thread->key.pid)
         return 0;
 
     struct thread_key key = thread->key;
     const struct thread_state *state = target_thread(&key);
     const struct context_state *context = context_find(key.image, counting->place.id);
-    struct shared_answer *answer = &shared->answers[counting->ticket % SHARED_ANSWERS];
+
     u64 sequence = answer->sequence & ~1ULL;
 
     if (!state ||

@@ -73,13 +73,13 @@ GLOBAL int scope_leave_replaced(struct probe_thread *thread, int is_context)
 GLOBAL int scope_count_context(struct probe_thread *thread, const struct probe_action *action)
 {
     struct counting *counting = counting_now();
-    const struct scope *scope = thread ? scope_top(&thread->contexts) : NULL;
 
-    if (!counting || !scope || !action)
+    if (!counting || !thread || !action)
         return 0;
 
-    struct open_context *open =
-        &counting->contexts[(thread->contexts.depth - 1) % MAX_NESTED_SCOPES];
+    const struct scope *scope = &thread->contexts.items[thread->contexts.depth % MAX_NESTED_SCOPES];
+
+    struct open_context *open = &counting->contexts[thread->contexts.depth % MAX_NESTED_SCOPES];
     u64 index = action->results[RESULT_HEAP];
 
     const struct context_state *known = context_find(thread->key.image, context_id(thread, action));
@@ -134,14 +134,14 @@ GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *a
     scope->heap_bytes =
         result_value(thread, action, RESULT_HEAP) +
         (result_is_given(action, RESULT_HEAP) && !result_failed(thread, action, RESULT_HEAP));
-    barrier();
+    if (settings.features.statistics && is_context)
+        scope_count_context(thread, action);
+    barrier(); /* a tick must not see the scope before it is whole */
     scopes->depth++;
     if (!is_context)
         return 0;
     if (result_failed(thread, action, RESULT_VALUE))
         count_probe(unreadable, 1);
-    if (settings.features.statistics)
-        scope_count_context(thread, action);
     id = context_stack(thread, action);
     shadow_switch(thread, id);
 

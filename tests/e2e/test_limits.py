@@ -1,8 +1,11 @@
 """Limits on heaps, budgets, and a program's view of its own statistics."""
 
 import json
+import os
 import re
+import shutil
 import signal
+import tempfile
 
 import pytest
 from harness import SYSTEM_PYTHON, TIMEOUT, Attached, Profile, build, release, sh, tracer
@@ -10,16 +13,30 @@ from probing import FRAMES
 from stats import instances, watch
 
 ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
-LIMITS = ["--heap-warn", "5MiB", "--heap-limit", "15m", "--instance", "blue", "--stats-interval", "50ms"]
+LIMITS = [
+    "--heap-warn",
+    "5MiB",
+    "--heap-limit",
+    "15m",
+    "--instance",
+    "blue",
+    "--stats-interval",
+    "50ms",
+]
 
 
 @ROUTES
 def test_one_message_for_each_crossing(route):
     program, flags = instances(route)
     stats = watch([program, "swell"], "-F", 999, *LIMITS, *flags, status=3)
-    pattern = r"warning: blue: context (\w+) .* heap of (\d+).0 MiB, over --heap-(\w+) .*running (.*)"
+    pattern = (
+        r"warning: blue: context (\w+) .* heap of (\d+).0 MiB, over --heap-(\w+) .*running (.*)"
+    )
     found = re.findall(pattern, stats.messages)
-    assert [crossing[:3] for crossing in found] == 2 * [("greedy", "6", "warn"), ("greedy", "16", "limit")]
+    assert [crossing[:3] for crossing in found] == 2 * [
+        ("greedy", "6", "warn"),
+        ("greedy", "16", "limit"),
+    ]
     assert all("instance_run > swell" in crossing[3] for crossing in found)
     assert stats.output == "0\n"
 
@@ -56,7 +73,16 @@ def check(route, *budgets, flags=()):
 
 @ROUTES
 def test_budgets_that_are_met(route):
-    budgets = ["careful:allocs<=0", "careless:allocs<=3", "careless:alloc_bytes<=300", "frugal:allocs<=0", "wasteful:allocs <= 2", "request:messages<=5", "request:allocs<=3", "request:cpu<=1s"]
+    budgets = [
+        "careful:allocs<=0",
+        "careless:allocs<=3",
+        "careless:alloc_bytes<=300",
+        "frugal:allocs<=0",
+        "wasteful:allocs <= 2",
+        "request:messages<=5",
+        "request:allocs<=3",
+        "request:cpu<=1s",
+    ]
     run = check(route, *budgets, flags=["--func", "careful", "--func", "careless"])
     assert run.returncode == 0 and run.stderr.count(" is met") == len(budgets), run.stderr
 
@@ -65,8 +91,14 @@ def test_budgets_that_are_met(route):
 @pytest.mark.parametrize(
     "budget, message",
     [
-        ("careless:allocs<=2", r"has allocs 3, the most in .*main > .*careless > allocate > \w*malloc"),
-        ("wasteful:alloc_bytes<=199", r"has alloc_bytes 200, .*wasteful \(script.calc:\d+\).*allocate"),
+        (
+            "careless:allocs<=2",
+            r"has allocs 3, the most in .*main > .*careless > allocate > \w*malloc",
+        ),
+        (
+            "wasteful:alloc_bytes<=199",
+            r"has alloc_bytes 200, .*wasteful \(script.calc:\d+\).*allocate",
+        ),
         ("request:allocs<=0", r"has allocs 3, .*careless > allocate"),
         ("request:messages<=4", r"has messages 5"),
         ("careful:cpu<=10ms", r"has cpu .* ms, the most in .*careful > work"),
@@ -98,19 +130,25 @@ def test_a_partial_count_fails():
 
 def test_a_python_function_has_a_budget():
     script = "def build(): return [bytes(1000) for _ in range(7)]\nbuild()"
-    run = tracer("--budget", "build:alloc_bytes<=1k", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-Sc", script)
+    run = tracer(
+        "--budget", "build:alloc_bytes<=1k", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-Sc", script
+    )
     assert run.returncode == 3 and "build (<string>:1)" in run.stderr
 
 
 def test_the_commands_own_failure_comes_first():
-    assert tracer("--budget", "a:cpu<=0", "-o", "out.pb.gz", "--", "sh", "-c", "exit 7").returncode == 7
+    assert (
+        tracer("--budget", "a:cpu<=0", "-o", "out.pb.gz", "--", "sh", "-c", "exit 7").returncode
+        == 7
+    )
 
 
 def test_a_program_reads_its_own_counters():
     nobody = {"SUDO_UID": "65534", "SUDO_GID": "65534"}
-    with open(build("own_counters.c")) as file:
-        program = f"/proc/self/fd/{file.fileno()}"
-        run = tracer("--share-stats", "-o", "out.pb.gz", "--", program, env=nobody, pass_fds=[file.fileno()])
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        program = shutil.copy(build("own_counters.c"), folder)
+        run = tracer("--share-stats", "-o", "out.pb.gz", "--", program, env=nobody)
     assert json.loads(run.stdout.splitlines()[1]) == {
         "thread": "ok",
         "outside": "no context",

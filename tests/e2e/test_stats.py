@@ -66,7 +66,7 @@ def test_contexts_that_move_between_threads(route):
 
 def test_the_schema():
     program, flags = instances("header")
-    stats = watch([program, "live", 2], "--instance", "a\"b", "-e", "cpu,rss,vmem", stays=True)
+    stats = watch([program, "live", 2], "--instance", 'a"b', "-e", "cpu,rss,vmem", stays=True)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", stats.last["time"])
     assert (stats.last["version"], stats.last["instance"]) == (1, 'a"b')
     assert stats.last["lost"] == {"samples": 0, "events": 0}
@@ -131,7 +131,11 @@ def test_cpython_interpreters_and_collections(version):
     stats = watch([python, WORKLOADS / "python_interpreters.py"], "-F", 3999, stays=True)
     truth, total = json.loads(stats.output), stats.process["cpu_ns"]
     main, second = stats.context("main"), stats.context("interpreter 1")
-    for measured, name in [(main["cpu_ns"], "main"), (second["cpu_ns"], "second"), (main["phases"]["gc"], "gc")]:
+    for measured, name in [
+        (main["cpu_ns"], "main"),
+        (second["cpu_ns"], "second"),
+        (main["phases"]["gc"], "gc"),
+    ]:
         assert measured / total == pytest.approx(truth[name] * 1e9 / total, abs=0.02), name
     assert main["counters"]["gc_runs"] == truth["collections"] == 40
     assert stats.process["runtime"].startswith("cpython 3.") and "heap" not in main

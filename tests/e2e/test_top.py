@@ -44,7 +44,9 @@ def swelling():
 
 def test_the_view_and_its_keys(terminal):
     command = f"{TRACER} top -p {swelling().pid} --stats-interval 100ms --heap-warn 19M"
-    terminal.send(f"stty -g >before; echo shell; {command}; echo status $?; stty -g >after", "Enter")
+    terminal.send(
+        f"stty -g >before; echo shell; {command}; echo status $?; stty -g >after", "Enter"
+    )
     screen = terminal.wait_for(r"[▂-▆]+.*greedy.*thread\n.*instances.*function.*work")
     assert "shell" not in screen
     terminal.send("s", "s")

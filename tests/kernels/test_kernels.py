@@ -21,6 +21,7 @@ from harness import (
 )
 from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import FRAMES, call_counts
+from stats import Stats
 
 SCRIPT = """
 step() { name=$1; shift; "$@" >$name.out 2>$name.err </dev/null; echo $? >$name.status; }
@@ -39,6 +40,8 @@ step stack tracer -e vmem -o stack.pb.gz -- mappings steps
 echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
 step rss tracer -e rss -o rss.pb.gz -- touch_pages
 step heap tracer -e heap,vmem --heap-sample 0 -o memory.pb.gz -- heap pool
+step stats tracer --stats stats.json --exact -o stats.pb.gz -- instances
+step share tracer --share-stats -o share.pb.gz -- own_counters
 step kernel_thread tracer -p 2
 echo 2 >/proc/sys/kernel/kptr_restrict
 step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
@@ -74,6 +77,8 @@ def results(request, tmp_path_factory):
         "/bin/mappings": build("mappings.c"),
         "/bin/touch_pages": build("touch.c"),
         "/bin/heap": build("heap.c"),
+        "/bin/instances": build("instances.c", "-DWITH_HEADER"),
+        "/bin/own_counters": build("own_counters.c"),
         "/calc.ini": probe_file,
         "/python_shares.py": WORKLOADS / "python_shares.py",
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
@@ -165,6 +170,15 @@ def test_the_heap(results):
     assert "resynchronised" not in messages_of(results, "heap")
     counts = heap_counts(Profile(results / "memory.heap.pb.gz"), ["by_calloc"])
     assert counts["by_calloc"] == truth_of(results, "heap")["by_calloc"]
+
+
+def test_statistics(results):
+    counters = Stats(messages_of(results, "stats"), results / "stats.json").types["request"][
+        "counters"
+    ]
+    assert counters == {"allocs": 3, "alloc_bytes": 300, "frees": 3, "messages": 5}
+    shared = truth_of(results, "share")
+    assert (shared["context"], shared["wrong"], shared["can_write"]) == ([3, 120, 3, 4], 0, 0)
 
 
 def test_a_pid_namespace(results):

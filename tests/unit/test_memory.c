@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/ranges.h"
 #include "base/units.h"
+#include "profile/statistics.h"
 #include "profile/timeline.h"
 
 #define ADDRESSES 200
@@ -59,6 +60,22 @@ static void a_long_timeline_keeps_a_short_peak(void **state)
     assert_int_equal(values->last, 5);
 }
 
+static void a_history_keeps_the_last_readings_of_any_size(void **state)
+{
+    struct history history = {0};
+    u64 all[200];
+
+    (void)state;
+    for (size_t count = 1; count <= COUNT_OF(all); count++) {
+        history_add(&history,
+                    all[count - 1] = count < 40 ? 300 : count % 3 * (1ULL << (count - 40) / 3));
+        assert_int_equal(history.count, MIN(count, HISTORY_LENGTH));
+        for (size_t i = 0; i < history.count; i++)
+            assert_int_equal(history_at(&history, i), all[count - history.count + i]);
+    }
+    free(history.readings);
+}
+
 static void sizes(void **state)
 {
     static const struct {
@@ -84,6 +101,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranges_equal_an_array),
         cmocka_unit_test(a_long_timeline_keeps_a_short_peak),
+        cmocka_unit_test(a_history_keeps_the_last_readings_of_any_size),
         cmocka_unit_test(sizes),
     };
 

@@ -144,6 +144,9 @@ int main(int count, char **arguments)
             instance_run(instances);
             instance_close(instances);
         }
+        puts("ran");
+        fflush(stdout);
+        getchar();
     } else if (!strcmp(mode, "live")) {
         for (long i = 0; i < many; i++)
             open_instance(&instances[i], "worker", answer);
@@ -152,6 +155,11 @@ int main(int count, char **arguments)
             puts("ran");
             fflush(stdout);
         } while (getchar() == '\n');
+    } else if (!strcmp(mode, "messages")) {
+        for (long i = 0; i < many; i++)
+            open_instance(&instances[i], "worker", answer);
+        for (;;)
+            run_all(instances, many);
     } else if (!strcmp(mode, "swell")) {
         open_instance(&instances[0], "modest", stay_small);
         open_instance(&instances[1], "greedy", swell);

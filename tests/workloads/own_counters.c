@@ -2,7 +2,10 @@
 #include "tracer.h"
 #include "workload.h"
 
+#include <linux/bpf.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static long ask(tracer_scope scope, const char *name)
 {
@@ -45,11 +48,13 @@ static void *check_own_thread(void *argument)
 static int can_write(void)
 {
     const char *variable = getenv("TRACER_STATS_HANDLE");
-    int handle = variable ? (int)strtol(variable, NULL, 10) : -1;
-    void *page = mmap(NULL, 4096, PROT_READ, MAP_SHARED, handle, 0);
+    struct tracer_answer answer = {0};
+    unsigned key = 0;
+    union bpf_attr request = {.map_fd = variable ? strtol(variable, NULL, 10) : -1,
+                              .key = (uintptr_t)&key,
+                              .value = (uintptr_t)&answer};
 
-    return !mprotect(page, 4096, PROT_WRITE) ||
-           mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, handle, 0) != MAP_FAILED;
+    return !syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &request, sizeof(request));
 }
 
 int main(void)

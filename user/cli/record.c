@@ -43,8 +43,9 @@ static bool share_statistics(struct recording *recording)
 {
     struct command *command = &recording->targets.command;
 
-    command->handle = kernel_share_statistics(recording->kernel, command->pid,
-                                              monitor_slots(recording->monitor)->names);
+    command->handle =
+        kernel_share_statistics(recording->kernel, command->pid,
+                                monitor_slots(recording->monitor)->names, &command->handle_id);
     if (command->handle < 0)
         log_error("cannot share the statistics: %s; run it with sudo", strerror(-command->handle));
     return command->handle >= 0;

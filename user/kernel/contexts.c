@@ -33,21 +33,21 @@ void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 se
         bpf_map_delete_elem(MAP_FD(kernel, contexts), &key);
 }
 
-int kernel_share_statistics(struct kernel *kernel, u32 pid, const char *const names[COUNTER_SLOTS])
+int kernel_share_statistics(struct kernel *kernel, u32 pid, const char *const names[COUNTER_SLOTS],
+                            u32 *id)
 {
     LIBBPF_OPTS(bpf_get_fd_by_id_opts, read_only, .open_flags = BPF_F_RDONLY);
-    struct shared_statistics *shared = alloc_zeroed(sizeof(*shared));
+    struct shared_answer answer = {0};
     struct bpf_map_info map = {0};
-    u32 zero = 0, size = sizeof(map);
+    u32 size = sizeof(map);
+    int error = bpf_obj_get_info_by_fd(MAP_FD(kernel, shared_answers), &map, &size);
 
-    shared->pid = pid;
     for (int slot = 0; slot < COUNTER_SLOTS; slot++)
-        snprintf(shared->names[slot], sizeof(shared->names[slot]), "%s", names[slot] ?: "");
-
-    int error = kernel_map_update(MAP_FD(kernel, shared_statistics), &zero, shared)
-                    ?: bpf_obj_get_info_by_fd(MAP_FD(kernel, shared_statistics), &map, &size);
-
-    free(shared);
+        snprintf(answer.names[slot], sizeof(answer.names[slot]), "%s", names[slot] ?: "");
+    for (u32 key = 0; key < SHARED_ANSWERS && !error; key++)
+        error = kernel_map_update(MAP_FD(kernel, shared_answers), &key, &answer);
+    kernel->bpf->bss->probe_control.asking_pid = pid;
+    *id = map.id;
     return error ?: bpf_map_get_fd_by_id_opts(map.id, &read_only);
 }
 

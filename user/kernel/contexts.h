@@ -13,6 +13,7 @@ void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *
 void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial);
 
 /* Has BPF answer this process's questions. Returns a descriptor that can only read the answers, or
- * a negative errno. */
-int kernel_share_statistics(struct kernel *kernel, u32 pid, const char *const names[COUNTER_SLOTS]);
+ * a negative errno. `id` is the map's. */
+int kernel_share_statistics(struct kernel *kernel, u32 pid, const char *const names[COUNTER_SLOTS],
+                            u32 *id);
 void kernel_set_counted_slots(struct kernel *kernel, u32 slots);

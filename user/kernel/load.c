@@ -35,14 +35,11 @@ static u64 own_pid_namespace(void)
 /* Room for a third of a second of 1 KiB samples from every CPU. */
 static u32 ring_size(const struct kernel *kernel)
 {
+    const struct features *features = &kernel->options.features;
+    bool has_bursts = kernel->options.expects_new_files || features->vmem || features->statistics;
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
-    u32 size = kernel->options.expects_new_files || kernel->options.features.vmem
-                   ? 4 * MIN_RING_SIZE
-                   : MIN_RING_SIZE;
+    u32 size = has_bursts ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
 
-    /* Contexts can close by the hundred thousand a second. */
-    if (kernel->options.features.statistics)
-        size = 8 * MIN_RING_SIZE;
     while (size < wanted && size < MAX_RING_SIZE)
         size *= 2;
     return size;

@@ -327,7 +327,7 @@ static void clear_from_other_children(struct prober *prober)
 
 u64 prober_poll(struct prober *prober)
 {
-    u64 interval = GUARDING_INTERVAL;
+    u64 interval = GUARDING_INTERVAL * (prober->overhead.limit_percent < 100 ? 1 : 5);
 
     if (prober->is_detached)
         return UINT64_MAX;

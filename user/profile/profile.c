@@ -229,7 +229,7 @@ char *profile_describe_function(const struct profile *profile, u32 id)
 
     buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
                   strlen(name) > MAX_NAME_WIDTH ? "..." : "");
-    if (function->kind == FUNCTION_SCRIPT)
+    if (function->kind == FUNCTION_SCRIPT && *file)
         buffer_printf(&text, "  %s:%u", file, function->first_line);
     else if (*file && !text_starts_with(name, file))
         buffer_printf(&text, "  %s", file);

@@ -8,18 +8,17 @@
 #define HISTORY_LENGTH 32
 #define UNKNOWN UINT64_MAX
 
+/* Histories are most of what many contexts take, so one has only as many bytes for each reading
+ * as its largest needs, and none while all are equal to `last`. */
 struct history {
-    u64 *readings; /* the oldest first; null while all are equal to `last` */
+    u8 *readings; /* the oldest first */
     u64 last;
     u8 count;
+    u8 width;
 };
 
 void history_add(struct history *history, u64 reading);
-
-static inline u64 history_at(const struct history *history, size_t index)
-{
-    return history->readings ? history->readings[index] : history->last;
-}
+u64 history_at(const struct history *history, size_t index);
 
 /* Each may be UNKNOWN. */
 struct heap_size {

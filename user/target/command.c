@@ -13,13 +13,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* What the command is told when it may start. */
 struct go_ahead {
-    char variable[256];
+    struct {
+        char variable[256];
+        unsigned handle_id;
+    } told;
     struct iovec text;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
@@ -27,7 +30,7 @@ struct go_ahead {
 
 static struct msghdr *frame(struct go_ahead *go, bool has_handle)
 {
-    go->text = (struct iovec){go->variable, sizeof(go->variable)};
+    go->text = (struct iovec){&go->told, sizeof(go->told)};
     go->message = (struct msghdr){.msg_iov = &go->text,
                                   .msg_iovlen = 1,
                                   .msg_control = has_handle ? go->control : NULL,
@@ -36,14 +39,13 @@ static struct msghdr *frame(struct go_ahead *go, bool has_handle)
 }
 
 /* tracer.h reads the variable. */
-static void accept_handle(const struct cmsghdr *passed)
+static void accept_handle(const struct cmsghdr *passed, unsigned id)
 {
-    struct stat status;
     int handle;
 
     memcpy(&handle, CMSG_DATA(passed), sizeof(handle));
-    if (!fstat(handle, &status))
-        putenv(alloc_printf("TRACER_STATS_HANDLE=%d %lu %d", handle, status.st_ino, getpid()));
+
+    putenv(alloc_printf("TRACER_STATS_HANDLE=%d %u %d", handle, id, getpid()));
 }
 
 static void leave_the_terminal(int stand_in)
@@ -61,12 +63,12 @@ static _Noreturn void wait_and_execute(int channel, char **arguments, int termin
     static struct go_ahead go;
     int error = -invoker_become();
 
-    if (recvmsg(channel, frame(&go, true), MSG_WAITALL) != sizeof(go.variable))
+    if (recvmsg(channel, frame(&go, true), MSG_WAITALL) != sizeof(go.told))
         _exit(1);
-    if (*go.variable)
-        putenv(go.variable);
+    if (*go.told.variable)
+        putenv(go.told.variable);
     if (CMSG_FIRSTHDR(&go.message))
-        accept_handle(CMSG_FIRSTHDR(&go.message));
+        accept_handle(CMSG_FIRSTHDR(&go.message), go.told.handle_id);
     if (terminal_stand_in >= 0)
         leave_the_terminal(terminal_stand_in);
     if (!error) {
@@ -101,11 +103,11 @@ int command_start(struct command *command)
 {
     int error = 0;
 
-    struct go_ahead go = {0};
+    struct go_ahead go = {.told.handle_id = command->handle_id};
     struct msghdr *message = frame(&go, command->handle >= 0);
     struct cmsghdr *passed = CMSG_FIRSTHDR(message);
 
-    snprintf(go.variable, sizeof(go.variable), "%s", command->variable ?: "");
+    snprintf(go.told.variable, sizeof(go.told.variable), "%s", command->variable ?: "");
     if (passed) {
         *passed = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
         memcpy(CMSG_DATA(passed), &command->handle, sizeof(int));

@@ -9,7 +9,8 @@ struct command {
     const char *name;
     pid_t pid;
     int channel;
-    int handle;           /* for tracer.h to read its statistics by, or -1 */
+    int handle; /* for tracer.h to read its statistics by, or -1 */
+    unsigned handle_id;
     const char *variable; /* NAME=VALUE to add to its environment, or null */
 };
 

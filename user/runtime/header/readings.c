@@ -16,10 +16,9 @@ _Static_assert(HEADER_CONTEXT_SIZE == sizeof(tracer_context) &&
                    HEADER_CHUNK_CONTEXTS == TRACER_CHUNK_CONTEXTS,
                "chunk");
 _Static_assert((int)HEADER_PUSH == TRACER_EVENT_PUSH, "events");
-_Static_assert(sizeof(struct shared_statistics) == sizeof(struct tracer_shared) &&
-                   offsetof(struct shared_statistics, answers) ==
-                       offsetof(struct tracer_shared, answers),
-               "shared");
+_Static_assert(sizeof(struct shared_answer) == sizeof(struct tracer_answer) &&
+                   SHARED_ANSWERS == TRACER_SHARED_ANSWERS,
+               "answers");
 
 #define REPORT_TAGS (15ULL << 60)
 
