@@ -11,7 +11,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra $(WERROR)
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iuser -isystem $(BUILD)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Ibpf -isystem vmlinux/$(ARCH)
-LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -pthread
+LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -pthread
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 USER_SOURCES := $(wildcard user/*.c user/*/*.c user/*/*/*.c)

@@ -16,7 +16,8 @@ enum tally_value {
     TALLY_INUSE_BYTES,
     TALLY_FAULTS,
     TALLY_RESIDENT_GROWTH,
-    TALLY_COUNTED, /* for budgets: one counter, with a key of its own */
+    TALLY_RUNNING,                     /* enum wall_state follows */
+    TALLY_COUNTED = TALLY_RUNNING + 4, /* for budgets: one counter, with a key of its own */
     TALLY_COUNT,
 };
 
@@ -27,6 +28,12 @@ struct tally {
     u64 counted_stack;
     u64 counted_slot;
 };
+
+/* The key of a stack's tally. One that could not be taken has the thread's own. */
+SHARED_INLINE u64 tally_key(const struct thread_key *thread, u64 stack)
+{
+    return stack ?: hash_mix(thread->image, thread->start_time + thread->tid) | 1;
+}
 
 struct block_key {
     u64 image;

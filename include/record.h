@@ -79,7 +79,9 @@ enum sample_flag {
     /* No tick: a stack that is sent once, under `key`. With no key, only the thread. */
     SAMPLE_KEYED = 2,
     SAMPLE_AT_ENTRY = 4, /* of a function, whose frame is not made yet */
-    SAMPLE_CALL = 8,     /* of a function that is timed */
+
+    SAMPLE_CALL = 8,        /* of a function that is timed */
+    SAMPLE_AWAITS_GIL = 16, /* it sleeps on its interpreter's lock */
 };
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and
@@ -125,7 +127,8 @@ struct function_record {
 enum process_event {
     PROCESS_FORK,
     PROCESS_EXEC,
-    PROCESS_EXIT,
+    PROCESS_JOIN,               /* it has come into the container or the cgroup from outside */
+    PROCESS_EXIT,               /* or it has left the cgroup */
     PROCESS_PROBED_THREAD_EXIT, /* the kernel ties uprobes to one thread, and it has gone */
 };
 

@@ -21,6 +21,8 @@ struct features {
     bool heap;
     bool rss;
     bool vmem;
+    bool wall;
+    bool cgroup;
     bool statistics;
     bool counter_stacks; /* for budgets */
 };
@@ -31,6 +33,14 @@ struct settings {
     u64 wake_threshold;
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
     struct features features;
+    bool reads_sleepers; /* this copy of the programs walks other threads than the current one */
+};
+
+/* What makes a process the target's, other than its parent. Each is 0 if it does not apply. */
+struct membership {
+    u64 mount_namespace;
+    u64 cgroup;
+    u64 cgroup_hierarchy; /* 0 is version 2 */
 };
 
 enum process_flag {
@@ -73,6 +83,7 @@ struct thread_state {
     struct fault_pacing faults;
     struct context_place place; /* as of its last keyed stack */
     u64 place_label;
+    u64 awaits_gil;
     struct mapping_order mapping_call; /* the one that it is in */
     char comm[COMM_SIZE];
 };
@@ -89,6 +100,9 @@ struct counters {
     u64 unfollowed_forks;
     u64 lost_mappings;
     u64 memory_stack_ns; /* taking stacks for rss and vmem */
+    u64 untracked_switches;
+    u64 wall_stack_ns;
+    u64 wall_reused_ns; /* off the CPU, under a stack that was not taken then */
     u64 fault_samples;
     u64 heap_samples;
     u64 untallied;        /* samples for which the map of stacks had no room */
@@ -125,4 +139,13 @@ struct file_query {
 struct symbol_query {
     u64 address;
     char name[256];
+};
+
+/* The thread that is being walked, where that is not the current one. */
+struct sleeper {
+    u64 mm;
+    u64 thread_pointer;
+    u32 pid;
+    u32 tid;
+    u64 has_missed;
 };

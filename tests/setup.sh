@@ -66,27 +66,54 @@ conda_environment() {
     touch "$prefix/.complete"
 }
 
+# unpack FOLDER PACKAGE...
+unpack() {
+    local folder=$1 downloads file
+    shift
+    echo "setup: fetching $*"
+    downloads=$(mktemp -d)
+    chown _apt "$downloads"
+    (cd "$downloads" && apt-get download -qq "$@")
+    mkdir -p "$folder"
+    for file in "$downloads"/*.deb; do
+        dpkg -x "$file" "$folder"
+    done
+    rm -rf "$downloads"
+}
+
 # guest_kernel SERIES META-PACKAGE: unpacked, not installed.
 guest_kernel() {
     local image=$cache/kernels/vmlinuz-$1 package scratch
-    [ ! -e "$image" ] || return 0
+        [ ! -e "$image.overlay.ko" ] || return 0
     refresh_lists
     package=$(apt-cache depends "$2" 2>/dev/null | sed -n "s/.*Depends: \(linux-image-$1\..*\)/\1/p") || true
     if [ -z "$package" ]; then
         echo "setup: this distribution has no Linux $1 to test under"
         return
     fi
-    echo "setup: fetching $package"
     scratch=$(mktemp -d)
-    chown _apt "$scratch"
-    (cd "$scratch" && apt-get download -qq "$package" && dpkg -x ./*.deb .)
+    unpack "$scratch" "$package"
     install -D -m 644 "$scratch"/boot/vmlinuz-* "$image"
+    xz -dcf "$(find "$scratch" -name 'overlay.ko*')" >"$image.overlay.ko"
     rm -rf "$scratch"
+}
+
+# They run in the guests only, so that no daemon is started here.
+guest_engines() {
+    [ ! -e "$cache/engines/.complete" ] || return 0
+    refresh_lists
+    if ! is_offered podman; then
+        echo "setup: this distribution has no Podman to test with"
+        return
+    fi
+    install_packages libyajl2 libgpgme11 libsubid4 libdevmapper1.02.1 libglib2.0-0 libseccomp2
+    unpack "$cache/engines" docker.io containerd runc podman conmon crun
+    touch "$cache/engines/.complete"
 }
 
 for_build() {
     install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
-        libiberty-dev libzydis-dev libncurses-dev python3
+        libiberty-dev libzydis-dev libncurses-dev libjansson-dev python3
     install_first_offered bpftool linux-tools-generic
 }
 
@@ -95,7 +122,7 @@ for_test() {
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
-        libjemalloc-dev libgoogle-perftools-dev
+        libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql
     install_first_offered chromium-driver
     install_first_offered clang-19
     install_first_offered python3.11-dbg
@@ -103,6 +130,7 @@ for_test() {
     rustc --version >/dev/null 2>&1 || install_packages rustc
     guest_kernel 6.1 linux-image-cloud-amd64
     guest_kernel 6.12 linux-image-6.12-cloud-amd64
+    guest_engines
     for version in 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
         conda_environment "python-$version" "python=$version"
     done

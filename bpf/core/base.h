@@ -7,6 +7,7 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include "state.h"
 #include "unwind.h"
 
 /* The verifier checks a global function once, whoever calls it and however often. That is what
@@ -19,9 +20,26 @@
  * verifier sees at the access. */
 #define opaque(variable) asm volatile("" : "+r"(variable))
 
+extern const volatile struct settings settings;
+
+extern struct sleeper sleeper;
+
+/* Where the tracer has a copy of the sleeper's memory. If it has none, 0, and it is asked for. */
+u64 sleeper_find_copy(u64 address, u64 size);
+
 SHARED_INLINE bool read_target(void *to, u32 size, u64 address)
 {
+    if (settings.reads_sleepers)
+        address = sleeper_find_copy(address, size);
     return bpf_probe_read_user(to, size, (const void *)address) == 0;
+}
+
+/* Returns its size with the final zero, or a negative errno. */
+SHARED_INLINE long read_target_text(void *to, u32 size, u64 address)
+{
+    return bpf_probe_read_user_str(
+        to, size,
+        (const void *)(settings.reads_sleepers ? sleeper_find_copy(address, 1) : address));
 }
 
 /* 0 if the address cannot be read. */
@@ -44,6 +62,12 @@ SHARED_INLINE u64 read_target_word(u64 address)
 SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
 {
     return task->thread.fsbase;
+}
+
+SHARED_INLINE u64 target_thread_pointer(void)
+{
+    return settings.reads_sleepers ? sleeper.thread_pointer
+                                   : task_thread_pointer(bpf_get_current_task_btf());
 }
 
 SHARED_INLINE bool registers_are_user_mode(const struct pt_regs *regs)
@@ -96,6 +120,7 @@ enum system_call {
     SYSCALL_EXIT = 60,
     SYSCALL_SHMDT = 67,
     SYSCALL_PRCTL = 157,
+    SYSCALL_FUTEX = 202,
     SYSCALL_EXIT_GROUP = 231,
     SYSCALL_EXECVEAT = 322,
     SYSCALL_PKEY_MPROTECT = 329,
@@ -130,4 +155,9 @@ SHARED_INLINE void system_call_arguments(const struct pt_regs *regs, u64 *argume
 {
     arguments[0] = regs->di, arguments[1] = regs->si, arguments[2] = regs->dx;
     arguments[3] = regs->r10, arguments[4] = regs->r8;
+}
+
+SHARED_INLINE bool task_is_in_exec(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }

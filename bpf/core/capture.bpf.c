@@ -11,7 +11,7 @@ GLOBAL int capture_begin(struct capture *capture, const struct thread_key *threa
         .script_status = WALK_COMPLETE,
         .thread = *thread,
         .time = bpf_ktime_get_ns(),
-        .thread_pointer = task_thread_pointer(bpf_get_current_task_btf()),
+        .thread_pointer = target_thread_pointer(),
     };
     bpf_get_current_comm(capture->sample.comm, sizeof(capture->sample.comm));
     return 0;
@@ -20,7 +20,7 @@ GLOBAL int capture_begin(struct capture *capture, const struct thread_key *threa
 /* Returns 0 if the ring buffer was full. */
 GLOBAL int capture_send(struct capture *capture, struct thread_state *thread)
 {
-    if (!capture || !thread)
+    if (!capture || !thread || (settings.reads_sleepers && sleeper.has_missed))
         return 0;
 
     struct sample_record *sample = &capture->sample;

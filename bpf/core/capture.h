@@ -10,6 +10,7 @@
 #define RECENT_MAPPINGS 4
 #define RECENT_FUNCTIONS 512
 #define RECENT_RULES 512
+#define PF_EXITING 4
 
 _Static_assert(sizeof(u64) * MAX_KERNEL_FRAMES +
                        sizeof(struct frame) * (MAX_NATIVE_FRAMES + MAX_SCRIPT_FRAMES) +
@@ -64,7 +65,8 @@ struct script_cursor {
  * because the verifier bounds an offset and a size separately. */
 struct capture {
     u64 payload_size;
-    u64 hash; /* of the frames so far */
+    u64 hash;  /* of the frames so far */
+    u64 futex; /* that the thread waits on, or 0 */
     struct native_cursor native;
     struct script_cursor script;
     struct sample_record sample;
@@ -109,10 +111,29 @@ int native_walk(struct capture *capture);
 int native_copy_stack(struct capture *capture);
 int script_walk(struct capture *capture, struct thread_state *thread);
 
-SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *thread)
+/* A thread has no user stack while it exits, between two programs, or if it is one of the kernel's
+ * workers for the process. */
+SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *thread,
+                                  struct task_struct *task)
 {
-    if (!native_walk(capture))
+    struct native_cursor *cursor = &capture->native;
+    bool is_64_bit = task_user_registers(task, &cursor->registers, cursor->memory.window);
+
+    if (!task->mm || (task->flags & PF_EXITING) || !cursor->registers.pc)
         return;
+    if (!is_64_bit) {
+        capture->sample.native_status = WALK_NO_UNWIND_INFO;
+        return;
+    }
+    cursor->first_stack_pointer = task->mm->start_stack;
+    capture->futex = settings.features.wall && task_system_call(task) == SYSCALL_FUTEX
+                         ? cursor->registers.value[ARGUMENT_REGISTER(0)]
+                         : 0;
+    native_walk(capture);
+    if (!capture->sample.native_count && task_is_in_exec(task)) {
+        capture->sample.native_status = WALK_COMPLETE;
+        return;
+    }
     script_walk(capture, thread);
     if (capture->sample.native_status == WALK_DEFERRED)
         native_copy_stack(capture);

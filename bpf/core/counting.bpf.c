@@ -19,12 +19,13 @@ GLOBAL u64 context_open(u64 image, const struct context_place *place, u64 label)
         count(untracked_contexts, 1);
         return 0;
     }
-    if (!state->serial || (place->serial ? state->serial != place->serial : label != state->label))
-        *state = (struct context_state){
-            .serial = place->serial ?: __sync_fetch_and_add(&last_serial, 1) + 1,
-            .label = label,
-            .runtime = place->runtime,
-        };
+    if (!state->serial || (place->serial ? state->serial != place->serial : label != state->label)) {
+        /* In place: a literal would take half of the stack. */
+        __builtin_memset(state, 0, sizeof(*state));
+        state->serial = place->serial ?: __sync_fetch_and_add(&last_serial, 1) + 1;
+        state->label = label;
+        state->runtime = place->runtime;
+    }
     return state->serial;
 }
 

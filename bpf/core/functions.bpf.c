@@ -89,6 +89,8 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     bool urgent = cursor->function_is_partial;
 
     cursor->function_size = cursor->function_is_partial = 0;
+    if (settings.reads_sleepers && sleeper.has_missed)
+        return 0;
     cursor->function = (struct function_record){
         .type = RECORD_FUNCTION,
         .runtime = cursor->runtime,

@@ -29,6 +29,7 @@ GLOBAL u64 capture_send_once(struct capture *capture, struct thread_state *threa
         key = hash_mix(key, sample->time);
     sample->key = key |= 1;
     thread->place = sample->place;
+    thread->awaits_gil = sample->flags & SAMPLE_AWAITS_GIL;
     thread->place_label = sample->context;
     if (!function_was_sent(key) && capture_send(capture, thread))
         function_mark_sent(key);

@@ -30,7 +30,7 @@ SHARED_INLINE u64 keyed_stack_take(const struct thread_key *key, struct thread_s
     if (thread) {
         capture_begin(&pooled->capture, key);
         pooled->capture.sample.flags = SAMPLE_KEYED | flags;
-        capture_stacks(&pooled->capture, thread);
+        capture_stacks(&pooled->capture, thread, bpf_get_current_task_btf());
         stack = capture_send_once(&pooled->capture, thread);
     }
     barrier();

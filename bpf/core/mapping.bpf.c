@@ -110,7 +110,8 @@ static __always_inline u64 file_key(struct file *file, struct mapping_scratch *s
 
 GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_scratch *scratch)
 {
-    struct mm_struct *mm = bpf_get_current_task_btf()->mm;
+    struct mm_struct *mm =
+        settings.reads_sleepers ? (struct mm_struct *)sleeper.mm : bpf_get_current_task_btf()->mm;
 
     if (!mapping || !scratch)
         return 0;

@@ -21,8 +21,6 @@
         __type(value, value_type);                                                                 \
     } name SEC(".maps") __weak
 
-extern const volatile struct settings settings;
-
 DEFINE_HASH(processes, u32, struct process_state, MAX_PROCESSES);
 DEFINE_HASH(threads, struct thread_key, struct thread_state, MAX_THREADS);
 DEFINE_HASH(runtime_configs, struct runtime_key, struct runtime_config, MAX_PROCESSES);

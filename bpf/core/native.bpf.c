@@ -1,7 +1,6 @@
 /* Walks the native stack with the tables that user space built from .eh_frame. */
 #include "core/capture.h"
 
-#define PF_EXITING 4
 #define NO_WINDOW 8
 
 DEFINE_HASH(files, u64, struct file_state, MAX_FILES);
@@ -151,36 +150,20 @@ GLOBAL int native_step(struct capture *capture)
 
 DEFINE_LOOP(native_step_loop, struct capture, native_step)
 
-/* Returns 0 if the thread has no user stack: it is exiting, between two programs, or one of the
- * kernel's workers for the process. */
 GLOBAL int native_walk(struct capture *capture)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-
     if (!capture)
         return 0;
 
     struct native_cursor *cursor = &capture->native;
-    bool is_64_bit = task_user_registers(task, &cursor->registers, cursor->memory.window);
 
-    if (!task->mm || (task->flags & PF_EXITING) || !cursor->registers.pc)
-        return 0;
-    if (!is_64_bit) {
-        capture->sample.native_status = WALK_NO_UNWIND_INFO;
-        return 0;
-    }
-    cursor->first_stack_pointer = task->mm->start_stack;
     cursor->memory.window_address = NO_WINDOW;
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
     cursor->registers.is_at_entry = capture->sample.flags & SAMPLE_AT_ENTRY;
     cursor->mapping_count = 0;
     cursor->runtimes = 0;
     bpf_loop(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture, 0);
-    if (!capture->sample.native_count && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
-        capture->sample.native_status = WALK_COMPLETE;
-        return 0;
-    }
-    return 1;
+    return 0;
 }
 
 /* Page by page, because one that was never touched cannot be read. It is sent as zeros. */

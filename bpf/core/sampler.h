@@ -33,12 +33,6 @@ SHARED_INLINE u64 sampler_count(u64 weight, u64 size)
     return weight == size ? 1 : (weight + bpf_get_prandom_u32() % size) / size;
 }
 
-/* The key of a stack's tally. One that could not be taken has the thread's own. */
-SHARED_INLINE u64 tally_key(const struct thread_key *thread, u64 stack)
-{
-    return stack ?: hash_mix(thread->image, thread->start_time + thread->tid) | 1;
-}
-
 /* Null, and counted, if there is no room. */
 SHARED_INLINE struct tally *tally_of(const struct thread_key *thread, u64 key)
 {

@@ -41,7 +41,7 @@ int on_tick(struct bpf_perf_event_data *context)
     } else {
         if (!registers_are_user_mode(&context->regs))
             capture_kernel_stack(capture, context);
-        capture_stacks(capture, thread);
+        capture_stacks(capture, thread, bpf_get_current_task_btf());
     }
     if (!capture_send(capture, thread))
         count(lost_ticks, 1);

@@ -1,6 +1,10 @@
-/* Follows the target through fork, exec and exit. */
+/* Follows the target through fork, exec and exit, and into and out of its container or cgroup. */
 #include "core/shadow.h"
 #include "core/target.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+volatile struct membership membership;
 
 /* Images that the tracer assigns at attach have the top bit set. */
 static u64 last_image;
@@ -13,23 +17,62 @@ static u64 new_image(void)
     return __sync_fetch_and_add(&last_image, 1) + 1;
 }
 
-static void report(enum process_event event, u32 pid, u64 image, u64 previous_image,
-                   u64 lost_mappings)
+static __always_inline void report(struct task_struct *task, enum process_event event, u64 image,
+                                   u64 previous_image, u64 lost_mappings)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
     struct process_record record = {
         .type = RECORD_PROCESS,
         .event = event,
-        .pid = pid,
+        .pid = task_pid(task),
         .image = image,
         .previous_image = previous_image,
-        .lost_mappings = lost_mappings,
         .cpu_ns = task->se.sum_exec_runtime + task->signal->sum_sched_runtime,
+        .lost_mappings = lost_mappings,
     };
 
-    bpf_get_current_comm(record.comm, sizeof(record.comm));
-    if (!ring_send(&record, sizeof(record), event == PROCESS_EXEC || settings.features.has_probes))
+    BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
+    if (!ring_send(&record, sizeof(record),
+                   event == PROCESS_EXEC || event == PROCESS_JOIN || settings.features.has_probes))
         count(lost_events, 1);
+}
+
+GLOBAL int cgroup_is_in_target(u64 address)
+{
+    struct cgroup *cgroup = (struct cgroup *)address;
+
+    for (int level = 0; level < MAX_CGROUP_DEPTH && cgroup; level++) {
+        if (BPF_CORE_READ(cgroup, kn, id) == membership.cgroup)
+            return 1;
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    }
+    return 0;
+}
+
+/* In version 1 a child is always where its parent is. In version 2 it can be born elsewhere. */
+static __always_inline bool cgroup_decides(void)
+{
+    return settings.features.cgroup && membership.cgroup && !membership.cgroup_hierarchy;
+}
+
+static __always_inline bool is_member(struct task_struct *task)
+{
+    if (cgroup_decides())
+        return cgroup_is_in_target((u64)BPF_CORE_READ(task, cgroups, dfl_cgrp));
+    return membership.mount_namespace &&
+           BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum) == membership.mount_namespace;
+}
+
+/* Returns its image, or 0. A process in another PID namespace than the tracer sees has no pid. */
+static __always_inline u64 follow(struct task_struct *task, u64 flags, u64 stack_pages)
+{
+    struct process_state process = {
+        .image = new_image(), .flags = flags, .stack_pages = stack_pages};
+    u32 pid = task_pid(task);
+
+    if (pid && !bpf_map_update_elem(&processes, &pid, &process, BPF_ANY))
+        return process.image;
+    count(untracked_processes, 1);
+    return 0;
 }
 
 /* A child has its parent's memory, so the walkers can read it from its first instruction. */
@@ -54,9 +97,11 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
     u32 parent_pid = task_pid(parent_task);
     u32 pid = task_pid(child_task);
     const struct process_state *parent = bpf_map_lookup_elem(&processes, &parent_pid);
+    u64 borrows = child_task->mm == parent_task->mm ? PROCESS_BORROWS_MEMORY : 0;
+    bool is_followed = parent && (parent->flags & PROCESS_FOLLOW_CHILDREN) && !cgroup_decides();
 
-    if (!parent || !(parent->flags & PROCESS_FOLLOW_CHILDREN)) {
-        if (parent && child_task->mm != parent_task->mm)
+    if (!is_followed && !is_member(child_task)) {
+        if (parent && !borrows)
             count(unfollowed_forks, 1);
         /* The pid may have been a target's, whose entry outlives it for its last ticks. */
         if (bpf_map_lookup_elem(&processes, &pid))
@@ -64,26 +109,44 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
         return 0;
     }
 
-    struct process_state child = {.image = new_image(),
-                                  .flags = parent->flags & ~PROCESS_BORROWS_MEMORY};
+    u64 image =
+        follow(child_task, PROCESS_FOLLOW_CHILDREN | borrows, parent ? parent->stack_pages : 0);
 
-    if (child_task->mm == parent_task->mm)
-        child.flags |= PROCESS_BORROWS_MEMORY;
-    child.stack_pages = parent->stack_pages;
-
-    if (bpf_map_update_elem(&processes, &pid, &child, BPF_ANY)) {
-        count(untracked_processes, 1);
+    if (image && !parent)
+        report(child_task, PROCESS_JOIN, image, 0, 0);
+    if (!image || !parent)
         return 0;
-    }
-    inherit_runtimes(parent->image, child.image);
+    inherit_runtimes(parent->image, image);
     if (settings.features.vmem) {
         struct thread_key key = target_key(parent_task, parent);
         struct thread_state *thread = bpf_map_lookup_elem(&threads, &key);
 
         if (thread)
-            thread->mapping_call.child_image = child.image;
+            thread->mapping_call.child_image = image;
     }
-    report(PROCESS_FORK, pid, child.image, parent->image, 0);
+    report(child_task, PROCESS_FORK, image, parent->image, 0);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
+             bool is_whole_process)
+{
+    if (!membership.cgroup || cgroup->root->hierarchy_id != (s64)membership.cgroup_hierarchy ||
+        !task->mm)
+        return 0;
+
+    u32 pid = task_pid(task);
+    const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+    bool is_inside = cgroup_is_in_target((u64)BPF_CORE_READ(cgroup, self.cgroup));
+    u64 image = is_inside && !process ? follow(task, PROCESS_FOLLOW_CHILDREN, 0) : 0;
+
+    if (image)
+        report(task, PROCESS_JOIN, image, 0, 0);
+    if (process && !is_inside && is_whole_process) {
+        report(task, PROCESS_EXIT, process->image, 0, process->lost_mappings);
+        bpf_map_delete_elem(&processes, &pid);
+    }
     return 0;
 }
 
@@ -101,6 +164,11 @@ int BPF_PROG(on_exec, struct task_struct *task)
     u32 pid = task_pid(task);
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
+    /* Entering a mount namespace has no tracepoint, but a fork or an exec follows. */
+    u64 image = !process && is_member(task) ? follow(task, PROCESS_FOLLOW_CHILDREN, 0) : 0;
+
+    if (image)
+        report(task, PROCESS_EXEC, image, 0, 0);
     if (!process)
         return 0;
 
@@ -109,7 +177,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
     end_probed_thread(task);
     *process = (struct process_state){.image = new_image(),
                                       .flags = process->flags & PROCESS_FOLLOW_CHILDREN};
-    report(PROCESS_EXEC, pid, process->image, previous_image, lost_mappings);
+    report(task, PROCESS_EXEC, process->image, previous_image, lost_mappings);
     return 0;
 }
 
@@ -126,8 +194,8 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
     end_probed_thread(task);
     if (task->signal->live.counter == 0)
-        report(PROCESS_EXIT, pid, process->image, 0, process->lost_mappings);
+        report(task, PROCESS_EXIT, process->image, 0, process->lost_mappings);
     else if (settings.features.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))
-        report(PROCESS_PROBED_THREAD_EXIT, pid, process->image, 0, 0);
+        report(task, PROCESS_PROBED_THREAD_EXIT, process->image, 0, 0);
     return 0;
 }

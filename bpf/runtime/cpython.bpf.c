@@ -298,19 +298,22 @@ loaded_thread_is_linked(struct walker *walker, const struct cpython_offsets *off
                                                : interpreter + offsets->interpreter_threads);
 }
 
+static __always_inline u64 gil_of(const struct cpython_config *config, u64 interpreter)
+{
+    const struct cpython_offsets *offsets = &config->offsets;
+
+    return offsets->runtime_gil ? config->runtime + offsets->runtime_gil
+                                : read_target_word(interpreter + offsets->interpreter_gil);
+}
+
 static __always_inline bool holds_the_world(const struct cpython_config *config, u64 interpreter,
                                             u64 thread)
 {
-    const struct cpython_offsets *offsets = &config->offsets;
     u64 lock[2];
 
-    if (offsets->interpreter_stopper)
-        return read_target_word(interpreter + offsets->interpreter_stopper) == thread;
-    read_target(lock, sizeof(lock),
-                CPYTHON_GIL_HOLDER +
-                    (offsets->runtime_gil
-                         ? config->runtime + offsets->runtime_gil
-                         : read_target_word(interpreter + offsets->interpreter_gil)));
+    if (config->offsets.interpreter_stopper)
+        return read_target_word(interpreter + config->offsets.interpreter_stopper) == thread;
+    read_target(lock, sizeof(lock), gil_of(config, interpreter) + CPYTHON_GIL_HOLDER);
     return lock[0] == thread && (u32)lock[1] == 1;
 }
 
@@ -335,6 +338,9 @@ GLOBAL int cpython_label(struct capture *capture, const struct cpython_config *c
         holds_the_world(config, interpreter, thread))
         capture->sample.phase =
             label_send(&capture->sample.thread, RUNTIME_cpython, CPYTHON_LABEL_GC);
+    if (settings.features.wall && capture->futex &&
+        capture->futex - gil_of(config, interpreter) < CPYTHON_GIL_SIZE)
+        capture->sample.flags |= SAMPLE_AWAITS_GIL;
     if (!settings.features.statistics || (capture->sample.flags & SAMPLE_KEYED))
         return 0;
 

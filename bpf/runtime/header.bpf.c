@@ -31,18 +31,18 @@ GLOBAL u64 header_hash_text(struct walker *walker, u64 address)
     if (!walker)
         return 0;
 
-    long size = bpf_probe_read_user_str(&walker->text, sizeof(walker->text), (const void *)address);
+    long size = read_target_text(&walker->text, sizeof(walker->text), address);
 
     return size > 0 ? text_hash(0, &walker->text, size - 1) : address;
 }
 
-GLOBAL int header_add_text(struct capture *capture, u64 address)
+static __always_inline int header_add_text(struct capture *capture, u64 address)
 {
     if (!capture || !address)
         return 0;
 
     struct text_block *text = &WALKER(capture)->text;
-    long size = bpf_probe_read_user_str(text, sizeof(*text), (const void *)address);
+    long size = read_target_text(text, sizeof(*text), address);
 
     return function_add_memory(&capture->script, address, size > 0 ? size : 1);
 }

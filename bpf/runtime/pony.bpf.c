@@ -30,8 +30,7 @@ _Static_assert(sizeof(struct pony_layout) <= HOOK_WORDS * sizeof(u64), "too larg
 
 static __always_inline u64 this_scheduler(const struct pony_layout *layout)
 {
-    return read_target_word(task_thread_pointer(bpf_get_current_task_btf()) +
-                            layout->scheduler_variable);
+    return read_target_word(target_thread_pointer() + layout->scheduler_variable);
 }
 
 /* The key of the actor's label, or 0 if it has been freed. */
@@ -96,17 +95,24 @@ GLOBAL int pony_find_phase(struct capture *capture, const struct pony_config *co
     u64 depth = (slot - capture->native.leaf_stack_pointer) / 8;
 
     read_target(walker->window, sizeof(walker->window), slot - sizeof(walker->window));
+
+    int phase = PONY_MISC;
+
     for (u64 i = 1; i <= WINDOW_WORDS; i++) {
         opaque(depth);
         if (i > depth)
             break;
 
-        int phase = pony_phase_of_call(config, walker->window[WINDOW_WORDS - i]);
+        int found = pony_phase_of_call(config, walker->window[WINDOW_WORDS - i]);
 
-        if (phase && phase != PONY_HELPER)
-            return phase;
+        /* Without this, clang copies a register that it never set, which the verifier refuses. */
+        opaque(phase);
+        if (found && found != PONY_HELPER) {
+            phase = found;
+            break;
+        }
     }
-    return PONY_MISC;
+    return phase;
 }
 
 GLOBAL int pony_finish(struct capture *capture, const struct pony_config *config, u64 slot)

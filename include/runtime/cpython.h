@@ -68,6 +68,7 @@ struct cpython_config {
 };
 
 #define CPYTHON_PLAIN_GC_STATISTICS 72
+#define CPYTHON_GIL_SIZE 208
 #define CPYTHON_GIL_HOLDER 8 /* followed by whether it is locked */
 
 /* A function record's address is a code object's, unless it is one of these. */

@@ -11,7 +11,12 @@ import memory
 import probes
 import sampling
 
-PARTS = {"sampling": sampling.run, "probes": probes.run, "memory": memory.run, "contexts": contexts.run}
+PARTS = {
+    "sampling": sampling.run,
+    "probes": probes.run,
+    "memory": memory.run,
+    "contexts": contexts.run,
+}
 
 parser = argparse.ArgumentParser()
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")

@@ -82,7 +82,7 @@ def test_model_that_cannot_be_read_gives_native_stacks(flags, cause):
 def compile_actors(compiler, folder):
     if not compiler:
         pytest.skip(
-            "ponyc is not on PATH, or TRACER_STATS_PONYC does not name one built with runtimestats; no package registry has it"
+            "ponyc is not on PATH, or TRACER_STATS_PONYC does not name one built with runtimestats"
         )
     sh(compiler, "--verbose", "0", "--output", folder, WORKLOADS / "actors")
     return folder / "actors"

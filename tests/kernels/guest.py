@@ -1,6 +1,5 @@
 """Runs a shell script under one of Debian's kernels, in QEMU, from an initramfs."""
 
-import re
 import shutil
 import stat
 import subprocess
@@ -8,8 +7,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from containers import install
+from harness import CACHE, Profile, require, unavailable
+
 INIT = """#!/bin/busybox sh
-/bin/busybox --install -s /bin
+# A container cannot pivot away from the initramfs itself, but from a second mount of it.
+if [ -z "$1" ]; then
+    /bin/busybox --install -s /bin
+    mount --bind / /tmp && cd /tmp && mount --move . / && exec chroot . /init again
+fi
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
@@ -31,22 +37,28 @@ class GuestRun:
     files: Path
 
 
-def libraries(program):
-    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
-    return re.findall(r"(/\S+) \(0x", listing)
+STEP = """
+step() { name=$1; shift; "$@" >$name.out 2>$name.err </dev/null; echo $? >$name.status; }
+"""
 
 
-def install(root, source, destination=None):
-    source = Path(source)
-    target = root / str(destination or source).lstrip("/")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir():
-        shutil.copytree(source, target, dirs_exist_ok=True)
-        return
-    shutil.copy(source, target)
-    for library in libraries(source):
-        if not (root / library.lstrip("/")).exists():
-            install(root, library)
+def kernel_image(series):
+    kernel = CACHE / f"kernels/vmlinuz-{series}"
+    if not kernel.exists():
+        unavailable(f"there is no Linux {series} image; tests/setup.sh fetches Debian's")
+    for program in ("qemu-system-x86_64", "busybox", "cpio"):
+        require(program)
+    return kernel
+
+
+def messages_of(results, step, status=0):
+    messages = (results / f"{step}.err").read_text()
+    assert int((results / f"{step}.status").read_text()) == status, messages
+    return messages
+
+
+def profile_of(results, step):
+    return Profile(results / f"{step}.pb.gz", messages_of(results, step))
 
 
 def pack(root, archive):
@@ -72,9 +84,10 @@ def run(kernel, script, files, output, timeout=600):
         install(root, shutil.which("busybox"), "/bin/busybox")
         for destination, source in files.items():
             install(root, source, destination)
-        (root / "script").write_text(script)
+        (root / "script").write_text(STEP + script)
         (root / "init").write_text(INIT)
         (root / "init").chmod(stat.S_IRWXU)
+        root.chmod(0o755)
         pack(root, scratch / "initramfs")
         console = subprocess.run(
             [
@@ -86,7 +99,7 @@ def run(kernel, script, files, output, timeout=600):
                 "-smp",
                 "2",
                 "-m",
-                "1536",
+                "2048",
                 "-nic",
                 "none",
                 "-display",

@@ -2,29 +2,17 @@
 Kernel settings are changed here only."""
 
 import json
-import sysconfig
-from pathlib import Path
 
 import guest
 import pytest
-from harness import (
-    CACHE,
-    SYSTEM_PYTHON,
-    TRACER,
-    WORKLOADS,
-    Profile,
-    assert_most,
-    build,
-    reaches_root,
-    require,
-    unavailable,
-)
+from containers import python_files
+from guest import messages_of, profile_of
+from harness import TRACER, WORKLOADS, Profile, assert_most, build, reaches_root
 from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import FRAMES, call_counts
 from stats import Stats
 
 SCRIPT = """
-step() { name=$1; shift; "$@" >$name.out 2>$name.err </dev/null; echo $? >$name.status; }
 uname -r >release
 step doctor tracer doctor -v
 step native tracer -F 199 -o native.pb.gz -- frames signal
@@ -42,6 +30,10 @@ step rss tracer -e rss -o rss.pb.gz -- touch_pages
 step heap tracer -e heap,vmem --heap-sample 0 -o memory.pb.gz -- heap pool
 step stats tracer --stats stats.json --exact -o stats.pb.gz -- instances
 step share tracer --share-stats -o share.pb.gz -- own_counters
+sleep 30 | waits >ready &
+until [ -s ready ]; do sleep 0.1; done
+step wall tracer -e wall -d 2s -o wall.pb.gz -p $!
+kill $!
 step kernel_thread tracer -p 2
 echo 2 >/proc/sys/kernel/kptr_restrict
 step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
@@ -50,22 +42,9 @@ step rate tracer -F 2000 -o rate.pb.gz -- true
 """
 
 
-def python_files():
-    library = Path(sysconfig.get_path("stdlib"))
-    modules = [
-        *library.glob("*.py"),
-        *(library / name for name in ("encodings", "json", "re", "collections")),
-    ]
-    return {SYSTEM_PYTHON: SYSTEM_PYTHON, **{path: path for path in modules if path.exists()}}
-
-
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
 def results(request, tmp_path_factory):
-    kernel = CACHE / f"kernels/vmlinuz-{request.param}"
-    if not kernel.exists():
-        unavailable(f"there is no Linux {request.param} image; tests/setup.sh fetches Debian's")
-    for program in ("qemu-system-x86_64", "busybox", "cpio"):
-        require(program)
+    kernel = guest.kernel_image(request.param)
     probe_file = tmp_path_factory.mktemp("probes") / "calc.ini"
     probe_file.write_text(FRAMES["usdt-auto"])
     files = {
@@ -79,6 +58,7 @@ def results(request, tmp_path_factory):
         "/bin/heap": build("heap.c"),
         "/bin/instances": build("instances.c", "-DWITH_HEADER"),
         "/bin/own_counters": build("own_counters.c"),
+        "/bin/waits": build("waits.c"),
         "/calc.ini": probe_file,
         "/python_shares.py": WORKLOADS / "python_shares.py",
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
@@ -87,16 +67,6 @@ def results(request, tmp_path_factory):
     folder = guest.run(kernel, SCRIPT, files, tmp_path_factory.mktemp("guest")).files
     assert (folder / "release").read_text().startswith(request.param + ".")
     return folder
-
-
-def messages_of(results, step, status=0):
-    messages = (results / f"{step}.err").read_text()
-    assert int((results / f"{step}.status").read_text()) == status, messages
-    return messages
-
-
-def profile_of(results, step):
-    return Profile(results / f"{step}.pb.gz", messages_of(results, step))
 
 
 def test_the_programs_load(results):
@@ -179,6 +149,13 @@ def test_statistics(results):
     assert counters == {"allocs": 3, "alloc_bytes": 300, "frees": 3, "messages": 5}
     shared = truth_of(results, "share")
     assert (shared["context"], shared["wrong"], shared["can_write"]) == ([3, 120, 3, 4], 0, 0)
+
+
+def test_wall_time(results):
+    profile = profile_of(results, "wall")
+    elapsed = profile.sum("wall", "never_wakes", "pause", state="blocked")
+    assert elapsed == pytest.approx(2e9, rel=0.2)
+    assert profile.sum("wall") == pytest.approx(3 * elapsed, rel=0.03)
 
 
 def test_a_pid_namespace(results):

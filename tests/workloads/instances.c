@@ -163,9 +163,10 @@ int main(int count, char **arguments)
     } else if (!strcmp(mode, "swell")) {
         open_instance(&instances[0], "modest", stay_small);
         open_instance(&instances[1], "greedy", swell);
-        do
-            run_all(instances, 2);
-        while (count > 2);
+        run_all(instances, 2);
+        if (count > 2)
+            for (;;)
+                run_all(instances, 2);
         printf("%d\n", was_signalled);
     } else {
         open_instance(instances, "request", do_both);

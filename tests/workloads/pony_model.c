@@ -57,6 +57,7 @@ struct type {
     struct truth *truth;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the runtime's layout */
 struct actor {
     const struct type *type;
     struct queue queue;

@@ -8,6 +8,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#define MAX_FILE_SIZE (8LL << 30)
+#define MAX_SPARSE_SIZE (256 << 20)
+
 /* Reading past the end of a mapped file raises SIGBUS, and the target may truncate its own. */
 static void replace_lost_page(int signal_number, siginfo_t *info, void *context)
 {
@@ -113,11 +116,18 @@ static void *map(int fd, size_t size)
     return image == MAP_FAILED ? NULL : image;
 }
 
+/* Holes cost their maker nothing, and the tracer the time to read them. */
+static bool is_too_large(const struct stat *status)
+{
+    return status->st_size > MAX_FILE_SIZE ||
+           (status->st_size > MAX_SPARSE_SIZE && status->st_blocks * 512 < status->st_size / 16);
+}
+
 struct elf_file *elf_file_open(int fd)
 {
     struct stat status;
 
-    if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+    if (fstat(fd, &status) || !S_ISREG(status.st_mode) || is_too_large(&status))
         return NULL;
 
     void *image = map(fd, status.st_size);

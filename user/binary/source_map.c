@@ -1,9 +1,14 @@
 #include "binary/source_map.h"
 
+#include "base/text.h"
 #include "base/table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <endian.h>
+#include <gelf.h>
+
+#define MAX_INFLATION 32
 
 #define MAX_SCOPE_DEPTH 256
 
@@ -52,6 +57,34 @@ static bool index_find(const struct source_map *map, const struct range_index *i
 }
 
 /* libdw decompresses every section that it knows, and these say nothing of lines. */
+/* libdw inflates each compressed section whole, to the size that the file claims. */
+static bool inflates_too_far(const struct elf_file *file)
+{
+    size_t names = 0;
+    u64 room = MAX_INFLATION * (u64)file->size;
+
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        GElf_Chdr packed = {0};
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+        const Elf_Data *old_style =
+            name && text_starts_with(name, ".zdebug") ? elf_rawdata(section, NULL) : NULL;
+
+        if (old_style && old_style->d_buf && old_style->d_size >= 12) {
+            memcpy(&packed.ch_size, (const char *)old_style->d_buf + 4, 8);
+            packed.ch_size = be64toh(packed.ch_size);
+        } else if (name && header.sh_flags & SHF_COMPRESSED) {
+            gelf_getchdr(section, &packed);
+        }
+        if (packed.ch_size > room)
+            return true;
+        room -= packed.ch_size;
+    }
+    return false;
+}
+
 static Dwarf *open_dwarf(const struct elf_file *file)
 {
     static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
@@ -60,7 +93,7 @@ static Dwarf *open_dwarf(const struct elf_file *file)
 
     for (size_t i = 0; i < COUNT_OF(unused); i++)
         elf_file_hide_section(file, unused[i]);
-    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    return inflates_too_far(file) ? NULL : dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 }
 
 struct source_map *source_map_open(const struct elf_file *file, const struct elf_file *shared)

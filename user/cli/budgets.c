@@ -96,8 +96,8 @@ static bool was_entered(const struct collector *collector, const char *name, u64
 
         is_found = function->runtime != RUNTIME_probes && strcmp(function->name, name) == 0;
     }
-    for (enum event event = EVENT_CPU; event <= EVENT_CALLS && !is_found; event++) {
-        struct profile *profile = event_profile(collector, event, period_ns);
+    for (int i = 0; i < 2 && !is_found; i++) {
+        struct profile *profile = event_profile(collector, i ? EVENT_CALLS : EVENT_CPU, period_ns);
 
         is_found = profile_has(profile, name);
         profile_free(profile);

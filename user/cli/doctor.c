@@ -163,6 +163,8 @@ int doctor_run(const struct options *options)
                                                          .allocators = true,
                                                          .statistics = true,
                                                          .counter_stacks = true,
+                                                         .wall = true,
+                                                         .cgroup = true,
                                                          .heap = true,
                                                          .rss = true,
                                                          .vmem = true}};

@@ -44,19 +44,14 @@ int loop_catch_signals(void)
     return fd < 0 ? -error : fd;
 }
 
-/* Returns how many still run. */
-static size_t note_ended(struct targets *targets, struct pollfd *waits)
+static void note_ended(struct targets *targets, struct pollfd *waits)
 {
-    size_t running = 0;
-
     for (size_t i = 0; i < targets->processes.count; i++) {
         if (waits[i].revents) {
             close(waits[i].fd);
             waits[i].fd = targets->processes.items[i].fd = -1;
         }
-        running += waits[i].fd >= 0;
     }
-    return running;
 }
 
 static void show_progress(u64 elapsed_ns, u64 duration_ns, u64 samples)
@@ -98,7 +93,8 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
         ppoll(waits, count,
               &(struct timespec){(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)},
               NULL);
-        if (waits[WAIT_SIGNAL].revents || !note_ended(targets, waits + WAIT_FIRST_PROCESS)) {
+        note_ended(targets, waits + WAIT_FIRST_PROCESS);
+        if (waits[WAIT_SIGNAL].revents || targets_have_ended(targets)) {
             end = waits[WAIT_SIGNAL].revents ? LOOP_SIGNAL : LOOP_TARGETS_ENDED;
             break;
         }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/limits.h"
+#include "collect/wall.h"
 #include "output/stats_json.h"
 #include "output/stats_table.h"
 #include "output/top.h"
@@ -209,6 +210,8 @@ static void write_snapshot(struct monitor *monitor)
     monitor->snapshots++;
     memory_watch_give_values(&monitor->collector->memory,
                              probe_totals_saw_frees(&probes, &monitor->options->probes), NO_SLOT);
+    if (monitor->options->features.wall)
+        wall_give_values(monitor->collector, monitor->start_time, now_ns());
     array_for_each (wanted, &monitor->options->outputs) {
         const char *path = strcmp(wanted->output.path, "-") ? wanted->output.path : "tracer";
         int stem = (int)(strlen(path) - format_ending_length(path));

@@ -147,7 +147,7 @@ static void note_vmem(const struct collector *collector, struct notes *notes)
          "of mappings found no room, and count as anonymous");
 }
 
-static void note_memory(struct results *results)
+static void note_keyed_events(struct results *results)
 {
     const struct totals *totals = &results->collector->totals;
     const bool *events = results->options->events;
@@ -156,21 +156,28 @@ static void note_memory(struct results *results)
         note_heap(results, &results->memory_notes[EVENT_HEAP]);
     if (events[EVENT_VMEM])
         note_vmem(results->collector, &results->memory_notes[EVENT_VMEM]);
-    if (!events[EVENT_HEAP] && !events[EVENT_RSS] && !events[EVENT_VMEM])
+    if (totals->kernel.wall_reused_ns)
+        array_push(&results->sample_notes.all,
+                   alloc_printf("%s off the CPU have the stack of an earlier wait at the same "
+                                "place, because taking each would slow the target",
+                                units_duration(totals->kernel.wall_reused_ns).text));
+    note(&results->sample_notes, totals->kernel.untracked_switches, "wait",
+         "not timed because there were too many threads");
+    if (!events[EVENT_HEAP] && !events[EVENT_RSS] && !events[EVENT_VMEM] && !events[EVENT_WALL])
         return;
     note(&results->sample_notes, totals->incomplete_keyed_stacks, "distinct stack",
-         "of memory events could not be walked to the root: [unwind failed] or [truncated]");
+         "of memory or waits could not be walked to the root: [unwind failed] or [truncated]");
     note(&results->sample_notes, results->collector->stacks.unknown_stacks, "stack",
-         "of memory events lost: [unknown stack]");
+         "of memory or waits lost: [unknown stack]");
     note(&results->sample_notes, totals->kernel.untallied, "sample",
-         "of heap or rss left out of the profile: no room for more stacks");
+         "of heap, rss or wall left out of the profile: no room for more stacks");
 }
 
 void notes_gather(struct results *results)
 {
     note_samples(results);
     note_probes(results);
-    note_memory(results);
+    note_keyed_events(results);
     for (int event = 0; event < EVENT_COUNT; event++) {
         struct profile *profile = results->profiles[event];
 

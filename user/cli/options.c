@@ -49,6 +49,32 @@ static bool parse_pid(struct options *options, const char *value)
     return true;
 }
 
+static bool parse_one_name(const char **kept, const char *value, const char *flag)
+{
+    if (*kept || !*value)
+        log_error("%s takes one name; %s", flag,
+                  *kept ? "run a tracer for each" : "give it one that is not empty");
+    else
+        *kept = value;
+    return *kept == value;
+}
+
+static bool parse_container(struct options *options, const char *value)
+{
+    return parse_one_name(&options->container, value, "--container");
+}
+
+static bool parse_cgroup(struct options *options, const char *value)
+{
+    return parse_one_name(&options->cgroup, value, "--cgroup");
+}
+
+static bool parse_children(struct options *options, const char *value)
+{
+    (void)value;
+    return options->follows_children = true;
+}
+
 static bool parse_duration(struct options *options, const char *value)
 {
     if (units_parse_duration(value, &options->duration_ns) && options->duration_ns)
@@ -76,9 +102,9 @@ static bool parse_event(struct options *options, const char *value)
     int event = find_word(value, event_names, EVENT_COUNT);
 
     if (event < 0)
-        log_error(
-            "'%s' is not an event that this tracer records; give -e cpu, calls, heap, rss or vmem",
-            value);
+        log_error("'%s' is not an event that this tracer records; give -e cpu, wall, calls, heap, "
+                  "rss or vmem",
+                  value);
     else
         options->events[event] = true;
     return event >= 0;
@@ -157,16 +183,18 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"process", "pid",   "thread",   "tid",
-                                         "context", "phase", "category", "instance"};
+    static const char *const labels[] = {"container", "process", "pid",   "thread",   "tid",
+                                         "context",   "phase",   "state", "category", "instance"};
     int label = find_word(value, labels, COUNT_OF(labels));
+    struct buffer all = {0};
 
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        buffer_printf(&all, "%s%s", i ? ", " : "", labels[i]);
     if (label < 0)
-        log_error("'%s' is not a label; give --group-by process, pid, thread, tid, context, phase, "
-                  "category or instance",
-                  value);
+        log_error("'%s' is not a label; give --group-by any of %s", value, buffer_text(&all));
     else
         array_push(&options->grouping.keys, labels[label]);
+    buffer_free(&all);
     return label >= 0;
 }
 
@@ -187,12 +215,16 @@ static bool parse_help(struct options *options, const char *value)
 static const struct flag flags[] = {
     {"pid", "PID[,PID...]", parse_pid, "running processes, with all their threads", 'p', true,
      true},
+    {"children", NULL, parse_children, "and their descendants, also later ones", 0, false, false},
+    {"container", "NAME_OR_ID", parse_container, "all processes of a container", 'c', false, false},
+    {"cgroup", "PATH", parse_cgroup, "all processes of a systemd unit or a Kubernetes pod", 0,
+     false, false},
     {"duration", "TIME", parse_duration,
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, false},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
      'F', false, false},
-    {"event", "LIST", parse_event, "what to record: cpu (default), calls, heap, rss, vmem", 'e',
-     true, false},
+    {"event", "LIST", parse_event, "what to record: cpu (default), wall, calls, heap, rss, vmem",
+     'e', true, false},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .pprof, .folded or .html; - is standard output", 'o', false, false},
     {"format", "FORMAT", parse_format, "pprof, folded or html, for an output with no such ending",
@@ -239,6 +271,7 @@ void options_print_help(void)
 {
     puts("Usage: tracer [OPTIONS] -p PID[,PID...]      profile running programs\n"
          "       tracer [OPTIONS] -- COMMAND [ARG...]  launch one, and profile all its processes\n"
+         "       tracer [OPTIONS] -c NAME              profile a container\n"
          "       tracer top [OPTIONS] TARGET           watch contexts, threads and functions live\n"
          "       tracer doctor [-p PID]                say what works here, and how to mend the "
          "rest\n"
@@ -339,12 +372,18 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
         return false;
     }
     options->command = *rest ? rest : NULL;
+
+    int kinds =
+        !!options->command + !!options->pids.count + !!options->container + !!options->cgroup;
+
     if (options->command && options->action == ACTION_DOCTOR)
         log_error("doctor launches nothing; start the program, then use `tracer doctor -p PID`");
-    else if (options->command && options->pids.count)
-        log_error("there are two targets; give either -p PID or `-- COMMAND`");
-    else if (!options->command && !options->pids.count && options->action != ACTION_DOCTOR)
-        log_error("there is no target; give -p PID or `-- COMMAND`, or see `tracer --help`");
+    else if (kinds > 1)
+        log_error(
+            "there are two targets; give one of -p PID, -c NAME, --cgroup PATH and `-- COMMAND`");
+    else if (!kinds && options->action != ACTION_DOCTOR)
+        log_error(
+            "there is no target; give -p PID, -c NAME or `-- COMMAND`, or see `tracer --help`");
     else
         return true;
     return false;
@@ -368,7 +407,9 @@ static bool settle_events(struct options *options)
                                   .allocators = events[EVENT_HEAP],
                                   .heap = events[EVENT_HEAP],
                                   .rss = events[EVENT_RSS],
-                                  .vmem = events[EVENT_VMEM]};
+                                  .vmem = events[EVENT_VMEM],
+                                  .wall = events[EVENT_WALL],
+                                  .cgroup = options->cgroup != NULL};
     if (!statistics_flags_settle(options))
         return false;
     if (options->heap_flag && !events[EVENT_HEAP] &&

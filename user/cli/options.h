@@ -57,7 +57,10 @@ struct statistics_options {
 struct options {
     enum action action;
     ARRAY(pid_t) pids;
-    char **command;  /* null unless one is launched */
+    char **command; /* null unless one is launched */
+    const char *container;
+    const char *cgroup;
+    bool follows_children;
     u64 duration_ns; /* 0 for no limit */
     u32 frequency;
     enum frame_choice frames;

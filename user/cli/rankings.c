@@ -52,13 +52,24 @@ void rankings_print_hottest(const struct profile *profile)
     array_free(&all.shares);
 }
 
-void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what)
+static void print_by_user(const struct profile *profile, u32 sample_type, const char *what,
+                          bool in_bytes)
 {
     char *heading = alloc_printf("%s, by function", what);
     struct ranking ranking;
 
     profile_rank_functions(profile, sample_type, RANK_BY_USER, &ranking);
-    print_ranking(profile, &ranking, heading, true);
+    print_ranking(profile, &ranking, heading, in_bytes);
     array_free(&ranking.shares);
     free(heading);
+}
+
+void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what)
+{
+    print_by_user(profile, sample_type, what, true);
+}
+
+void rankings_print_shares(const struct profile *profile, const char *what)
+{
+    print_by_user(profile, profile->default_sample_type, what, false);
 }

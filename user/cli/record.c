@@ -7,8 +7,10 @@
 #include "cli/loop.h"
 #include "cli/notes.h"
 #include "cli/summary.h"
+#include "collect/wall.h"
 #include "kernel/contexts.h"
 #include "kernel/support.h"
+#include "kernel/wall.h"
 
 #include <sys/resource.h>
 
@@ -23,6 +25,7 @@ struct recording {
     struct prober *prober;   /* null without probes */
     struct monitor *monitor; /* null without statistics */
     int signal_fd;
+    u64 start_ns; /* by the monotonic clock */
     u64 start_time_ns;
     u64 duration_ns;
 };
@@ -54,8 +57,8 @@ static bool share_statistics(struct recording *recording)
 static bool prepare(struct recording *recording)
 {
     const struct options *options = recording->options;
-    struct kernel_options kernel_options = {options->frequency, options->command != NULL,
-                                            options->features};
+    struct kernel_options kernel_options = {
+        options->frequency, options->follows_children || !options->pids.count, options->features};
 
     if (targets_open(&recording->targets, options) || !kernel_is_supported())
         return false;
@@ -87,9 +90,11 @@ static bool attach(struct recording *recording)
          !heap_objects_prepare(&recording->targets, &collector->processes)) ||
         (options->statistics.is_shared && !share_statistics(recording)))
         return false;
+    collector_find_threads(collector);
     if (recording->monitor)
         monitor_prepare(recording->monitor);
-    if ((options->events[EVENT_CPU] || recording->monitor) && kernel_start_ticks(recording->kernel))
+    if ((options->events[EVENT_CPU] || options->events[EVENT_WALL] || recording->monitor) &&
+        kernel_start_ticks(recording->kernel))
         return false;
     if (recording->prober)
         prober_start(recording->prober);
@@ -99,16 +104,19 @@ static bool attach(struct recording *recording)
 static void announce(const struct recording *recording)
 {
     const struct targets *targets = &recording->targets;
-    size_t others = targets->processes.count - 1;
+    size_t count = targets->processes.count + targets->member_count;
     struct buffer more = {0};
 
-    if (others)
-        buffer_printf(&more, " and %zu more", others);
+    if (count > 1)
+        buffer_printf(&more, " and %zu more", count - 1);
     if (recording->options->events[EVENT_CPU])
         buffer_printf(&more, " at %u Hz", recording->options->frequency);
-    log_info("attached to %d (%s)%s", targets->processes.items[0].pid,
-             targets->is_command ? targets->command.name : recording->collector->description,
-             buffer_text(&more));
+    if (count)
+        log_info("attached to %u (%s)%s", recording->collector->main_process->pid,
+                 targets->is_command ? targets->command.name : recording->collector->description,
+                 buffer_text(&more));
+    else
+        log_info("attached to %s, which has no process yet%s", targets->name, buffer_text(&more));
     buffer_free(&more);
 }
 
@@ -124,6 +132,9 @@ static void gather(struct recording *recording, struct results *results)
         results->status = monitor_finish(recording->monitor);
     memory_watch_give_values(&collector->memory,
                              probe_totals_saw_frees(&results->probes, &options->probes), NO_SLOT);
+    if (options->features.wall)
+        wall_give_values(collector, recording->start_ns,
+                         recording->start_ns + recording->duration_ns);
     if (options->features.count_calls)
         calls_collect(collector, &results->calls);
     log_progress("naming frames");
@@ -173,12 +184,13 @@ static int write_results(struct recording *recording)
 
 static int record(struct recording *recording)
 {
-    u64 start = now_ns();
+    u64 start = recording->start_ns = now_ns();
 
     recording->start_time_ns = clock_ns(CLOCK_REALTIME);
     recording->collector->memory.vmem.start_time = start;
+    kernel_start_wall_clock(recording->kernel, start);
     announce(recording);
-    if (targets_start(&recording->targets))
+    if (targets_start(&recording->targets, recording->monitor ? recording->collector : NULL))
         return EXIT_FAILED;
     if (recording->monitor)
         monitor_start(recording->monitor);

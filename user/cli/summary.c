@@ -5,6 +5,7 @@
 #include "cli/memory_summary.h"
 #include "cli/notes.h"
 #include "cli/rankings.h"
+#include "cli/wall_summary.h"
 #include "base/units.h"
 #include "profile/hottest.h"
 
@@ -76,6 +77,9 @@ static void print_cpu(const struct collector *collector, const struct profile *p
 
     rankings_print_hottest(profile);
     print_threads(collector, profile->period);
+    if (table_count(&collector->processes.by_image) > 2)
+        print_label(collector, profile, "process");
+    print_label(collector, profile, "container");
     print_label(collector, profile, "context");
     print_label(collector, profile, "phase");
     if (own_heap)
@@ -153,6 +157,9 @@ static void print_cost(const struct results *results)
                                     totals->ticks * results->profiles[EVENT_CPU]->period));
     log_info("cost: %s%s of CPU in the tracer", buffer_text(&text),
              units_duration(clock_ns(CLOCK_PROCESS_CPUTIME_ID)).text);
+    if (totals->kernel.wall_stack_ns)
+        log_info("stacks for wall took the target %s",
+                 units_duration(totals->kernel.wall_stack_ns).text);
     if (totals->kernel.memory_stack_ns)
         log_info("stacks for rss and vmem took the target %s",
                  units_duration(totals->kernel.memory_stack_ns).text);
@@ -179,6 +186,8 @@ void summary_print(const struct results *results)
                  units_duration(results->duration_ns).text);
     if (cpu && totals->samples)
         print_cpu(collector, cpu);
+    if (results->profiles[EVENT_WALL])
+        wall_summary_print(results->profiles[EVENT_WALL]);
     if (results->profiles[EVENT_CALLS])
         print_calls(results);
     memory_summary_print(results);

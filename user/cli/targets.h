@@ -16,13 +16,23 @@ struct targets {
     struct command command;
     const struct file *program; /* the one that the command will most likely run, or null */
     bool is_command;
+    bool follows_children;
+    struct membership membership;
+    char *cgroup_folder;
+    char *name;          /* of a container or cgroup */
+    size_t member_count; /* beside the watched processes, at attach */
 };
 
 /* These log a failure. A command is forked by the first, and runs after the last.
  * `prober` may be null. */
 int targets_open(struct targets *targets, const struct options *options);
 int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober);
-int targets_start(struct targets *targets);
+/* Counts by context need the runtime to be known from the program's first instruction. If `exact`
+ * is not null, the program waits for it to find that. */
+int targets_start(struct targets *targets, struct collector *exact);
+
+/* Whether the watched processes have all ended, or the cgroup has been removed. */
+bool targets_have_ended(const struct targets *targets);
 
 /* Gives a command up to `patience_ms` to end. Returns its status, or 0 if there is none. */
 int targets_exit_status(const struct targets *targets, int patience_ms);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/reader.h"
 #include "collect/late_unwind.h"
+#include "kernel/wall.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -13,12 +14,14 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
     struct collector *collector = alloc_zeroed(sizeof(*collector));
 
     collector->kernel = kernel;
+    collector->main_process = &collector->nobody;
     files_init(&collector->files, kernel);
     processes_init(&collector->processes, &collector->files);
     threads_init(&collector->threads, &collector->processes);
     functions_init(&collector->functions);
     stacks_init(&collector->stacks, choice,
-                features->heap || features->rss || features->vmem || features->counter_stacks
+                features->heap || features->rss || features->vmem || features->counter_stacks ||
+                        features->wall
                     ? VALUE_COUNT
                     : VALUE_FIRST_TALLY,
                 &collector->files, &collector->functions);
@@ -50,6 +53,9 @@ void collector_describe(struct collector *collector)
 {
     struct buffer text = {0};
 
+    if (collector->target_name)
+        buffer_printf(&text, "%s%s", collector->target_name,
+                      collector->main_process->pid ? ": " : "");
     buffer_add_text(&text, collector->main_process->name);
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct runtime_instance *instance = process_runtime(collector->main_process, runtime);
@@ -62,7 +68,8 @@ void collector_describe(struct collector *collector)
     buffer_free(&text);
 }
 
-struct process *collector_add_process(struct collector *collector, pid_t pid, u64 flags)
+struct process *collector_add_process(struct collector *collector, pid_t pid, u64 flags,
+                                      bool is_named)
 {
     u64 image = kernel_track_process(collector->kernel, pid, flags);
 
@@ -73,8 +80,10 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
 
     struct process *process = processes_get(&collector->processes, image, pid);
 
-    collector->main_process = collector->main_process ?: process;
-    process->is_named = true;
+    if (collector->main_process == &collector->nobody)
+        collector->main_process = process;
+    process->is_named = is_named;
+    processes_find_container(&collector->processes, process);
     process_name(pid, process->name);
     if (flags & PROCESS_AWAITS_EXEC)
         return process;
@@ -215,11 +224,13 @@ static void on_process(struct collector *collector, const struct process_record 
 {
     struct process *process = processes_on_event(&collector->processes, record);
 
-    if (record->event == PROCESS_EXEC && record->previous_image == collector->main_process->image)
+    if (collector->main_process == &collector->nobody ||
+        (record->event == PROCESS_EXEC && record->previous_image == collector->main_process->image))
         collector->main_process = process;
     memory_watch_on_event(&collector->memory, record);
-    if (collector->statistician && record->event == PROCESS_EXEC)
+    if (collector->statistician && (record->event == PROCESS_EXEC || record->event == PROCESS_JOIN))
         statistician_watch(collector->statistician, process);
+    collector->has_unseen_threads |= record->event == PROCESS_JOIN;
     if (process == collector->main_process)
         collector_describe(collector);
 }
@@ -247,9 +258,23 @@ static void on_record(void *collector, const void *record, size_t size)
     }
 }
 
+static void drain(void *collector)
+{
+    kernel_drain(((struct collector *)collector)->kernel, on_record, collector);
+}
+
+void collector_find_threads(struct collector *collector)
+{
+    collector->has_unseen_threads = false;
+    if (collector->memory.features.wall)
+        kernel_find_threads(collector->kernel, drain, collector);
+}
+
 u64 collector_drain(struct collector *collector)
 {
     kernel_drain(collector->kernel, on_record, collector);
+    if (collector->has_unseen_threads)
+        collector_find_threads(collector);
     processes_sweep(&collector->processes);
     threads_sweep(&collector->threads);
     return memory_watch_poll(&collector->memory);

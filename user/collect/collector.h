@@ -31,8 +31,11 @@ struct collector {
     struct statistician *statistician; /* null without statistics; the collector frees it */
     struct table heap_peaks; /* from a context's label, as in struct stack_place, to bytes */
     const char *instance;    /* may be null */
+    const char *target_name; /* of a container or cgroup, or null */
+    struct process nobody;   /* the main process of a cgroup that has none yet */
     struct process *main_process;
     char description[256]; /* of that, such as "python3, CPython 3.11" */
+    bool has_unseen_threads;
     struct totals totals;
     struct frame native_frames[MAX_NATIVE_FRAMES];
 };
@@ -42,8 +45,12 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
 void collector_free(struct collector *collector);
 
 /* Starts to follow a process. The first is the main one. Logs a failure and returns null. */
-struct process *collector_add_process(struct collector *collector, pid_t pid, u64 flags);
+struct process *collector_add_process(struct collector *collector, pid_t pid, u64 flags,
+                                      bool is_named);
 void collector_describe(struct collector *collector);
+
+/* For wall: those that have not left a CPU yet, with the stacks of those that sleep. */
+void collector_find_threads(struct collector *collector);
 
 /* Returns how soon it should be called again. */
 u64 collector_drain(struct collector *collector);

@@ -1,16 +1,23 @@
 #include "collect/events.h"
 
 #include "collect/naming.h"
+#include "collect/wall.h"
 
 #define TALLY(name) (VALUE_FIRST_TALLY + TALLY_##name)
 
-const char *const event_names[EVENT_COUNT] = {"cpu", "calls", "heap", "rss", "vmem"};
+const char *const event_names[EVENT_COUNT] = {"cpu", "wall", "calls", "heap", "rss", "vmem"};
+
+enum scale {
+    AS_IT_IS,
+    TIMES_PERIOD,
+    COUNTED_IN_PERIODS,
+};
 
 struct sample_type {
     const char *name;
     const char *unit;
     enum stack_value value;
-    bool is_in_periods;
+    enum scale scale;
 };
 
 static const struct event_shape {
@@ -18,29 +25,33 @@ static const struct event_shape {
     u32 default_type;
     bool is_memory;
 } shapes[EVENT_COUNT + 1] = {
-    [EVENT_COUNTER] = {{{"counted", "count", TALLY(COUNTED), false}}, 0, false},
-    [EVENT_CPU] = {{{"samples", "count", VALUE_SAMPLES, false},
-                    {"cpu", "nanoseconds", VALUE_SAMPLES, true}},
+    [EVENT_COUNTER] = {{{"counted", "count", TALLY(COUNTED), AS_IT_IS}}, 0, false},
+    [EVENT_CPU] = {{{"samples", "count", VALUE_SAMPLES, AS_IT_IS},
+                    {"cpu", "nanoseconds", VALUE_SAMPLES, TIMES_PERIOD}},
                    1,
                    false},
-    [EVENT_CALLS] = {{{"calls", "count", VALUE_CALLS, false},
-                      {"elapsed", "nanoseconds", VALUE_ELAPSED, false}},
+    [EVENT_WALL] = {{{"samples", "count", VALUE_WALL, COUNTED_IN_PERIODS},
+                     {"wall", "nanoseconds", VALUE_WALL, AS_IT_IS}},
+                    1,
+                    false},
+    [EVENT_CALLS] = {{{"calls", "count", VALUE_CALLS, AS_IT_IS},
+                      {"elapsed", "nanoseconds", VALUE_ELAPSED, AS_IT_IS}},
                      1,
                      false},
-    [EVENT_HEAP] = {{{"alloc_objects", "count", TALLY(ALLOC_OBJECTS), false},
-                     {"alloc_space", "bytes", TALLY(ALLOC_BYTES), false},
-                     {"inuse_objects", "count", TALLY(INUSE_OBJECTS), false},
-                     {"inuse_space", "bytes", TALLY(INUSE_BYTES), false}},
+    [EVENT_HEAP] = {{{"alloc_objects", "count", TALLY(ALLOC_OBJECTS), AS_IT_IS},
+                     {"alloc_space", "bytes", TALLY(ALLOC_BYTES), AS_IT_IS},
+                     {"inuse_objects", "count", TALLY(INUSE_OBJECTS), AS_IT_IS},
+                     {"inuse_space", "bytes", TALLY(INUSE_BYTES), AS_IT_IS}},
                     3,
                     true},
-    [EVENT_RSS] = {{{"faults", "count", TALLY(FAULTS), false},
-                    {"resident_growth", "bytes", TALLY(RESIDENT_GROWTH), false}},
+    [EVENT_RSS] = {{{"faults", "count", TALLY(FAULTS), AS_IT_IS},
+                    {"resident_growth", "bytes", TALLY(RESIDENT_GROWTH), AS_IT_IS}},
                    1,
                    true},
-    [EVENT_VMEM] = {{{"reserved_space", "bytes", VALUE_RESERVED, false},
-                     {"committed_space", "bytes", VALUE_COMMITTED, false},
-                     {"peak_reserved_space", "bytes", VALUE_PEAK_RESERVED, false},
-                     {"peak_committed_space", "bytes", VALUE_PEAK_COMMITTED, false}},
+    [EVENT_VMEM] = {{{"reserved_space", "bytes", VALUE_RESERVED, AS_IT_IS},
+                     {"committed_space", "bytes", VALUE_COMMITTED, AS_IT_IS},
+                     {"peak_reserved_space", "bytes", VALUE_PEAK_RESERVED, AS_IT_IS},
+                     {"peak_committed_space", "bytes", VALUE_PEAK_COMMITTED, AS_IT_IS}},
                     1,
                     true},
 };
@@ -62,6 +73,8 @@ static u32 add_labels(struct profile *profile, const struct collector *collector
         {"thread", thread_name(thread)},
         {"context", label_text(collector, place.context)},
         {"phase", label_text(collector, place.phase)},
+        {"container", thread->process->container ?: ""},
+        {"state", place.state ? wall_state_names[place.state - 1] : ""},
         {"instance", collector->instance ?: ""},
         {"category", place.category ? table_key(&collector->memory.vmem.ledger.categories,
                                                 place.category - 1, NULL)
@@ -87,9 +100,13 @@ static bool read_values(const struct event_shape *shape, const u64 *stored, u64 
 {
     s64 any = 0;
 
-    for (size_t i = 0; i < MAX_SAMPLE_TYPES && shape->types[i].name; i++)
-        any |= values[i] =
-            (s64)(stored[shape->types[i].value] * (shape->types[i].is_in_periods ? period_ns : 1));
+    for (size_t i = 0; i < MAX_SAMPLE_TYPES && shape->types[i].name; i++) {
+        u64 value = stored[shape->types[i].value];
+
+        if (shape->types[i].scale == COUNTED_IN_PERIODS)
+            value = (value + period_ns / 2) / period_ns;
+        any |= values[i] = (s64)(shape->types[i].scale == TIMES_PERIOD ? value * period_ns : value);
+    }
     return any;
 }
 
@@ -101,7 +118,7 @@ static void describe(struct profile *profile, const struct collector *collector,
     for (size_t i = 0; i < MAX_SAMPLE_TYPES && shape->types[i].name; i++)
         profile_add_sample_type(profile, shape->types[i].name, shape->types[i].unit);
     profile->default_sample_type = shape->default_type;
-    profile->period = event == EVENT_CPU ? period_ns : 1;
+    profile->period = event <= EVENT_WALL ? period_ns : 1;
     profile->title = profile_add_string(profile, collector->description);
     if (event == EVENT_HEAP) {
         profile->period = collector->memory.features.heap_sample ?: 1;

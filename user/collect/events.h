@@ -6,6 +6,7 @@
 
 enum event {
     EVENT_CPU,
+    EVENT_WALL,
     EVENT_CALLS,
     EVENT_HEAP,
     EVENT_RSS,

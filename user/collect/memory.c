@@ -33,21 +33,26 @@ void memory_watch_free(struct memory_watch *watch)
 
 void memory_watch_add(struct memory_watch *watch, struct process *process)
 {
-    array_push(&watch->live, process);
-    if (watch->features.vmem)
+    if (is_wanted(watch))
+        array_push(&watch->live, process);
+    if (watch->features.vmem &&
+        !(kernel_process(processes_of(watch)->files->kernel, process->pid).flags &
+          PROCESS_BORROWS_MEMORY))
         vmem_seed(&watch->vmem, process);
 }
 
 void memory_watch_on_event(struct memory_watch *watch, const struct process_record *record)
 {
     const struct table *images = &processes_of(watch)->by_image;
-    const struct process *process = table_get(images, &record->image, sizeof(u64));
+    struct process *process = table_get(images, &record->image, sizeof(u64));
     const struct process *ended = record->event == PROCESS_EXEC
                                       ? table_get(images, &record->previous_image, sizeof(u64))
                                       : process;
 
     if (is_wanted(watch) && (record->event == PROCESS_FORK || record->event == PROCESS_EXEC))
         array_push(&watch->live, process);
+    if (record->event == PROCESS_JOIN)
+        memory_watch_add(watch, process);
     if (ended && ended->has_ended) {
         watch->ended_since_sweep++;
         vmem_on_process_end(&watch->vmem, ended, record->lost_mappings);
@@ -133,8 +138,11 @@ static void add_tally(void *context, u64 key, const void *value)
     if (is_of_counter && tally->counted_slot != watch->counted_slot)
         return;
 
-    u64 *values = stacks_values(
-        stacks, stacks_by_key(stacks, is_of_counter ? tally->counted_stack : key, thread->id));
+    u64 *values = stacks_values(stacks, stacks_by_key(stacks,
+                                                      is_of_counter ? tally->counted_stack
+                                                      : key == tally_key(&tally->thread, 0) ? 0
+                                                                                            : key,
+                                                      thread->id));
     bool blocks_are_live =
         watch->saw_frees && !thread->process->was_replaced && !thread->process->missed_frees;
 
@@ -145,7 +153,7 @@ static void add_tally(void *context, u64 key, const void *value)
 
 void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 counted_slot)
 {
-    if (!is_wanted(watch) && !watch->features.counter_stacks)
+    if (!is_wanted(watch) && !watch->features.counter_stacks && !watch->features.wall)
         return;
     watch->saw_frees = saw_frees;
     watch->counted_slot = counted_slot;

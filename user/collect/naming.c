@@ -82,6 +82,7 @@ static u32 locate(struct naming *naming, const struct stored_frame *frame)
         [MARKER_NO_STACK] = "[no stack]",
         [MARKER_UNKNOWN_STACK] = "[unknown stack]",
         [MARKER_BEFORE_ATTACH] = "[before attach]",
+        [MARKER_NOT_SAMPLED] = "[between ticks]",
         [MARKER_EXEC] = "[exec]",
         [MARKER_INHERITED] = "[inherited]",
     };

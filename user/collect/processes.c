@@ -35,6 +35,7 @@ void processes_free(struct processes *processes)
         release(table_value(&processes->by_image, id));
     table_free(&processes->by_image);
     array_free(&processes->exited);
+    containers_free(&processes->containers);
 }
 
 struct process *processes_get(struct processes *processes, u64 image, u32 pid)
@@ -44,6 +45,7 @@ struct process *processes_get(struct processes *processes, u64 image, u32 pid)
     process->image = image;
     process->runtime_name = process->runtime_name ?: "";
     process->pid = pid ?: process->pid;
+    process->container = process->container ?: processes->container;
     return process;
 }
 
@@ -232,18 +234,31 @@ static void inherit(struct processes *processes, struct process *child,
     }
 }
 
+void processes_find_container(struct processes *processes, struct process *process)
+{
+    process->container = processes->container ?: containers_name_for(&processes->containers, (pid_t)process->pid) ?: process->container;
+}
+
 struct process *processes_on_event(struct processes *processes, const struct process_record *record)
 {
     struct process *process = processes_get(processes, record->image, record->pid);
     struct process *previous =
-        table_get(&processes->by_image, &record->previous_image, sizeof(u64));
+        record->previous_image
+            ? table_get(&processes->by_image, &record->previous_image, sizeof(u64))
+            : NULL;
 
-    if (record->event == PROCESS_FORK || record->event == PROCESS_EXEC)
+    if (record->event <= PROCESS_JOIN)
         memcpy(process->name, record->comm, COMM_SIZE - 1);
     if (record->event == PROCESS_EXIT) {
         process->has_ended = true;
         array_push(&processes->exited, process);
     }
+    if (previous)
+        process->container = previous->container;
+    if (record->event == PROCESS_EXEC || record->event == PROCESS_JOIN)
+        processes_find_container(processes, process);
+    if (record->event == PROCESS_JOIN)
+        processes_scan(processes, process, process_live_thread((pid_t)record->pid));
     if (record->event == PROCESS_FORK && previous)
         inherit(processes, process, previous);
     if (record->event == PROCESS_EXEC) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/files.h"
+#include "target/containers.h"
 
 /* One executable mapping. BPF needs no such list; attaching and finishing a walk do. */
 struct module {
@@ -27,6 +28,7 @@ struct process {
     struct file *program;
     const char *runtime_name; /* the first that was attached, with its version; may be empty */
     bool is_named;            /* by the user: recording ends when all such have */
+    const char *container;    /* its name, or null */
     bool has_ended;
     bool was_replaced; /* by exec */
     bool missed_frees; /* its probes were off for a while */
@@ -35,6 +37,8 @@ struct process {
 struct processes {
     struct files *files;
     struct table by_image;
+    struct containers containers;
+    const char *container;          /* of all processes, if the target is one */
     ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
     /* Optional. The first is called after each scan, the second after each event. */
     void (*on_scan)(void *observer, struct process *process);
@@ -49,6 +53,8 @@ void processes_free(struct processes *processes);
 struct process *processes_get(struct processes *processes, u64 image, u32 pid);
 struct process *processes_on_event(struct processes *processes,
                                    const struct process_record *record);
+
+void processes_find_container(struct processes *processes, struct process *process);
 
 /* Reads the mappings through a live thread, loads new files and attaches runtimes. */
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);

@@ -99,7 +99,7 @@ struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 con
         context_key ? functions_find(stacks->functions, context_key) : NULL;
     const struct function *phase = phase_key ? functions_find(stacks->functions, phase_key) : NULL;
 
-    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0,
+    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0, 0,
                                 0};
 }
 

@@ -19,6 +19,7 @@ enum marker {
     MARKER_NO_STACK,
     MARKER_UNKNOWN_STACK,
     MARKER_BEFORE_ATTACH,
+    MARKER_NOT_SAMPLED,
     MARKER_EXEC,
     MARKER_INHERITED,
 };
@@ -37,7 +38,8 @@ struct stack_place {
     u32 thread;
     u32 context;
     u32 phase;
-    u32 category; /* of mappings: its id plus one */
+    u16 category; /* of mappings: its id plus one */
+    u16 state;    /* an enum wall_state plus one */
 };
 
 /* The key of a stack. */
@@ -52,7 +54,8 @@ enum stack_value {
     VALUE_CALLS,
     VALUE_ELAPSED,
     VALUE_FIRST_TALLY, /* enum tally_value follows */
-    VALUE_RESERVED = VALUE_FIRST_TALLY + TALLY_COUNT,
+    VALUE_WALL = VALUE_FIRST_TALLY + TALLY_COUNT,
+    VALUE_RESERVED,
     VALUE_COMMITTED,
     VALUE_PEAK_RESERVED,
     VALUE_PEAK_COMMITTED,

@@ -397,6 +397,7 @@ void statistician_total(struct statistician *statistician)
 
         watched->stats.pid = watched->process->pid;
         watched->stats.name = watched->process->name;
+        watched->stats.container = watched->process->container;
         contexts_total(&watched->contexts);
     }
 }

@@ -23,6 +23,7 @@ struct detacher {
 struct kernel {
     struct kernel_options options;
     struct tracer_bpf *bpf;
+    struct tracer_bpf *sleeper_reader; /* a second copy, with the same maps */
     struct ring_buffer *ring;
     kernel_record_fn *handle_record;
     void *record_context;
@@ -47,5 +48,7 @@ void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *
 
 /* For a per-CPU array with one value, made of u64 words. */
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size);
+
+int kernel_load_sleeper_reader(struct kernel *kernel);
 
 void kernel_await_detacher(struct detacher *detacher);

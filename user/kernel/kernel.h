@@ -24,7 +24,10 @@ typedef void kernel_record_fn(void *context, const void *record, size_t size);
 int kernel_ring_fd(const struct kernel *kernel);
 void kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context);
 
-/* Processes. Tracking returns the new image, or 0. */
+/* Processes. From here on, BPF follows those that become members. */
+void kernel_set_membership(struct kernel *kernel, const struct membership *membership);
+
+/* Returns the new image, or 0. */
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags);
 struct process_state kernel_process(const struct kernel *kernel, u32 pid); /* zeros if unknown */
 

@@ -36,7 +36,8 @@ static u64 own_pid_namespace(void)
 static u32 ring_size(const struct kernel *kernel)
 {
     const struct features *features = &kernel->options.features;
-    bool has_bursts = kernel->options.expects_new_files || features->vmem || features->statistics;
+    bool has_bursts = kernel->options.expects_new_files || features->vmem || features->statistics ||
+                      features->wall;
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
     u32 size = has_bursts ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
 
@@ -80,14 +81,30 @@ static void configure_memory(struct kernel *kernel)
         bpf_map__set_max_entries(bpf->maps.cpu_parts, CPU_PARTS_PER_CPU * kernel->cpu_count);
     if (!features->statistics)
         bpf_map__set_max_entries(bpf->maps.contexts, 1);
-    if (!features->heap && !features->rss && !features->counter_stacks)
+    if (!features->heap && !features->rss && !features->counter_stacks && !features->wall)
         bpf_map__set_max_entries(bpf->maps.tallies, 1);
     if (!features->heap)
         bpf_map__set_max_entries(bpf->maps.blocks, 1);
     else if (features->heap_sample < DENSE_HEAP_SAMPLE)
         bpf_map__set_max_entries(bpf->maps.blocks, MAX_EXACT_BLOCKS);
-    if (features->has_probes || features->rss || features->vmem)
+    if (features->has_probes || features->wall || features->rss || features->vmem)
         bpf_map__set_max_entries(bpf->maps.pooled_captures, 2 * kernel->cpu_count + SPARE_CAPTURES);
+}
+
+static void configure_wall(struct kernel *kernel)
+{
+    const struct features *features = &kernel->options.features;
+    struct tracer_bpf *bpf = kernel->bpf;
+
+    bpf_program__set_autoload(bpf->progs.on_switch, features->wall);
+    bpf_program__set_autoload(bpf->progs.on_wake, features->wall);
+    bpf_program__set_autoload(bpf->progs.on_wall_exec, features->wall);
+    bpf_program__set_autoload(bpf->progs.on_first_wake, features->wall);
+    bpf_program__set_autoload(bpf->progs.find_threads, false);
+    if (!features->wall) {
+        bpf_map__set_max_entries(bpf->maps.wall_threads, 1);
+        bpf_map__set_max_entries(bpf->maps.page_copies, 1);
+    }
 }
 
 static void configure(struct kernel *kernel)
@@ -104,18 +121,36 @@ static void configure(struct kernel *kernel)
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
     configure_probes(kernel);
     configure_memory(kernel);
+    configure_wall(kernel);
+    bpf_program__set_autoload(bpf->progs.on_cgroup_move, kernel->options.features.cgroup);
 }
 
-static int attach(struct kernel *kernel, const struct bpf_program *program)
+/* Of two that work together, the one that ends what the other begins comes first. */
+static int attach_tracepoints(struct kernel *kernel)
 {
-    if (!bpf_program__autoload(program))
-        return 0;
+    const struct tracer_bpf *bpf = kernel->bpf;
+    const struct bpf_program *in_order[] = {bpf->progs.on_fork,
+                                            bpf->progs.on_exec,
+                                            bpf->progs.on_exit,
+                                            bpf->progs.on_cgroup_move,
+                                            bpf->progs.on_resident_change,
+                                            bpf->progs.on_system_call_end,
+                                            bpf->progs.on_mappings_unlock,
+                                            bpf->progs.on_wake,
+                                            bpf->progs.on_switch,
+                                            bpf->progs.on_first_wake,
+                                            bpf->progs.on_wall_exec};
 
-    struct bpf_link *link = bpf_program__attach(program);
+    for (size_t i = 0; i < COUNT_OF(in_order); i++) {
+        if (!bpf_program__autoload(in_order[i]))
+            continue;
 
-    if (!link)
-        return -errno;
-    array_push(&kernel->links, link);
+        struct bpf_link *link = bpf_program__attach(in_order[i]);
+
+        if (!link)
+            return -errno;
+        array_push(&kernel->links, link);
+    }
     return 0;
 }
 
@@ -139,13 +174,8 @@ static int load(struct kernel *kernel)
     if (!kernel->bpf)
         return -errno;
     configure(kernel);
-    if ((error = tracer_bpf__load(kernel->bpf)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_fork)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_exec)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_exit)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_resident_change)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_system_call_end)) ||
-        (error = attach(kernel, kernel->bpf->progs.on_mappings_unlock)))
+    if ((error = tracer_bpf__load(kernel->bpf)) || (error = attach_tracepoints(kernel)) ||
+        (kernel->options.features.wall && (error = kernel_load_sleeper_reader(kernel))))
         return error;
     kernel->ring = ring_buffer__new(MAP_FD(kernel, ring), on_record, kernel, NULL);
     return kernel->ring ? 0 : -errno;
@@ -211,6 +241,7 @@ void kernel_close(struct kernel *kernel)
     kernel_await_detacher(&kernel->detacher);
     array_free(&kernel->links);
     ring_buffer__free(kernel->ring);
+    tracer_bpf__destroy(kernel->sleeper_reader);
     tracer_bpf__destroy(kernel->bpf);
     free(kernel);
 }

@@ -24,6 +24,11 @@ int kernel_map_update(int map, const void *key, const void *value)
     return error;
 }
 
+void kernel_set_membership(struct kernel *kernel, const struct membership *membership)
+{
+    kernel->bpf->bss->membership = *membership;
+}
+
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags)
 {
     struct process_state state = {.image = ASSIGNED_IMAGE | ++kernel->last_image, .flags = flags};

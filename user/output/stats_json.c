@@ -219,6 +219,7 @@ static void put_process(struct writer *out, const struct process_stats *process)
     open_value(out, NULL, '{');
     put_number(out, "pid", process->pid);
     put_text(out, "name", process->name);
+    put_text(out, "container", process->container);
     put_text(out, "runtime", *process->runtime ? process->runtime : NULL);
     put_truth(out, "ended", process->has_ended);
     put_number(out, "cpu_ns", process->usage.cpu_ns);

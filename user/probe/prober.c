@@ -214,6 +214,12 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
     return !prober->totals.has_failed;
 }
 
+void prober_add_member(struct prober *prober, struct process *process)
+{
+    add(prober, process, false);
+    on_scan(prober, process);
+}
+
 static void detach(struct prober *prober, struct probed_process *probed)
 {
     array_for_each (attached, &probed->attached)
@@ -227,7 +233,7 @@ static void on_event(void *context, struct process *process, const struct proces
     struct prober *prober = context;
     struct probed_process *probed = find(prober, process->pid);
 
-    if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK)) {
+    if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK || event == PROCESS_JOIN)) {
         detach(prober, probed);
         overhead_remove_process(&prober->overhead, (pid_t)process->pid,
                                 event == PROCESS_EXIT ? record->cpu_ns : 0);

@@ -27,6 +27,9 @@ void prober_free(struct prober *prober);
 bool prober_add_process(struct prober *prober, struct process *process, bool awaits_exec,
                         const struct file *program);
 
+/* For one that was found in the target. It need not have what is to be probed. */
+void prober_add_member(struct prober *prober, struct process *process);
+
 /* Until this, the probes count nothing. */
 void prober_start(struct prober *prober);
 

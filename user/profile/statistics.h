@@ -105,6 +105,7 @@ struct category_stats {
 struct process_stats {
     u32 pid;
     const char *name;
+    const char *container; /* may be null */
     char runtime[64];
     struct usage usage;
     struct history resident;

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 
 #include <sys/wait.h>
@@ -99,8 +100,26 @@ int command_prepare(struct command *command, char **arguments, int terminal_stan
     return 0;
 }
 
-int command_start(struct command *command)
+/* With ptrace, so that the kernel lets it go if the tracer dies. */
+static void hold_at_exec(pid_t pid, void (*at_exec)(void *context), void *context)
 {
+    siginfo_t stop = {0};
+
+    while (waitid(P_PID, pid, &stop, WSTOPPED | WEXITED | WNOWAIT) && errno == EINTR)
+        ;
+    if (stop.si_code != CLD_TRAPPED)
+        return;
+
+    long event = stop.si_status >> 8, pending_signal = event ? 0 : stop.si_status;
+
+    if (event == PTRACE_EVENT_EXEC)
+        at_exec(context);
+    ptrace(PTRACE_DETACH, pid, 0, pending_signal);
+}
+
+int command_start(struct command *command, void (*at_exec)(void *context), void *context)
+{
+    bool is_held = at_exec && !ptrace(PTRACE_SEIZE, command->pid, 0, PTRACE_O_TRACEEXEC);
     int error = 0;
 
     struct go_ahead go = {.told.handle_id = command->handle_id};
@@ -112,8 +131,11 @@ int command_start(struct command *command)
         *passed = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
         memcpy(CMSG_DATA(passed), &command->handle, sizeof(int));
     }
-    if (sendmsg(command->channel, &go.message, MSG_NOSIGNAL) < 0 ||
-        read(command->channel, &error, sizeof(error)) < 0)
+        if (sendmsg(command->channel, &go.message, MSG_NOSIGNAL) < 0)
+        error = errno;
+    if (!error && is_held)
+        hold_at_exec(command->pid, at_exec, context);
+    if (!error && read(command->channel, &error, sizeof(error)) < 0)
         error = errno;
     close(command->channel);
     if (passed)

@@ -18,7 +18,8 @@ struct command {
  * These log a failure and return a negative errno. If the tracer ends between them, the command
  * never runs. */
 int command_prepare(struct command *command, char **arguments, int terminal_stand_in);
-int command_start(struct command *command);
+/* Unless `at_exec` is null, the program waits ahead of its first instruction until that returns. */
+int command_start(struct command *command, void (*at_exec)(void *context), void *context);
 
 /* The file that it will most likely run (for a script, its interpreter), or null. The caller frees
  * it. */

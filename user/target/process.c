@@ -47,22 +47,22 @@ static pid_t read_owner(pid_t tid)
     return owner;
 }
 
-static bool is_kernel_thread(pid_t pid)
+u64 process_stat_field(pid_t pid, enum stat_field wanted)
 {
-    const int fields_before_flags = 7;
     struct buffer stat = {0};
 
     process_read_entry(&stat, pid, "stat");
 
+    /* The second field is the name, which may hold anything. */
     const char *field = strrchr(buffer_text(&stat), ')');
 
-    for (int i = 0; field && i < fields_before_flags; i++)
+    for (unsigned i = 2; field && i < wanted; i++)
         field = strchr(field + 1, ' ');
 
-    bool result = field && (strtoul(field, NULL, 10) & PF_KTHREAD);
+    u64 value = field ? strtoull(field, NULL, 10) : 0;
 
     buffer_free(&stat);
-    return result;
+    return value;
 }
 
 static bool is_32_bit(pid_t tid)
@@ -95,7 +95,7 @@ static int check_process(pid_t pid)
                   owner, owner);
         return -EINVAL;
     }
-    if (is_kernel_thread(pid)) {
+    if (process_stat_field(pid, STAT_FLAGS) & PF_KTHREAD) {
         log_error("%d (%s) is a kernel thread, which runs no program; choose a user process", pid,
                   name);
         return -EINVAL;

@@ -15,6 +15,15 @@ int process_open(pid_t pid);
 /* Appends a file of /proc/PID. */
 int process_read_entry(struct buffer *out, pid_t pid, const char *entry);
 
+enum stat_field {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_START_TIME = 22,
+};
+
+/* From /proc/PID/stat; 0 if it has ended. */
+u64 process_stat_field(pid_t pid, enum stat_field wanted);
+
 struct thread_ids {
     ARRAY(pid_t) all;
 };

@@ -168,7 +168,7 @@ static void change_to_free_threaded(struct cpython_layout *layout)
 
     for (size_t i = 0; i < COUNT_OF(after_header); i++)
         *after_header[i] += 16;
-    walker->interpreter_stopper = layout->minor == 13 ? 10760 : 10864;
+    walker->interpreter_stopper = layout->minor == 13 ? 10760 : layout->minor == 14 ? 10864 : 10816;
     if (layout->minor >= 14) {
         walker->frame_bytecode_index = 72;
         walker->frame_entry = 78;

@@ -1,0 +1,175 @@
+"""Descendants, however short their lives, and real services under load."""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from containers import children_of
+from harness import (
+    ROOT,
+    TIMEOUT,
+    WORKLOADS,
+    Attached,
+    Profile,
+    assert_most,
+    build,
+    reaches_root,
+    record,
+    require,
+    sh,
+    spawn,
+    start,
+    tracer,
+    unavailable,
+    wait_until,
+)
+
+
+def assert_children_are_named(profile):
+    for function, process in (("forked", "forked"), ("executed", "family")):
+        assert profile.seconds(function) == pytest.approx(0.5, rel=0.1)
+        assert_most(
+            profile.having(function), lambda s: reaches_root(s) and s.labels["thread"] == process
+        )
+
+
+def test_processes_that_live_50_ms():
+    profile = record([build("family.c")], "--children")
+    assert_children_are_named(profile)
+    assert len({s.labels["pid"] for s in profile.having("forked") + profile.having("executed")}) == 20
+
+
+def test_without_the_flag_children_are_left_out():
+    assert not {"forked", "executed"} & record([build("family.c")]).names()
+
+
+def test_a_reused_pid_is_a_new_process():
+    inside = ["unshare", "--pid", "--mount-proc", "--kill-child"]
+    run = tracer("-F", 2000, "-o", "out.pb.gz", "--", build("family.c"), "reuse", prefix=inside)
+    assert run.returncode == 0, run.stderr
+    profile = Profile("out.pb.gz")
+    assert_children_are_named(profile)
+    assert {s.labels["pid"] for s in profile.having("forked") + profile.having("executed")} == {500}
+
+
+def test_a_child_whose_main_thread_has_exited():
+    shell = start("sh", "-c", f"{build('family.c')} orphan; true")
+    (child,) = children_of(shell.pid)
+    wait_until(lambda: "zombie" in Path(f"/proc/{child}/status").read_text())
+    attached = Attached("-p", shell.pid, "--children", "-F", 999, "-o", "out.pb.gz")
+    shell.communicate("\n", TIMEOUT)
+    assert_most(Profile("out.pb.gz", attached.finish()).having("survivor"), reaches_root, 1, 400)
+
+
+def tree_seconds(pid):
+    """By the kernel's accounting, with the children that have ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    own = sum(int(ticks) for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+    return own + sum(tree_seconds(child) for child in children_of(pid))
+
+
+def assert_whole_and_complete(profile, seconds):
+    print(f"{profile.seconds():.2f} s of {seconds:.2f} s", profile.messages)
+    assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), 0.99, 1000)
+    assert profile.seconds() == pytest.approx(seconds, rel=0.05)
+
+
+def is_outside_programs(sample):
+    """A process that is being made or taken apart has kernel frames alone."""
+    return all("kernel" in frame.binary for frame in sample.frames)
+
+
+def record_service(pid, load):
+    attached = Attached("-p", pid, "--children", "-F", 999, "-o", "out.pb.gz")
+    before = tree_seconds(pid)
+    load()
+    time.sleep(0.3)
+    seconds = tree_seconds(pid) - before
+    profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
+    assert_whole_and_complete(profile, seconds)
+    return profile
+
+
+@contextlib.contextmanager
+def serving(*command, stop, **options):
+    """Lets the server end its own workers."""
+    server = spawn(*command, stderr=subprocess.DEVNULL, **options)
+    try:
+        yield server
+    finally:
+        server.send_signal(stop)
+        server.wait(TIMEOUT)
+
+
+def test_gunicorn_with_a_worker_that_is_restarted():
+    with socket.create_server(("127.0.0.1", 0)) as listener, serving(
+        *(require("gunicorn"), "-w4", f"-bfd://{listener.fileno()}", "--pythonpath", WORKLOADS),
+        "python_site:application",
+        stop=signal.SIGINT,
+        pass_fds=[listener.fileno()],
+    ) as server:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        answered = set()
+
+        def ask(times):
+            with ThreadPoolExecutor(6) as pool:
+                answered.update(pool.map(lambda _: int(direct.open(address).read()), range(times)))
+
+        def load():
+            ask(150)
+            os.kill(children_of(server.pid)[0], signal.SIGTERM)
+            wait_until(lambda: ask(50) or len(answered) == 5)
+
+        wait_until(lambda: ask(10) or len(answered) == 4)
+        profile = record_service(server.pid, load)
+    samples = profile.having("render")
+    assert {s.labels["pid"] for s in samples} == answered
+    assert_most(samples, lambda s: s.has("Arbiter.spawn_worker", "application", "render"))
+
+
+def test_postgresql_under_pgbench():
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    programs = programs or unavailable("PostgreSQL is not installed; see tests/setup.sh")
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+        probe.close()
+        shutil.chown(folder, "nobody")
+        as_nobody = {"user": "nobody", "cwd": folder}
+        sh(programs / "initdb", "--no-sync", "-A", "trust", "data", **as_nobody)
+        postgres = [programs / "postgres", "-F", "-D", "data", "-k", folder, "-h", "127.0.0.1"]
+        client = ["-h", "127.0.0.1", "-p", str(port), "-U", "nobody"]
+        with serving(*postgres, "-p", port, stop=signal.SIGINT, **as_nobody) as server:
+            wait_until(lambda: not subprocess.call([programs / "pg_isready", "-q", *client]))
+            pgbench = [programs / "pgbench", *client, "postgres"]
+            sh(*pgbench, "-i")
+            profile = record_service(server.pid, lambda: sh(*pgbench, "-c4", "-T4"))
+    assert profile.share("PostmasterMain", "PostgresMain") > 0.9
+
+
+def test_a_parallel_build():
+    sources = sorted(ROOT.glob("user/base/*.c")) + sorted(ROOT.glob("user/profile/*.c"))
+    Path("Makefile").write_text(
+        f"VPATH = {ROOT}/user/base {ROOT}/user/profile\n"
+        f"CFLAGS = -O2 -w -D_GNU_SOURCE -I{ROOT}/user -I{ROOT}/include\n"
+        f"all: {' '.join(source.stem + '.o' for source in sources)}\n"
+    )
+    shell = start("sh", "-c", "echo ready; read x; make -sj2 && make -Bsj2; echo $?; read x")
+
+    def load():
+        shell.stdin.write("\n")
+        shell.stdin.flush()
+        assert shell.stdout.readline() == "0\n"
+
+    profile = record_service(shell.pid, load)
+    compilers = {s.labels["pid"] for s in profile.samples if s.labels["process"] == "cc1"}
+    assert len(compilers) == 2 * len(sources)

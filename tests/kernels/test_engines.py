@@ -1,0 +1,139 @@
+"""Real container engines and cgroups, in QEMU. The image is a folder with one program in it."""
+
+import os
+
+import guest
+import pytest
+from guest import messages_of, profile_of
+from harness import CACHE, TRACER, assert_most, build, unavailable
+
+ENGINES = CACHE / "engines"
+PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman conmon crun".split()
+
+PREPARE = """
+set -x
+record() { name=$1; shift; step $name tracer -F 199 -o $name.pb.gz "$@"; }
+# Records until the command has ended.
+record_during() {
+    tracer -F 199 -o $1.pb.gz $2 2>$1.err &
+    until grep -q 'attached\\|error' $1.err; do sleep 0.2; done
+    sh -c "$3"
+    kill -INT $!; wait $!; echo $? >$1.status
+}
+insmod /overlay.ko
+mkdir -p /run /var/lib /var/tmp /dev/shm /dev/pts /etc/containers /home/user
+for folder in /run /var/lib /dev/shm; do mount -t tmpfs tmpfs $folder; done
+mount -t devpts devpts /dev/pts
+mount --make-rshared /
+ln -s /run /var/run
+chmod 1777 /tmp /var/tmp /out
+chown 1000:1000 /home/user
+printf 'root:x:0:0::/:/bin/sh\\nuser:x:1000:1000::/home/user:/bin/sh\\n' >/etc/passwd
+printf 'root:x:0:\\nuser:x:1000:\\n' >/etc/group
+touch /etc/hosts /etc/resolv.conf
+echo '{"default": [{"type": "insecureAcceptAnything"}]}' >/etc/containers/policy.json
+tar -C /image -cf /image.tar .
+"""
+
+CGROUPS = """
+mount -t tmpfs tmpfs /sys/fs/cgroup
+mkdir /sys/fs/cgroup/unified /sys/fs/cgroup/systemd
+mount -t cgroup2 none /sys/fs/cgroup/unified
+mount -t cgroup -o none,name=systemd none /sys/fs/cgroup/systemd
+/image/service outsider & outsider=$!
+for tree in unified systemd; do
+    unit=/sys/fs/cgroup/$tree/$tree.service
+    mkdir -p $unit/inner
+    sh -c "echo \\$\\$ >$unit/inner/cgroup.procs; exec /image/service early" & early=$!
+    record_during $tree "--cgroup $tree.service" \\
+        "echo \\$\\$ >$unit/cgroup.procs; exec /image/service late 0.5"
+    kill $early
+done
+kill $outsider
+step root tracer --cgroup /sys/fs/cgroup/unified
+umount /sys/fs/cgroup/unified /sys/fs/cgroup/systemd /sys/fs/cgroup
+mount -t cgroup2 none /sys/fs/cgroup
+"""
+
+DOCKER = """
+dockerd --iptables=false --bridge=none --ip-forward=false --data-root /var/lib/moved >dockerd 2>&1 &
+for attempt in $(seq 60); do docker version >/dev/null 2>&1 && break; sleep 1; done
+docker import /image.tar image
+id=$(docker run -d --network none --name web image /service web)
+docker run -d --network none --name db image /service db
+record_during docker "-c web" "docker exec web /service late 0.5"
+record prefix -d 2s -c ${id:0:10}
+record pid -d 2s -p $(docker inspect -f '{{.State.Pid}}' db)
+step unknown tracer -c wbe
+docker kill web db
+mkdir -p /run/containerd
+containerd --root /var/lib/own --address /run/own.sock >containerd 2>&1 &
+for attempt in $(seq 60); do [ -S /run/own.sock ] && break; sleep 1; done
+ctr -a /run/own.sock run -d --rootfs /image task-7 /service task
+record containerd -d 2s -c task-7
+ctr -a /run/own.sock task kill -s KILL task-7
+"""
+
+PODMAN = """
+podman="podman --cgroup-manager cgroupfs --events-backend none"
+$podman import /image.tar image
+$podman run -d --network none --name first image /service pod
+$podman rename first pod
+record_during podman "-c pod" "$podman exec pod /service late 0.5"
+$podman kill pod
+podman="XDG_RUNTIME_DIR=/home/user $podman --storage-driver vfs"
+su user -c "$podman import /image.tar image"
+su user -c "$podman run -d --network none --name mine image /service mine"
+record_during rootless "-c mine" "su user -c '$podman exec mine /service late 0.5'"
+"""
+
+
+@pytest.fixture(scope="module", params=os.environ.get("TRACER_ENGINE_KERNELS", "6.1").split())
+def results(request, tmp_path_factory):
+    kernel = guest.kernel_image(request.param)
+    if not (ENGINES / ".complete").exists():
+        unavailable("Docker and Podman are not unpacked; tests/setup.sh fetches Debian's")
+    files = {
+        "/bin/tracer": TRACER,
+        "/overlay.ko": f"{kernel}.overlay.ko",
+        "/image/service": build("service.c", "-static"),
+        **{f"/usr/bin/{name}": next(ENGINES.glob(f"usr/*bin/{name}")) for name in PROGRAMS},
+    }
+    script = PREPARE + CGROUPS + DOCKER + PODMAN
+    return guest.run(kernel, script, files, tmp_path_factory.mktemp("engines")).files
+
+
+def assert_serves(profile, processes, container):
+    samples = profile.having("serve")
+    assert {s.labels["thread"] for s in samples} == processes
+    assert_most(samples, lambda s: s.has("_start", "main", "serve"), 1)
+    assert {s.labels.get("container") for s in samples} == {container}
+
+
+@pytest.mark.parametrize("tree", ["unified", "systemd"])
+def test_a_cgroup_with_those_below_it_and_those_that_join(results, tree):
+    assert_serves(profile_of(results, tree), {"early", "late"}, None)
+
+
+def test_the_root_cgroup_is_refused(results):
+    assert "is the root cgroup" in messages_of(results, "root", 1)
+
+
+@pytest.mark.parametrize(
+    "step, name", [("docker", "web"), ("podman", "pod"), ("rootless", "mine")]
+)
+def test_by_name_with_a_process_that_enters_later(results, step, name):
+    assert_serves(profile_of(results, step), {name, "late"}, name)
+
+
+@pytest.mark.parametrize(
+    "step, process, name",
+    [("prefix", "web", "web"), ("pid", "db", "db"), ("containerd", "task", "task-7")],
+)
+def test_by_id_or_pid(results, step, process, name):
+    assert_serves(profile_of(results, step), {process}, name)
+
+
+def test_an_unknown_name_lists_the_candidates(results):
+    messages = messages_of(results, "unknown", 1)
+    assert "'wbe'" in messages and "web (" in messages and "db (" in messages

@@ -1,0 +1,10 @@
+/* Elapsed time by thread, state and stack. */
+#pragma once
+
+#include "collect/collector.h"
+#include "wall_time.h"
+
+extern const char *const wall_state_names[WALL_STATE_COUNT];
+
+/* Gives the stacks their values from `start` to `end`. Call it after memory_watch_give_values(). */
+void wall_give_values(struct collector *collector, u64 start, u64 end);

@@ -1,0 +1,133 @@
+#include "kernel/wall.h"
+
+#include "base/log.h"
+#include "kernel/internal.h"
+
+#include <errno.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* A copy serves its first pages. The rest is there for reads that run on past those. */
+#define SERVED_PAGES 2
+#define COPIED_PAGES 4
+#define MAX_COPIES 2048
+#define MAX_ROUNDS 4096
+
+int kernel_load_sleeper_reader(struct kernel *kernel)
+{
+    struct tracer_bpf *reader = kernel->sleeper_reader = tracer_bpf__open();
+    struct bpf_program *program;
+    struct bpf_map *map;
+    int error = reader ? 0 : -errno;
+
+    if (error)
+        return error;
+    reader->rodata->settings = kernel->bpf->rodata->settings;
+    reader->rodata->settings.reads_sleepers = true;
+    reader->rodata->settings.features.statistics = false;
+    bpf_object__for_each_program (program, reader->obj)
+        bpf_program__set_autoload(program, program == reader->progs.find_threads);
+    bpf_object__for_each_map (map, reader->obj)
+        if (!bpf_map__is_internal(map) && !error)
+            error = bpf_map__reuse_fd(
+                map, bpf_object__find_map_fd_by_name(kernel->bpf->obj, bpf_map__name(map)));
+    return error ?: tracer_bpf__load(reader);
+}
+
+struct copies {
+    ARRAY(void *) memory;
+    ARRAY(struct page_key) keys;
+};
+
+static void copy_page(struct kernel *kernel, struct copies *copies,
+                      const struct wanted_page *wanted)
+{
+    struct page_copy copy;
+
+    if (!bpf_map_lookup_elem(MAP_FD(kernel, page_copies), &wanted->key, &copy))
+        return;
+
+    /* One more byte ends a text that would run past the last page. */
+    u8 *bytes = alloc_zeroed(COPIED_PAGES * TARGET_PAGE_SIZE + 1);
+    struct iovec local = {bytes, (size_t)COPIED_PAGES * TARGET_PAGE_SIZE},
+                 remote = {(void *)wanted->key.address, local.iov_len};
+    ssize_t size = process_vm_readv((pid_t)wanted->tid, &local, 1, &remote, 1, 0);
+
+    array_push(&copies->memory, bytes);
+    for (ssize_t at = 0; at < (ssize_t)SERVED_PAGES * TARGET_PAGE_SIZE && (!at || at < size);
+         at += TARGET_PAGE_SIZE) {
+        struct page_key key = {wanted->key.pid, wanted->key.address + at};
+
+        copy = (struct page_copy){(u64)bytes + at, MAX(size - at, 0)};
+        kernel_map_update(MAP_FD(kernel, page_copies), &key, &copy);
+        array_push(&copies->keys, key);
+    }
+}
+
+static void drop_copies(struct kernel *kernel, struct copies *copies)
+{
+    array_for_each (key, &copies->keys)
+        bpf_map_delete_elem(MAP_FD(kernel, page_copies), key);
+    array_for_each (bytes, &copies->memory)
+        free(*bytes);
+    array_free(&copies->keys);
+    array_free(&copies->memory);
+}
+
+/* The second copy has variables of its own. */
+static void share_variables(struct kernel *kernel)
+{
+    kernel->sleeper_reader->bss->attached_runtimes = kernel->bpf->bss->attached_runtimes;
+    kernel->sleeper_reader->bss->probe_control = kernel->bpf->bss->probe_control;
+}
+
+static bool run_once(struct bpf_link *link)
+{
+    int fd = bpf_iter_create(bpf_link__fd(link));
+    char nothing[8];
+
+    if (fd < 0)
+        return false;
+    while (read(fd, nothing, sizeof(nothing)) < 0 && errno == EAGAIN)
+        ;
+    close(fd);
+    return true;
+}
+
+void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), void *context)
+{
+    struct bpf_link *link =
+        bpf_program__attach_iter(kernel->sleeper_reader->progs.find_threads, NULL);
+    struct wanted_pages *wanted = alloc_zeroed(sizeof(*wanted));
+    struct copies copies = {0};
+        u32 zero = 0;
+
+    if (!link)
+        log_warning("cannot list threads: %s; those that never wake will be missing from wall",
+                    strerror(errno));
+    for (int round = 0; link && round < MAX_ROUNDS && (!round || wanted->count); round++) {
+        wanted->count = 0;
+        share_variables(kernel);
+        if (kernel_map_update(MAP_FD(kernel, wanted_pages), &zero, wanted) || !run_once(link) ||
+            bpf_map_lookup_elem(MAP_FD(kernel, wanted_pages), &zero, wanted))
+            break;
+        if (copies.memory.count >= MAX_COPIES)
+            drop_copies(kernel, &copies);
+        for (u64 i = 0; i < MIN(wanted->count, MAX_WANTED_PAGES); i++)
+            copy_page(kernel, &copies, &wanted->pages[i]);
+        between(context);
+    }
+    drop_copies(kernel, &copies);
+    bpf_link__destroy(link);
+    free(wanted);
+}
+
+void kernel_start_wall_clock(struct kernel *kernel, u64 time)
+{
+    kernel->bpf->bss->wall_start = time;
+}
+
+void kernel_each_wall_thread(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
+{
+    kernel_each_entry(kernel->bpf->maps.wall_threads, visit, context);
+}

@@ -1,0 +1,14 @@
+/* The part of the kernel interface that the event wall needs. */
+#pragma once
+
+#include "kernel/kernel.h"
+#include "wall_time.h"
+
+/* Finds the threads that BPF has not seen yet, and has it send the stacks of those that sleep.
+ * `between` is called between rounds, to empty the ring buffer. */
+void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), void *context);
+
+void kernel_start_wall_clock(struct kernel *kernel, u64 time);
+
+/* The values are struct wall_thread. */
+void kernel_each_wall_thread(const struct kernel *kernel, kernel_entry_fn *visit, void *context);
