@@ -21,7 +21,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units demo test bench lint format clean
+.PHONY: all units demo test test-kernels bench lint format clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer
@@ -53,7 +53,7 @@ $(UNIT_PROGRAMS): %: %.o $(filter-out %/main.o,$(USER_OBJECTS))
 
 units: $(UNIT_PROGRAMS)
 
-# These three install what they need, and leave the build folder to whoever ran sudo.
+# These install what they need, and leave the build folder to whoever ran sudo.
 BUILD_IN_PARALLEL = $(MAKE) --no-print-directory -s -j$$(nproc)
 HAND_BACK = status=$$?; [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD); exit $$status
 IN_TESTS = TRACER_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$(CURDIR)/tests/e2e
@@ -66,6 +66,9 @@ demo:
 test:
 	@tests/setup.sh build test
 	@$(BUILD_IN_PARALLEL) all units && $(IN_TESTS) $(PYTHON) -m pytest -q tests $(ARGS); $(HAND_BACK)
+
+test-kernels:
+	@TRACER_ENGINE_KERNELS="6.1 6.12" $(MAKE) --no-print-directory test ARGS="-k kernels $(ARGS)"
 
 bench:
 	@tests/setup.sh build bench

@@ -13,7 +13,9 @@ GLOBAL int capture_begin(struct capture *capture, const struct thread_key *threa
         .time = bpf_ktime_get_ns(),
         .thread_pointer = target_thread_pointer(),
     };
-    bpf_get_current_comm(capture->sample.comm, sizeof(capture->sample.comm));
+    /* Inside exec, the name may already be the next program's. */
+    if (!BPF_CORE_READ_BITFIELD_PROBED(bpf_get_current_task_btf(), in_execve))
+        bpf_get_current_comm(capture->sample.comm, sizeof(capture->sample.comm));
     return 0;
 }
 

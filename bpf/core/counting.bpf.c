@@ -19,7 +19,8 @@ GLOBAL u64 context_open(u64 image, const struct context_place *place, u64 label)
         count(untracked_contexts, 1);
         return 0;
     }
-    if (!state->serial || (place->serial ? state->serial != place->serial : label != state->label)) {
+    if (!state->serial ||
+        (place->serial ? state->serial != place->serial : label != state->label)) {
         /* In place: a literal would take half of the stack. */
         __builtin_memset(state, 0, sizeof(*state));
         state->serial = place->serial ?: __sync_fetch_and_add(&last_serial, 1) + 1;

@@ -44,7 +44,7 @@ static __always_inline void take_stack(struct task_struct *task, struct wall_thr
     pooled->capture.sample.flags = SAMPLE_KEYED;
     capture_stacks(&pooled->capture, state, task);
 
-        u64 stack = sleeper.has_missed ? 0 : capture_send_once(&pooled->capture, state);
+    u64 stack = sleeper.has_missed ? 0 : capture_send_once(&pooled->capture, state);
 
     if (stack && thread->needs_stack) {
         thread->stack = stack;

@@ -1,12 +1,10 @@
 """What statistics cost a message-heavy program, and the tracer's memory with very many contexts."""
 
 import json
-import re
 import shutil
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
 import measure
 from harness import WORKLOADS, sh
@@ -75,8 +73,7 @@ def peak_memory(route, mode, count):
             go(workload)
             workload.stdout.readline()
             time.sleep(1.5)
-        peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{profiler.pid}/status").read_text())
-        mebibytes = (int(peak[1]) * 1024 + measure.map_bytes(profiler.pid)) / 2**20
+        mebibytes = measure.peak_mebibytes(profiler.pid)
     workload.kill()
     workload.communicate()
     last = json.loads(sh("tail", "-1", "stats.json"))

@@ -49,6 +49,12 @@ def map_bytes(pid):
     return sum(int(entry["memlock"]) for entry in _descriptors(pid, "map"))
 
 
+def peak_mebibytes(pid):
+    """With its BPF maps."""
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return (int(peak[1]) * 1024 + map_bytes(pid)) / 2**20
+
+
 def start(*command, **options):
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
     return subprocess.Popen([str(word) for word in command], text=True, **options)

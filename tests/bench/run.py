@@ -10,12 +10,14 @@ import measure
 import memory
 import probes
 import sampling
+import trees
 
 PARTS = {
     "sampling": sampling.run,
     "probes": probes.run,
     "memory": memory.run,
     "contexts": contexts.run,
+    "trees": trees.run,
 }
 
 parser = argparse.ArgumentParser()

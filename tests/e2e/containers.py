@@ -32,7 +32,7 @@ def python_files():
     library = Path(sysconfig.get_path("stdlib"))
     modules = [
         *library.glob("*.py"),
-        *(library / name for name in ("encodings", "json", "re", "collections")),
+        *(library / name for name in ("lib-dynload", "encodings", "json", "re", "collections")),
     ]
     return {SYSTEM_PYTHON: SYSTEM_PYTHON, **{path: path for path in modules if path.exists()}}
 

@@ -18,6 +18,7 @@ from harness import (
     assert_most,
     build,
     reaches_root,
+    record,
     release,
     sh,
     start,
@@ -25,6 +26,7 @@ from harness import (
 )
 from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import call_counts
+from stats import Stats, instances
 
 MUSL_LOADER = "/lib/ld-musl-x86_64.so.1"
 
@@ -63,16 +65,35 @@ def test_a_musl_image():
     [("vmem", "mappings.c", ["steps"]), ("rss", "touch.c", []), ("heap", "heap.c", ["pool"])],
 )
 def test_memory_events(event, source, arguments):
-    image = make_image({"/app": build(source)})
+    Path("zero").write_bytes(bytes(256 << 20 if event == "rss" else 0))
+    image = make_image({"/app": build(source), "/dev/zero": "zero"})
     flags = ["--heap-sample", 0, "--max-overhead", "100%"] * (event == "heap")
     workload = start_contained(image, "/app", *arguments, own_users=True)
     profile = record_contained(workload, "-e", event, *flags)
     if event == "vmem":
-        assert_equals_proc(profile, profile.truth)
+        assert_equals_proc(profile, {**profile.truth, "pid": workload.host_pid})
     elif event == "rss":
         assert_growth_is_charged(profile, profile.truth)
     else:
         assert heap_counts(profile, ["by_calloc"])["by_calloc"] == profile.truth["by_calloc"]
+
+
+@pytest.mark.parametrize("route", ["header", "probes"])
+def test_contexts_and_their_counters(route):
+    program, flags = instances(route)
+    workload = start_contained(make_image({"/app": program}), "/app", own_users=True)
+    exact = ["--stats", "stats.json", "--exact", "--max-overhead", "100%"]
+    attached = Attached("-p", workload.host_pid, "-o", "out.pb.gz", *exact, *flags)
+    workload.communicate("\n", TIMEOUT)
+    counters = Stats(attached.finish()).types["request"]["counters"]
+    assert counters == {"allocs": 3, "alloc_bytes": 300, "frees": 3, "messages": 5}
+
+
+def test_the_model_of_pony():
+    workload = start_contained(make_image({"/app": build("pony_model.c")}), "/app")
+    attached = Attached("-p", workload.host_pid, "-F", 999, "-o", "out.pb.gz")
+    workload.communicate("\n", TIMEOUT)
+    assert Profile("out.pb.gz", attached.finish()).share("Worker", "[app]", "spin") > 0.1
 
 
 def test_two_containers_from_one_image_do_not_mix():
@@ -140,6 +161,11 @@ def test_a_damaged_binary_costs_frames_and_not_the_run(seed):
     (image / "app").write_bytes(content)
     profile = record_contained(start_contained(image, "/app", 0.3))
     assert profile.seconds() == pytest.approx(sum(profile.truth.values()), rel=0.15)
+
+
+def test_a_damaged_runtime_structure_costs_a_frame():
+    profile = record([SYSTEM_PYTHON, WORKLOADS / "python_damaged.py"])
+    assert_most(profile.having("work"), lambda s: s.has("main", "[unknown function]", "work"))
 
 
 def test_the_tracer_in_a_pid_namespace_with_its_target_in_another():

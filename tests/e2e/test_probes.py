@@ -55,11 +55,15 @@ add = retval
 
 def assert_actors(profile, truth, messages):
     def share(key, value):
-        return total(s for s in profile.samples if s.labels.get(key) == value) / profile.count
+        return total(s for s in profile.samples if s.labels.get(key) == value) / in_contexts
+
+    # Both sides are shares, as the two clocks disagree about time that a hypervisor takes.
+    in_contexts = total(s for s in profile.samples if s.labels.get("context") in truth)
+    used = sum(truth.values()) - truth["gc"]
 
     for name, seconds in truth.items():
         key = "phase" if name == "gc" else "context"
-        assert share(key, name) == pytest.approx(seconds / profile.seconds(), abs=0.02)
+        assert share(key, name) == pytest.approx(seconds / used, abs=0.02)
     for name in ("red", "green", "blue", "nested"):
         samples = [s for s in profile.having("work") if s.labels.get("context") == name]
         assert len({s.labels["tid"] for s in samples}) == 6

@@ -45,7 +45,9 @@ def assert_children_are_named(profile):
 def test_processes_that_live_50_ms():
     profile = record([build("family.c")], "--children")
     assert_children_are_named(profile)
-    assert len({s.labels["pid"] for s in profile.having("forked") + profile.having("executed")}) == 20
+    assert (
+        len({s.labels["pid"] for s in profile.having("forked") + profile.having("executed")}) == 20
+    )
 
 
 def test_without_the_flag_children_are_left_out():
@@ -77,10 +79,9 @@ def tree_seconds(pid):
     return own + sum(tree_seconds(child) for child in children_of(pid))
 
 
-def assert_whole_and_complete(profile, seconds):
-    print(f"{profile.seconds():.2f} s of {seconds:.2f} s", profile.messages)
-    assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), 0.99, 1000)
-    assert profile.seconds() == pytest.approx(seconds, rel=0.05)
+def stolen_seconds():
+    """The CPU clock runs on while a hypervisor has the CPU, and the kernel's accounting does not."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def is_outside_programs(sample):
@@ -90,12 +91,14 @@ def is_outside_programs(sample):
 
 def record_service(pid, load):
     attached = Attached("-p", pid, "--children", "-F", 999, "-o", "out.pb.gz")
-    before = tree_seconds(pid)
+    before, stolen = tree_seconds(pid), stolen_seconds()
     load()
     time.sleep(0.3)
-    seconds = tree_seconds(pid) - before
+    seconds, stolen = tree_seconds(pid) - before, stolen_seconds() - stolen
     profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
-    assert_whole_and_complete(profile, seconds)
+    print(f"{profile.seconds():.2f} s of {seconds:.2f} s, {stolen:.2f} s stolen", profile.messages)
+    assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), 0.99, 1000)
+    assert 0.95 * seconds <= profile.seconds() <= 1.05 * seconds + stolen
     return profile
 
 
@@ -156,14 +159,10 @@ def test_postgresql_under_pgbench():
     assert profile.share("PostmasterMain", "PostgresMain") > 0.9
 
 
-def test_a_parallel_build():
-    sources = sorted(ROOT.glob("user/base/*.c")) + sorted(ROOT.glob("user/profile/*.c"))
-    Path("Makefile").write_text(
-        f"VPATH = {ROOT}/user/base {ROOT}/user/profile\n"
-        f"CFLAGS = -O2 -w -D_GNU_SOURCE -I{ROOT}/user -I{ROOT}/include\n"
-        f"all: {' '.join(source.stem + '.o' for source in sources)}\n"
-    )
-    shell = start("sh", "-c", "echo ready; read x; make -sj2 && make -Bsj2; echo $?; read x")
+def test_a_parallel_build(monkeypatch):
+    monkeypatch.delenv("MAKEFLAGS", raising=False)
+    make = f"make -sj2 -C {ROOT} BUILD={Path.cwd()}/build all >&2"
+    shell = start("sh", "-c", f"echo ready; read x; {make}; echo $?; read x")
 
     def load():
         shell.stdin.write("\n")
@@ -172,4 +171,4 @@ def test_a_parallel_build():
 
     profile = record_service(shell.pid, load)
     compilers = {s.labels["pid"] for s in profile.samples if s.labels["process"] == "cc1"}
-    assert len(compilers) == 2 * len(sources)
+    assert len(compilers) >= len(list(Path("build/user").rglob("*.o"))) > 50

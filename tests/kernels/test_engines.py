@@ -119,9 +119,7 @@ def test_the_root_cgroup_is_refused(results):
     assert "is the root cgroup" in messages_of(results, "root", 1)
 
 
-@pytest.mark.parametrize(
-    "step, name", [("docker", "web"), ("podman", "pod"), ("rootless", "mine")]
-)
+@pytest.mark.parametrize("step, name", [("docker", "web"), ("podman", "pod"), ("rootless", "mine")])
 def test_by_name_with_a_process_that_enters_later(results, step, name):
     assert_serves(profile_of(results, step), {name, "late"}, name)
 

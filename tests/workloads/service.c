@@ -11,7 +11,7 @@ KEEP static void serve(void)
 
 int main(int count, char **arguments)
 {
-    double seconds = count > 2 ? strtod(arguments[2], NULL) : 1e9;
+    double seconds = count > 2 ? cpu_seconds() + strtod(arguments[2], NULL) : 1e9;
 
     if (count > 1)
         prctl(PR_SET_NAME, arguments[1]);

@@ -11,6 +11,20 @@ static void note(struct notes *notes, u64 count, const char *noun, const char *w
                                              units_plural(count), what));
 }
 
+static void note_steal(struct results *results)
+{
+    const u64 least_ns = 300000000;
+    const double least_percent = 5;
+    double percent = units_percent(results->steal.stolen_ns, results->steal.busy_ns);
+
+    if (results->options->events[EVENT_CPU] && results->steal.stolen_ns >= least_ns &&
+        percent >= least_percent)
+        array_push(&results->sample_notes.all,
+                   alloc_printf("the hypervisor took %.0f%% of this machine's busy time; CPU times "
+                                "include some of that, and the kernel's accounting does not",
+                                percent));
+}
+
 static void note_samples(struct results *results)
 {
     const struct collector *collector = results->collector;
@@ -176,6 +190,7 @@ static void note_keyed_events(struct results *results)
 void notes_gather(struct results *results)
 {
     note_samples(results);
+    note_steal(results);
     note_probes(results);
     note_keyed_events(results);
     for (int event = 0; event < EVENT_COUNT; event++) {

@@ -28,6 +28,7 @@ struct recording {
     u64 start_ns; /* by the monotonic clock */
     u64 start_time_ns;
     u64 duration_ns;
+    struct steal steal;
 };
 
 /* Each CPU and each probe takes two descriptors. */
@@ -158,7 +159,8 @@ static int write_results(struct recording *recording)
     const struct options *options = recording->options;
     struct results results = {.options = options,
                               .collector = recording->collector,
-                              .duration_ns = recording->duration_ns};
+                              .duration_ns = recording->duration_ns,
+                              .steal = recording->steal};
     ARRAY(const char *) written = {0};
     bool is_written = true;
 
@@ -184,6 +186,7 @@ static int write_results(struct recording *recording)
 
 static int record(struct recording *recording)
 {
+    struct steal before = steal_now();
     u64 start = recording->start_ns = now_ns();
 
     recording->start_time_ns = clock_ns(CLOCK_REALTIME);
@@ -201,6 +204,9 @@ static int record(struct recording *recording)
 
     recording->duration_ns = now_ns() - start;
     kernel_stop(recording->kernel);
+    recording->steal = steal_now();
+    recording->steal.stolen_ns -= before.stolen_ns;
+    recording->steal.busy_ns -= before.busy_ns;
     if (recording->monitor)
         monitor_stop(recording->monitor);
     if (end == LOOP_TARGETS_ENDED)

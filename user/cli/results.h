@@ -3,6 +3,7 @@
 
 #include "cli/options.h"
 #include "collect/calls.h"
+#include "kernel/steal.h"
 #include "probe/prober.h"
 
 struct notes {
@@ -13,6 +14,7 @@ struct results {
     const struct options *options;
     const struct collector *collector;
     u64 duration_ns;
+    struct steal steal;                    /* during the recording */
     int status;                            /* for the exit, from the statistics */
     struct profile *profiles[EVENT_COUNT]; /* null for an event that was not asked for */
     struct probe_totals probes;

@@ -76,8 +76,8 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
 {
     struct thread *thread = threads_get(threads, &sample->thread, sample->comm);
 
-    /* A thread inside exec already has the next program's name, and no user stack. */
-    if (!sample->native_count && !(sample->flags & SAMPLE_KEYED))
+    /* A thread inside exec has no name that is sure to be this program's. */
+    if (!sample->comm[0] || (!sample->native_count && !(sample->flags & SAMPLE_KEYED)))
         return thread;
     memcpy(thread->comm, sample->comm, COMM_SIZE - 1);
     if (sample->thread.tid == sample->thread.pid || !thread->process->name[0])

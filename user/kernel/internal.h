@@ -52,3 +52,5 @@ void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_
 int kernel_load_sleeper_reader(struct kernel *kernel);
 
 void kernel_await_detacher(struct detacher *detacher);
+
+struct tracer_bpf *kernel_open_programs(void);

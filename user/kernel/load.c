@@ -163,6 +163,16 @@ static int on_record(void *context, void *record, size_t size)
     return kernel->links.count && now_ns() > kernel->drain_deadline ? -EINTR : 0;
 }
 
+/* libbpf looks for a type that the kernel lacks in its modules, which takes CAP_SYS_ADMIN. Given a
+ * path it does not, but then reads the kernel's types twice. */
+struct tracer_bpf *kernel_open_programs(void)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, options,
+                .btf_custom_path = kernel_grants_admin() ? NULL : "/sys/kernel/btf/vmlinux");
+
+    return tracer_bpf__open_opts(&options);
+}
+
 static int load(struct kernel *kernel)
 {
     int error;
@@ -170,7 +180,7 @@ static int load(struct kernel *kernel)
     kernel->cpu_count = libbpf_num_possible_cpus();
     if (kernel->cpu_count < 0)
         return kernel->cpu_count;
-    kernel->bpf = tracer_bpf__open();
+    kernel->bpf = kernel_open_programs();
     if (!kernel->bpf)
         return -errno;
     configure(kernel);

@@ -73,16 +73,25 @@ static bool check_btf(char *finding, size_t size)
     return is_present;
 }
 
-static bool check_privilege(char *finding, size_t size)
+static bool has_capability(int capability)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {0};
 
     syscall(SYS_capget, &header, sets);
 
-    u64 held = (u64)sets[1].effective << 32 | sets[0].effective;
-    u64 needed = 1ULL << CAP_BPF | 1ULL << CAP_PERFMON;
-    bool is_enough = (held & 1ULL << CAP_SYS_ADMIN) || (held & needed) == needed;
+    return sets[capability / 32].effective >> capability % 32 & 1;
+}
+
+bool kernel_grants_admin(void)
+{
+    return has_capability(CAP_SYS_ADMIN);
+}
+
+static bool check_privilege(char *finding, size_t size)
+{
+    bool is_enough =
+        kernel_grants_admin() || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
 
     snprintf(finding, size, "%s",
              is_enough ? "may load BPF programs"

@@ -15,6 +15,8 @@ extern const size_t kernel_requirement_count;
 /* Logs the first requirement that is not met. */
 bool kernel_is_supported(void);
 
+bool kernel_grants_admin(void);
+
 /* Above this rate the kernel drops ticks. It may lower the limit at any time. */
 u32 kernel_max_frequency(void);
 

@@ -15,7 +15,7 @@
 
 int kernel_load_sleeper_reader(struct kernel *kernel)
 {
-    struct tracer_bpf *reader = kernel->sleeper_reader = tracer_bpf__open();
+    struct tracer_bpf *reader = kernel->sleeper_reader = kernel_open_programs();
     struct bpf_program *program;
     struct bpf_map *map;
     int error = reader ? 0 : -errno;
@@ -100,7 +100,7 @@ void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), 
         bpf_program__attach_iter(kernel->sleeper_reader->progs.find_threads, NULL);
     struct wanted_pages *wanted = alloc_zeroed(sizeof(*wanted));
     struct copies copies = {0};
-        u32 zero = 0;
+    u32 zero = 0;
 
     if (!link)
         log_warning("cannot list threads: %s; those that never wake will be missing from wall",

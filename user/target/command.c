@@ -131,7 +131,7 @@ int command_start(struct command *command, void (*at_exec)(void *context), void 
         *passed = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
         memcpy(CMSG_DATA(passed), &command->handle, sizeof(int));
     }
-        if (sendmsg(command->channel, &go.message, MSG_NOSIGNAL) < 0)
+    if (sendmsg(command->channel, &go.message, MSG_NOSIGNAL) < 0)
         error = errno;
     if (!error && is_held)
         hold_at_exec(command->pid, at_exec, context);
