@@ -80,7 +80,7 @@ def assert_one_line(result, status, cause, remedy):
         ("--nonsense", "not an option", "--help"),
         ("1234", "not an option", "-p 1234"),
         ("python3 app.py", "not an option", "-- python3"),
-        ("-p 4242 -- true", "two targets", "either"),
+        ("-p 4242 -- true", "two targets", "one of"),
         ("-e calls -- true", "nothing to count", "--func"),
         ("--func : -- true", "not a function", "BINARY:SYMBOL"),
         ("--max-overhead 200% -- true", "not a share", "5%"),

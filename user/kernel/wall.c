@@ -18,10 +18,10 @@ int kernel_load_sleeper_reader(struct kernel *kernel)
     struct tracer_bpf *reader = kernel->sleeper_reader = kernel_open_programs();
     struct bpf_program *program;
     struct bpf_map *map;
-    int error = reader ? 0 : -errno;
+    int error = 0;
 
-    if (error)
-        return error;
+    if (!reader)
+        return -errno;
     reader->rodata->settings = kernel->bpf->rodata->settings;
     reader->rodata->settings.reads_sleepers = true;
     reader->rodata->settings.features.statistics = false;
