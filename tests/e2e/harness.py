@@ -164,15 +164,22 @@ class Attached:
         return self.messages
 
 
+def stolen_seconds():
+    """The CPU clock runs while a hypervisor has the CPU; the kernel's accounting does not."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def record(command, *flags, frequency=2000, **options):
     """Attaches to a workload, lets it work, and returns its profile."""
     workload = start(*command, **options)
     attached = Attached("-p", workload.pid, "-F", frequency, "-o", "out.pb.gz", *flags)
+    stolen = stolen_seconds()
     output, _ = workload.communicate("\n", TIMEOUT)
+    stolen = stolen_seconds() - stolen
     assert workload.returncode == 0
     profile = Profile("out.pb.gz", attached.finish())
     profile.truth = json.loads(output) if output else None
-    profile.pid = workload.pid
+    profile.pid, profile.stolen = workload.pid, stolen
     return profile
 
 
@@ -262,7 +269,7 @@ def assert_matches_truth(profile):
     assert profile.count >= 5000
     for name, seconds in profile.truth.items():
         assert profile.share(name) == pytest.approx(seconds / used, abs=0.02), name
-    assert profile.seconds() == pytest.approx(used, rel=0.03)
+    assert 0.97 * used <= profile.seconds() <= 1.03 * used + profile.stolen
 
 
 def reaches_root(sample):

@@ -17,6 +17,24 @@ FRAMES = {
     "name = str(arg0)\nfile = str(arg1)\nline = arg2\n",
 }
 
+CONTEXTS = """
+[context]
+enter = uprobe:calc_resume
+return = auto
+close = uprobe:calc_destroy
+id = arg0
+name = str(u64(arg0))
+heap = u64(arg0 + 56)
+
+[phase gc]
+enter = uprobe:calc_collect
+return = auto
+
+[counter messages]
+at = usdt:calc:send
+add = arg0
+"""
+
 
 def probe_file(text):
     Path("test.ini").write_text(text)

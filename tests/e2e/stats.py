@@ -4,7 +4,7 @@ import json
 import signal
 from pathlib import Path
 
-from harness import TIMEOUT, Attached, build, release, start
+from harness import TIMEOUT, Attached, build, release, start, stolen_seconds
 from probing import probe_file
 
 INSTANCES = """
@@ -39,6 +39,11 @@ class Stats:
         self.types = {entry["name"]: entry for entry in self.process["types"]}
         self.threads = self.process["threads"]
 
+    def assert_share(self, nanoseconds, true_seconds):
+        """Within 2 points. Ticks may also count the time that a hypervisor took."""
+        points = 0.02 * self.process["cpu_ns"] / 1e9
+        assert -points <= nanoseconds / 1e9 - true_seconds <= points + self.stolen
+
     def reports(self):
         return [c for line in self.lines for p in line["processes"] for c in p["contexts"]]
 
@@ -57,8 +62,10 @@ def watch(command, *flags, stays=False, status=0):
     """A workload that `stays` prints one line, and then waits."""
     workload = start(*command)
     attached = attach(workload, *flags)
+    stolen = stolen_seconds()
     release(workload)
     output = workload.stdout.readline() if stays else workload.communicate(None, TIMEOUT)[0]
+    stolen = stolen_seconds() - stolen
     stats = Stats(attached.finish(signal.SIGINT if stays else None, status))
-    stats.output = output
+    stats.output, stats.stolen = output, stolen
     return stats

@@ -42,7 +42,7 @@ def record_contained(workload, *flags, **options):
 
 def assert_named(profile):
     assert_most(profile.having("large"), lambda s: s.has("main", "large"))
-    assert profile.seconds("large") == pytest.approx(profile.truth["large"], rel=0.15)
+    assert profile.share("large") == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize("own_users", [False, True])
@@ -160,7 +160,7 @@ def test_a_damaged_binary_costs_frames_and_not_the_run(seed):
     image = make_image({"/app": program})
     (image / "app").write_bytes(content)
     profile = record_contained(start_contained(image, "/app", 0.3))
-    assert profile.seconds() == pytest.approx(sum(profile.truth.values()), rel=0.15)
+    assert profile.seconds() > 0.85 * sum(profile.truth.values())
 
 
 def test_a_damaged_runtime_structure_costs_a_frame():

@@ -36,7 +36,7 @@ def test_one_message_for_each_crossing(route):
     assert [crossing[:3] for crossing in found] == 2 * [
         ("greedy", "6", "warn"),
         ("greedy", "16", "limit"),
-    ]
+    ], stats.messages
     assert all("instance_run > swell" in crossing[3] for crossing in found)
     assert stats.output == "0\n"
 

@@ -147,7 +147,7 @@ def test_libraries_loaded_after_attach_that_share_an_address():
     profile = record([build("plugin_host.c"), *plugins], frequency=5000)
     assert profile.truth.pop("same_address")
     for name, seconds in profile.truth.items():
-        assert profile.seconds(name) == pytest.approx(seconds, rel=0.05)
+        assert 0.95 * seconds <= profile.seconds(name) <= 1.05 * seconds + profile.stolen
         assert_most(profile.having(name), lambda s: s.has("_start", "main", "run", name), 1)
 
 

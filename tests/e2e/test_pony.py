@@ -18,11 +18,8 @@ PHASES = ("app", "system", "gc_mark", "gc_sweep")
 
 def test_model_cpu_by_actor_and_phase():
     stats = watch([build("pony_model.c")], "-F", 4999, stays=True)
-    truth, total = json.loads(stats.output), stats.process["cpu_ns"]
+    truth, assert_share = json.loads(stats.output), stats.assert_share
     (scheduler,) = (t for t in stats.threads if t.get("gauges", {}).get("scheduler_index") == 0)
-
-    def assert_share(measured, seconds):
-        assert measured / total == pytest.approx(seconds * 1e9 / total, abs=0.02)
 
     for phase in PHASES:
         for name in ("Worker", "Hoarder"):

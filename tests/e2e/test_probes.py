@@ -24,28 +24,13 @@ from harness import (
     tracer,
     unavailable,
 )
-from probing import FRAMES, call_counts, noted, probe, probe_file, script
+from probing import CONTEXTS, FRAMES, call_counts, noted, probe, probe_file, script
 
 EXAMPLES = ROOT / "docs/probes"
 ACTORS = (
     FRAMES["hooks"]
+    + CONTEXTS
     + """
-[context]
-enter = uprobe:calc_resume
-return = auto
-close = uprobe:calc_destroy
-id = arg0
-name = str(u64(arg0))
-heap = u64(arg0 + 56)
-
-[phase gc]
-enter = uprobe:calc_collect
-return = auto
-
-[counter messages]
-at = usdt:calc:send
-add = arg0
-
 [counter results]
 at = uprobe:calc_send
 add = retval

@@ -12,7 +12,6 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
 from containers import children_of
 from harness import (
     ROOT,
@@ -28,6 +27,7 @@ from harness import (
     sh,
     spawn,
     start,
+    stolen_seconds,
     tracer,
     unavailable,
     wait_until,
@@ -36,7 +36,7 @@ from harness import (
 
 def assert_children_are_named(profile):
     for function, process in (("forked", "forked"), ("executed", "family")):
-        assert profile.seconds(function) == pytest.approx(0.5, rel=0.1)
+        assert 0.45 <= profile.seconds(function) <= 0.55 + profile.stolen
         assert_most(
             profile.having(function), lambda s: reaches_root(s) and s.labels["thread"] == process
         )
@@ -56,9 +56,11 @@ def test_without_the_flag_children_are_left_out():
 
 def test_a_reused_pid_is_a_new_process():
     inside = ["unshare", "--pid", "--mount-proc", "--kill-child"]
+    stolen = stolen_seconds()
     run = tracer("-F", 2000, "-o", "out.pb.gz", "--", build("family.c"), "reuse", prefix=inside)
     assert run.returncode == 0, run.stderr
     profile = Profile("out.pb.gz")
+    profile.stolen = stolen_seconds() - stolen
     assert_children_are_named(profile)
     assert {s.labels["pid"] for s in profile.having("forked") + profile.having("executed")} == {500}
 
@@ -77,11 +79,6 @@ def tree_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     own = sum(int(ticks) for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
     return own + sum(tree_seconds(child) for child in children_of(pid))
-
-
-def stolen_seconds():
-    """The CPU clock runs on while a hypervisor has the CPU, and the kernel's accounting does not."""
-    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def is_outside_programs(sample):

@@ -17,40 +17,23 @@ from harness import (
     tracer,
     wait_until,
 )
-from probing import probe_file
+from probing import CONTEXTS, probe_file
 from stats import Stats, attach, instances, watch
 
 MIB = 1 << 20
 ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
-ACTORS = """
-[context]
-enter = uprobe:calc_resume
-return = auto
-close = uprobe:calc_destroy
-id = arg0
-name = str(u64(arg0))
-heap = u64(arg0 + 56)
-
-[phase gc]
-enter = uprobe:calc_collect
-return = auto
-
-[counter messages]
-at = usdt:calc:send
-add = arg0
-"""
 
 
 @ROUTES
 def test_contexts_that_move_between_threads(route):
-    flags = probe_file(ACTORS) if route == "probes" else []
+    flags = probe_file(CONTEXTS) if route == "probes" else []
     program = build("calc_contexts.c", *["-DWITH_HEADER"] * (route == "header"))
     stats = watch([program], "-F", 4999, "--stats-interval", "100ms", *flags)
     truth = json.loads(stats.output)
     total = stats.process["cpu_ns"]
     for name in ("red", "green", "blue", "nested"):
         context = stats.context(name)
-        assert context["cpu_ns"] / total == pytest.approx(truth[name] * 1e9 / total, abs=0.02)
+        stats.assert_share(context["cpu_ns"], truth[name])
         assert context["counters"] == {"messages": 30}
         assert context["closed"] and "lower_bounds" not in context
         assert context["heap"]["peak_bytes"] == (10 if route == "probes" else 9) * MIB
@@ -58,7 +41,7 @@ def test_contexts_that_move_between_threads(route):
         assert len(set(context["heap"]["history"])) > 4
     for group in (stats.types.values(), stats.threads):
         in_gc = sum(entry["phases"].get("gc", 0) for entry in group)
-        assert in_gc / total == pytest.approx(truth["gc"] * 1e9 / total, abs=0.02)
+        stats.assert_share(in_gc, truth["gc"])
     assert sorted(t["counters"]["messages"] for t in stats.threads) == [12] * 5 + [60]
     assert sum(thread["cpu_ns"] for thread in stats.threads) == total
     assert sum(report["closed"] for report in stats.reports()) == 4
@@ -129,14 +112,14 @@ def test_exact_counts_allocations_for_each_context(route):
 def test_cpython_interpreters_and_collections(version):
     python = SYSTEM_PYTHON if version == "system" else conda_python(version)
     stats = watch([python, WORKLOADS / "python_interpreters.py"], "-F", 3999, stays=True)
-    truth, total = json.loads(stats.output), stats.process["cpu_ns"]
+    truth = json.loads(stats.output)
     main, second = stats.context("main"), stats.context("interpreter 1")
     for measured, name in [
         (main["cpu_ns"], "main"),
         (second["cpu_ns"], "second"),
         (main["phases"]["gc"], "gc"),
     ]:
-        assert measured / total == pytest.approx(truth[name] * 1e9 / total, abs=0.02), name
+        stats.assert_share(measured, truth[name])
     assert main["counters"]["gc_runs"] == truth["collections"] == 40
     assert stats.process["runtime"].startswith("cpython 3.") and "heap" not in main
     profile = Profile("out.pb.gz")

@@ -5,7 +5,8 @@ import os
 import guest
 import pytest
 from guest import messages_of, profile_of
-from harness import CACHE, TRACER, assert_most, build, unavailable
+from harness import CACHE, TRACER, Profile, assert_most, build, unavailable
+from memory_truth import GROWTH
 
 ENGINES = CACHE / "engines"
 PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman conmon crun".split()
@@ -62,6 +63,8 @@ docker import /image.tar image
 id=$(docker run -d --network none --name web image /service web)
 docker run -d --network none --name db image /service db
 record_during docker "-c web" "docker exec web /service late 0.5"
+record_during events "-c web -e wall,heap,rss,vmem --heap-sample 0 --max-overhead 100%" \\
+    "docker exec web /service late 1.5"
 record prefix -d 2s -c ${id:0:10}
 record pid -d 2s -p $(docker inspect -f '{{.State.Pid}}' db)
 step unknown tracer -c wbe
@@ -130,6 +133,17 @@ def test_by_name_with_a_process_that_enters_later(results, step, name):
 )
 def test_by_id_or_pid(results, step, process, name):
     assert_serves(profile_of(results, step), {process}, name)
+
+
+def test_the_other_events_cover_a_process_that_enters_later(results):
+    messages_of(results, "events")
+    kinds = {"wall": "wall", "heap": "alloc_space", "rss": GROWTH}
+    for event, sample_type in kinds.items():
+        profile = Profile(results / f"events.{event}.pb.gz")
+        for name in ("web", "late"):
+            assert profile.sum(sample_type, "main", "serve", container="web", thread=name), event
+    # The later one has ended and holds nothing, but was there at the peak.
+    assert len({s.labels["pid"] for s in Profile(results / "events.vmem.pb.gz").samples}) == 2
 
 
 def test_an_unknown_name_lists_the_candidates(results):

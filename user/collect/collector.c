@@ -53,7 +53,8 @@ void collector_describe(struct collector *collector)
 {
     struct buffer text = {0};
 
-    if (collector->target_name)
+    if (collector->target_name &&
+        strcmp(collector->target_name, collector->main_process->name) != 0)
         buffer_printf(&text, "%s%s", collector->target_name,
                       collector->main_process->pid ? ": " : "");
     buffer_add_text(&text, collector->main_process->name);
@@ -189,7 +190,7 @@ static void on_tick(struct collector *collector, struct thread *thread,
     collector->totals.by_status[thread->last_status]++;
     collector->totals.samples++;
     if (collector->statistician)
-        statistician_on_tick(collector->statistician, thread, sample->heap_bytes);
+        statistician_on_tick(collector->statistician, thread, sample->time, sample->heap_bytes);
 }
 
 static void on_sample(struct collector *collector, const struct sample_record *sample, size_t size)

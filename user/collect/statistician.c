@@ -1,5 +1,6 @@
 #include "collect/statistician.h"
 
+#include "base/clock.h"
 #include "collect/process_stats.h"
 #include "kernel/contexts.h"
 
@@ -139,7 +140,7 @@ static void derive_frees(const struct statistician *statistician, struct context
     frees->value = MAX(frees->value, had - MIN(had, stats->heap.objects));
 }
 
-void statistician_on_tick(struct statistician *statistician, const struct thread *thread,
+void statistician_on_tick(struct statistician *statistician, const struct thread *thread, u64 time,
                           u64 heap_bytes)
 {
     struct watched *watched = statistician_watch(statistician, thread->process);
@@ -162,7 +163,11 @@ void statistician_on_tick(struct statistician *statistician, const struct thread
     if (phase)
         measures_get(&context->stats.usage.measures, MEASURE_PHASE, phase->name)->value +=
             statistician->period_ns;
-    note_heap(statistician, watched, context, heap_bytes, 0);
+    /* A tick that a reading has overtaken would make the heap seem to shrink and grow again. */
+    if (time < statistician->read_time)
+        note_heap(statistician, watched, context, 0, heap_bytes);
+    else
+        note_heap(statistician, watched, context, heap_bytes, 0);
 }
 
 static struct context *take_state(struct statistician *statistician, struct watched *watched,
@@ -415,6 +420,7 @@ void statistician_read(struct statistician *statistician, bool is_baseline)
     }
     statistician->is_baseline = false;
     statistician_total(statistician);
+    statistician->read_time = now_ns();
 }
 
 /* A process that the user named keeps its contexts, because the last report is about to come. */

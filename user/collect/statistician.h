@@ -28,6 +28,7 @@ struct statistician {
     bool has_rss;
     const struct counter_slots *slots;
     u64 period_ns;
+    u64 read_time; /* when the last reading ended */
     struct table by_image;
     struct table names;
     size_t closed_count; /* contexts that await their last report */
@@ -45,7 +46,7 @@ struct watched *statistician_watch(struct statistician *statistician,
 struct thread_stats *statistician_thread(struct watched *watched, u32 tid);
 
 /* For the thread's last stack and labels. `heap_bytes` is plus one. */
-void statistician_on_tick(struct statistician *statistician, const struct thread *thread,
+void statistician_on_tick(struct statistician *statistician, const struct thread *thread, u64 time,
                           u64 heap_bytes);
 void statistician_on_close(struct statistician *statistician, const struct context_record *record);
 void statistician_on_report(struct statistician *statistician, const struct process *process,
