@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 /* A wake-up costs as much as dozens of samples. BPF asks for one when something cannot wait. */
+#define MAX_EXTRA_DRAINS 3
 #define IDLE_INTERVAL NS_PER_SECOND
 
 enum {
@@ -99,6 +100,9 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
             break;
         }
         drain_due = collector_drain(collector);
+        /* A reading should come after the ticks that are older than it. */
+        for (int i = 0; monitor && collector->is_behind && i < MAX_EXTRA_DRAINS; i++)
+            drain_due = collector_drain(collector);
 
         u64 monitor_due = monitor ? monitor_poll(monitor) : IDLE_INTERVAL;
 

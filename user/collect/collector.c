@@ -273,7 +273,7 @@ void collector_find_threads(struct collector *collector)
 
 u64 collector_drain(struct collector *collector)
 {
-    kernel_drain(collector->kernel, on_record, collector);
+    collector->is_behind = !kernel_drain(collector->kernel, on_record, collector);
     if (collector->has_unseen_threads)
         collector_find_threads(collector);
     processes_sweep(&collector->processes);

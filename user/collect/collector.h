@@ -36,6 +36,7 @@ struct collector {
     struct process *main_process;
     char description[256]; /* of that, such as "python3, CPython 3.11" */
     bool has_unseen_threads;
+    bool is_behind; /* the last drain ran out of time */
     struct totals totals;
     struct frame native_frames[MAX_NATIVE_FRAMES];
 };

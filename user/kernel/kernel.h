@@ -22,7 +22,8 @@ void kernel_close(struct kernel *kernel);
 typedef void kernel_record_fn(void *context, const void *record, size_t size);
 
 int kernel_ring_fd(const struct kernel *kernel);
-void kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context);
+/* False if it ran out of time before the ring was empty. */
+bool kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context);
 
 /* Processes. From here on, BPF follows those that become members. */
 void kernel_set_membership(struct kernel *kernel, const struct membership *membership);

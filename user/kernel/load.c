@@ -229,12 +229,12 @@ int kernel_ring_fd(const struct kernel *kernel)
     return MAP_FD(kernel, ring);
 }
 
-void kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context)
+bool kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context)
 {
     kernel->handle_record = handle;
     kernel->record_context = context;
     kernel->drain_deadline = now_ns() + 100 * NS_PER_MS;
-    ring_buffer__consume(kernel->ring);
+    return ring_buffer__consume(kernel->ring) != -EINTR;
 }
 
 void kernel_stop(struct kernel *kernel)
