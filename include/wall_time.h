@@ -54,5 +54,6 @@ struct wanted_page {
 
 struct wanted_pages {
     u64 count;
+    u64 is_shared; /* two walks lack the same page, so the rest most likely would too */
     struct wanted_page pages[MAX_WANTED_PAGES];
 };

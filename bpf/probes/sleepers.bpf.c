@@ -23,8 +23,12 @@ GLOBAL u64 sleeper_find_copy(u64 address, u64 size)
     struct wanted_pages *wanted = bpf_map_lookup_elem(&wanted_pages, &zero);
 
     /* After the first, the walk may be following nonsense. */
-    if (wanted && !sleeper.has_missed && wanted->count < MAX_WANTED_PAGES)
+    if (wanted && !sleeper.has_missed && wanted->count < MAX_WANTED_PAGES) {
+        const struct page_key *last = &wanted->pages[(wanted->count - 1) % MAX_WANTED_PAGES].key;
+
+        wanted->is_shared = wanted->count && last->pid == key.pid && last->address == key.address;
         wanted->pages[wanted->count++ % MAX_WANTED_PAGES] = (struct wanted_page){key, sleeper.tid};
+    }
     sleeper.has_missed = true;
     return 0;
 }
@@ -83,7 +87,7 @@ int find_threads(struct bpf_iter__task *context)
     u32 zero = 0;
     const struct wanted_pages *wanted = bpf_map_lookup_elem(&wanted_pages, &zero);
 
-    if (thread->needs_stack && wanted && wanted->count < MAX_WANTED_PAGES)
+    if (thread->needs_stack && wanted && wanted->count < MAX_WANTED_PAGES && !wanted->is_shared)
         take_stack(task, thread, state);
     return 0;
 }

@@ -106,7 +106,7 @@ void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), 
         log_warning("cannot list threads: %s; those that never wake will be missing from wall",
                     strerror(errno));
     for (int round = 0; link && round < MAX_ROUNDS && (!round || wanted->count); round++) {
-        wanted->count = 0;
+        wanted->count = wanted->is_shared = 0;
         share_variables(kernel);
         if (kernel_map_update(MAP_FD(kernel, wanted_pages), &zero, wanted) || !run_once(link) ||
             bpf_map_lookup_elem(MAP_FD(kernel, wanted_pages), &zero, wanted))
