@@ -85,7 +85,7 @@ lint:
 	@printf '%s\n' $(USER_SOURCES) $(UNIT_SOURCES) $(wildcard tests/workloads/*.c) | \
 		$(TIDY) $(USER_FLAGS) -isystem $(BUILD)/lint
 	$(PYTHON) -m flake8 tests
-	shellcheck .ci/run tests/setup.sh
+	shellcheck .ci/run tests/*.sh
 
 format:
 	@clang-format -i $(C_FILES)

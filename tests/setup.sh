@@ -111,6 +111,9 @@ guest_engines() {
     touch "$cache/engines/.complete"
 }
 
+# shellcheck source=tests/setup-runtimes.sh
+. "$(dirname "$0")/setup-runtimes.sh"
+
 for_build() {
     install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
         libiberty-dev libzydis-dev libncurses-dev libjansson-dev python3
@@ -118,31 +121,23 @@ for_build() {
 }
 
 for_test() {
-    local version
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
         libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql
     install_first_offered chromium-driver
     install_first_offered clang-19
-    install_first_offered python3.11-dbg
-    install_first_offered openjdk-17-jdk-headless
     rustc --version >/dev/null 2>&1 || install_packages rustc
     guest_kernel 6.1 linux-image-cloud-amd64
     guest_kernel 6.12 linux-image-6.12-cloud-amd64
     guest_engines
-    for version in 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
-        conda_environment "python-$version" "python=$version"
-    done
-    for version in 3.13 3.14; do
-        conda_environment "python-${version}t" "python=$version.*=*_cp${version/./}t"
-    done
+    install_runtimes
 }
 
 for_bench() {
     install_packages python3-pytest bpftrace systemtap-sdt-dev heaptrack
     install_first_offered linux-perf linux-tools-generic
-    conda_environment peers austin py-spy memray
+    install_peers
 }
 
 for_lint() {
