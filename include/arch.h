@@ -82,6 +82,12 @@ SHARED_INLINE bool code_calls_through_slot(u64 code)
     return (u16)(code >> 16) == 0x15ff;
 }
 
+/* Likewise: call *%reg. */
+SHARED_INLINE bool code_calls_register(u64 code)
+{
+    return (code >> 48 & 0xf8ff) == 0xd0ff;
+}
+
 /* Whether the code starts like a PLT entry: [endbr64] [bnd] jmp *slot. */
 SHARED_INLINE bool code_is_stub(u64 code)
 {

@@ -31,7 +31,15 @@ enum frame_flag {
     FRAME_SIGNAL = 2,
     /* Script entry: it stands for the native frame that runs it. */
     FRAME_REPLACES_HOST = 4,
+    /* Native: it only runs scripts, and is left out beside them. */
+    FRAME_DISPATCH = 8,
+    /* Native: as that, and one entry frame belongs inside it. */
+    FRAME_EVALUATOR = 16,
 };
+
+/* Where a language names a function by its call, the bits of a position from here on tell of that
+ * call, and not of the line. */
+#define CALL_DETAIL_SHIFT 20
 
 struct frame {
     u64 object;
@@ -41,7 +49,7 @@ struct frame {
     u32 offset;
     u8 kind;
     u8 flags;
-    u16 runtime; /* of a script frame */
+    u16 runtime; /* script: its id. Native: a bit for each whose interpreter the file holds */
 };
 
 /* How a walk ended. A step of a walk returns WALK_CONTINUE or one of the others. */
@@ -54,6 +62,7 @@ enum walk_status {
     WALK_UNREADABLE,
     WALK_BAD_FRAME,
     WALK_NOT_ATTACHED, /* an interpreter is running, and its walker is not set up yet */
+    WALK_NOT_FOUND,    /* an interpreter is running, and its state is not where it should be */
     WALK_STATUS_COUNT,
 };
 
@@ -95,7 +104,7 @@ struct sample_record {
     u16 native_count;
     u16 script_count;
     u16 unattached_runtimes; /* a bit for each that may have been running, and had no config */
-    u16 unused[2];
+    u32 perf_map_size;       /* at this moment; 0 if it is not known */
     struct thread_key thread;
     u64 time;
     u64 thread_pointer;
@@ -113,12 +122,20 @@ struct memory_piece {
     u64 size;
 };
 
+/* What a walker knows of a function besides its address. It is sent as a piece at this address. */
+#define FUNCTION_FACTS_ADDRESS 8
+
+struct function_facts {
+    u64 words[4];
+};
+
 /* Sent when a script function is first seen, because it may be freed before it is named.
  * Followed by pieces of memory. With a key of 0, they are a report of the runtime's statistics. */
 struct function_record {
     u8 type;
     u8 runtime;
-    u16 unused[3];
+    u8 is_partial; /* the rest is to be read from the process */
+    u8 unused[5];
     struct thread_key thread;
     u64 key;
     u64 address;

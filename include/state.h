@@ -136,6 +136,11 @@ struct file_query {
     u64 key;
 };
 
+struct perf_map_query {
+    u64 address;
+    u64 image;
+};
+
 struct symbol_query {
     u64 address;
     char name[256];

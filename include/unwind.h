@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch.h"
+#include "record.h"
 
 enum rule_kind {
     RULE_NONE,     /* no usable CFI: try the frame pointer */
@@ -60,6 +61,14 @@ struct registers {
     u16 by_frame_pointer; /* how this frame was reached */
     u16 is_at_entry;      /* it is known to have pushed nothing yet */
 };
+
+SHARED_INLINE enum walk_status step_to_caller(struct registers *registers, u64 pc, u64 sp)
+{
+    registers->pc = pc;
+    registers->value[REGISTER_SP] = sp;
+    registers->interrupted = registers->is_at_entry = false;
+    return pc ? WALK_CONTINUE : WALK_COMPLETE;
+}
 
 /* Followed by `size` bytes of the stack from `address`. */
 struct stack_copy {

@@ -18,14 +18,6 @@ SHARED_INLINE u64 unwind_lookup_address(const struct registers *registers)
     return registers->pc - !registers->interrupted;
 }
 
-SHARED_INLINE enum walk_status step_to_caller(struct registers *registers, u64 pc, u64 sp)
-{
-    registers->pc = pc;
-    registers->value[REGISTER_SP] = sp;
-    registers->interrupted = registers->is_at_entry = false;
-    return pc ? WALK_CONTINUE : WALK_COMPLETE;
-}
-
 SHARED_INLINE enum walk_status step_over_signal(struct unwind_memory *memory,
                                                 struct registers *registers, struct frame *frame)
 {

@@ -1,8 +1,23 @@
 # shellcheck shell=bash
 # The runtimes that the tests profile. tests/setup.sh reads this file.
 
+# Unpacked, not installed, so that no service is started.
+install_servers() {
+    local php
+    [ ! -e "$cache/servers/.complete" ] || return 0
+    install_packages redis-tools libopentracing-c-wrapper0 libapparmor1 libacl1 libsystemd0
+    refresh_lists
+    php=$(php -r 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;')
+    unpack "$cache/servers" haproxy "php$php-fpm"
+    touch "$cache/servers/.complete"
+}
+
 install_runtimes() {
     local version
+    install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
+        php-cli libfcgi-bin
+    command -v node >/dev/null || install_packages nodejs
+    install_servers
     install_first_offered python3.11-dbg
     install_first_offered openjdk-17-jdk-headless
     for version in 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
@@ -11,8 +26,17 @@ install_runtimes() {
     for version in 3.13 3.14; do
         conda_environment "python-${version}t" "python=$version.*=*_cp${version/./}t"
     done
+    conda_environment lua-5.5 lua=5.5
+    for version in 3.2 3.3 3.4 4.0; do
+        conda_environment "ruby-$version" "ruby=$version"
+    done
+    conda_environment php-8.5 php=8.5
+    conda_environment nodejs nodejs
 }
 
 install_peers() {
+    install_packages lua5.4 ruby php-cli
     conda_environment peers austin py-spy memray
+    conda_environment rbspy rbspy
+    conda_environment ruby-3.4 ruby=3.4
 }

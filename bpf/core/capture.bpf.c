@@ -27,11 +27,13 @@ GLOBAL int capture_send(struct capture *capture, struct thread_state *thread)
 
     struct sample_record *sample = &capture->sample;
     u64 size = capture->payload_size;
+    bool runs_scripts =
+        sample->script_count || (sample->native_count && capture->native.has_generated_code);
     /* A new file, interpreter or interpreter thread must be looked at while it still exists. */
     bool urgent = sample->native_status == WALK_DEFERRED || sample->unattached_runtimes ||
-                  (sample->script_count && !thread->announced);
+                  (runs_scripts && !thread->announced);
 
-    if (sample->script_count)
+    if (runs_scripts)
         thread->announced = true;
     opaque(size);
     if (size > SAMPLE_PAYLOAD_SIZE)

@@ -3,6 +3,7 @@
 
 #include "core/mapping.h"
 #include "core/maps.h"
+#include "core/peek.h"
 
 #define SAMPLE_PAYLOAD_SIZE (64 * 1024)
 #define FUNCTION_PAYLOAD_SIZE (16 * 1024)
@@ -37,6 +38,7 @@ struct recent_rule {
 
 struct native_cursor {
     struct registers registers;
+    struct registers leaf;
     struct unwind_memory memory;
     struct mapping_scratch scratch;
     u64 first_stack_pointer;
@@ -45,6 +47,8 @@ struct native_cursor {
     u64 copy_end;
     u32 runtimes; /* whose interpreters the stack passed through */
     u32 mapping_count;
+    u32 has_generated_code;
+    u32 is_in_generated_code; /* the last frame is, and has not been left yet */
     struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for one sample */
     struct recent_rule rules[RECENT_RULES];        /* valid for ever */
 };
@@ -57,6 +61,7 @@ struct script_cursor {
     u64 recent_functions[RECENT_FUNCTIONS];
     u32 function_size;
     u32 function_is_partial;
+    struct function_facts facts;
     struct function_record function;
     u8 function_payload[2 * FUNCTION_PAYLOAD_SIZE];
 };
@@ -67,6 +72,7 @@ struct capture {
     u64 payload_size;
     u64 hash;  /* of the frames so far */
     u64 futex; /* that the thread waits on, or 0 */
+    struct peek_cache peeks;
     struct native_cursor native;
     struct script_cursor script;
     struct sample_record sample;
@@ -107,6 +113,29 @@ SHARED_INLINE struct frame *capture_add_frame(struct capture *capture, enum fram
     return frame;
 }
 
+/* `index` must be below the sample's count. */
+SHARED_INLINE struct frame *capture_native_frame(struct capture *capture, u64 index)
+{
+    u64 offset = capture->sample.kernel_count * sizeof(u64) + index * sizeof(struct frame);
+
+    opaque(offset);
+    return (void *)&capture->payload[offset & (SAMPLE_PAYLOAD_SIZE - 8)];
+}
+
+SHARED_INLINE struct frame *capture_last_native_frame(struct capture *capture)
+{
+    return capture_native_frame(capture, capture->sample.native_count - 1);
+}
+
+/* No frame of the thread's stack lies at or above this. Both libcs put a thread's own data there.
+ */
+SHARED_INLINE u64 capture_stack_top(const struct capture *capture)
+{
+    return capture->sample.thread_pointer > capture->native.leaf_stack_pointer
+               ? capture->sample.thread_pointer
+               : capture->native.first_stack_pointer;
+}
+
 int native_walk(struct capture *capture);
 int native_copy_stack(struct capture *capture);
 int script_walk(struct capture *capture, struct thread_state *thread);
@@ -125,6 +154,7 @@ SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *
         capture->sample.native_status = WALK_NO_UNWIND_INFO;
         return;
     }
+    peek_forget(&capture->peeks);
     cursor->first_stack_pointer = task->mm->start_stack;
     capture->futex = settings.features.wall && task_system_call(task) == SYSCALL_FUTEX
                          ? cursor->registers.value[ARGUMENT_REGISTER(0)]

@@ -2,7 +2,6 @@
 #include "core/sampler.h"
 #include "core/target.h"
 
-extern volatile u64 attached_runtimes;
 static u64 last_serial;
 
 DEFINE_ARRAY(shared_answers, BPF_MAP_TYPE_ARRAY, struct shared_answer, SHARED_ANSWERS);

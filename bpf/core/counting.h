@@ -24,7 +24,7 @@ struct counting {
     u64 closing; /* the context that it last closed, which a tick may still find */
     struct open_context contexts[MAX_NESTED_SCOPES];
     struct context_record record;
-    u64 scratch[24]; /* a hook's */
+    u64 scratch[80]; /* a hook's */
 };
 
 struct {
@@ -72,6 +72,20 @@ SHARED_INLINE struct context_state *context_find(u64 image, u64 id)
     struct context_key key = {image, id};
 
     return bpf_map_lookup_elem(&contexts, &key);
+}
+
+/* For a tick, in a runtime whose contexts are told from earlier ones at their address by hooks. */
+SHARED_INLINE void context_place_tick(struct sample_record *sample, u64 id, u32 runtime,
+                                      bool has_own_heap)
+{
+    const struct counting *counting = counting_now();
+    struct context_place *place = &sample->place;
+
+    if (!counting || (counting->closing == id && !context_find(sample->thread.image, id)))
+        return;
+    *place = (struct context_place){id, 0, runtime, has_own_heap};
+    place->serial = context_open(sample->thread.image, place, sample->context);
+    place->id = place->serial ? id : 0;
 }
 
 /* `size` is plus one. */

@@ -55,7 +55,7 @@ GLOBAL u64 text_hash(u64 hash, const struct text_block *text, u64 length)
 /* What does not fit, or is not paged in, user space reads from the live process. */
 GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 size)
 {
-    if (!cursor)
+    if (!cursor || !size)
         return 0;
 
     u64 used = cursor->function_size;
@@ -79,6 +79,24 @@ GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 si
     return 0;
 }
 
+GLOBAL int function_add_facts(struct script_cursor *cursor)
+{
+    struct facts_piece {
+        struct memory_piece piece;
+        struct function_facts facts;
+    } * added;
+    u64 used = cursor ? cursor->function_size : FUNCTION_PAYLOAD_SIZE;
+
+    if (!cursor || used + sizeof(*added) > FUNCTION_PAYLOAD_SIZE)
+        return 0;
+    opaque(used);
+    added = (void *)&cursor->function_payload[used & (FUNCTION_PAYLOAD_SIZE - 8)];
+    added->piece = (struct memory_piece){FUNCTION_FACTS_ADDRESS, sizeof(added->facts)};
+    added->facts = cursor->facts;
+    cursor->function_size += sizeof(*added);
+    return 0;
+}
+
 GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
 {
     if (!capture)
@@ -94,6 +112,7 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     cursor->function = (struct function_record){
         .type = RECORD_FUNCTION,
         .runtime = cursor->runtime,
+        .is_partial = urgent,
         .thread = capture->sample.thread,
         .key = key,
         .address = address,
@@ -120,6 +139,36 @@ GLOBAL u64 label_send(const struct thread_key *thread, u32 runtime, u64 address)
                                      .address = address};
 
     if (!function_was_sent(key) && ring_send(&record, sizeof(record), true))
+        function_mark_sent(key);
+    return key;
+}
+
+GLOBAL u64 label_send_text(const struct thread_key *thread, u32 runtime, u64 address,
+                           struct text_label *scratch)
+{
+    if (!thread || !scratch || !address)
+        return 0;
+
+    long size = read_target_text(&scratch->text, sizeof(scratch->text), address);
+
+    if (size <= 1)
+        return 0;
+
+    u64 key = text_hash(runtime, &scratch->text, size) | 1;
+
+    if (function_was_sent(key))
+        return key;
+    scratch->record = (struct function_record){.type = RECORD_FUNCTION,
+                                               .runtime = runtime,
+                                               .thread = *thread,
+                                               .key = key,
+                                               .address = address};
+    scratch->piece = (struct memory_piece){address, size};
+
+    u64 total = __builtin_offsetof(struct text_label, text) + ((size + 7) & -8ULL);
+
+    opaque(total);
+    if (total <= sizeof(*scratch) && ring_send(scratch, total, false))
         function_mark_sent(key);
     return key;
 }

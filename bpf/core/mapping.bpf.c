@@ -129,6 +129,7 @@ GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mappin
         return 0;
     mapping->start = start;
     mapping->end = end;
+    mapping->file = (u64)file;
     u64 flags = area_word(vm_flags);
 
     mapping->flags = flags & (AREA_READ | AREA_WRITE | AREA_EXECUTE | AREA_SHARED | AREA_GROWS);

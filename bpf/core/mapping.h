@@ -9,6 +9,7 @@ struct mapping_info {
     u64 file_offset; /* of `start` */
     u64 file_key;    /* 0 if no file backs it */
     u64 flags;       /* enum area_flag */
+    u64 file;        /* the kernel's struct */
 };
 
 #define MAPPING_COPY_WORDS 32

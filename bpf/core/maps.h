@@ -24,12 +24,25 @@
 DEFINE_HASH(processes, u32, struct process_state, MAX_PROCESSES);
 DEFINE_HASH(threads, struct thread_key, struct thread_state, MAX_THREADS);
 DEFINE_HASH(runtime_configs, struct runtime_key, struct runtime_config, MAX_PROCESSES);
+/* From an image to the inode of its perf map, which the tracer holds. */
+DEFINE_HASH(perf_maps, u64, u64, MAX_PROCESSES);
 DEFINE_ARRAY(counters, BPF_MAP_TYPE_PERCPU_ARRAY, struct counters, 1);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 4096); /* set before loading */
 } ring SEC(".maps") __weak;
+
+/* A bit for each runtime that the tracer has attached to any process. It spares the look-ups. */
+extern volatile u64 attached_runtimes;
+
+/* Null unless the runtime is attached. */
+SHARED_INLINE const struct runtime_config *runtime_config_of(u64 image, enum runtime_id runtime)
+{
+    struct runtime_key key = {.image = image, .runtime = runtime};
+
+    return attached_runtimes >> runtime & 1 ? bpf_map_lookup_elem(&runtime_configs, &key) : NULL;
+}
 
 /* New map values that are too large for the BPF stack are copied from here. */
 extern u64 zero_page[TARGET_PAGE_SIZE / 8];

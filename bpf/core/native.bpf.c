@@ -1,5 +1,5 @@
 /* Walks the native stack with the tables that user space built from .eh_frame. */
-#include "core/capture.h"
+#include "core/script.h"
 
 #define NO_WINDOW 8
 
@@ -126,9 +126,14 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
                                    : capture_add_frame(capture, FRAME_ANONYMOUS, address, 0);
 
     frame->stack_address = cursor->registers.value[REGISTER_SP];
+    frame->runtime = mapping->file.runtimes;
     capture->sample.native_count++;
     if (!mapping->file_is_known)
         return WALK_DEFERRED;
+    if (!file_key) {
+        cursor->has_generated_code = cursor->is_in_generated_code = true;
+        return WALK_CONTINUE;
+    }
 
     u64 key = hash_mix(file_key, offset);
     struct recent_rule *recent = &cursor->rules[key % RECENT_RULES];
@@ -148,7 +153,51 @@ GLOBAL int native_step(struct capture *capture)
     return capture->sample.native_status;
 }
 
-DEFINE_LOOP(native_step_loop, struct capture, native_step)
+GLOBAL int native_leave_by_frame_pointer(struct capture *capture)
+{
+    const struct unwind_rule none = {.kind = RULE_NONE};
+
+    return capture ? native_leave_frame(&capture->native, &none, capture_last_native_frame(capture))
+                   : WALK_BAD_FRAME;
+}
+
+#define TRY_STEP(name)                                                                             \
+    config = status == WALK_NOT_FOUND                                                              \
+                 ? runtime_config_of(capture->sample.thread.image, RUNTIME_##name)                 \
+                 : NULL;                                                                           \
+    if (config) {                                                                                  \
+        capture->script.runtime = RUNTIME_##name;                                                  \
+        status = name##_step(capture, config);                                                     \
+    }
+
+/* The runtimes are called from here, to leave them the most levels of calls. */
+static long native_step_loop(u32 turn __attribute__((unused)), struct capture **state)
+{
+    struct capture *capture = *state;
+    const struct runtime_config *config;
+    int status = WALK_NOT_FOUND;
+
+    if (native_step(capture) || !capture->native.is_in_generated_code)
+        return capture->sample.native_status != WALK_CONTINUE;
+    capture->native.is_in_generated_code = false;
+    FOR_EACH_COMPILING_RUNTIME(TRY_STEP)
+    capture->sample.native_status =
+        status == WALK_NOT_FOUND ? native_leave_by_frame_pointer(capture) : status;
+    return capture->sample.native_status != WALK_CONTINUE;
+}
+
+/* A perf map has no times. Its length tells which of its entries were there at the sample. */
+static __always_inline void measure_perf_map(struct capture *capture)
+{
+    u64 image = capture->sample.thread.image;
+    struct inode **known = bpf_map_lookup_elem(&perf_maps, &image);
+    struct inode *inode = known ? *known : NULL;
+
+    if (inode) {
+        capture->sample.perf_map_size = BPF_CORE_READ(inode, i_size);
+        capture->hash = hash_mix(capture->hash, capture->sample.perf_map_size);
+    }
+}
 
 GLOBAL int native_walk(struct capture *capture)
 {
@@ -160,9 +209,11 @@ GLOBAL int native_walk(struct capture *capture)
     cursor->memory.window_address = NO_WINDOW;
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
     cursor->registers.is_at_entry = capture->sample.flags & SAMPLE_AT_ENTRY;
-    cursor->mapping_count = 0;
-    cursor->runtimes = 0;
+    cursor->leaf = cursor->registers;
+    cursor->mapping_count = cursor->runtimes = cursor->has_generated_code = 0;
     bpf_loop(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture, 0);
+    if (cursor->has_generated_code)
+        measure_perf_map(capture);
     return 0;
 }
 

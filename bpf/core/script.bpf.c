@@ -2,9 +2,8 @@
 #include "core/script.h"
 
 /* Frames, entry markers and the search for the thread all take steps. */
-#define MAX_SCRIPT_STEPS 16384
+#define MAX_SCRIPT_STEPS 32768
 
-/* A bit for each runtime that the tracer has attached to any process. It spares the look-ups. */
 volatile u64 attached_runtimes;
 
 struct walk {
@@ -24,16 +23,15 @@ struct walk {
         if (walk->capture->script.status == WALK_CONTINUE)                                         \
             bpf_loop(MAX_SCRIPT_STEPS, name##_loop, walk, 0);                                      \
     }
-FOR_EACH_RUNTIME(DEFINE_WALK)
+FOR_EACH_WALKED_RUNTIME(DEFINE_WALK)
 
 static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runtime)
 {
     struct capture *capture = walk->capture;
-    struct runtime_key key = {.image = capture->sample.thread.image, .runtime = runtime};
+
     bool in_interpreter = capture->native.runtimes & (1U << runtime);
 
-    walk->config =
-        attached_runtimes >> runtime & 1 ? bpf_map_lookup_elem(&runtime_configs, &key) : NULL;
+    walk->config = runtime_config_of(capture->sample.thread.image, runtime);
     if (!walk->config) {
         if (in_interpreter || capture->sample.native_status == WALK_DEFERRED)
             capture->sample.unattached_runtimes |= 1U << runtime;
@@ -44,6 +42,8 @@ static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runt
         capture->sample.native_status == WALK_COMPLETE)
         return false;
     capture->script.runtime = runtime;
+    /* A walk that ran out of steps may have left pieces. */
+    capture->script.function_size = 0;
     return true;
 }
 
@@ -69,7 +69,7 @@ GLOBAL int script_walk(struct capture *capture, struct thread_state *thread)
 
     if (!capture || !thread)
         return 0;
-    FOR_EACH_RUNTIME(RUN_WALKER)
+    FOR_EACH_WALKED_RUNTIME(RUN_WALKER)
     return 0;
 }
 
@@ -77,11 +77,9 @@ GLOBAL int script_mark_entry(struct capture *capture, u64 stack_address, u32 fla
 {
     if (!capture || !capture->sample.script_count)
         return 0;
-    capture->payload_size -= sizeof(struct frame);
 
-    struct frame *last = capture_end(capture);
+    struct frame *last = script_last_frame(capture);
 
-    capture->payload_size += sizeof(struct frame);
     if (!(last->flags & FRAME_ENTRY)) {
         last->flags |= FRAME_ENTRY | flags;
         last->stack_address = stack_address;

@@ -10,7 +10,28 @@
 #define DECLARE_WALKER(name)                                                                       \
     int name##_begin(struct capture *capture, const struct runtime_config *config);                \
     int name##_next(struct capture *capture, const struct runtime_config *config);
-FOR_EACH_RUNTIME(DECLARE_WALKER)
+FOR_EACH_WALKED_RUNTIME(DECLARE_WALKER)
+
+/* Moves the native registers from the last native frame, which no file backs, to its caller.
+ * WALK_NOT_FOUND says that the code is not the runtime's. */
+#define DECLARE_STEP(name)                                                                         \
+    int name##_step(struct capture *capture, const struct runtime_config *config);
+FOR_EACH_COMPILING_RUNTIME(DECLARE_STEP)
+
+/* For a walker's own state and its config, which must fit the room that the core has for them. */
+#define DEFINE_WALKER_TYPES(walker_type, config_type)                                              \
+    _Static_assert(sizeof(walker_type) <= sizeof(((struct script_cursor *)0)->state),              \
+                   "too large");                                                                   \
+    _Static_assert(sizeof(config_type) <= sizeof(((struct runtime_config *)0)->words),             \
+                   "too large");                                                                   \
+    SHARED_INLINE walker_type *walker_of(struct capture *capture)                                  \
+    {                                                                                              \
+        return (walker_type *)capture->script.state;                                               \
+    }                                                                                              \
+    SHARED_INLINE const config_type *config_of(const struct runtime_config *config)                \
+    {                                                                                              \
+        return (const config_type *)config->words;                                                 \
+    }
 
 /* Adds a frame further out than those so far. */
 SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)
@@ -23,6 +44,13 @@ SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key
     capture_add_frame(capture, FRAME_SCRIPT, key, position)->runtime = capture->script.runtime;
     capture->sample.script_count++;
     return WALK_CONTINUE;
+}
+
+/* There must be one. */
+SHARED_INLINE struct frame *script_last_frame(struct capture *capture)
+{
+    return capture_native_frame(capture,
+                                capture->sample.native_count + capture->sample.script_count - 1);
 }
 
 /* Takes back the frames that were added since the sample had `count`. */
@@ -76,7 +104,24 @@ SHARED_INLINE bool function_is_known(struct script_cursor *cursor, u64 key)
 
 /* For a key that is not known, a walker adds the memory that names the function, and sends. */
 int function_add_memory(struct script_cursor *cursor, u64 address, u64 size);
+int function_add_facts(struct script_cursor *cursor); /* those in the cursor */
 int function_send(struct capture *capture, u64 key, u64 address);
+
+/* Wakes the tracer with the next record, as naming needs more than was added. */
+SHARED_INLINE void function_needs_process(struct script_cursor *cursor)
+{
+    cursor->function_is_partial = true;
+}
 
 /* For a name that the runtime's user half can tell from `address` alone. Returns its key. */
 u64 label_send(const struct thread_key *thread, u32 runtime, u64 address);
+
+struct text_label {
+    struct function_record record;
+    struct memory_piece piece;
+    struct text_block text;
+};
+
+/* For a name that is the C string at `address`. Returns its key, or 0 if it cannot be read. */
+u64 label_send_text(const struct thread_key *thread, u32 runtime, u64 address,
+                    struct text_label *scratch);

@@ -33,12 +33,8 @@ struct walker {
     u8 window[WINDOW_SIZE + CPYTHON_OBJECT_SIZE + 8];
 };
 
-_Static_assert(sizeof(struct walker) <= sizeof(((struct script_cursor *)0)->state), "too large");
-_Static_assert(sizeof(struct cpython_config) <= sizeof(((struct runtime_config *)0)->words),
-               "too large");
+DEFINE_WALKER_TYPES(struct walker, struct cpython_config)
 
-#define WALKER(capture) ((struct walker *)(capture)->script.state)
-#define CONFIG(config) ((const struct cpython_config *)(config)->words)
 #define FIELD_OF(type, bytes, offset) (*(type *)field_address(bytes, offset))
 #define FIELD(type, walker, offset) FIELD_OF(type, (walker)->object, offset)
 
@@ -133,7 +129,7 @@ GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offse
     if (!capture || !offsets)
         return 0;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u64 name = FIELD(u64, walker, offsets->code_qualified_name);
     u64 file = FIELD(u64, walker, offsets->code_file);
     u64 lines = FIELD(u64, walker, offsets->code_lines);
@@ -151,7 +147,7 @@ static __always_inline int load_code(struct capture *capture, const struct cpyth
                                      u64 code)
 {
     const struct cpython_offsets *offsets = &config->offsets;
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u64 check;
 
     /* The line table is the last field of use, unless each thread has its own bytecode. */
@@ -200,7 +196,7 @@ GLOBAL int cpython_skip_starting_call(struct capture *capture,
     if (!capture || !offsets)
         return WALK_BAD_FRAME;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
 
     script_rewind(capture, walker->unconfirmed - 1);
     walker->unconfirmed = walker->awaits_entry = 0;
@@ -214,7 +210,7 @@ GLOBAL int cpython_skip_starting_call(struct capture *capture,
 static __always_inline int walk_frame(struct capture *capture, const struct cpython_config *config)
 {
     const struct cpython_offsets *offsets = &config->offsets;
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u64 frame = walker->frame;
     u8 *bytes = load_frame(walker, offsets, frame);
 
@@ -269,7 +265,7 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
     if (!capture || !offsets)
         return 0;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
 
     if (!load_object(walker, thread, offsets->thread_id + 8) ||
         FIELD(u64, walker, offsets->thread_id) != capture->sample.thread_pointer)
@@ -325,11 +321,11 @@ GLOBAL int cpython_label(struct capture *capture, const struct cpython_config *c
         return 0;
 
     const struct cpython_offsets *offsets = &config->offsets;
-    u64 interpreter = FIELD(u64, WALKER(capture), offsets->thread_interpreter);
+    u64 interpreter = FIELD(u64, walker_of(capture), offsets->thread_interpreter);
     u64 collector = offsets->gc_is_global ? config->runtime : interpreter;
     u64 id = is_main ? 0 : read_target_word(interpreter + offsets->interpreter_id);
 
-    WALKER(capture)->has_labels = true;
+    walker_of(capture)->has_labels = true;
     capture->sample.place = (struct context_place){interpreter, id + 1, RUNTIME_cpython, false};
     if (id)
         capture->sample.context =
@@ -361,9 +357,9 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     if (!capture || !config)
         return WALK_BAD_FRAME;
 
-    const struct cpython_offsets *offsets = &CONFIG(config)->offsets;
-    struct walker *walker = WALKER(capture);
-    u64 interpreter = read_target_word(CONFIG(config)->runtime + offsets->runtime_interpreters);
+    const struct cpython_offsets *offsets = &config_of(config)->offsets;
+    struct walker *walker = walker_of(capture);
+    u64 interpreter = read_target_word(config_of(config)->runtime + offsets->runtime_interpreters);
     u64 last_found = capture->script.hint;
 
     walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size =
@@ -375,7 +371,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&
         cpython_try_thread(capture, offsets, last_found) &&
         loaded_thread_is_linked(walker, offsets, last_found)) {
-        cpython_label(capture, CONFIG(config), last_found, true);
+        cpython_label(capture, config_of(config), last_found, true);
         walker->next_interpreter = 0;
         return WALK_CONTINUE;
     }
@@ -389,11 +385,11 @@ GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *co
     if (!capture || !config)
         return WALK_BAD_FRAME;
 
-    const struct cpython_offsets *offsets = &CONFIG(config)->offsets;
-    struct walker *walker = WALKER(capture);
+    const struct cpython_offsets *offsets = &config_of(config)->offsets;
+    struct walker *walker = walker_of(capture);
 
     if (walker->frame || walker->awaits_entry || walker->unconfirmed) {
-        int status = walker->frame ? walk_frame(capture, CONFIG(config)) : WALK_BAD_FRAME;
+        int status = walker->frame ? walk_frame(capture, config_of(config)) : WALK_BAD_FRAME;
 
         if (walker->unconfirmed && (status == WALK_BAD_FRAME || status == WALK_UNREADABLE))
             return cpython_skip_starting_call(capture, offsets);
@@ -404,7 +400,7 @@ GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *co
         bool found = cpython_try_thread(capture, offsets, thread);
 
         if (found && !walker->has_labels)
-            cpython_label(capture, CONFIG(config), thread, !walker->next_interpreter);
+            cpython_label(capture, config_of(config), thread, !walker->next_interpreter);
         if (found)
             capture->script.hint = thread;
         walker->thread = found ? 0 : FIELD(u64, walker, offsets->thread_next);

@@ -21,12 +21,9 @@ struct walker {
     u64 window[WINDOW_WORDS];
 };
 
-_Static_assert(sizeof(struct pony_config) <= sizeof(((struct runtime_config *)0)->words),
-               "too large");
 _Static_assert(sizeof(struct pony_layout) <= HOOK_WORDS * sizeof(u64), "too large");
 
-#define WALKER(capture) ((struct walker *)(capture)->script.state)
-#define CONFIG(config) ((const struct pony_config *)(config)->words)
+DEFINE_WALKER_TYPES(struct walker, struct pony_config)
 
 static __always_inline u64 this_scheduler(const struct pony_layout *layout)
 {
@@ -91,7 +88,7 @@ GLOBAL int pony_find_phase(struct capture *capture, const struct pony_config *co
     if (!capture)
         return PONY_MISC;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u64 depth = (slot - capture->native.leaf_stack_pointer) / 8;
 
     read_target(walker->window, sizeof(walker->window), slot - sizeof(walker->window));
@@ -120,7 +117,7 @@ GLOBAL int pony_finish(struct capture *capture, const struct pony_config *config
     if (!capture)
         return WALK_BAD_FRAME;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u64 phase = slot ? pony_find_phase(capture, config, slot) : PONY_MISC;
 
     /* The message that it is handling stays at the tail of its queue. */
@@ -139,19 +136,8 @@ GLOBAL int pony_finish(struct capture *capture, const struct pony_config *config
 /* Nothing in an actor tells it from the last one at its address. The hooks on its life do. */
 GLOBAL int pony_place(struct capture *capture)
 {
-    const struct counting *counting = counting_now();
-
-    if (!capture || !counting)
-        return 0;
-
-    struct context_place *place = &capture->sample.place;
-    u64 image = capture->sample.thread.image, actor = WALKER(capture)->actor;
-
-    if (counting->closing == actor && !context_find(image, actor))
-        return 0;
-    *place = (struct context_place){actor, 0, RUNTIME_pony, true};
-    place->serial = context_open(image, place, WALKER(capture)->type);
-    place->id = place->serial ? actor : 0;
+    if (capture)
+        context_place_tick(&capture->sample, walker_of(capture)->actor, RUNTIME_pony, true);
     return 0;
 }
 
@@ -160,8 +146,8 @@ GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *give
     if (!capture || !given)
         return WALK_BAD_FRAME;
 
-    const struct pony_config *config = CONFIG(given);
-    struct walker *walker = WALKER(capture);
+    const struct pony_config *config = config_of(given);
+    struct walker *walker = walker_of(capture);
     u64 scheduler = config->layout.code_size ? this_scheduler(&config->layout) : 0;
     u64 stack_pointer = capture->native.leaf_stack_pointer, slot = capture->script.hint;
 
@@ -199,13 +185,13 @@ GLOBAL int pony_next(struct capture *capture, const struct runtime_config *confi
     if (!capture || !config)
         return WALK_BAD_FRAME;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u64 slot = walker->cursor -= 8;
 
     if (slot < walker->end)
-        return pony_finish(capture, CONFIG(config), 0);
-    return pony_returns_to_runner(CONFIG(config), read_target_word(slot))
-               ? pony_finish(capture, CONFIG(config), slot)
+        return pony_finish(capture, config_of(config), 0);
+    return pony_returns_to_runner(config_of(config), read_target_word(slot))
+               ? pony_finish(capture, config_of(config), slot)
                : WALK_CONTINUE;
 }
 

@@ -1,11 +1,17 @@
-/* The one place that lists the runtimes. For each NAME there is a walker (NAME_begin and
- * NAME_next, in bpf/runtime/) and a struct runtime_ops NAME_runtime (in user/runtime/). */
+/* The one place that lists the runtimes. For each NAME there is a struct runtime_ops NAME_runtime,
+ * in user/runtime/. The other lists say what it has in bpf/runtime/. */
 #pragma once
 
-#define FOR_EACH_RUNTIME(X) X(cpython) X(header) X(pony) X(probes)
+/* NAME_begin and NAME_next. */
+#define FOR_EACH_WALKED_RUNTIME(X) X(cpython) X(header) X(lua) X(php) X(pony) X(probes) X(ruby)
 
-/* Those that have probes of their own, and so a NAME_hook. */
-#define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(pony)
+#define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(perf_map)
+
+/* NAME_step, for code that it generates. */
+#define FOR_EACH_COMPILING_RUNTIME(X) X(ruby)
+
+/* NAME_hook, for probes of its own. */
+#define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)
 
 #define RUNTIME_ENUMERATOR(name) RUNTIME_##name,
 enum runtime_id {

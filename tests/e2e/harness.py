@@ -45,6 +45,13 @@ def conda_python(version):
     return path
 
 
+def installed(path):
+    """A program that tests/setup.sh keeps in its cache."""
+    if not (CACHE / path).exists():
+        unavailable(f"{path} is not installed; see tests/setup-runtimes.sh")
+    return CACHE / path
+
+
 def sh(*command, **options):
     result = subprocess.run(
         [str(word) for word in command], capture_output=True, text=True, timeout=TIMEOUT, **options

@@ -18,6 +18,7 @@ static void check(const char *natives, enum walk_status native_status, const cha
         native_frames[native.count] = (struct frame){
             .object = (u8)*letter,
             .stack_address = 100 * (native.count + 1),
+            .runtime = *letter == 'E',
             .flags = *letter == 'E'   ? FRAME_EVALUATOR
                      : *letter == 'S' ? FRAME_SIGNAL
                                       : 0,

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "collect/processes.h"
 #include "kernel/support.h"
+#include "target/perf_map.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -85,6 +86,13 @@ static void report_file(const struct file *file)
                "%s: exported functions only; for the rest, install its debug package", file->path);
 }
 
+static bool has_perf_map(const struct process *process)
+{
+    int fd = perf_map_open((pid_t)process->pid);
+
+    return fd >= 0 && !close(fd);
+}
+
 static void report_runtimes(const struct process *process)
 {
     bool has_interpreter = false;
@@ -93,8 +101,12 @@ static void report_runtimes(const struct process *process)
         const struct interpreter *interpreter = process_interpreter(process, runtime);
 
         has_interpreter |= interpreter != NULL;
-        if (process_runtime(process, runtime))
-            report("ok", "runtime", "%s: script stacks and thread names", interpreter->version);
+        if (interpreter && interpreter->advice && !has_perf_map(process))
+            report("note", "runtime", "%s has no perf map, so its scripts have no names; %s",
+                   interpreter->version, interpreter->advice);
+        else if (process_runtime(process, runtime))
+            report("ok", "runtime", "%s: script stacks%s", interpreter->version,
+                   runtimes[runtime]->read_thread_name ? " and thread names" : "");
         else if (interpreter)
             report("note", "runtime", "%s %s; native stacks only", interpreter->version,
                    interpreter->refusal ?: "could not be attached yet");
@@ -117,10 +129,12 @@ static void report_modules(const struct process *process)
         anonymous += !module->mapping.path[0];
         previous = module->file;
     }
-    if (anonymous)
+    if (anonymous && has_perf_map(process))
+        report("ok", "names", "generated code: from its perf map; it needs frame pointers");
+    else if (anonymous && !*process->runtime_name)
         report("note", "stacks",
-               "code that no file backs, as a JIT compiler makes, has no names "
-               "and needs frame pointers");
+               "code that no file backs, as a JIT compiler makes, needs frame pointers, and has no "
+               "names unless /tmp/perf-PID.map lists it");
 }
 
 static bool check_process(struct processes *processes, pid_t pid)

@@ -37,6 +37,8 @@ static void note_samples(struct results *results)
         [WALK_BAD_FRAME] =
             "caught while a frame was changing, or with a damaged one: [unwind failed]",
         [WALK_NOT_ATTACHED] = "with no script frames, from before the interpreter was found",
+        [WALK_NOT_FOUND] = "with no script frames, as the interpreter's structures were not as "
+                           "this tracer expects",
     };
 
     note(&results->sample_notes, totals->lost - totals->kernel.untracked_ticks, "sample",
@@ -68,6 +70,20 @@ static void note_samples(struct results *results)
         note(
             &results->sample_notes, kernel_max_frequency(), "sample",
             "a second became the kernel's limit while recording, so CPU time is too low; lower -F");
+}
+
+static void note_generated_code(struct results *results)
+{
+    const struct jit_names *names = &results->collector->jit_names;
+    char *remedy = alloc_printf("in generated code that has no name: [anonymous code]; %s",
+                                names->advice ?: "have its compiler list it in /tmp/perf-PID.map");
+
+    note(&results->sample_notes, names->unnamed_stacks, "stack", remedy);
+    note(&results->sample_notes, names->bad_lines, "line",
+         "of a perf map skipped: not START SIZE NAME");
+    note(&results->sample_notes, names->oversized_maps, "perf map",
+         "grew past 1 GiB, and named nothing from then on");
+    free(remedy);
 }
 
 static void note_probes(struct results *results)
@@ -190,6 +206,7 @@ static void note_keyed_events(struct results *results)
 void notes_gather(struct results *results)
 {
     note_samples(results);
+    note_generated_code(results);
     note_steal(results);
     note_probes(results);
     note_keyed_events(results);

@@ -19,6 +19,7 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
     processes_init(&collector->processes, &collector->files);
     threads_init(&collector->threads, &collector->processes);
     functions_init(&collector->functions);
+    jit_names_init(&collector->jit_names, kernel, &collector->functions);
     stacks_init(&collector->stacks, choice,
                 features->heap || features->rss || features->vmem || features->counter_stacks ||
                         features->wall
@@ -41,6 +42,7 @@ void collector_free(struct collector *collector)
     memory_watch_free(&collector->memory);
     counters_free(&collector->counters);
     stacks_free(&collector->stacks);
+    jit_names_free(&collector->jit_names);
     functions_free(&collector->functions);
     threads_free(&collector->threads);
     processes_free(&collector->processes);
@@ -94,6 +96,7 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
 
     if (error != -EACCES && error != -EPERM) {
         memory_watch_add(&collector->memory, process);
+        jit_names_watch(&collector->jit_names, process);
         if (collector->statistician)
             statistician_watch(collector->statistician, process);
         return process;
@@ -129,6 +132,7 @@ static bool decode_walks(struct collector *collector, struct process *process,
             return false;
         late_unwind(&collector->processes, process, sample, copy, &walks->native);
     }
+    walks->compiled_count = jit_names_apply(&collector->jit_names, process, sample, &walks->native);
     if (sample->unattached_runtimes) {
         if (process->scan_time < sample->time)
             processes_scan(&collector->processes, process, (pid_t)sample->thread.tid);
@@ -210,6 +214,8 @@ static void on_function(struct collector *collector, const struct function_recor
         processes_get(&collector->processes, record->thread.image, record->thread.pid);
     struct memory memory = {(pid_t)record->thread.tid, record + 1, size - sizeof(*record)};
 
+    if (record->is_partial && !process_thread_exists((pid_t)record->thread.pid, memory.tid))
+        memory.tid = process_live_thread((pid_t)record->thread.pid);
     /* The record of the fork, which passes the runtime on, may have been lost. */
     if (!process_runtime(process, record->runtime))
         processes_scan(&collector->processes, process, (pid_t)record->thread.tid);
@@ -278,6 +284,7 @@ u64 collector_drain(struct collector *collector)
         collector_find_threads(collector);
     processes_sweep(&collector->processes);
     threads_sweep(&collector->threads);
+    jit_names_sweep(&collector->jit_names);
     return memory_watch_poll(&collector->memory);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/counters.h"
+#include "collect/jit_names.h"
 #include "collect/memory.h"
 #include "collect/statistician.h"
 
@@ -25,6 +26,7 @@ struct collector {
     struct processes processes;
     struct threads threads;
     struct functions functions;
+    struct jit_names jit_names;
     struct stacks stacks;
     struct runtime_counters counters;
     struct memory_watch memory;

@@ -48,6 +48,10 @@ static u16 detect_interpreters(struct file *file)
             runtimes[runtime]->detect ? runtimes[runtime]->detect(file->elf, &file->unwind) : NULL;
 
         file->interpreters[runtime] = interpreter;
+        for (size_t i = 0; interpreter && i < interpreter->code_count; i++)
+            log_debug("%s: %s at 0x%x, %u bytes", file->path,
+                      interpreter->code[i].flag == FRAME_EVALUATOR ? "evaluator" : "dispatch",
+                      interpreter->code[i].range.offset, interpreter->code[i].range.size);
         if (interpreter && interpreter->refusal)
             log_warning("%s, in %s, %s; its stacks will have native frames only",
                         interpreter->version, file->path, interpreter->refusal);
@@ -167,6 +171,14 @@ struct file *files_preload(struct files *files, pid_t tid, const char *path)
     return load_found(files, tid, path, process_find_path(tid, path));
 }
 
+static u8 flag_at(const struct interpreter *interpreter, u32 offset)
+{
+    for (size_t i = 0; interpreter && !interpreter->refusal && i < interpreter->code_count; i++)
+        if (offset - interpreter->code[i].range.offset < interpreter->code[i].range.size)
+            return interpreter->code[i].flag;
+    return 0;
+}
+
 u16 files_mark_evaluators(const struct files *files, struct walk *native)
 {
     const struct file *file = NULL;
@@ -178,11 +190,11 @@ u16 files_mark_evaluators(const struct files *files, struct walk *native)
         if (!file || file->key != frame->object)
             file = files_find(files, frame->object);
         for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++) {
-            const struct interpreter *interpreter = file->interpreters[runtime];
+            u8 flag = flag_at(file->interpreters[runtime], frame->offset);
 
-            if (interpreter && !interpreter->refusal && runtimes[runtime]->is_evaluator &&
-                runtimes[runtime]->is_evaluator(interpreter, frame->offset)) {
-                frame->flags |= FRAME_EVALUATOR;
+            frame->flags |= flag;
+            if (flag == FRAME_EVALUATOR) {
+                frame->runtime = 1U << runtime;
                 found |= 1U << runtime;
             }
         }

@@ -41,5 +41,5 @@ struct file *files_add_unreadable(struct files *files, u64 key, const char *path
 
 struct file *files_find(const struct files *files, u64 key);
 
-/* Sets FRAME_EVALUATOR where it belongs. Returns a bit for each runtime that it was set for. */
+/* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
 u16 files_mark_evaluators(const struct files *files, struct walk *native);

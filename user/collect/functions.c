@@ -4,12 +4,14 @@ void functions_init(struct functions *functions)
 {
     functions->by_key = TABLE_OF(const struct function *);
     functions->by_content = TABLE_OF(struct function);
+    functions->by_call = TABLE_OF(const struct function *);
 }
 
 void functions_free(struct functions *functions)
 {
     table_free(&functions->by_key);
     table_free(&functions->by_content);
+    table_free(&functions->by_call);
 }
 
 static const struct function *intern(struct functions *functions, enum runtime_id runtime,
@@ -38,9 +40,21 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .first_line = read->first_line,
         .is_internal = read->is_internal,
         .is_marker = read->is_marker,
+        .is_stub = read->is_stub,
     };
     buffer_free(&content);
     return function;
+}
+
+u64 functions_add(struct functions *functions, enum runtime_id runtime,
+                  struct script_function *read)
+{
+    const struct function *function = intern(functions, runtime, read, false);
+    u64 key = 2 * ((u64)function->id + 1); /* BPF's are odd */
+
+    *(const struct function **)table_put(&functions->by_key, &key, sizeof(key), NULL) = function;
+    script_function_free(read);
+    return key;
 }
 
 void functions_on_record(struct functions *functions, const struct process *process,
@@ -53,9 +67,7 @@ void functions_on_record(struct functions *functions, const struct process *proc
         runtimes[record->runtime]->read_function(instance, memory, record->address, &read))
         *(const struct function **)table_put(&functions->by_key, &record->key, sizeof(u64), NULL) =
             intern(functions, record->runtime, &read, false);
-    buffer_free(&read.name);
-    buffer_free(&read.file);
-    buffer_free(&read.lines);
+    script_function_free(&read);
 }
 
 const struct function *functions_find(const struct functions *functions, u64 key)
@@ -63,6 +75,42 @@ const struct function *functions_find(const struct functions *functions, u64 key
     const struct function **found = table_get(&functions->by_key, &key, sizeof(key));
 
     return found ? *found : NULL;
+}
+
+static const struct function *rename_function(struct functions *functions,
+                                              const struct function *function,
+                                              const struct script_call *call)
+{
+    struct script_function named = {.first_line = function->first_line};
+
+    runtimes[function->runtime]->name_call(call, &named.name);
+    if (!named.name.size)
+        return function;
+    buffer_add_text(&named.file, function->file);
+    buffer_add(&named.lines, function->lines, function->lines_size);
+    return functions_find(functions, functions_add(functions, function->runtime, &named));
+}
+
+const struct function *functions_as_called(struct functions *functions,
+                                           const struct function *callee, const struct frame *frame,
+                                           const struct frame *caller)
+{
+    const struct function *outer = caller && caller->runtime == frame->runtime
+                                       ? functions_find(functions, caller->object)
+                                       : NULL;
+    u32 key[] = {callee->id, frame->offset >> CALL_DETAIL_SHIFT, outer ? outer->id : TABLE_NONE,
+                 outer ? caller->offset % (1U << CALL_DETAIL_SHIFT) : 0};
+    const struct function **known = table_put(&functions->by_call, key, sizeof(key), NULL);
+
+    if (!*known)
+        *known = rename_function(
+            functions, callee,
+            &(struct script_call){.callee = reader_over(callee->lines, callee->lines_size),
+                                  .caller = outer ? reader_over(outer->lines, outer->lines_size)
+                                                  : reader_over("", 0),
+                                  .details = key[1],
+                                  .caller_position = key[3]});
+    return *known;
 }
 
 const struct function *functions_by_id(const struct functions *functions, u32 id)
@@ -79,7 +127,6 @@ u64 functions_add_fixed(struct functions *functions, enum runtime_id runtime, co
     buffer_add_text(&fixed.name, name);
     *(const struct function **)table_put(&functions->by_key, &key, sizeof(key), NULL) =
         intern(functions, runtime, &fixed, is_native);
-    buffer_free(&fixed.name);
-    buffer_free(&fixed.file);
+    script_function_free(&fixed);
     return key;
 }

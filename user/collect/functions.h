@@ -15,11 +15,13 @@ struct function {
     bool is_internal;
     bool is_marker;
     bool is_native; /* named by --func */
+    bool is_stub;   /* generated code that is no script's */
 };
 
 struct functions {
     struct table by_key;
     struct table by_content;
+    struct table by_call;
 };
 
 void functions_init(struct functions *functions);
@@ -30,6 +32,15 @@ void functions_on_record(struct functions *functions, const struct process *proc
 
 /* Null if its record was lost or unreadable. The result stays valid. */
 const struct function *functions_find(const struct functions *functions, u64 key);
+
+/* For one that BPF knows nothing of. Frees what `read` holds, and returns a key. */
+u64 functions_add(struct functions *functions, enum runtime_id runtime,
+                  struct script_function *read);
+
+/* A frame's function under the name that its call gives it. `caller` may be null. */
+const struct function *functions_as_called(struct functions *functions,
+                                           const struct function *callee, const struct frame *frame,
+                                           const struct frame *caller);
 
 const struct function *functions_by_id(const struct functions *functions, u32 id);
 

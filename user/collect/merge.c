@@ -4,19 +4,29 @@
 
 #include <string.h>
 
-static size_t count_flagged(const struct walk *walk, u8 flag)
+/* Entries with no address of their own. */
+static size_t count_loose_entries(const struct walk *script)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < walk->count; i++)
-        count += (walk->frames[i].flags & flag) != 0;
+    for (size_t i = 0; i < script->count; i++)
+        count += (script->frames[i].flags & FRAME_ENTRY) && !script->frames[i].stack_address;
     return count;
 }
 
 /* These return the count of frames if there is no such frame from `first` on. */
-static size_t next_flagged(const struct walk *walk, size_t first, u8 flag)
+static size_t next_entry(const struct walk *script, size_t first)
 {
-    while (first < walk->count && !(walk->frames[first].flags & flag))
+    while (first < script->count && !(script->frames[first].flags & FRAME_ENTRY))
+        first++;
+    return first;
+}
+
+static size_t next_evaluator(const struct walk *native, size_t first, const struct walk *script)
+{
+    while (first < native->count &&
+           !((native->frames[first].flags & FRAME_EVALUATOR) &&
+             (native->frames[first].runtime >> script->frames->runtime & 1)))
         first++;
     return first;
 }
@@ -39,12 +49,14 @@ static size_t next_holding(const struct walk *native, size_t first, u64 address)
  * while it starts or ends, which shows as one too many. */
 static size_t first_candidate(const struct walk *native, const struct walk *script)
 {
-    size_t entry = next_flagged(script, 0, FRAME_ENTRY);
+    size_t entry = next_entry(script, 0), evaluators = 0;
 
+    for (size_t i = 0; (i = next_evaluator(native, i, script)) < native->count; i++)
+        evaluators++;
     if (entry < script->count && !script->frames[entry].stack_address &&
         native->status == WALK_COMPLETE && script->status == WALK_COMPLETE &&
-        count_flagged(native, FRAME_EVALUATOR) == count_flagged(script, FRAME_ENTRY) + 1)
-        return next_flagged(native, 0, FRAME_EVALUATOR) + 1;
+        evaluators == count_loose_entries(script) + 1)
+        return next_evaluator(native, 0, script) + 1;
     return 0;
 }
 
@@ -55,10 +67,10 @@ static void find_hosts(const struct walk *native, const struct walk *script, u16
     size_t candidate = first_candidate(native, script);
 
     for (size_t first = 0; first < script->count;) {
-        size_t entry = next_flagged(script, first, FRAME_ENTRY);
+        size_t entry = next_entry(script, first);
         u64 address = entry < script->count ? script->frames[entry].stack_address : 0;
         size_t host = address ? next_holding(native, candidate, address)
-                              : next_flagged(native, candidate, FRAME_EVALUATOR);
+                              : next_evaluator(native, candidate, script);
 
         if (host < native->count) {
             /* In a flat interpreter, many entries have one host. */

@@ -3,9 +3,6 @@
 
 #include "record.h"
 
-/* Set by the caller on the native frames that run script code. */
-#define FRAME_EVALUATOR 0x80
-
 /* The function of a timed call: always shown, and without what is inlined at its start. */
 #define FRAME_CALLED 0x40
 

@@ -42,9 +42,9 @@ static u32 locate_script(struct profile *profile, const struct stored_frame *fra
         .name = profile_add_string(profile, function->name),
         .file = profile_add_string(profile, function->file),
         .first_line = function->first_line,
-        .kind = function->is_native   ? FUNCTION_NATIVE
-                : function->is_marker ? FUNCTION_MARKER
-                                      : FUNCTION_SCRIPT,
+        .kind = function->is_native || function->is_stub ? FUNCTION_NATIVE
+                : function->is_marker                    ? FUNCTION_MARKER
+                                                         : FUNCTION_SCRIPT,
     };
     struct profile_line line = {
         .function = profile_add_function(profile, &named),
@@ -110,7 +110,7 @@ static u32 without_dispatch(struct profile *profile, u32 id, const struct runtim
     for (size_t i = 0; i < location->line_count; i++) {
         u32 name = profile_function(profile, location->lines[i].function)->name;
 
-        if (!runtime->is_dispatch(profile_string(profile, name)))
+        if (!runtime_is_dispatch(runtime, profile_string(profile, name)))
             kept[count++] = location->lines[i];
     }
     return count ? profile_add_location(profile, location->mapping, location->address, kept, count)
@@ -129,14 +129,24 @@ static void name_in_file(struct naming *naming, struct native_names *names, cons
         named->beside_scripts = named->location;
         return;
     }
-    named->beside_scripts = frame->flags & FRAME_EVALUATOR ? HIDDEN : named->location;
+    named->beside_scripts =
+        frame->flags & (FRAME_EVALUATOR | FRAME_DISPATCH) ? HIDDEN : named->location;
     for (int runtime = 0; runtime < RUNTIME_COUNT && named->beside_scripts != HIDDEN; runtime++) {
-        if (!file->interpreters[runtime] || !runtimes[runtime]->is_dispatch)
+        if (!file->interpreters[runtime] || !runtimes[runtime]->dispatch)
             continue;
         named->is_unnamed_interpreter = !has_name;
         named->beside_scripts =
             without_dispatch(naming->profile, named->beside_scripts, runtimes[runtime]);
     }
+}
+
+static void name_without_file(struct naming *naming, u32 id)
+{
+    const struct stored_frame *frame = stored(naming, id);
+    struct named_frame *named = &naming->frames.items[id];
+
+    named->location = locate(naming, frame);
+    named->beside_scripts = frame->flags & FRAME_DISPATCH ? HIDDEN : named->location;
 }
 
 static int by_file(const void *left, const void *right)
@@ -180,7 +190,8 @@ void naming_want(struct naming *naming, const u32 *frames, size_t count)
         const struct file *file = index == TABLE_NONE ? NULL : table_value(&files->by_key, index);
 
         named->is_named = true;
-        named->is_script = frame->kind == FRAME_SCRIPT;
+        named->is_script =
+            frame->kind == FRAME_SCRIPT && !((const struct function *)frame->object)->is_stub;
         array_push(&naming->wanted,
                    {file, file && file == naming->program ? 0 : (u64)index + 1, *id});
     }
@@ -195,7 +206,6 @@ void naming_name_wanted(struct naming *naming)
         open_names(naming, file);
     array_sort(&naming->wanted, by_file);
     array_for_each (frame, &naming->wanted) {
-        struct named_frame *named = &naming->frames.items[frame->id];
 
         if (frame->file != file && !naming->keeps_files_open)
             close_files(naming);
@@ -203,7 +213,7 @@ void naming_name_wanted(struct naming *naming)
         if (file)
             name_in_file(naming, open_names(naming, file), file, frame->id);
         else
-            named->location = named->beside_scripts = locate(naming, stored(naming, frame->id));
+            name_without_file(naming, frame->id);
     }
     array_free(&naming->wanted);
 }

@@ -13,7 +13,7 @@ struct builder {
 };
 
 void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_value value_count,
-                 const struct files *files, const struct functions *functions)
+                 const struct files *files, struct functions *functions)
 {
     *stacks = (struct stacks){.choice = choice,
                               .files = files,
@@ -33,7 +33,8 @@ enum walk_status stacks_status(const struct stacks *stacks, const struct walks *
 {
     enum walk_status native = walks->native.status, script = walks->script.status;
 
-    if (stacks->choice == FRAMES_NATIVE)
+    if (stacks->choice == FRAMES_NATIVE ||
+        (walks->compiled_count && !walks->script.count && script == WALK_COMPLETE))
         return native;
     return stacks->choice == FRAMES_SCRIPT || script != WALK_COMPLETE ? script : native;
 }
@@ -49,7 +50,9 @@ static void add_marker(struct builder *builder, enum marker marker)
     add(builder, (struct stored_frame){.object = marker, .kind = FRAME_MARKER});
 }
 
-static void add_user_frame(struct builder *builder, const struct frame *frame)
+/* `caller` is the next frame of the same walk, or null. */
+static void add_user_frame(struct builder *builder, const struct frame *frame,
+                           const struct frame *caller)
 {
     if (frame->kind != FRAME_SCRIPT) {
         add(builder,
@@ -59,11 +62,26 @@ static void add_user_frame(struct builder *builder, const struct frame *frame)
 
     const struct function *function = functions_find(builder->stacks->functions, frame->object);
 
-    builder->has_unknown_function |= !function;
-    if (!function)
+    u32 position = frame->offset;
+
+    if (!function) {
+        builder->has_unknown_function = true;
         add_marker(builder, MARKER_UNKNOWN_FUNCTION);
-    else if (!function->is_internal)
-        add(builder, (struct stored_frame){(u64)function, frame->offset, FRAME_SCRIPT, 0});
+        return;
+    }
+    if (runtimes[function->runtime]->name_call) {
+        function = functions_as_called(builder->stacks->functions, function, frame, caller);
+        position %= 1U << CALL_DETAIL_SHIFT;
+    }
+    if (!function->is_internal && !(function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))
+        add(builder, (struct stored_frame){(u64)function, position, FRAME_SCRIPT, 0});
+}
+
+static const struct frame *script_caller(const struct walk *script, const struct frame *frame)
+{
+    size_t index = ((uintptr_t)frame - (uintptr_t)script->frames) / sizeof(*frame);
+
+    return index < script->count && index + 1 < script->count ? frame + 1 : NULL;
 }
 
 static void add_walks(struct builder *builder, struct walks *walks)
@@ -83,13 +101,18 @@ static void add_walks(struct builder *builder, struct walks *walks)
 
     if (choice == FRAMES_SCRIPT && walks->native.count &&
         (walks->native.frames[0].flags & FRAME_CALLED))
-        add_user_frame(builder, &walks->native.frames[0]);
+        add_user_frame(builder, &walks->native.frames[0], NULL);
+    for (size_t i = 0; choice == FRAMES_SCRIPT && walks->compiled_count && !walks->script.count &&
+                       i < walks->native.count;
+         i++)
+        if (walks->native.frames[i].kind == FRAME_SCRIPT)
+            add_user_frame(builder, &walks->native.frames[i], NULL);
 
     size_t count = merge_stacks(choice == FRAMES_SCRIPT ? &nothing : &walks->native,
                                 choice == FRAMES_NATIVE ? &nothing : &walks->script, merged);
 
     for (size_t i = 0; i < count; i++)
-        add_user_frame(builder, merged[i]);
+        add_user_frame(builder, merged[i], script_caller(&walks->script, merged[i]));
 }
 
 struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 context_key,
@@ -132,7 +155,7 @@ u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks 
     begin(&builder, stacks, place);
     add_walks(&builder, walks);
     /* Before a runtime is attached, the native stack is all there is, and it may well be whole. */
-    if (status == WALK_NOT_ATTACHED && stacks->choice == FRAMES_MIXED)
+    if ((status == WALK_NOT_ATTACHED || status == WALK_NOT_FOUND) && stacks->choice == FRAMES_MIXED)
         status = walks->native.status;
     return finish(&builder, status);
 }
@@ -144,7 +167,8 @@ u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *fu
 
     begin(&builder, stacks, place);
     for (size_t i = 0; i < MIN(count, MAX_SCRIPT_FRAMES); i++)
-        add_user_frame(&builder, &(struct frame){.object = functions[i], .kind = FRAME_SCRIPT});
+        add_user_frame(&builder, &(struct frame){.object = functions[i], .kind = FRAME_SCRIPT},
+                       NULL);
     if (base != TABLE_NONE) {
         const struct stored_stack *below = stacks_get(stacks, base, &count);
 

@@ -65,7 +65,7 @@ enum stack_value {
 struct stacks {
     enum frame_choice choice;
     const struct files *files;
-    const struct functions *functions;
+    struct functions *functions;
     struct table frames;
     struct table counts;
     struct table by_key;   /* from the key of a sample to the id of its stack */
@@ -78,11 +78,12 @@ struct walks {
     size_t kernel_count;
     struct walk native;
     struct walk script;
+    size_t compiled_count; /* of the native frames, those that are script frames too */
 };
 
 /* Each stack has room for the values below `value_count`. */
 void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_value value_count,
-                 const struct files *files, const struct functions *functions);
+                 const struct files *files, struct functions *functions);
 void stacks_free(struct stacks *stacks);
 
 /* How whole the frames are that the user chose to see. */

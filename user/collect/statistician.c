@@ -241,8 +241,7 @@ static void name_by_label(const struct sink_context *sink, struct context *conte
 
     if (runtimes[sink->runtime]->read_function(instance, memory, context->label, &read))
         contexts_name(&sink->watched->contexts, context, buffer_text(&read.name));
-    buffer_free(&read.name);
-    buffer_free(&read.file);
+    script_function_free(&read);
 }
 
 static void take_context(const struct sink_context *sink, const struct reading *reading,
@@ -253,6 +252,11 @@ static void take_context(const struct sink_context *sink, const struct reading *
         contexts_get(&sink->watched->contexts, reading->id, reading->serial, sink->runtime);
     struct context_stats *stats = &context->stats;
 
+    if (reading->may_be_of_next && reading->serial &&
+        kernel_context_serial(kernel_of(statistician),
+                              (struct context_key){sink->watched->process->image, reading->id}) !=
+            reading->serial)
+        return;
     /* Another has taken its place. */
     if (stats->is_closed || (context->label && context->label != reading->label))
         return;

@@ -18,6 +18,18 @@ u64 kernel_file_key(const struct kernel *kernel, const void *address)
     return query.key;
 }
 
+void kernel_watch_perf_map(struct kernel *kernel, u64 image, const void *address)
+{
+    struct perf_map_query query = {(u64)address, image};
+
+    kernel_query(kernel->bpf->progs.query_watch_perf_map, &query, sizeof(query));
+}
+
+void kernel_forget_perf_map(struct kernel *kernel, u64 image)
+{
+    bpf_map_delete_elem(MAP_FD(kernel, perf_maps), &image);
+}
+
 char *kernel_symbol(const struct kernel *kernel, u64 address)
 {
     struct symbol_query query = {.address = address};

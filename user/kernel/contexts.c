@@ -25,11 +25,16 @@ void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *
     free(states);
 }
 
-void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial)
+u64 kernel_context_serial(const struct kernel *kernel, struct context_key key)
 {
     struct context_state state;
 
-    if (!bpf_map_lookup_elem(MAP_FD(kernel, contexts), &key, &state) && state.serial == serial)
+    return bpf_map_lookup_elem(MAP_FD(kernel, contexts), &key, &state) ? 0 : state.serial;
+}
+
+void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial)
+{
+    if (kernel_context_serial(kernel, key) == serial)
         bpf_map_delete_elem(MAP_FD(kernel, contexts), &key);
 }
 

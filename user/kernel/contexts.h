@@ -9,6 +9,9 @@ typedef bool kernel_context_fn(void *context, const struct context_key *key,
 
 void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *context);
 
+/* 0 if there is no such context. */
+u64 kernel_context_serial(const struct kernel *kernel, struct context_key key);
+
 /* Unless another has taken its place. */
 void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial);
 

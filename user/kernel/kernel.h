@@ -38,6 +38,11 @@ int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime
                        const struct runtime_config *config);
 void kernel_forget_runtimes(struct kernel *kernel, u64 image);
 
+/* Has samples tell the length of the file that the tracer has mapped at `address`. It must stay
+ * mapped until it is forgotten. */
+void kernel_watch_perf_map(struct kernel *kernel, u64 image, const void *address);
+void kernel_forget_perf_map(struct kernel *kernel, u64 image);
+
 /* Threads. One for which `visit` returns true is removed. */
 typedef bool kernel_thread_fn(void *context, const struct thread_key *key,
                               const struct thread_state *state);

@@ -28,7 +28,9 @@ static const char *add_hook(const struct probed_file *probed, const struct hook 
         add(probed, sited, actions);
         return refusal;
     }
-    refusal = code_result_sites(&probed->code, hook->function, RESULT_AS_SOON_AS_KNOWN, &results);
+    refusal = code_result_sites(
+        &probed->code, hook->function,
+        hook->waits_for_writes ? RESULT_AFTER_WRITES : RESULT_AS_SOON_AS_KNOWN, &results);
     array_for_each (result, &results.all) {
         sited.site = result->site;
         sited.action.result_register = result->result_register;

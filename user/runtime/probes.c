@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 
 #include "probe.h"
+#include "runtime/lines.h"
 
 static bool read_function(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function)
@@ -27,12 +28,5 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     return true;
 }
 
-/* A probe sees one line, at the enter. */
-static u32 line(const void *lines, size_t size, u32 first_line, u32 position)
-{
-    (void)lines, (void)size, (void)position;
-    return first_line;
-}
-
 const struct runtime_ops probes_runtime = {
-    .read_function = read_function, .line = line, .context_kind = "context"};
+    .read_function = read_function, .line = lines_first_only, .context_kind = "context"};

@@ -7,10 +7,18 @@
 #include "runtime/allocator.h"
 #include "runtime/statistics.h"
 
+struct interpreter_code {
+    struct code_range range;
+    u8 flag; /* FRAME_EVALUATOR or FRAME_DISPATCH */
+};
+
 /* What a runtime learned from one file. A runtime's own struct starts with this. */
 struct interpreter {
     char version[48];    /* such as "CPython 3.12" */
     const char *refusal; /* if its stacks cannot be read: why not, and what would help */
+    const char *advice;  /* what its process must do for its generated code to have names */
+    struct interpreter_code code[8];
+    size_t code_count;
 };
 
 /* A file as one process has it loaded. */
@@ -47,9 +55,18 @@ struct script_function {
     u32 first_line;
     bool is_internal; /* the language's own tracebacks leave it out */
     bool is_marker;   /* in brackets: it stands for something else */
+    bool is_stub;     /* generated code that is no script's */
 };
 
-/* Only read_function and line are required. */
+/* The `lines` of a function and of its caller, which are empty if it has none. */
+struct script_call {
+    struct reader callee;
+    struct reader caller;
+    u32 details; /* the callee's position, from CALL_DETAIL_SHIFT on */
+    u32 caller_position;
+};
+
+/* Only `line` is required, and read_function where there is a walker. */
 struct runtime_ops {
     /* Null if the file holds no interpreter. The caller frees the result. */
     struct interpreter *(*detect)(const struct elf_file *file, const struct unwind_table *table);
@@ -59,17 +76,17 @@ struct runtime_ops {
     enum attach_result (*attach)(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files);
 
-    /* Whether this offset in the interpreter's file is in the function that runs scripts. */
-    bool (*is_evaluator)(const struct interpreter *interpreter, u32 offset);
-
-    /* Whether a native function of the interpreter only passes a call along. */
-    bool (*is_dispatch)(const char *function);
+    /* Patterns for the interpreter's native functions that only pass a call along, then null. */
+    const char *const *dispatch;
 
     bool (*read_function)(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function);
 
     /* The line for a position that the walker recorded. 0 if unknown. */
     u32 (*line)(const void *lines, size_t size, u32 first_line, u32 position);
+
+    /* For a language that names a function by its call. It keeps its own name if this adds none. */
+    void (*name_call)(const struct script_call *call, struct buffer *name);
 
     bool (*read_thread_name)(struct runtime_instance *instance, const struct memory *memory,
                              u64 thread_pointer, bool is_main_thread, struct buffer *name);
@@ -100,3 +117,15 @@ struct runtime_ops {
 };
 
 extern const struct runtime_ops *const runtimes[RUNTIME_COUNT];
+
+/* Says what a native function is to the interpreter. Its cold part goes with it. */
+void interpreter_add_code(struct interpreter *interpreter, const struct elf_file *file,
+                          const struct unwind_table *table, struct code_range function, u8 flag);
+
+/* The address of a variable of the first interpreter, which has it at `linked`. 0 if it has none.
+ * A program with its own interpreter may still load a second one, which then goes unused. */
+u64 loaded_variable(const struct loaded_files *files, const char *name, u64 linked);
+
+bool runtime_is_dispatch(const struct runtime_ops *runtime, const char *function);
+
+void script_function_free(struct script_function *function);

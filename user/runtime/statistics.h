@@ -27,7 +27,8 @@ struct reading {
     u64 peak_bytes;
     bool is_lower_bound; /* the sizes and the gauges */
     bool is_closed;
-    bool is_final; /* the process is exiting */
+    bool may_be_of_next; /* only a hook can tell whether another has had its id since */
+    bool is_final;       /* the process is exiting */
     size_t count;
     struct measure measures[MAX_READING_MEASURES];
 };
@@ -69,6 +70,7 @@ struct hook {
     u8 need;
     u8 argument_count;
     bool wants_result;
+    bool waits_for_writes;   /* and for all that the function stores */
     bool counts_for_threads; /* and not for contexts */
     const char *counters[2];
 };

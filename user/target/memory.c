@@ -1,10 +1,13 @@
 #include "target/memory.h"
 
+#include "base/array.h"
 #include "base/reader.h"
 
 #include <sys/uio.h>
 
-static bool read_from_pieces(const struct memory *memory, u64 address, void *to, size_t size)
+/* `available` is set to how many bytes the piece has from there on. */
+static const void *find_in_pieces(const struct memory *memory, u64 address, size_t size,
+                                  size_t *available)
 {
     struct reader pieces = reader_over(memory->pieces, memory->pieces_size);
 
@@ -15,18 +18,23 @@ static bool read_from_pieces(const struct memory *memory, u64 address, void *to,
 
         reader_take(&pieces, -piece_size % 8);
         if (bytes && skipped <= piece_size && size <= piece_size - skipped) {
-            memcpy(to, bytes + skipped, size);
-            return true;
+            *available = piece_size - skipped;
+            return bytes + skipped;
         }
     }
-    return false;
+    return NULL;
 }
 
 bool memory_read(const struct memory *memory, u64 address, void *to, size_t size)
 {
     struct iovec local = {to, size}, remote = {(void *)address, size};
 
-    return !size || read_from_pieces(memory, address, to, size) ||
+    size_t available;
+    const void *copied = size ? find_in_pieces(memory, address, size, &available) : NULL;
+
+    if (copied)
+        memcpy(to, copied, size);
+    return !size || copied ||
            (memory->tid &&
             process_vm_readv(memory->tid, &local, 1, &remote, 1, 0) == (ssize_t)size);
 }
@@ -36,4 +44,52 @@ u64 memory_word(const struct memory *memory, u64 address)
     u64 word;
 
     return memory_read(memory, address, &word, sizeof(word)) ? word : 0;
+}
+
+u32 memory_u32(const struct memory *memory, u64 address)
+{
+    u32 value;
+
+    return memory_read(memory, address, &value, sizeof(value)) ? value : 0;
+}
+
+bool memory_append(const struct memory *memory, u64 address, size_t size, struct buffer *to)
+{
+    void *bytes = alloc_zeroed(size + 1);
+    bool is_read = memory_read(memory, address, bytes, size);
+
+    if (is_read)
+        buffer_add(to, bytes, size);
+    free(bytes);
+    return is_read;
+}
+
+static bool append_text_from_pieces(const struct memory *memory, u64 address, size_t limit,
+                                    struct buffer *to)
+{
+    size_t size;
+    const char *bytes = find_in_pieces(memory, address, 1, &size);
+
+    if (!bytes || (size < limit && !memchr(bytes, 0, size)))
+        return false;
+    buffer_add(to, bytes, strnlen(bytes, MIN(size, limit)));
+    return true;
+}
+
+bool memory_append_text(const struct memory *memory, u64 address, size_t limit, struct buffer *to)
+{
+    char part[256];
+
+    if (append_text_from_pieces(memory, address, limit, to))
+        return true;
+    for (size_t done = 0, size; done < limit; done += size) {
+        /* No part crosses into a page that may not be mapped. */
+        size = MIN(sizeof(part) - (address + done) % sizeof(part), limit - done);
+        if (!memory_read(memory, address + done, part, size))
+            return false;
+        buffer_add(to, part, strnlen(part, size));
+        if (memchr(part, 0, size))
+            break;
+    }
+    return true;
 }

@@ -1,7 +1,7 @@
 /* Reads the target's memory while it runs. */
 #pragma once
 
-#include "types.h"
+#include "base/buffer.h"
 
 #include <sys/types.h>
 
@@ -16,3 +16,10 @@ bool memory_read(const struct memory *memory, u64 address, void *to, size_t size
 
 /* 0 if it cannot be read. */
 u64 memory_word(const struct memory *memory, u64 address);
+u32 memory_u32(const struct memory *memory, u64 address);
+
+/* Appends to a buffer, which is left as it was on failure. */
+bool memory_append(const struct memory *memory, u64 address, size_t size, struct buffer *to);
+
+/* Appends a C string, or its first `limit` bytes. False if it cannot be read. */
+bool memory_append_text(const struct memory *memory, u64 address, size_t limit, struct buffer *to);

@@ -200,8 +200,7 @@ pid_t process_thread_at(pid_t pid, u64 thread_pointer)
     return found;
 }
 
-/* 0 if it has ended. */
-static pid_t innermost_id(pid_t tid)
+pid_t process_inner_id(pid_t tid)
 {
     struct buffer status = {0};
     pid_t id = 0;
@@ -216,7 +215,7 @@ static pid_t innermost_id(pid_t tid)
 
 pid_t process_outer_tid(pid_t pid, pid_t inner_tid)
 {
-    pid_t inner_pid = innermost_id(pid), found = 0;
+    pid_t inner_pid = process_inner_id(pid), found = 0;
 
     if (!inner_pid || inner_pid == pid)
         return inner_tid;
@@ -224,7 +223,7 @@ pid_t process_outer_tid(pid_t pid, pid_t inner_tid)
     struct thread_ids threads = process_threads(pid);
 
     array_for_each (tid, &threads.all)
-        found = !found && innermost_id(*tid) == inner_tid ? *tid : found;
+        found = !found && process_inner_id(*tid) == inner_tid ? *tid : found;
     array_free(&threads.all);
     return found;
 }

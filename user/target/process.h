@@ -37,6 +37,9 @@ bool process_thread_exists(pid_t pid, pid_t tid);
 /* The thread whose pthread_t this is, or 0. It works for glibc only. */
 pid_t process_thread_at(pid_t pid, u64 thread_pointer);
 
+/* The id that a thread has in its own PID namespace. 0 if it has ended. */
+pid_t process_inner_id(pid_t tid);
+
 /* The tid that the tracer sees, for one in the process's own PID namespace. 0 if it is not known.
  */
 pid_t process_outer_tid(pid_t pid, pid_t inner_tid);

@@ -1,30 +1,15 @@
 /* CPython as a runtime: attaching to a process, and which native frames are only its own. */
 #include "runtime/cpython/cpython.h"
 
-#include <fnmatch.h>
-
-/* A program that refers to a library's variable gets its own copy, and that is the one in use. */
-static u64 variable_address(const char *name, u64 linked, const struct loaded_file *file,
-                            const struct loaded_file *program)
-{
-    struct elf_symbol copy;
-
-    if (program->elf && program->elf != file->elf &&
-        elf_file_find_symbol(program->elf, name, &copy))
-        return program->bias + copy.address;
-    return linked ? file->bias + linked : 0;
-}
-
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
 {
-    /* A program with its own interpreter may still load a second one, which then goes unused. */
-    const struct loaded_file *file = &files->interpreters[0], *program = &files->program;
+
     const struct cpython *python = cpython_of(instance);
     const struct cpython_offsets *offsets = &python->layout.walker;
     struct cpython_config config = {
-        .runtime = variable_address("_PyRuntime", python->runtime_address, file, program),
-        .code_type = variable_address("PyCode_Type", python->code_type_address, file, program),
+        .runtime = loaded_variable(files, "_PyRuntime", python->runtime_address),
+        .code_type = loaded_variable(files, "PyCode_Type", python->code_type_address),
         .offsets = *offsets,
     };
     u64 interpreter = memory_word(memory, config.runtime + offsets->runtime_interpreters);
@@ -37,66 +22,52 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     return ATTACH_DONE;
 }
 
-static bool is_evaluator(const struct interpreter *interpreter, u32 offset)
-{
-    const struct code_range *parts = ((const struct cpython *)interpreter)->evaluator;
-
-    return offset - parts[0].offset < parts[0].size || offset - parts[1].offset < parts[1].size;
-}
-
-static bool is_dispatch(const char *function)
-{
-    static const char *const patterns[] = {
-        /* evaluating */
-        "*PyEval_Eval*",
-        "_PyEval_Vector",
-        "_PyEval_Frame*",
-        "_PyEvalFrame*",
-        "_PyFrame_*",
-        "_TAIL_CALL_*",
-        /* calling */
-        "*[Vv]ector[Cc]all*",
-        "*PyObject_Call*",
-        "*_FastCall*",
-        "_PyObject_MakeTpCall",
-        "_Py_*Call*StackRef*",
-        "*PyCFunction_Call",
-        "_PyFunction_Call",
-        "call_function*",
-        "call_method",
-        "call_unbound*",
-        "cfunction_call*",
-        "do_call_core",
-        "function_code_fastcall",
-        "object_vacall",
-        "slot_tp_call",
-        "slot_tp_init",
-        "type_call",
-        "wrapperdescr_*call",
-        /* resuming generators */
-        "gen_send*",
-        "gen_iternext",
-        "_PyGen_Send",
-        "PyGen_am_send",
-        "PyIter_Send",
-        /* starting programs and threads */
-        "Py_BytesMain",
-        "Py_RunMain",
-        "pymain_*",
-        "*PyRun_*",
-        "pyrun_*",
-        "run_mod",
-        "run_eval_code_obj",
-        "pythread_wrapper",
-        "t_bootstrap",
-        "thread_run",
-    };
-
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (fnmatch(patterns[i], function, 0) == 0)
-            return true;
-    return false;
-}
+static const char *const dispatch[] = {
+    /* evaluating */
+    "*PyEval_Eval*",
+    "_PyEval_Vector",
+    "_PyEval_Frame*",
+    "_PyEvalFrame*",
+    "_PyFrame_*",
+    "_TAIL_CALL_*",
+    /* calling */
+    "*[Vv]ector[Cc]all*",
+    "*PyObject_Call*",
+    "*_FastCall*",
+    "_PyObject_MakeTpCall",
+    "_Py_*Call*StackRef*",
+    "*PyCFunction_Call",
+    "_PyFunction_Call",
+    "call_function*",
+    "call_method",
+    "call_unbound*",
+    "cfunction_call*",
+    "do_call_core",
+    "function_code_fastcall",
+    "object_vacall",
+    "slot_tp_call",
+    "slot_tp_init",
+    "type_call",
+    "wrapperdescr_*call",
+    /* resuming generators */
+    "gen_send*",
+    "gen_iternext",
+    "_PyGen_Send",
+    "PyGen_am_send",
+    "PyIter_Send",
+    /* starting programs and threads */
+    "Py_BytesMain",
+    "Py_RunMain",
+    "pymain_*",
+    "*PyRun_*",
+    "pyrun_*",
+    "run_mod",
+    "run_eval_code_obj",
+    "pythread_wrapper",
+    "t_bootstrap",
+    "thread_run",
+    NULL,
+};
 
 static const char *tracepoint_caveat(const struct interpreter *interpreter, const char *name)
 {
@@ -120,8 +91,7 @@ const struct runtime_ops cpython_runtime = {
     .detect = cpython_detect,
     .allocator = &cpython_allocator,
     .attach = attach,
-    .is_evaluator = is_evaluator,
-    .is_dispatch = is_dispatch,
+    .dispatch = dispatch,
     .read_function = read_function,
     .context_kind = "interpreter",
     .phases = (const char *const[]){"gc", NULL},

@@ -11,7 +11,6 @@ struct cpython {
     struct cpython_layout layout;
     u64 runtime_address; /* as linked */
     u64 code_type_address;
-    struct code_range evaluator[2]; /* the function, and the cold part that GCC splits off */
 };
 
 static inline const struct cpython *cpython_of(const struct runtime_instance *instance)

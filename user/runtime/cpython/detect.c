@@ -1,13 +1,14 @@
 /* Recognises CPython by what its file holds, never by the file's name. */
 #include "runtime/cpython/cpython.h"
 
+#include "binary/code_search.h"
+
 #include <stdio.h>
 
 #define DEBUG_COOKIE "xdebugpy"
 #define RELEASE_CANDIDATE 0xc
 #define FINAL_RELEASE(major, minor) ((major) << 24 | (minor) << 16 | 0xf0)
 #define CODE_OBJECT_SIZE_TO_3_10 176
-#define MIN_JUMPS_TO_COLD_PART 8
 
 #define UNKNOWN_VERSION "is not a version that this tracer knows (3.8 to 3.15 are)"
 #define UNKNOWN_LAYOUT "is a build whose structures this tracer does not know"
@@ -28,52 +29,6 @@ static u32 version_from_exports(const struct elf_file *file)
         if (elf_file_find_symbol(file, additions[i].symbol, NULL))
             return additions[i].version;
     return 0;
-}
-
-/* In a stripped file the cold part is known only as where the evaluator's long jumps go. */
-static struct code_range find_cold_part(const struct elf_file *file,
-                                        const struct unwind_table *table, struct code_range hot)
-{
-    const size_t jump_size = 6;
-    const u8 *code = file->image + hot.offset;
-    size_t size = MIN(hot.size, file->size - hot.offset);
-    const struct code_range *leader = NULL;
-    size_t lead = 0;
-
-    for (size_t at = 0; at + jump_size <= size; at++) {
-        s32 distance;
-
-        if (code[at] != 0x0f || (code[at + 1] & 0xf0) != 0x80)
-            continue;
-        memcpy(&distance, code + at + 2, sizeof(distance));
-
-        u32 target = hot.offset + at + jump_size + distance;
-
-        if (target - hot.offset < hot.size)
-            continue;
-
-        const struct code_range *function = unwind_table_function(table, target);
-
-        if (!function)
-            continue;
-        /* A majority vote: other bytes can look like a jump. */
-        leader = lead ? leader : function;
-        lead = function == leader ? lead + 1 : lead - 1;
-    }
-    return lead >= MIN_JUMPS_TO_COLD_PART ? *leader : (struct code_range){0};
-}
-
-static void find_evaluator(struct cpython *python, const struct elf_file *file,
-                           const struct unwind_table *table)
-{
-    struct elf_symbol symbol;
-    u64 offset;
-
-    if (!elf_file_find_symbol(file, "_PyEval_EvalFrameDefault", &symbol) ||
-        !elf_file_offset_of(file, symbol.address, &offset))
-        return;
-    python->evaluator[0] = (struct code_range){offset, symbol.size};
-    python->evaluator[1] = find_cold_part(file, table, python->evaluator[0]);
 }
 
 /* Builds that trace references, among others, have larger objects. */
@@ -140,6 +95,7 @@ struct interpreter *cpython_detect(const struct elf_file *file, const struct unw
     if (elf_file_find_symbol(file, "PyCode_Type", &symbol))
         python->code_type_address = symbol.address;
     python->interpreter.refusal = identify(python, file);
-    find_evaluator(python, file, table);
+    interpreter_add_code(&python->interpreter, file, table,
+                         code_of_symbol(file, "_PyEval_EvalFrameDefault"), FRAME_EVALUATOR);
     return &python->interpreter;
 }

@@ -1,0 +1,250 @@
+/* Walks PHP's frames. A process serves one request at a time, so one variable leads to them. */
+#include "core/counting.h"
+#include "runtime/php.h"
+
+#include "core/script.h"
+
+#define MAX_OPERATIONS_SIZE (16 << 20)
+#define REGISTER_FRAME 14
+#define REGISTER_OPERATION 15
+
+struct walker {
+    u64 next;
+    u64 frame, function;
+    u64 last_added;
+    u64 generator; /* while looking for the one that delegates to `last_added` */
+    struct text_label label;
+};
+
+DEFINE_WALKER_TYPES(struct walker, struct php_config)
+
+_Static_assert(sizeof(struct php_config) <= HOOK_WORDS * sizeof(u64), "too large");
+_Static_assert(sizeof(struct text_label) <= sizeof(((struct counting *)0)->scratch), "too large");
+
+/* Every request compiles its functions anew, so they are known by their names, not by address. */
+GLOBAL u64 php_hash_text(struct capture *capture, u64 hash, u64 text)
+{
+    if (!capture || !text)
+        return hash;
+
+    u64 own = peek(capture, text + PHP_TEXT_HASH), length = peek(capture, text + PHP_TEXT_LENGTH);
+
+    if (own)
+        return hash_mix(hash, own);
+    hash = hash_mix(hash_mix(hash, text + length), peek(capture, text + PHP_TEXT_DATA));
+    return hash_mix(hash, peek_bytes(capture, text + PHP_TEXT_DATA + length - 8));
+}
+
+GLOBAL int php_send(struct capture *capture, u64 key)
+{
+    if (!capture)
+        return 0;
+    function_add_facts(&capture->script);
+    for (int fact = 0; fact < PHP_FACT_PLACE; fact++) {
+        u64 text = capture->script.facts.words[fact],
+            length = peek(capture, text + PHP_TEXT_LENGTH);
+
+        function_add_memory(&capture->script, text,
+                            text ? PHP_TEXT_DATA + (length < PHP_MAX_TEXT ? length : PHP_MAX_TEXT)
+                                 : 0);
+    }
+    return function_send(capture, key, PHP_LABEL_FUNCTION);
+}
+
+/* The evaluator keeps its frame and operation in registers, and saves the second only to call. */
+GLOBAL u32 php_line(struct capture *capture, const struct php_config *config)
+{
+    if (!capture || !config)
+        return 0;
+
+    struct walker *walker = walker_of(capture);
+    const u64 *registers = capture->native.leaf.value;
+    u64 file = walker->function + config->function_file;
+    u64 operation = registers[REGISTER_FRAME] == walker->frame ? registers[REGISTER_OPERATION] : 0;
+    u64 operations = peek(capture, file - PHP_OPERATIONS_BEFORE_FILE);
+
+    if (operation - operations >= MAX_OPERATIONS_SIZE ||
+        (operation - operations) % PHP_OPERATION_SIZE)
+        operation = peek(capture, walker->frame + PHP_FRAME_OPERATION);
+
+    u32 line = peek32(capture, operation + PHP_OPERATION_LINE);
+
+    return line >= peek32(capture, file + PHP_FIRST_LINE_AFTER_FILE) &&
+                   line <= peek32(capture, file + PHP_LAST_LINE_AFTER_FILE)
+               ? line
+               : 0;
+}
+
+GLOBAL int php_read_facts(struct capture *capture, const struct php_config *config)
+{
+    if (!capture || !config)
+        return 0;
+
+    struct walker *walker = walker_of(capture);
+    u64 *facts = capture->script.facts.words, function = walker->function;
+
+    facts[PHP_FACT_NAME] = peek(capture, function + PHP_FUNCTION_NAME);
+    facts[PHP_FACT_CLASS] =
+        peek(capture, peek(capture, function + PHP_FUNCTION_CLASS) + PHP_CLASS_NAME);
+    facts[PHP_FACT_FILE] = facts[PHP_FACT_PLACE] = 0;
+    if (peek8(capture, function) == PHP_FUNCTION_IS_INTERNAL)
+        return 0;
+    facts[PHP_FACT_FILE] = peek(capture, function + config->function_file);
+    facts[PHP_FACT_PLACE] =
+        peek32(capture, function + config->function_file + PHP_FIRST_LINE_AFTER_FILE);
+    if (facts[PHP_FACT_NAME])
+        return 0;
+
+    u64 caller = peek(capture, walker->next + PHP_FRAME_FUNCTION);
+    u64 operation = peek8(capture, caller) > PHP_FUNCTION_IS_INTERNAL
+                        ? peek(capture, walker->next + PHP_FRAME_OPERATION)
+                        : 0;
+
+    if (peek8(capture, operation + PHP_OPERATION_CODE) == PHP_OPERATION_INCLUDE)
+        facts[PHP_FACT_PLACE] |= (u64)peek32(capture, operation + PHP_OPERATION_DETAIL) << 32;
+    return 0;
+}
+
+static __always_inline int add_frame(struct capture *capture, const struct php_config *config)
+{
+    struct walker *walker = walker_of(capture);
+    const u64 *facts = capture->script.facts.words;
+
+    if (peek8(capture, walker->function) - 1U > 3)
+        return WALK_BAD_FRAME;
+    php_read_facts(capture, config);
+    /* As the bottom of a fiber. */
+    if (!facts[PHP_FACT_NAME] && !facts[PHP_FACT_FILE])
+        return WALK_CONTINUE;
+
+    u64 key = hash_mix(RUNTIME_php, facts[PHP_FACT_PLACE]);
+
+    for (int fact = 0; fact < PHP_FACT_PLACE; fact++)
+        key = php_hash_text(capture, key + fact, facts[fact]);
+    key |= 1;
+    if (!function_is_known(&capture->script, key))
+        php_send(capture, key);
+    walker->last_added = walker->frame;
+    return script_add_frame(capture, key, facts[PHP_FACT_FILE] ? php_line(capture, config) : 0);
+}
+
+/* Generators that wait in `yield from` have one frame between them all, which has no function. It
+ * leads to the outermost, and each to the next one in. */
+static __always_inline int add_delegating_generator(struct capture *capture,
+                                                    const struct php_config *config)
+{
+    struct walker *walker = walker_of(capture);
+    u64 generator = walker->generator, outermost = peek(capture, walker->next + PHP_FRAME_THIS);
+
+    walker->generator = peek(capture, generator + PHP_GENERATOR_DELEGATE);
+    if (walker->generator &&
+        peek(capture, walker->generator + PHP_GENERATOR_FRAME) != walker->last_added)
+        return WALK_CONTINUE;
+    if (!walker->generator || generator == outermost)
+        walker->next = peek(capture, walker->next + PHP_FRAME_PREVIOUS);
+    if (!walker->generator)
+        return WALK_CONTINUE;
+    walker->generator = generator == outermost ? 0 : outermost;
+    walker->frame = peek(capture, generator + PHP_GENERATOR_FRAME);
+    walker->function = peek(capture, walker->frame + PHP_FRAME_FUNCTION);
+    return add_frame(capture, config);
+}
+
+/* php-fpm frees the script's name before the request's last code has run. */
+GLOBAL int php_label(struct capture *capture, const struct php_config *config)
+{
+    if (!capture || !config)
+        return 0;
+
+    struct sample_record *sample = &capture->sample;
+    const struct context_state *open =
+        settings.features.statistics ? context_find(sample->thread.image, config->script) : NULL;
+    u64 used = peek(capture, peek(capture, config->heap) + PHP_HEAP_SIZE);
+
+    sample->context =
+        open ? open->label
+             : label_send_text(&sample->thread, RUNTIME_php, peek(capture, config->script),
+                               &walker_of(capture)->label);
+    if (!sample->context)
+        return 0;
+    sample->heap_bytes = used ? used + 1 : 0;
+    /* Before that, its hook is still to come. */
+    if (open || walker_of(capture)->next)
+        context_place_tick(sample, config->script, RUNTIME_php, false);
+    return 0;
+}
+
+GLOBAL int php_begin(struct capture *capture, const struct runtime_config *config)
+{
+    /* Another thread is an extension's, and runs no script. */
+    if (!capture || !config || capture->sample.thread.tid != capture->sample.thread.pid)
+        return WALK_COMPLETE;
+
+    struct walker *walker = walker_of(capture);
+
+    walker->next = peek(capture, config_of(config)->frame);
+    walker->generator = walker->last_added = 0;
+    php_label(capture, config_of(config));
+    return WALK_CONTINUE;
+}
+
+GLOBAL int php_next(struct capture *capture, const struct runtime_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    struct walker *walker = walker_of(capture);
+    u64 frame = walker->next;
+
+    if (walker->generator)
+        return add_delegating_generator(capture, config_of(config));
+    if (!frame)
+        return WALK_COMPLETE;
+    walker->function = peek(capture, frame + PHP_FRAME_FUNCTION);
+    if (!walker->function && peek(capture, frame + PHP_FRAME_THIS)) {
+        walker->generator = peek(capture, frame + PHP_FRAME_THIS);
+        return WALK_CONTINUE;
+    }
+    walker->frame = frame;
+    walker->next = peek(capture, frame + PHP_FRAME_PREVIOUS);
+
+    int status = walker->function ? add_frame(capture, config_of(config)) : WALK_CONTINUE;
+
+    if (status == WALK_CONTINUE && walker->function && capture->script.facts.words[PHP_FACT_FILE] &&
+        (peek32(capture, frame + PHP_FRAME_FLAGS) & PHP_FLAG_ENTRY))
+        script_mark_entry(capture, 0, 0);
+    return status;
+}
+
+GLOBAL int php_hook(struct probe_thread *thread, const struct probe_action *action)
+{
+    struct counting *counting = counting_now();
+
+    if (!thread || !action || !counting)
+        return 0;
+
+    const struct php_config *linked = (const struct php_config *)action->words;
+    u64 bias = thread->event.pc - action->site, request = bias + linked->script,
+        image = thread->key.image;
+
+    if (action->hook == PHP_HOOK_BEGIN)
+        context_close(thread, counting, request);
+    if (!context_find(image, request)) {
+        u64 label = label_send_text(&thread->key, RUNTIME_php, read_target_word(request),
+                                    (struct text_label *)counting->scratch);
+
+        counting->place = (struct context_place){request, 0, RUNTIME_php, false};
+        if (label)
+            context_open(image, &counting->place, label);
+    }
+    if (action->hook == PHP_HOOK_BEGIN)
+        return 0;
+
+    u64 heap = read_target_word(bias + linked->heap), peak = read_target_word(heap + PHP_HEAP_PEAK);
+
+    if (peak) {
+        context_set_heap(image, request, peak + 1);
+        context_set_heap(image, request, read_target_word(heap + PHP_HEAP_SIZE) + 1);
+    }
+    return context_close(thread, counting, request);
+}

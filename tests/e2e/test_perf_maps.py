@@ -1,0 +1,134 @@
+"""Generated code, named by a perf map: a small compiler of our own, and Node.js."""
+
+import os
+from pathlib import Path
+
+import harness
+import pytest
+from containers import make_image, start_contained
+from harness import (
+    TIMEOUT,
+    WORKLOADS,
+    Attached,
+    Profile,
+    assert_most,
+    build,
+    installed,
+    reaches_root,
+    record,
+    require,
+    start,
+    total,
+    tracer,
+)
+from scripts import (
+    assert_recycled_functions_keep_their_names,
+    assert_stacks_are,
+    record_midway,
+    script_frames,
+)
+
+SCRIPT = WORKLOADS / "script.js"
+FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+
+
+@pytest.fixture(params=["system", "newest"])
+def node(request):
+    yield require("node") if request.param == "system" else installed("nodejs/bin/node")
+    for child in harness._children:
+        Path(f"/tmp/perf-{child.pid}.map").unlink(missing_ok=True)
+
+
+def assert_each_has_its_own_ticks(profile):
+    counts = [total(profile.having("main", f"made {number:02}", "work")) for number in range(40)]
+    assert min(counts) > 5 and max(counts) < 35 + 2000 * profile.stolen, counts  # 20 ticks each
+
+
+def test_entries_that_are_replaced():
+    profile = record([build("jit.c")])
+    assert_each_has_its_own_ticks(profile)
+    assert_most(profile.samples, reaches_root)
+    assert "1 line of a perf map skipped" in profile.messages
+
+
+def test_a_map_in_a_container():
+    image = make_image({"/jit": build("jit.c")})
+    (image / "tmp").mkdir()
+    workload = start_contained(image, "/jit")
+    attached = Attached("-p", workload.host_pid, "-F", 2000, "-o", "out.pb.gz")
+    stolen = harness.stolen_seconds()
+    workload.communicate("\n", TIMEOUT)
+    profile = Profile("out.pb.gz", attached.finish())
+    profile.stolen = harness.stolen_seconds() - stolen
+    assert_each_has_its_own_ticks(profile)
+
+
+@pytest.mark.parametrize("fault", ["another user's", "older than the process"])
+def test_a_map_that_is_not_the_processs_own(fault):
+    workload = start(build("jit.c"))
+    path = f"/tmp/perf-{workload.pid}.map"
+    if fault == "another user's":
+        os.chown(path, 12345, 12345)
+    else:
+        code = next(
+            m for m in Path(f"/proc/{workload.pid}/maps").read_text().splitlines() if "rwxp" in m
+        )
+        os.unlink(path)
+        Path(path).write_text(f"{code.split('-')[0]} 8 left over\n")
+        os.utime(path, (0, 0))
+    attached = Attached("-p", workload.pid, "-F", 1000, "-o", "out.pb.gz")
+    workload.communicate("\n", TIMEOUT)
+    profile = Profile("out.pb.gz", attached.finish())
+    assert_most(profile.having("work"), lambda s: s.has("main", "[anonymous code]", "work"), 1)
+    assert ("belongs to another user" in profile.messages) == (fault == "another user's")
+    assert "have its compiler list it in /tmp/perf-PID.map" in profile.messages
+
+
+def test_stacks_equal_nodes_own(node):
+    profile = record([node, *FLAGS, SCRIPT, "shapes"])
+    assert len(profile.truth) == 2
+
+    # V8 makes up other names for its map where a function has none of its own.
+    def entry(name, file, line):
+        return (
+            name if file == str(SCRIPT) and name and "anonymous" not in name else "",
+            file,
+            line,
+        )
+
+    assert_stacks_are(
+        profile,
+        [[entry(*call) for call in stack if call[1]] for stack in profile.truth],
+        lambda frames: [entry(*frame[:3]) for frame in frames if frame.file],
+        "burn",
+    )
+
+
+def test_shares_in_node(node):
+    profile = record(
+        [node, *FLAGS, "--no-turbo-inlining", "--no-maglev-inlining", SCRIPT, "shares", 2.2],
+        frequency=2500,
+    )
+    for name, seconds in profile.truth.items():
+        assert profile.share("shares", name) == pytest.approx(
+            seconds / sum(profile.truth.values()), abs=0.02
+        )
+    assert_most(profile.having("burn"), lambda s: reaches_root(s) and s.has("shares"))
+
+
+def test_functions_that_node_collects_keep_their_own_names(node):
+    assert_recycled_functions_keep_their_names([node, *FLAGS, "--expose-gc", SCRIPT], "made_{:02}")
+
+
+def test_scripts_alone(node):
+    profile = record_midway([node, *FLAGS, SCRIPT, "deep", 40], "--frames", "script")
+    assert_most(
+        profile.samples, lambda s: s.names.count("deep") == 40 and s.frames == script_frames(s), 0.9
+    )
+
+
+def test_without_the_flag_both_doctor_and_the_summary_say_what_to_pass(node):
+    advice = "start Node.js with " + " ".join(FLAGS)
+    assert advice in record_midway([node, SCRIPT, "deep", 3]).messages
+    assert advice in tracer("doctor", "-p", start(node, SCRIPT, "shapes").pid).stdout
+    assert advice not in tracer("doctor", "-p", start(node, *FLAGS, SCRIPT, "shapes").pid).stdout

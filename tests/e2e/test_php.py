@@ -1,0 +1,157 @@
+"""PHP: the command line and php-fpm, against their own backtraces, clocks and counts of memory."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import (
+    WORKLOADS,
+    Profile,
+    assert_most,
+    installed,
+    line_of,
+    record,
+    require,
+    sh,
+    spawn,
+    stolen_seconds,
+    tracer,
+    wait_until,
+)
+from scripts import (
+    altered_copy,
+    assert_native_with_one_warning,
+    assert_recycled_functions_keep_their_names,
+    assert_shares,
+    assert_stacks_are,
+    record_midway,
+)
+from stats import Stats, attach, watch
+
+SCRIPT = WORKLOADS / "script.php"
+
+
+@pytest.fixture(params=["system", "8.5"])
+def php(request):
+    return [require("php") if request.param == "system" else installed("php-8.5/bin/php"), "-n"]
+
+
+def as_stack(backtrace):
+    """Each entry names a function, and has the place that it was called from."""
+    stack, name = [], "{main}"
+    for call in backtrace[::-1]:
+        stack.append((name, call.get("file", ""), call.get("line", 0)))
+        owner = call.get("class", "").partition("\0")[0]
+        name = f"{owner}::{call['function']}" if owner else call["function"]
+    return stack
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_stacks_equal_phps_own_backtraces(php, jit):
+    flags = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
+    flags += ["-dzend_extension=opcache"] * (php[0] == require("php"))
+    profile = record(
+        [*php, *flags * jit, SCRIPT, "shapes"], "--frames", "script" if jit else "mixed"
+    )
+    assert len(profile.truth) == 12
+    assert profile.having("{main}", "shapes", "require(part.php)", "witness")
+    assert_stacks_are(
+        profile,
+        [as_stack(backtrace) for backtrace in profile.truth],
+        lambda frames: [(f.name.replace("(part.php)", ""), f.file, f.line) for f in frames[:-1]],
+        "burn",
+    )
+
+
+def test_shares_and_the_current_line(php):
+    profile = assert_shares([*php, SCRIPT], "{main}")
+    hot = line_of(SCRIPT, "the hot line")
+    assert_most(profile.having("burn"), lambda s: s.frame("burn").line in (hot - 1, hot), 0.95)
+    assert_most(profile.having("burn"), lambda s: s.frame("burn").line == hot, 0.4)
+    assert_most(profile.having("small"), lambda s: s.has("small", "md5"), 0.8)
+    assert {s.labels["context"] for s in profile.having("burn")} == {str(SCRIPT)}
+
+
+def test_code_that_is_freed_keeps_its_own_name(php):
+    assert_recycled_functions_keep_their_names([*php, SCRIPT], "include(made_{:02}.php)")
+
+
+def test_the_heap_and_its_peak(php):
+    stats = watch([*php, SCRIPT, "memory"], stays=True)
+    used, peak = json.loads(stats.output)
+    heap = stats.context(str(SCRIPT))["heap"]
+    assert heap["used_bytes"] == pytest.approx(used, abs=20000)
+    assert heap["peak_bytes"] == peak
+
+
+def test_its_objects_in_a_heap_profile():
+    result = tracer(
+        "-e",
+        "heap",
+        "--heap-objects",
+        "-o",
+        "out.pb.gz",
+        "--",
+        require("php"),
+        "-n",
+        SCRIPT,
+        "memory",
+    )
+    assert "USE_ZEND_ALLOC=0" in result.stderr
+    assert Profile("out.pb.gz").sum("alloc_space", "memory", "keep") == pytest.approx(
+        30 << 20, rel=0.01
+    )
+
+
+def test_each_request_of_php_fpm_is_a_context():
+    (program,) = installed("servers/usr/sbin").glob("php-fpm*")
+    Path("config").write_text(
+        f"error_log = /dev/stderr\n[pool]\nlisten = {os.getcwd()}/socket\npm = static\npm.max_children = 2\n"
+    )
+    server = spawn(program, "-n", "-F", "-R", "-y", "config")
+    children = Path(f"/proc/{server.pid}/task/{server.pid}/children")
+    wait_until(lambda: len(children.read_text().split()) == 2)
+    try:
+        attached, stolen = attach(server, "--children", "-F", 2000), stolen_seconds()
+        truth = {}
+        for name, seconds, megabytes in [
+            ("slow", 0.1, 1),
+            ("large", 0.02, 30),
+            ("quick", 0, 0),
+        ] * 4:
+            script = shutil.copy(SCRIPT, os.path.abspath(f"{name}.php"))
+            request = {
+                "SCRIPT_FILENAME": script,
+                "REQUEST_METHOD": "GET",
+                "QUERY_STRING": f"seconds={seconds}&megabytes={megabytes}",
+            }
+            reply = sh(require("cgi-fcgi"), "-bind", "-connect", "socket", env=request, input="")
+            truth.setdefault(script, []).append(json.loads(reply.splitlines()[-1]))
+        stats, stolen = Stats(attached.finish(signal.SIGINT)), stolen_seconds() - stolen
+    finally:
+        server.terminate()
+        server.wait()
+    for script, replies in truth.items():
+        requests = {
+            (p["pid"], c["serial"]): c
+            for line in stats.lines
+            for p in line["processes"]
+            for c in p["contexts"]
+            if c["name"] == script
+        }.values()
+        assert [(c["kind"], c["closed"]) for c in requests] == [("request", True)] * 4
+        assert sorted(c["heap"]["peak_bytes"] for c in requests) == sorted(
+            peak for _, peak in replies
+        )
+        burnt = Profile("out.pb.gz").sum("cpu", "{main}", "burn", context=script) / 1e9
+        assert burnt == pytest.approx(sum(seconds for seconds, _ in replies), abs=0.01 + stolen)
+
+
+def test_an_unknown_version_gives_native_stacks():
+    program = altered_copy(require("php"), "./php", b"X-Powered-By: PHP/8", b"X-Powered-By: PHP/9")
+    os.chmod(program, 0o755)
+    profile = record_midway([program, "-n", SCRIPT, "deep", 3])
+    assert_native_with_one_warning(profile, "is not a version that this tracer knows")

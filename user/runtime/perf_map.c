@@ -1,0 +1,78 @@
+/* Runtimes that are not walked, but list their code in a perf map and keep frame pointers. */
+#include "runtime/perf_map.h"
+
+#include "base/text.h"
+#include "runtime/lines.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
+{
+    (void)table;
+    if (!elf_file_find_symbol(file, "node_module_register", NULL))
+        return NULL;
+
+    struct interpreter *node = alloc_zeroed(sizeof(*node));
+
+    snprintf(node->version, sizeof(node->version), "Node.js");
+    node->advice = "start Node.js with --perf-basic-prof --interpreted-frames-native-stack";
+    return node;
+}
+
+static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
+                                 const struct loaded_files *files)
+{
+    (void)instance, (void)memory, (void)files;
+    return ATTACH_DONE;
+}
+
+/* Where the ":NUMBER" starts that ends at `end`, or null. */
+static const char *number_before(const char *text, const char *end)
+{
+    const char *at = end;
+
+    while (at && at > text && isdigit((u8)at[-1]))
+        at--;
+    return at && at > text && at < end && at[-1] == ':' ? at - 1 : NULL;
+}
+
+/* V8 writes "KIND:TIERNAME FILE:LINE:COLUMN". Both the name and the file may hold spaces. */
+static bool describe_javascript(const char *text, struct script_function *function)
+{
+    const char *column = number_before(text, text + strlen(text));
+    const char *line = number_before(text, column) ?: column;
+    const char *name = text + (*text && strchr("~^+*", *text));
+
+    name += name > text && *name == '\'';
+
+    const char *file = strstr(name, " /") ?: strstr(name, " file:") ?: strstr(name, " node:") ?: strrchr(name, ' ');
+
+    if (!line || !file || file >= line)
+        return false;
+    function->first_line = strtoul(line + 1, NULL, 10);
+    buffer_add(&function->file, file + 1, line - file - 1);
+    buffer_add(&function->name, name, file - name);
+    if (!function->name.size)
+        buffer_printf(&function->name, "(anonymous) %s:%u",
+                      text_base_name(buffer_text(&function->file)), function->first_line);
+    return true;
+}
+
+void perf_map_describe(const char *entry, struct script_function *function)
+{
+    static const char *const scripts[] = {
+        "JS:", "Eval:", "Script:", "Function:", "LazyCompile:", "InterpretedFunction:"};
+    static const char *const stubs[] = {"Builtin:", "BytecodeHandler:", "Handler:", "Stub:"};
+
+    for (size_t i = 0; i < COUNT_OF(scripts); i++)
+        if (text_starts_with(entry, scripts[i]) &&
+            describe_javascript(entry + strlen(scripts[i]), function))
+            return;
+    for (size_t i = 0; i < COUNT_OF(stubs); i++)
+        function->is_stub |= text_starts_with(entry, stubs[i]);
+    buffer_add_text(&function->name, entry);
+}
+
+const struct runtime_ops perf_map_runtime = {
+    .detect = detect, .attach = attach, .line = lines_first_only};
