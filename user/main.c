@@ -1,5 +1,7 @@
 #include "cli/doctor.h"
+#include "cli/help.h"
 #include "cli/record.h"
+#include "cli/report.h"
 
 static int run(const struct options *options)
 {
@@ -9,8 +11,13 @@ static int run(const struct options *options)
         return record_run(options);
     case ACTION_DOCTOR:
         return doctor_run(options);
+    case ACTION_REPORT:
+        return report_run(options);
+    case ACTION_VERSION:
+        help_print_version();
+        return EXIT_DONE;
     default:
-        options_print_help();
+        help_print();
         return EXIT_DONE;
     }
 }

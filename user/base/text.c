@@ -95,6 +95,24 @@ void text_add_json(struct buffer *out, const char *text)
     buffer_add_byte(out, '"');
 }
 
+void text_add_xml(struct buffer *out, const char *text)
+{
+    struct buffer printable = {0};
+
+    text_add_printable(&printable, text);
+    for (text = buffer_text(&printable); *text;) {
+        u32 character = text_next(&text);
+
+        if (character < 0x80 && strchr("\"'<>&", (int)character))
+            buffer_printf(out, "&#%u;", character);
+        else if (character == 0xfffe || character == 0xffff) /* XML has no way to write these */
+            text_add_character(out, REPLACEMENT_CHARACTER);
+        else
+            text_add_character(out, character);
+    }
+    buffer_free(&printable);
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -19,6 +19,9 @@ void text_add_printable(struct buffer *out, const char *text);
 /* A quoted JSON string that is also safe inside an HTML script element. */
 void text_add_json(struct buffer *out, const char *text);
 
+/* Printable text for an XML element or attribute. */
+void text_add_xml(struct buffer *out, const char *text);
+
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 const char *text_base_name(const char *path);

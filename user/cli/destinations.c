@@ -18,12 +18,18 @@ static void add_default_output(struct options *options, const struct format *for
     array_push(&options->named_outputs, {path, format});
 }
 
+static bool needs_an_output(const struct options *options)
+{
+    if (options->action == ACTION_REPORT)
+        return options->format;
+    return options->action != ACTION_TOP || options->statistics.on_limit == ON_LIMIT_SNAPSHOT;
+}
+
 static bool choose_formats(struct options *options)
 {
     time_t now = time(NULL);
 
-    if (!options->named_outputs.count &&
-        (options->action != ACTION_TOP || options->statistics.on_limit == ON_LIMIT_SNAPSHOT)) {
+    if (!options->named_outputs.count && needs_an_output(options)) {
         add_default_output(options, options->format ? options->format : format_named("pprof"), now);
         if (!options->format)
             add_default_output(options, format_named("html"), now);

@@ -22,7 +22,9 @@ enum action {
     ACTION_RECORD,
     ACTION_TOP,
     ACTION_DOCTOR,
+    ACTION_REPORT,
     ACTION_HELP,
+    ACTION_VERSION,
 };
 
 enum limit_action {
@@ -54,6 +56,13 @@ struct statistics_options {
     ARRAY(struct budget) budgets;
 };
 
+struct report_options {
+    ARRAY(const char *) files;
+    ARRAY(const char *) bases;
+    const char *sample_type; /* null for the files' own default */
+    bool normalizes;
+};
+
 struct options {
     enum action action;
     ARRAY(pid_t) pids;
@@ -71,6 +80,7 @@ struct options {
     bool heap_objects;
     const char *heap_flag; /* one of those that need -e heap, if any was given */
     struct statistics_options statistics;
+    struct report_options report;
     struct features features;
     ARRAY(struct output) named_outputs;
     ARRAY(struct event_output) outputs;
@@ -82,4 +92,3 @@ struct options {
 /* Logs what is wrong and returns false. */
 bool options_parse(struct options *options, int count, char **arguments);
 void options_free(struct options *options);
-void options_print_help(void);

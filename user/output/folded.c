@@ -1,4 +1,5 @@
-/* Folded stacks, as flamegraph.pl reads them: "root;...;leaf COUNT", sorted. */
+/* Folded stacks, as flamegraph.pl reads them: "root;...;leaf COUNT", sorted. A comparison has
+ * the base's count before the other. */
 #include "output/format.h"
 
 #include "base/text.h"
@@ -45,7 +46,7 @@ static void fold(const struct profile *profile, const struct grouping *grouping,
 
 struct folded_stack {
     const char *text;
-    s64 value;
+    const s64 *counts; /* the profile's, then the base's */
 };
 
 static int by_text(const void *a, const void *b)
@@ -57,24 +58,30 @@ int folded_encode(const struct profile *profile, const struct grouping *grouping
                   struct buffer *out)
 {
     ARRAY(struct folded_stack) sorted = {0};
-    struct table values = TABLE_OF(s64);
+    struct table values = TABLE_OF(s64[2]);
     struct profile_stack stack = {0};
     struct buffer line = {0};
 
     for (u32 id = 0; id < profile_sample_count(profile); id++) {
         struct profile_sample sample = profile_sample(profile, id);
+        s64 value = sample.values[profile->folded_sample_type];
 
+        if (!value)
+            continue;
         fold(profile, grouping, &sample, &stack, &line);
-        *(s64 *)table_put(&values, line.data, line.size, NULL) +=
-            sample.values[profile->folded_sample_type];
+
+        s64 *counts = table_put(&values, line.data, line.size, NULL);
+
+        counts[profile_is_base(profile, sample.label_set)] += value;
     }
     for (u32 id = 0; id < table_count(&values); id++)
-        if (*(s64 *)table_value(&values, id))
-            array_push(&sorted, {table_key(&values, id, NULL), *(s64 *)table_value(&values, id)});
+        array_push(&sorted, {table_key(&values, id, NULL), table_value(&values, id)});
     array_sort(&sorted, by_text);
     array_for_each (entry, &sorted) {
         buffer_add_text(out, entry->text);
-        buffer_printf(out, " %ld\n", entry->value);
+        if (profile->is_comparison)
+            buffer_printf(out, " %ld", entry->counts[1]);
+        buffer_printf(out, " %ld\n", entry->counts[0]);
     }
     array_free(&sorted);
     array_free(&stack.lines);

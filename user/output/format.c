@@ -6,6 +6,8 @@ static const struct format formats[] = {
     {"pprof", {".pb.gz", ".pprof"}, true, pprof_encode},
     {"folded", {".folded"}, false, folded_encode},
     {"html", {".html"}, false, html_encode},
+    {"svg", {".svg"}, false, svg_encode},
+    {"speedscope", {".speedscope.json"}, false, speedscope_encode},
 };
 
 #define for_each_format(format)                                                                    \

@@ -15,7 +15,7 @@ struct format {
     format_encode_fn *encode;
 };
 
-format_encode_fn pprof_encode, folded_encode, html_encode;
+format_encode_fn pprof_encode, folded_encode, html_encode, svg_encode, speedscope_encode;
 
 /* These return null if none matches. */
 const struct format *format_named(const char *name);

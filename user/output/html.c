@@ -1,7 +1,8 @@
-/* The flame graph: one page that needs nothing else. page/page.js describes the data. */
+/* The flame graph: one page that needs nothing else. page/model.js describes the data. */
 #include "output/format.h"
 
 #include "base/text.h"
+#include "profile/shown.h"
 
 #define EMBED_TEXT(name, path)                                                                     \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");        \
@@ -9,16 +10,12 @@
 
 EMBED_TEXT(page_html, "user/output/page/page.html");
 EMBED_TEXT(page_css, "user/output/page/page.css");
-EMBED_TEXT(page_js, "user/output/page/page.js");
+EMBED_TEXT(model_js, "user/output/page/model.js");
+EMBED_TEXT(text_js, "user/output/page/text.js");
+EMBED_TEXT(graph_js, "user/output/page/graph.js");
+EMBED_TEXT(table_js, "user/output/page/table.js");
 EMBED_TEXT(timeline_js, "user/output/page/timeline.js");
-
-/* Stacks share their prefixes. */
-struct node {
-    u32 parent; /* its id plus one; 0 at the root */
-    u32 function;
-    u32 file;
-    u32 line;
-};
+EMBED_TEXT(controls_js, "user/output/page/controls.js");
 
 static void add_separator(struct buffer *out)
 {
@@ -34,39 +31,69 @@ static void add_numbers(struct buffer *out, const u32 *numbers, size_t count)
     }
 }
 
-static void add_samples_and_nodes(struct buffer *out, const struct profile *profile)
+/* Stacks share their beginnings: a sample names an earlier one, and lists only what it adds. */
+static void add_samples_and_frames(struct buffer *out, struct shown *shown)
 {
-    u32 *unified = profile_unify_functions(profile);
-    struct profile_stack stack = {0};
-    struct table nodes = {0};
+    const struct profile *profile = shown->profile;
+    struct table frames = {0}, first_samples = TABLE_OF(u32);
+    ARRAY(u32) added_frames = {0};
 
     buffer_add_text(out, ",\n\"samples\":[");
     for (u32 id = 0; id < profile_sample_count(profile); id++) {
         struct profile_sample sample = profile_sample(profile, id);
-        u32 leaf = 0;
+        u32 node = TABLE_NONE, earlier = 0;
 
-        profile_expand(profile, &sample, &stack);
-        array_for_each (line, &stack.lines) {
-            struct node node = {leaf, unified[line->function],
-                                profile_function(profile, line->function)->file, line->line};
+        added_frames.count = 0;
+        shown_load(shown, &sample);
+        array_for_each (frame, &shown->stack) {
+            u32 frame_id = table_intern(&frames, frame, sizeof(*frame), NULL);
+            bool is_new;
 
-            leaf = table_intern(&nodes, &node, sizeof(node), NULL) + 1;
+            node = table_intern(&first_samples, (u32[]){node, frame_id}, sizeof(u32[2]), &is_new);
+            if (is_new) {
+                *(u32 *)table_value(&first_samples, node) = id;
+                array_push(&added_frames, frame_id);
+            } else {
+                earlier = *(u32 *)table_value(&first_samples, node);
+            }
         }
-        add_numbers(out, (u32[]){leaf, sample.label_set}, 2);
+        add_numbers(out,
+                    (u32[]){sample.label_set, earlier, shown->stack.count - added_frames.count,
+                            added_frames.count},
+                    4);
         for (u32 i = 0; i < profile->sample_type_count; i++)
             buffer_printf(out, ",%ld", sample.values[i]);
+        add_numbers(out, added_frames.items, added_frames.count);
     }
-    buffer_add_text(out, "],\n\"nodes\":[");
-    for (u32 id = 0; id < table_count(&nodes); id++)
-        add_numbers(out, table_key(&nodes, id, NULL), sizeof(struct node) / sizeof(u32));
+    buffer_add_text(out, "],\n\"frames\":[");
+    for (u32 id = 0; id < table_count(&frames); id++)
+        add_numbers(out, table_key(&frames, id, NULL), sizeof(struct shown_frame) / sizeof(u32));
     buffer_add_byte(out, ']');
-    table_free(&nodes);
-    array_free(&stack.lines);
-    free(unified);
+    table_free(&frames);
+    table_free(&first_samples);
+    array_free(&added_frames);
 }
 
-static void add_label_sets(struct buffer *out, const struct profile *profile,
-                           const struct grouping *grouping)
+static void add_functions(struct buffer *out, const struct shown *shown)
+{
+    buffer_add_text(out, ",\n\"functions\":[");
+    for (u32 id = 0; id < table_count(&shown->profile->functions); id++) {
+        const struct profile_function *function = profile_function(shown->profile, id);
+
+        add_numbers(out,
+                    (u32[]){function->name, function->kind, function->binary, function->file,
+                            function->first_line},
+                    5);
+    }
+    buffer_printf(out, "],\"groupDepth\":%zu,\"groups\":[", shown->grouping->keys.count);
+    for (u32 id = 0; id < table_count(&shown->groups); id++) {
+        add_separator(out);
+        text_add_json(out, table_key(&shown->groups, id, NULL));
+    }
+    buffer_add_byte(out, ']');
+}
+
+static void add_label_sets(struct buffer *out, const struct profile *profile)
 {
     buffer_add_text(out, ",\n\"labelSets\":[");
     for (u32 set = 0; set < table_count(&profile->label_sets); set++) {
@@ -74,21 +101,14 @@ static void add_label_sets(struct buffer *out, const struct profile *profile,
         const struct profile_label *labels = profile_labels(profile, set, &count);
 
         add_separator(out);
-        buffer_add_text(out, "{\"labels\":[");
+        buffer_add_byte(out, '[');
         for (size_t i = 0; i < count; i++)
-            buffer_printf(out, "%s[%u,%u,%ld]", i ? "," : "", labels[i].key, labels[i].text,
+            buffer_printf(out, "%s[%u,%u,\"%ld\"]", i ? "," : "", labels[i].key, labels[i].text,
                           labels[i].number);
-        buffer_add_text(out, "],\"groups\":[");
-        array_for_each (key, &grouping->keys) {
-            char *name = profile_group_name(profile, set, *key);
-
-            add_separator(out);
-            text_add_json(out, name);
-            free(name);
-        }
-        buffer_add_text(out, "]}");
+        buffer_add_byte(out, ']');
     }
-    buffer_add_byte(out, ']');
+    buffer_printf(out, "],\"baseLabel\":%s",
+                  profile->is_comparison ? "\"" PROFILE_BASE_LABEL "\"" : "null");
 }
 
 static void add_timeline(struct buffer *out, const struct timeline *timeline)
@@ -113,6 +133,8 @@ static void add_timeline(struct buffer *out, const struct timeline *timeline)
 static void add_data(struct buffer *out, const struct profile *profile,
                      const struct grouping *grouping)
 {
+    struct shown shown = shown_new(profile, grouping);
+
     buffer_printf(out, "{\"title\":%u,\"startMs\":%lu,\"durationNs\":%lu,\"defaultType\":%u",
                   profile->title, profile->start_time_ns / 1000000, profile->duration_ns,
                   profile->default_sample_type);
@@ -126,17 +148,13 @@ static void add_data(struct buffer *out, const struct profile *profile,
         add_separator(out);
         text_add_json(out, profile_string(profile, id));
     }
-    buffer_add_text(out, "],\n\"functions\":[");
-    for (u32 id = 0; id < table_count(&profile->functions); id++) {
-        const struct profile_function *function = profile_function(profile, id);
-
-        add_numbers(out, (u32[]){function->name, function->kind, function->binary}, 3);
-    }
     buffer_add_byte(out, ']');
     add_timeline(out, &profile->timeline);
-    add_label_sets(out, profile, grouping);
-    add_samples_and_nodes(out, profile);
+    add_label_sets(out, profile);
+    add_samples_and_frames(out, &shown);
+    add_functions(out, &shown);
     buffer_add_byte(out, '}');
+    shown_free(&shown);
 }
 
 /* Copies the template up to `placeholder`, and returns what follows that. */
@@ -150,14 +168,15 @@ static const char *add_until(struct buffer *out, const char *template, const cha
 
 int html_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)
 {
+    const char *scripts[] = {model_js, text_js, graph_js, table_js, timeline_js, controls_js};
     const char *rest = add_until(out, page_html, "@STYLE@");
 
     buffer_add_text(out, page_css);
     rest = add_until(out, rest, "@DATA@");
     add_data(out, profile, grouping);
     rest = add_until(out, rest, "@SCRIPT@");
-    buffer_add_text(out, page_js);
-    buffer_add_text(out, timeline_js);
+    for (size_t i = 0; i < COUNT_OF(scripts); i++)
+        buffer_add_text(out, scripts[i]);
     buffer_add_text(out, rest);
     return 0;
 }

@@ -1,29 +1,11 @@
 /* Google's profile.proto, gzipped. Its ids start at 1, where the profile's start at 0. */
 #include "output/format.h"
 
+#include "profile/pprof_fields.h"
+
 #include <errno.h>
 #define ZLIB_CONST
 #include <zlib.h>
-
-enum profile_field {
-    SAMPLE_TYPE = 1,
-    SAMPLE,
-    MAPPING,
-    LOCATION,
-    FUNCTION,
-    STRING_TABLE,
-    TIME_NANOS = 9,
-    DURATION_NANOS,
-    PERIOD_TYPE,
-    PERIOD,
-    COMMENT,
-    DEFAULT_SAMPLE_TYPE,
-};
-
-enum wire_type {
-    WIRE_VARINT = 0,
-    WIRE_BYTES = 2,
-};
 
 static void put_varint(struct buffer *out, u64 value)
 {
@@ -68,35 +50,30 @@ struct encoder {
     struct buffer part;
 };
 
-static void put_sample_type(struct encoder *encoder, u32 field, u32 index)
+static void put_sample_type(struct encoder *encoder, u32 field,
+                            const struct profile_sample_type *type)
 {
-    const struct profile_sample_type *type = &encoder->profile->sample_types[index];
-
     put_fields(&encoder->message, type->name, type->unit);
     put_message(&encoder->out, field, &encoder->message);
 }
 
 static void put_sample(struct encoder *encoder, u32 id)
 {
-    enum {
-        LOCATION_IDS = 1,
-        VALUES,
-        LABEL
-    };
     struct profile_sample sample = profile_sample(encoder->profile, id);
+    bool is_subtracted = profile_is_base(encoder->profile, sample.label_set);
     size_t label_count;
     const struct profile_label *labels =
         profile_labels(encoder->profile, sample.label_set, &label_count);
 
     for (size_t i = 0; i < sample.location_count; i++)
         put_varint(&encoder->part, sample.locations[i] + 1);
-    put_message(&encoder->message, LOCATION_IDS, &encoder->part);
+    put_message(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
     for (size_t i = 0; i < encoder->profile->sample_type_count; i++)
-        put_varint(&encoder->part, sample.values[i]);
-    put_message(&encoder->message, VALUES, &encoder->part);
+        put_varint(&encoder->part, is_subtracted ? -sample.values[i] : sample.values[i]);
+    put_message(&encoder->message, SAMPLE_VALUES, &encoder->part);
     for (size_t i = 0; i < label_count; i++) {
-        put_fields(&encoder->part, labels[i].key, labels[i].text, labels[i].number);
-        put_message(&encoder->message, LABEL, &encoder->part);
+        put_fields(&encoder->part, labels[i].key, labels[i].text, labels[i].number, labels[i].unit);
+        put_message(&encoder->message, SAMPLE_LABEL, &encoder->part);
     }
     put_message(&encoder->out, SAMPLE, &encoder->message);
 }
@@ -114,16 +91,13 @@ static void put_mapping(struct encoder *encoder, u32 id)
 
 static void put_location(struct encoder *encoder, u32 id)
 {
-    enum {
-        LINE = 4
-    };
     const struct profile_location *location = profile_location(encoder->profile, id);
     u32 mapping = location->mapping == PROFILE_NO_MAPPING ? 0 : location->mapping + 1;
 
     put_fields(&encoder->message, id + 1, mapping, location->address);
     for (size_t i = 0; i < location->line_count; i++) {
         put_fields(&encoder->part, location->lines[i].function + 1, location->lines[i].line);
-        put_message(&encoder->message, LINE, &encoder->part);
+        put_message(&encoder->message, LOCATION_LINE, &encoder->part);
     }
     put_message(&encoder->out, LOCATION, &encoder->message);
 }
@@ -140,10 +114,12 @@ static void put_function(struct encoder *encoder, u32 id)
 static void put_profile(struct encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
+    const struct profile_sample_type *default_type =
+        &profile->sample_types[profile->default_sample_type];
     struct buffer *out = &encoder->out;
 
     for (u32 i = 0; i < profile->sample_type_count; i++)
-        put_sample_type(encoder, SAMPLE_TYPE, i);
+        put_sample_type(encoder, SAMPLE_TYPE, &profile->sample_types[i]);
     for (u32 id = 0; id < profile_sample_count(profile); id++)
         put_sample(encoder, id);
     for (u32 id = 0; id < profile->mappings.count; id++)
@@ -157,11 +133,12 @@ static void put_profile(struct encoder *encoder)
                   strlen(profile_string(profile, id)));
     put_number(out, TIME_NANOS, profile->start_time_ns);
     put_number(out, DURATION_NANOS, profile->duration_ns);
-    put_sample_type(encoder, PERIOD_TYPE, profile->default_sample_type);
+    put_sample_type(encoder, PERIOD_TYPE,
+                    profile->period_type.name ? &profile->period_type : default_type);
     put_number(out, PERIOD, profile->period);
     array_for_each (comment, &profile->comments)
         put_number(out, COMMENT, *comment);
-    put_number(out, DEFAULT_SAMPLE_TYPE, profile->sample_types[profile->default_sample_type].name);
+    put_number(out, DEFAULT_SAMPLE_TYPE, default_type->name);
 }
 
 static int compress_gzip(const struct buffer *in, struct buffer *out)

@@ -53,8 +53,9 @@ static size_t owner_depth(const struct profile *profile, const struct profile_st
     return depth || by != RANK_BY_USER ? depth : depth_of(profile, stack, is_no_allocator) ?: stack->lines.count;
 }
 
-void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
-                            struct ranking *ranking)
+/* Leaves the shares in the order of the functions. */
+static void add_up(const struct profile *profile, u32 sample_type, enum rank_by by, bool of_base,
+                   struct ranking *ranking)
 {
     u32 count = table_count(&profile->functions);
     u32 *counted_until = alloc_zeroed(count * sizeof(u32));
@@ -68,6 +69,8 @@ void profile_rank_functions(const struct profile *profile, u32 sample_type, enum
         struct profile_sample sample = profile_sample(profile, id);
         s64 value = sample.values[sample_type];
 
+        if (profile_is_base(profile, sample.label_set) != of_base)
+            continue;
         ranking->total += value;
         profile_expand(profile, &sample, &stack);
         array_for_each (line, &stack.lines) {
@@ -82,10 +85,44 @@ void profile_rank_functions(const struct profile *profile, u32 sample_type, enum
         if (depth)
             ranking->shares.items[stack.lines.items[depth - 1].function].self += value;
     }
-    array_sort(&ranking->shares, by_self);
     array_free(&stack.lines);
     free(counted_until);
     free(unified);
+}
+
+void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
+                            struct ranking *ranking)
+{
+    add_up(profile, sample_type, by, false, ranking);
+    array_sort(&ranking->shares, by_self);
+}
+
+static int by_change(const void *left, const void *right)
+{
+    const struct function_change *a = left, *b = right;
+
+    return ORDER(labs(b->after.self - b->before.self), labs(a->after.self - a->before.self))
+               ?: ORDER(labs(b->after.total - b->before.total), labs(a->after.total - a->before.total))
+               ?: ORDER(a->after.function, b->after.function);
+}
+
+void profile_rank_changes(const struct profile *profile, u32 sample_type, enum rank_by by,
+                          struct changes *changes)
+{
+    struct ranking before, after;
+
+    add_up(profile, sample_type, by, true, &before);
+    add_up(profile, sample_type, by, false, &after);
+    *changes = (struct changes){.total_before = before.total, .total_after = after.total};
+    for (size_t id = 0; id < MIN(before.shares.count, after.shares.count); id++) {
+        struct function_change change = {before.shares.items[id], after.shares.items[id]};
+
+        if (change.before.self != change.after.self || change.before.total != change.after.total)
+            array_push(&changes->shares, change);
+    }
+    array_sort(&changes->shares, by_change);
+    array_free(&before.shares);
+    array_free(&after.shares);
 }
 
 static int by_value(const void *a, const void *b)

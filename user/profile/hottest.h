@@ -21,8 +21,24 @@ enum rank_by {
     RANK_BY_USER, /* the innermost script function; else the caller of libc or of the allocator */
 };
 
+/* In a comparison, this leaves the base out. */
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
                             struct ranking *ranking);
+
+/* Of a comparison. `shares` has the functions whose value changed, the largest change first. */
+struct function_change {
+    struct function_share before;
+    struct function_share after;
+};
+
+struct changes {
+    ARRAY(struct function_change) shares;
+    s64 total_before;
+    s64 total_after;
+};
+
+void profile_rank_changes(const struct profile *profile, u32 sample_type, enum rank_by by,
+                          struct changes *changes);
 
 /* What each value of a text label has of one sample type. */
 struct label_share {

@@ -6,7 +6,6 @@ struct profile *profile_new(void)
 {
     struct profile *profile = alloc_zeroed(sizeof(*profile));
 
-    profile->samples = TABLE_OF(s64[MAX_SAMPLE_TYPES]);
     profile_add_string(profile, "");
     return profile;
 }
@@ -43,6 +42,7 @@ void profile_add_sample_type(struct profile *profile, const char *name, const ch
 
     type->name = profile_add_string(profile, name);
     type->unit = profile_add_string(profile, unit);
+    profile->samples.value_size += sizeof(s64);
 }
 
 u32 profile_add_function(struct profile *profile, const struct profile_function *function)
@@ -146,23 +146,61 @@ struct profile_sample profile_sample(const struct profile *profile, u32 id)
     };
 }
 
+bool profile_is_base(const struct profile *profile, u32 label_set)
+{
+    return profile->is_comparison && profile_find_label(profile, label_set, PROFILE_BASE_LABEL);
+}
+
+int profile_find_sample_type(const struct profile *profile, const char *name)
+{
+    for (u32 i = 0; i < profile->sample_type_count; i++)
+        if (strcasecmp(profile_string(profile, profile->sample_types[i].name), name) == 0)
+            return (int)i;
+    return -1;
+}
+
+char *profile_list_sample_types(const struct profile *profile)
+{
+    struct buffer list = {0};
+
+    for (u32 i = 0; i < profile->sample_type_count; i++)
+        buffer_printf(&list, "%s%s/%s", i ? ", " : "",
+                      profile_string(profile, profile->sample_types[i].name),
+                      profile_string(profile, profile->sample_types[i].unit));
+    return buffer_text(&list);
+}
+
+static void add_identity(struct buffer *key, const struct profile *profile,
+                         struct profile_function function)
+{
+    if (function.kind == FUNCTION_NATIVE)
+        function.file = 0;
+    if (profile->identity == SAME_DEFINITION)
+        buffer_add(key, &function, sizeof(function));
+    else
+        buffer_add(key, &function.name, sizeof(function.name));
+    if (profile->identity == SAME_NAME_AND_FILE && function.kind == FUNCTION_SCRIPT)
+        buffer_add_text(key, text_base_name(profile_string(profile, function.file)));
+}
+
 u32 *profile_unify_functions(const struct profile *profile)
 {
     u32 *firsts = alloc_zeroed(table_count(&profile->functions) * sizeof(u32));
     struct table seen = TABLE_OF(u32);
+    struct buffer key = {0};
 
     for (u32 id = 0; id < table_count(&profile->functions); id++) {
-        struct profile_function function = *profile_function(profile, id);
         bool added;
 
-        if (function.kind == FUNCTION_NATIVE)
-            function.file = 0;
+        key.size = 0;
+        add_identity(&key, profile, *profile_function(profile, id));
 
-        u32 *first = table_put(&seen, &function, sizeof(function), &added);
+        u32 *first = table_put(&seen, key.data, key.size, &added);
 
         firsts[id] = *first = added ? id : *first;
     }
     table_free(&seen);
+    buffer_free(&key);
     return firsts;
 }
 
@@ -209,6 +247,15 @@ char *profile_describe_stack(const struct profile *profile, const struct profile
     return buffer_text(&text);
 }
 
+struct short_text profile_describe_value(const struct profile *profile, u32 sample_type, u64 value)
+{
+    const char *unit = profile_string(profile, profile->sample_types[sample_type].unit);
+
+    if (strcmp(unit, "nanoseconds") == 0)
+        return units_duration(value);
+    return strcmp(unit, "bytes") == 0 ? units_size(value) : units_count(value);
+}
+
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
                                const char *key)
 {
@@ -229,7 +276,7 @@ char *profile_describe_function(const struct profile *profile, u32 id)
 
     buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
                   strlen(name) > MAX_NAME_WIDTH ? "..." : "");
-    if (function->kind == FUNCTION_SCRIPT && *file)
+    if (function->kind == FUNCTION_SCRIPT && *file && function->first_line)
         buffer_printf(&text, "  %s:%u", file, function->first_line);
     else if (*file && !text_starts_with(name, file))
         buffer_printf(&text, "  %s", file);

@@ -3,16 +3,28 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/units.h"
 #include "profile/timeline.h"
 
-#define MAX_SAMPLE_TYPES 4
+#define MAX_SAMPLE_TYPES 16
 #define PROFILE_NO_MAPPING UINT32_MAX
+
+/* In a comparison, the base's samples have this label, as they have in pprof's own. */
+#define PROFILE_BASE_LABEL "pprof::base"
 
 enum function_kind {
     FUNCTION_NATIVE,
     FUNCTION_SCRIPT,
     FUNCTION_KERNEL,
     FUNCTION_MARKER, /* in brackets: stands for something else */
+    FUNCTION_PLAIN,  /* from a file that does not say which kind it is */
+};
+
+/* What two functions must share to be shown as one. */
+enum function_identity {
+    SAME_DEFINITION,
+    SAME_NAME_AND_FILE, /* lines, folders and binaries change between versions of a program */
+    SAME_NAME,          /* folded stacks hold nothing else */
 };
 
 /* In these structs `name`, `file`, `key` and the like are ids of strings. String 0 is empty. */
@@ -49,6 +61,7 @@ struct profile_label {
     u32 key;
     u32 text;
     s64 number;
+    u64 unit; /* of the number; wide, so that no padding is interned */
 };
 
 struct profile_sample_type {
@@ -76,11 +89,14 @@ struct profile {
     u32 sample_type_count;
     u32 default_sample_type;
     u32 title;
-    u32 folded_sample_type; /* for formats that hold one */
-    u64 period;             /* in the default sample type's unit */
+    u32 folded_sample_type;                 /* for formats that hold one */
+    struct profile_sample_type period_type; /* if it has no name, the default sample type */
+    u64 period;
     u64 start_time_ns;
     u64 duration_ns;
     struct timeline timeline;
+    enum function_identity identity;
+    bool is_comparison;
 };
 
 struct profile *profile_new(void);
@@ -88,6 +104,7 @@ void profile_free(struct profile *profile);
 
 /* Bytes that are not UTF-8 become U+FFFD. Null gives the empty string. */
 u32 profile_add_string(struct profile *profile, const char *text);
+/* All types come before the first sample. */
 void profile_add_sample_type(struct profile *profile, const char *name, const char *unit);
 u32 profile_add_function(struct profile *profile, const struct profile_function *function);
 u32 profile_add_location(struct profile *profile, u32 mapping, u64 address,
@@ -105,6 +122,14 @@ const struct profile_label *profile_labels(const struct profile *profile, u32 se
 const struct profile_label *profile_find_label(const struct profile *profile, u32 set,
                                                const char *key);
 struct profile_sample profile_sample(const struct profile *profile, u32 id);
+
+bool profile_is_base(const struct profile *profile, u32 label_set);
+
+/* By name, in any letter case; -1 if there is none. */
+int profile_find_sample_type(const struct profile *profile, const char *name);
+
+/* Such as "samples/count, cpu/nanoseconds". The caller frees it. */
+char *profile_list_sample_types(const struct profile *profile);
 
 static inline u32 profile_sample_count(const struct profile *profile)
 {
@@ -131,6 +156,9 @@ char *profile_describe_function(const struct profile *profile, u32 function);
 
 bool profile_stack_has(const struct profile *profile, const struct profile_sample *sample,
                        const char *name);
+
+/* A value with its unit, as people read it. */
+struct short_text profile_describe_value(const struct profile *profile, u32 sample_type, u64 value);
 
 /* The text of a label of the sample; empty if it has none. */
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,

@@ -1,0 +1,297 @@
+#include "cli/flags.h"
+
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/statistics_flags.h"
+
+#include <limits.h>
+
+#define MAX_FREQUENCY 10000
+
+static int find_word(const char *word, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(word, words[i]) == 0)
+            return (int)i;
+    return -1;
+}
+
+static bool parse_pid(struct options *options, const char *value)
+{
+    u64 pid;
+
+    if (!units_parse_count(value, &pid) || !pid || pid > INT_MAX) {
+        log_error("'%s' is not a pid; give -p a number, as `pgrep NAME` prints", value);
+        return false;
+    }
+    array_for_each (known, &options->pids)
+        if (*known == (pid_t)pid)
+            return true;
+    array_push(&options->pids, (pid_t)pid);
+    return true;
+}
+
+static bool parse_one_name(const char **kept, const char *value, const char *flag)
+{
+    if (*kept || !*value)
+        log_error("%s takes one name; %s", flag,
+                  *kept ? "run a tracer for each" : "give it one that is not empty");
+    else
+        *kept = value;
+    return *kept == value;
+}
+
+static bool parse_container(struct options *options, const char *value)
+{
+    return parse_one_name(&options->container, value, "--container");
+}
+
+static bool parse_cgroup(struct options *options, const char *value)
+{
+    return parse_one_name(&options->cgroup, value, "--cgroup");
+}
+
+static bool parse_children(struct options *options, const char *value)
+{
+    (void)value;
+    return options->follows_children = true;
+}
+
+static bool parse_duration(struct options *options, const char *value)
+{
+    if (units_parse_duration(value, &options->duration_ns) && options->duration_ns)
+        return true;
+    log_error("'%s' is not a duration; give -d a time above zero, such as 500ms, 30s, 5m or 10",
+              value);
+    return false;
+}
+
+static bool parse_frequency(struct options *options, const char *value)
+{
+    u64 frequency;
+
+    if (!units_parse_count(value, &frequency) || !frequency || frequency > MAX_FREQUENCY) {
+        log_error("'%s' is not a frequency; give -F a whole number from 1 to %d", value,
+                  MAX_FREQUENCY);
+        return false;
+    }
+    options->frequency = frequency;
+    return true;
+}
+
+static bool parse_event(struct options *options, const char *value)
+{
+    int event = find_word(value, event_names, EVENT_COUNT);
+
+    if (event < 0)
+        log_error("'%s' is not an event that this tracer records; give -e cpu, wall, calls, heap, "
+                  "rss or vmem",
+                  value);
+    else
+        options->events[event] = true;
+    return event >= 0;
+}
+
+static bool parse_probes(struct options *options, const char *value)
+{
+    return spec_read_file(&options->probes, value);
+}
+
+static bool parse_function(struct options *options, const char *value)
+{
+    return spec_add_function(&options->probes, value);
+}
+
+static bool parse_overhead(struct options *options, const char *value)
+{
+    if (units_parse_percent(value, &options->max_overhead) && options->max_overhead > 0)
+        return true;
+    log_error("'%s' is not a share of CPU time; give --max-overhead a percentage above 0 and up to "
+              "100, such as 5%%",
+              value);
+    return false;
+}
+
+static bool parse_heap_sample(struct options *options, const char *value)
+{
+    if (units_parse_size(value, &options->heap_sample) && options->heap_sample <= MAX_HEAP_SAMPLE)
+        return true;
+    log_error("'%s' is not a size to sample by; give --heap-sample 0 for every allocation, or up "
+              "to 1GiB, such as 64KiB",
+              value);
+    return false;
+}
+
+static bool parse_heap_objects(struct options *options, const char *value)
+{
+    (void)value;
+    return options->heap_objects = true;
+}
+
+static bool parse_allocs_only(struct options *options, const char *value)
+{
+    (void)value;
+    return options->probes.ignores_frees = true;
+}
+
+static bool parse_output(struct options *options, const char *value)
+{
+    array_push(&options->named_outputs, {.path = value});
+    return true;
+}
+
+static bool parse_format(struct options *options, const char *value)
+{
+    char *names = format_list_names();
+
+    options->format = format_named(value);
+    if (!options->format)
+        log_error("'%s' is not a format; give --format one of %s", value, names);
+    free(names);
+    return options->format;
+}
+
+static bool parse_frames(struct options *options, const char *value)
+{
+    static const char *const choices[] = {
+        [FRAMES_MIXED] = "mixed", [FRAMES_SCRIPT] = "script", [FRAMES_NATIVE] = "native"};
+    int choice = find_word(value, choices, COUNT_OF(choices));
+
+    if (choice < 0)
+        log_error("'%s' is not a choice of frames; give --frames mixed, script or native", value);
+    options->frames = choice;
+    return choice >= 0;
+}
+
+static bool parse_group(struct options *options, const char *value)
+{
+    static const char *const labels[] = {"container", "process", "pid",   "thread",   "tid",
+                                         "context",   "phase",   "state", "category", "instance"};
+    int label = find_word(value, labels, COUNT_OF(labels));
+    struct buffer all = {0};
+
+    if (options->action == ACTION_REPORT) { /* other programs have labels of their own */
+        array_push(&options->grouping.keys, value);
+        return true;
+    }
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        buffer_printf(&all, "%s%s", i ? ", " : "", labels[i]);
+    if (label < 0)
+        log_error("'%s' is not a label; give --group-by any of %s", value, buffer_text(&all));
+    else
+        array_push(&options->grouping.keys, labels[label]);
+    buffer_free(&all);
+    return label >= 0;
+}
+
+static bool parse_base(struct options *options, const char *value)
+{
+    array_push(&options->report.bases, value);
+    return true;
+}
+
+static bool parse_normalize(struct options *options, const char *value)
+{
+    (void)value;
+    return options->report.normalizes = true;
+}
+
+static bool parse_sample_type(struct options *options, const char *value)
+{
+    options->report.sample_type = value;
+    return true;
+}
+
+static bool parse_version(struct options *options, const char *value)
+{
+    (void)value;
+    options->action = ACTION_VERSION;
+    return true;
+}
+
+static bool parse_verbose(struct options *options, const char *value)
+{
+    (void)options, (void)value;
+    log_set_verbose(true);
+    return true;
+}
+
+static bool parse_help(struct options *options, const char *value)
+{
+    (void)value;
+    options->action = ACTION_HELP;
+    return true;
+}
+
+const struct flag flags[] = {
+    {"pid", "PID[,PID...]", parse_pid, "running processes, with all their threads", 'p', true,
+     RECORDING | DOCTOR},
+    {"children", NULL, parse_children, "and their descendants, also later ones", 0, false,
+     RECORDING},
+    {"container", "NAME_OR_ID", parse_container, "all processes of a container", 'c', false,
+     RECORDING},
+    {"cgroup", "PATH", parse_cgroup, "all processes of a systemd unit or a Kubernetes pod", 0,
+     false, RECORDING},
+    {"duration", "TIME", parse_duration,
+     "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING},
+    {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
+     'F', false, RECORDING},
+    {"event", "LIST", parse_event, "what to record: cpu (default), wall, calls, heap, rss, vmem",
+     'e', true, RECORDING},
+    {"output", "FILE", parse_output,
+     "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, or -", 'o', false,
+     RECORDING | REPORT},
+    {"format", "FORMAT", parse_format,
+     "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, RECORDING | REPORT},
+    {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING},
+    {"group-by", "LABELS", parse_group,
+     "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT},
+    {"probes", "FILE", parse_probes, "describe an interpreter by its enter and return points", 0,
+     false, RECORDING},
+    {"func", "[BINARY:]SYMBOL", parse_function,
+     "count and time a native function; repeatable; implies -e calls", 0, false, RECORDING},
+    {"max-overhead", "PERCENT", parse_overhead,
+     "detach probes that cost more (default: 5%; for a command 100%)", 0, false, RECORDING},
+    {"heap-sample", "SIZE", parse_heap_sample,
+     "mean bytes between heap samples (default: 512KiB); 0 records all", 0, false, RECORDING},
+    {"heap-objects", NULL, parse_heap_objects, "also watch the interpreter's own object allocator",
+     0, false, RECORDING},
+    {"heap-allocs-only", NULL, parse_allocs_only, "watch no frees: cheaper, but shows no leaks", 0,
+     false, RECORDING},
+    {"stats", "FILE", parse_stats,
+     "statistics by context and thread, as JSON Lines; - is standard output", 0, false, RECORDING},
+    {"stats-interval", "TIME", parse_stats_interval,
+     "how often (default: 1s); without --stats, prints a table", 0, false, RECORDING},
+    {"exact", NULL, parse_exact, "also count each allocation and message, which is costly", 0,
+     false, RECORDING},
+    {"instance", "ID", parse_instance, "a name for this run, in statistics, warnings and labels", 0,
+     false, RECORDING},
+    {"heap-warn", "SIZE", parse_heap_warn, "warn when a context's heap grows past this", 0, false,
+     RECORDING},
+    {"heap-limit", "SIZE", parse_heap_limit, "the same, then do --on-limit, and exit with 3", 0,
+     false, RECORDING},
+    {"on-limit", "ACTION", parse_on_limit,
+     "report (default), snapshot, or a signal such as SIGUSR1", 0, false, RECORDING},
+    {"budget", "NAME:METRIC<=N", parse_budget,
+     "exit with 3 if a context or function uses more; repeatable", 0, false, RECORDING},
+    {"share-stats", NULL, parse_share_stats,
+     "let the command read its own counters through tracer.h", 0, false, RECORDING},
+    {"base", "FILE", parse_base, "report: show what changed since this profile; repeatable", 0,
+     false, REPORT},
+    {"normalize", NULL, parse_normalize,
+     "report: scale the base to the same total, to compare shares", 0, false, REPORT},
+    {"sample-type", "NAME", parse_sample_type, "report: the one to show, such as alloc_space", 0,
+     false, REPORT},
+    {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',
+     false, EVERY_COMMAND},
+    {"version", NULL, parse_version, "show the version", 0, false, EVERY_COMMAND},
+    {"help", NULL, parse_help, "show this help", 'h', false, EVERY_COMMAND},
+};
+
+const size_t flag_count = COUNT_OF(flags);
+
+bool flag_needs_heap(const struct flag *flag)
+{
+    return flag->parse == parse_heap_sample || flag->parse == parse_heap_objects ||
+           flag->parse == parse_allocs_only;
+}

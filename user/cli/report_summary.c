@@ -1,0 +1,211 @@
+#include "cli/report_summary.h"
+
+#include "base/text.h"
+#include "profile/hottest.h"
+
+#include <stdarg.h>
+
+#define SHOWN_ROWS 15
+#define SHOWN_LABEL_VALUES 5
+
+struct summary {
+    FILE *out;
+    const struct profile *profile;
+};
+
+static __attribute__((format(printf, 2, 3))) void print(const struct summary *summary,
+                                                        const char *format, ...)
+{
+    struct buffer line = {0};
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    text_add_printable(&line, text);
+    fprintf(summary->out, "%s\n", buffer_text(&line));
+    buffer_free(&line);
+    free(text);
+}
+
+static void print_rest(const struct summary *summary, size_t count, size_t shown)
+{
+    if (count > shown)
+        print(summary, "  and %s more", units_count(count - shown).text);
+}
+
+static struct short_text amount(const struct summary *summary, s64 value)
+{
+    if (!value)
+        return (struct short_text){"0"};
+    return profile_describe_value(summary->profile, summary->profile->default_sample_type, value);
+}
+
+static struct short_text change(const struct summary *summary, s64 before, s64 after)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof(out.text), "%s%.30s",
+             after > before   ? "+"
+             : after < before ? "-"
+                              : "",
+             amount(summary, labs(after - before)).text);
+    return out;
+}
+
+static struct short_text relative_change(s64 before, s64 after)
+{
+    struct short_text out;
+
+    if (!before || !after)
+        snprintf(out.text, sizeof(out.text), "%s", before ? "gone" : after ? "new" : "same");
+    else
+        snprintf(out.text, sizeof(out.text), "%+.1f%%",
+                 100.0 * (double)(after - before) / (double)before);
+    return out;
+}
+
+static bool has_kind(const struct profile *profile, enum function_kind kind)
+{
+    for (u32 id = 0; id < table_count(&profile->functions); id++)
+        if (profile_function(profile, id)->kind == kind)
+            return true;
+    return false;
+}
+
+static const char *heading_of(enum rank_by by)
+{
+    return by == RANK_BY_LEAF ? "function" : "script function, with the native code it calls";
+}
+
+static void print_functions(const struct summary *summary, enum rank_by by)
+{
+    const struct profile *profile = summary->profile;
+    struct ranking ranking;
+    size_t count = 0;
+
+    profile_rank_functions(profile, profile->default_sample_type, by, &ranking);
+    array_for_each (share, &ranking.shares) {
+        if (!share->self || ++count > SHOWN_ROWS)
+            continue;
+
+        char *function = profile_describe_function(profile, share->function);
+
+        if (count == 1)
+            fprintf(summary->out, "\n%19s %19s  %s\n", "self", "total", heading_of(by));
+        print(summary, "%12s %5.1f%% %12s %5.1f%%  %s", amount(summary, share->self).text,
+              units_percent(share->self, ranking.total), amount(summary, share->total).text,
+              units_percent(share->total, ranking.total), function);
+        free(function);
+    }
+    print_rest(summary, count, SHOWN_ROWS);
+    array_free(&ranking.shares);
+}
+
+static void print_changes(const struct summary *summary, enum rank_by by)
+{
+    const struct profile *profile = summary->profile;
+    struct changes changes;
+    size_t count = 0;
+
+    profile_rank_changes(profile, profile->default_sample_type, by, &changes);
+    array_for_each (row, &changes.shares) {
+        bool is_script = profile_function(profile, row->after.function)->kind == FUNCTION_SCRIPT;
+
+        if ((by == RANK_BY_SCRIPT && !is_script) || ++count > SHOWN_ROWS)
+            continue;
+
+        char *function = profile_describe_function(profile, row->after.function);
+
+        if (count == 1)
+            fprintf(summary->out, "\n%12s %12s %21s %13s  %s\n", "self before", "after", "change",
+                    "total change", heading_of(by));
+        print(summary, "%12s %12s %12s %8s %13s  %s", amount(summary, row->before.self).text,
+              amount(summary, row->after.self).text,
+              change(summary, row->before.self, row->after.self).text,
+              relative_change(row->before.self, row->after.self).text,
+              change(summary, row->before.total, row->after.total).text, function);
+        free(function);
+    }
+    print_rest(summary, count, SHOWN_ROWS);
+    if (!count && by == RANK_BY_LEAF)
+        fputs("\nno function changed\n", summary->out);
+    array_free(&changes.shares);
+}
+
+static void print_label(const struct summary *summary, const char *key, s64 total)
+{
+    const struct profile *profile = summary->profile;
+    struct label_shares shares;
+
+    profile_share_by_label(profile, key, profile->default_sample_type, &shares);
+    if (shares.all.count > 1) {
+        fputc('\n', summary->out);
+        print(summary, "%19s  %s", "total", key);
+        for (size_t i = 0; i < MIN(shares.all.count, SHOWN_LABEL_VALUES); i++)
+            print(summary, "%12s %5.1f%%  %s", amount(summary, shares.all.items[i].value).text,
+                  units_percent(shares.all.items[i].value, total),
+                  profile_string(profile, shares.all.items[i].text));
+        print_rest(summary, shares.all.count, SHOWN_LABEL_VALUES);
+    }
+    array_free(&shares.all);
+}
+
+static void print_labels(const struct summary *summary, s64 total)
+{
+    const struct profile *profile = summary->profile;
+    struct table keys = {0};
+
+    for (u32 set = 0; set < table_count(&profile->label_sets); set++) {
+        size_t count;
+        const struct profile_label *labels = profile_labels(profile, set, &count);
+
+        for (size_t i = 0; i < count; i++)
+            if (labels[i].text)
+                table_intern(&keys, &labels[i].key, sizeof(u32), NULL);
+    }
+    for (u32 id = 0; id < MIN(table_count(&keys), SHOWN_ROWS); id++)
+        print_label(summary, profile_string(profile, *(const u32 *)table_key(&keys, id, NULL)),
+                    total);
+    print_rest(summary, table_count(&keys), SHOWN_ROWS);
+    table_free(&keys);
+}
+
+void report_summary_print(FILE *out, const struct profile *profile)
+{
+    void (*print_table)(const struct summary *, enum rank_by) =
+        profile->is_comparison ? print_changes : print_functions;
+    const char *type =
+        profile_string(profile, profile->sample_types[profile->default_sample_type].name);
+    struct summary summary = {out, profile};
+    s64 before = 0, after = 0;
+
+    for (u32 id = 0; id < profile_sample_count(profile); id++) {
+        struct profile_sample sample = profile_sample(profile, id);
+
+        *(profile_is_base(profile, sample.label_set) ? &before : &after) +=
+            sample.values[profile->default_sample_type];
+    }
+    print(&summary, "%s", profile_string(profile, profile->title));
+    if (profile->is_comparison)
+        print(&summary, "%s: %s before, %s after, %s (%s)", type, amount(&summary, before).text,
+              amount(&summary, after).text, change(&summary, before, after).text,
+              relative_change(before, after).text);
+    else
+        print(&summary, "%s: %s%s%s", type, amount(&summary, after).text,
+              profile->duration_ns ? " in " : "",
+              profile->duration_ns ? units_duration(profile->duration_ns).text : "");
+    if (has_kind(profile, FUNCTION_SCRIPT) && has_kind(profile, FUNCTION_NATIVE))
+        print_table(&summary, RANK_BY_SCRIPT);
+    print_table(&summary, RANK_BY_LEAF);
+    if (!profile->is_comparison)
+        print_labels(&summary, after);
+    if (profile->comments.count)
+        fputc('\n', out);
+    for (size_t i = 0; i < MIN(profile->comments.count, SHOWN_ROWS); i++)
+        print(&summary, "note: %s", profile_string(profile, profile->comments.items[i]));
+    print_rest(&summary, profile->comments.count, SHOWN_ROWS);
+}
