@@ -6,6 +6,8 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
+PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/.*TRACER_VERSION "\(.*\)"/\1/p' user/cli/help.h)
 
 # `make lint` adds -Werror. A newer compiler's warnings must not stop a user's build.
 WARNINGS := -Wall -Wextra $(WERROR)
@@ -14,14 +16,15 @@ BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Ibpf -isystem v
 LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -pthread
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
-USER_SOURCES := $(wildcard user/*.c user/*/*.c user/*/*/*.c)
+STATIC_SOURCE := user/packaging/static.c
+USER_SOURCES := $(filter-out $(STATIC_SOURCE),$(wildcard user/*.c user/*/*.c user/*/*/*.c))
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units demo test test-kernels bench lint format clean
+.PHONY: all units install uninstall deb static demo test test-kernels bench lint format clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer
@@ -53,10 +56,51 @@ $(UNIT_PROGRAMS): %: %.o $(filter-out %/main.o,$(USER_OBJECTS))
 
 units: $(UNIT_PROGRAMS)
 
+INSTALL_ROOT = $(DESTDIR)$(PREFIX)
+# Each is SOURCE:DESTINATION. Debian's zsh reads site-functions under /usr/local only.
+ZSH_FOLDER ?= share/zsh/site-functions
+INSTALLED_DATA = include/tracer.h:include/tracer.h docs/tracer.1:share/man/man1/tracer.1 \
+	user/packaging/completion.bash:share/bash-completion/completions/tracer \
+	user/packaging/completion.zsh:$(ZSH_FOLDER)/_tracer LICENSE:share/doc/tracer/copyright \
+	$(foreach file,README.md $(wildcard docs/*.md docs/*.png docs/probes/*),$(file):share/doc/tracer/$(file))
+
+install: $(BUILD)/tracer
+	install -D -m 755 $< "$(INSTALL_ROOT)/bin/tracer"
+	@for pair in $(INSTALLED_DATA); do \
+		install -D -m 644 "$${pair%:*}" "$(INSTALL_ROOT)/$${pair#*:}" || exit; done
+
+uninstall:
+	rm -f "$(INSTALL_ROOT)/bin/tracer"
+	@for pair in $(INSTALLED_DATA); do rm -f "$(INSTALL_ROOT)/$${pair#*:}" || exit; done
+	@[ ! -d "$(INSTALL_ROOT)/share/doc/tracer" ] || find "$(INSTALL_ROOT)/share/doc/tracer" -type d -empty -delete
+
+$(BUILD)/tracer_$(VERSION)_amd64.deb: $(BUILD)/tracer user/packaging/deb.sh \
+		$(foreach pair,$(INSTALLED_DATA),$(firstword $(subst :, ,$(pair))))
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb/root PREFIX=/usr ZSH_FOLDER=share/zsh/vendor-completions
+	user/packaging/deb.sh $(BUILD)/deb $(VERSION) $@
+
+# Debian has no static Zydis, so one is made from its source package.
+ZYDIS_ARCHIVE ?= $(BUILD)/zydis/libZydis.a
+
+$(BUILD)/zydis/libZydis.a: user/packaging/static-zydis.sh
+	CC="$(CC)" $< $@
+
+$(BUILD)/tracer-static: $(USER_OBJECTS) $(STATIC_SOURCE:%.c=$(BUILD)/%.o) $(ZYDIS_ARCHIVE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -s $^ $(filter-out -lZydis,$(LIBS)) -ltinfo -lbz2 -lzstd -o $@
+
 # These install what they need, and leave the build folder to whoever ran sudo.
 BUILD_IN_PARALLEL = $(MAKE) --no-print-directory -s -j$$(nproc)
 HAND_BACK = status=$$?; [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD); exit $$status
 IN_TESTS = TRACER_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$(CURDIR)/tests/e2e
+
+deb:
+	@tests/setup.sh build package
+	@$(BUILD_IN_PARALLEL) $(BUILD)/tracer_$(VERSION)_amd64.deb; $(HAND_BACK)
+
+static:
+	@tests/setup.sh build package
+	@$(BUILD_IN_PARALLEL) $(BUILD)/tracer-static && echo "wrote $(BUILD)/tracer-static"; $(HAND_BACK)
 
 demo:
 	@tests/setup.sh build
@@ -64,7 +108,7 @@ demo:
 		-- $(PYTHON) tests/workloads/demo.py; $(HAND_BACK)
 
 test:
-	@tests/setup.sh build test
+	@tests/setup.sh build package test
 	@$(BUILD_IN_PARALLEL) all units && $(IN_TESTS) $(PYTHON) -m pytest -q tests $(ARGS); $(HAND_BACK)
 
 test-kernels:
@@ -82,10 +126,10 @@ lint:
 	$(BUILD_IN_PARALLEL) BUILD=$(BUILD)/lint WERROR=-Werror all units
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(BPF_SOURCES) | $(TIDY) $(BPF_FLAGS)
-	@printf '%s\n' $(USER_SOURCES) $(UNIT_SOURCES) $(wildcard tests/workloads/*.c) | \
+	@printf '%s\n' $(USER_SOURCES) $(STATIC_SOURCE) $(UNIT_SOURCES) $(wildcard tests/workloads/*.c) | \
 		$(TIDY) $(USER_FLAGS) -isystem $(BUILD)/lint
 	$(PYTHON) -m flake8 tests
-	shellcheck .ci/run tests/*.sh
+	shellcheck .ci/run tests/*.sh user/packaging/*.sh user/packaging/*.bash
 
 format:
 	@clang-format -i $(C_FILES)

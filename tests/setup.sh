@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing for the given jobs: build, test, bench, lint. For Debian and Ubuntu.
+# Installs what is missing for the given jobs: build, package, test, bench, lint. For Debian and Ubuntu.
 # What a machine cannot get for the tests is left out, and those tests are then skipped.
 set -euo pipefail
 
@@ -111,6 +111,19 @@ guest_engines() {
     touch "$cache/engines/.complete"
 }
 
+# The programs whose files `tracer report` reads, and a viewer that reads ours.
+other_profilers() {
+    local viewer=$cache/speedscope
+    install_first_offered bazel-bootstrap
+    install_first_offered linux-perf linux-tools-generic
+    conda_environment py-spy py-spy
+    [ ! -e "$viewer/.complete" ] || return 0
+    command -v npm >/dev/null || install_packages npm
+    echo "setup: installing speedscope from npm"
+    npm install --silent --ignore-scripts --no-audit --prefix "$viewer" speedscope@1.25.0
+    touch "$viewer/.complete"
+}
+
 # shellcheck source=tests/setup-runtimes.sh
 . "$(dirname "$0")/setup-runtimes.sh"
 
@@ -120,11 +133,15 @@ for_build() {
     install_first_offered bpftool linux-tools-generic
 }
 
+for_package() {
+    install_packages dpkg-dev binutils libbz2-dev libzstd-dev
+}
+
 for_test() {
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
-        libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql
+        libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql git groff-base zsh
     install_first_offered chromium-driver
     install_first_offered clang-19
     rustc --version >/dev/null 2>&1 || install_packages rustc
@@ -132,10 +149,12 @@ for_test() {
     guest_kernel 6.12 linux-image-6.12-cloud-amd64
     guest_engines
     install_runtimes
+    other_profilers
 }
 
 for_bench() {
-    install_packages python3-pytest bpftrace systemtap-sdt-dev heaptrack
+    install_packages python3-pytest bpftrace systemtap-sdt-dev heaptrack python3-selenium
+    install_first_offered chromium-driver
     install_first_offered linux-perf linux-tools-generic
     install_peers
 }

@@ -1,0 +1,68 @@
+#compdef tracer
+
+local -a common pid outputs recording report
+local dashes=${words[(i)--]}
+
+common=(
+    {-v,--verbose}'[show details]'
+    '--version[show the version]'
+    {-h,--help}'[show the options]'
+)
+pid=('*'{-p+,--pid=}'[running processes]:pid:_sequence _pids')
+outputs=(
+    '*'{-o+,--output=}'[write a profile]:file:_files'
+    '--format=[format where no ending tells]:format:(pprof folded html svg speedscope)'
+    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance'
+)
+report=(
+    '*--base=[show what changed since this profile]:file:_files'
+    '--normalize[scale the base to the same total]'
+    '--sample-type=[the sample type to show]:name: '
+)
+recording=(
+    '--children[also their descendants]'
+    {-c+,--container=}'[all processes of a container]:name or id: '
+    '--cgroup=[all processes of a cgroup]:path:_files -/'
+    {-d+,--duration=}'[how long to record]:time: '
+    {-F+,--frequency=}'[ticks per second of CPU time]:Hz: '
+    '*'{-e+,--event=}'[what to record]:event:_sequence compadd - cpu wall calls heap rss vmem'
+    '--frames=[which frames a stack holds]:choice:(mixed script native)'
+    '*--probes=[describe an interpreter]:file:_files'
+    '*--func=[count and time a native function]:symbol: '
+    '--max-overhead=[detach probes that cost more]:percent: '
+    '--heap-sample=[mean bytes between heap samples]:size: '
+    '--heap-objects[also watch the object allocator]'
+    '--heap-allocs-only[watch no frees]'
+    '--stats=[statistics as JSON Lines]:file:_files'
+    '--stats-interval=[how often to take statistics]:time: '
+    '--exact[also count each allocation and message]'
+    '--instance=[a name for this run]:id: '
+    '--heap-warn=[warn when a heap grows past this]:size: '
+    '--heap-limit=[act when a heap grows past this]:size: '
+    '--on-limit=[what to do at the limit]:action:(report snapshot SIGUSR1 SIGUSR2 SIGTERM SIGKILL)'
+    '*--budget=[a bound for a context or function]:budget: '
+    '--share-stats[let the command read its own counters]'
+)
+
+if [[ $words[2] != report ]] && ((dashes < CURRENT)); then
+    shift $dashes words
+    ((CURRENT -= dashes))
+    _normal
+    return
+fi
+if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
+    _values subcommand 'top[watch a target live]' 'report[merge, compare and convert profiles]' \
+        'doctor[say what works here]'
+    return
+fi
+
+local subcommand=$words[2]
+if [[ $subcommand == (top|report|doctor) ]]; then
+    shift words
+    ((CURRENT--))
+fi
+case $subcommand in
+report) _arguments -S $common $outputs $report '*:profile:_files' ;;
+doctor) _arguments $common $pid ;;
+*) _arguments $common $pid $outputs $recording ;;
+esac
