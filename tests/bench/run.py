@@ -9,6 +9,7 @@ import contexts
 import measure
 import memory
 import probes
+import reports
 import sampling
 import trees
 
@@ -18,6 +19,7 @@ PARTS = {
     "memory": memory.run,
     "contexts": contexts.run,
     "trees": trees.run,
+    "reports": reports.run,
 }
 
 parser = argparse.ArgumentParser()

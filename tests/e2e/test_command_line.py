@@ -86,6 +86,11 @@ def assert_one_line(result, status, cause, remedy):
         ("--max-overhead 200% -- true", "not a share", "5%"),
         ("-e cpu --func f -o - --format folded -- true", "one event only", "-o a file"),
         ("doctor -d 1", "does not apply", "leave it out"),
+        ("report", "no profile", "pprof or folded"),
+        ("report a.folded -F 99", "does not apply", "leave it out"),
+        ("report a.folded --normalize", "no base", "--base"),
+        ("report a.folded -o out.txt", "out.txt", ".svg"),
+        ("--base a.folded -- true", "already recorded", "tracer report"),
     ],
 )
 def test_wrong_usage(arguments, cause, remedy):

@@ -1,15 +1,14 @@
 """The HTML page, in headless Chromium."""
 
-import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-from harness import SYSTEM_PYTHON, WORKLOADS, build, line_of, record, require, total, tracer
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
+from browsing import Page, colour_of, open_browser
+from harness import SYSTEM_PYTHON, WORKLOADS, build, line_of, record, total, tracer
+from reporting import report, write_pprof
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
 SHARES = WORKLOADS / "python_shares.py"
@@ -17,49 +16,8 @@ SHARES = WORKLOADS / "python_shares.py"
 
 @pytest.fixture(scope="module")
 def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium-browser") or require("chromium")
-    for flag in (
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-sync",
-        "disable-background-networking",
-        "disable-component-update",
-        "host-resolver-rules=MAP * ~NOTFOUND",
-        "window-size=1400,900",
-        *["no-sandbox"] * (os.geteuid() == 0),
-    ):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(service=Service(require("chromedriver")), options=options) as driver:
+    with open_browser() as driver:
         yield driver
-
-
-class Page:
-    def __init__(self, browser):
-        self.browser = browser
-        browser.get(Path("out.html").resolve().as_uri())
-
-    def __getitem__(self, name):
-        return self.browser.find_element(By.ID, name)
-
-    def frames(self, name):
-        return self.browser.execute_script(
-            "return [...document.querySelectorAll('.frame')]"
-            ".filter(frame => frame.textContent === arguments[0])",
-            name,
-        )
-
-    def share(self, name):
-        return sum(frame.rect["width"] for frame in self.frames(name)) / self["graph"].rect["width"]
-
-    def row(self, name):
-        return round((self.frames(name)[0].rect["y"] - self["graph"].rect["y"]) / 20)
-
-    def hover(self, frame):
-        webdriver.ActionChains(self.browser).move_to_element(frame).perform()
-        return self["tooltip"].text
 
 
 @pytest.fixture
@@ -109,9 +67,9 @@ def test_the_inverted_view_starts_at_the_leaves(page):
 
 
 def test_choice_of_thread(page):
-    threads = Select(page["thread"])
-    next(option for option in threads.options if "作業者" in option.text).click()
+    page.filter("thread", "作業者")
     assert page.share("late") > 0.9 and not page.frames("large")
+    assert re.fullmatch(r"\d+ 作業者: 100.0%", page.texts("[data-label=tid] option")[1])
 
 
 def test_each_kind_of_frame_has_its_colour(browser):
@@ -123,8 +81,7 @@ def test_each_kind_of_frame_has_its_colour(browser):
     page = Page(browser)
 
     def strongest_channel(name):
-        colour = page.frames(name)[0].value_of_css_property("background-color")
-        channels = [int(number) for number in re.findall(r"\d+", colour)[:3]]
+        channels = colour_of(page.frames(name)[0])
         return "rgb"[channels.index(max(channels))]
 
     assert [strongest_channel(name) for name in ("_start", "<module>", "vfs_read")] == list("rgb")
@@ -151,7 +108,7 @@ def test_hostile_names_stay_text(browser):
         "return [...document.querySelectorAll('.frame')].find(f => f.textContent.startsWith('a;b'))"
     )
     assert "</script><img src=x" in page.hover(widest)
-    assert "<b>" in page["thread"].text
+    assert "<b>" in page["filters"].text
     assert not browser.find_elements(By.CSS_SELECTOR, "img, b") and browser.title != "owned"
 
 
@@ -178,3 +135,139 @@ def test_memory_has_its_types_and_plots(browser):
     assert mark["y"] < plot.rect["y"] < mark["y"] + mark["height"]
     assert plot.find_element(By.CLASS_NAME, "line").rect["height"] > 0.6 * plot.rect["height"]
     assert not browser.get_log("browser")
+
+
+@pytest.fixture
+def made_page(browser):
+    samples = [
+        ("main;serve;parse", [1, 50], {"route": "/a&b=#", "phase": "app"}),
+        ("main;serve;walk;walk;walk", [1, 25], {"route": "/c", "phase": "app"}),
+        ("main;load;parse", [8, 15], {"route": "/c", "phase": "gc"}),
+        ("main;serve", [1, 10]),
+    ]
+    write_pprof("in", samples, ["faults/count", "events/count"])
+    report("in", "-o", "out.html")
+    yield Page(browser)
+    assert browser.get_log("browser") == []
+
+
+def test_the_table_sorts_and_has_callers_and_callees(made_page):
+    page = made_page
+    page["show-table"].click()
+    assert page.lines("#rows tr")[:3] == [
+        "65 65.0% 65 65.0% parse app.py:1",
+        "25 25.0% 25 25.0% walk app.py:1",
+        "10 10.0% 85 85.0% serve app.py:1",
+    ]
+    assert page.lines("#callers button") == ["50 76.9% serve", "15 23.1% load"]
+    page.click("th button", "total")
+    assert page.lines("td.function") == ["main", "serve", "parse", "walk", "load"]
+    page.click("th button", "total")
+    assert page.lines("td.function")[0] == "load"
+    page.click("th button", "function")
+    assert page.lines("td.function") == ["load", "main", "parse", "serve", "walk"]
+    page.click("td.function", "serve")
+    assert page.lines("#callees button") == ["50 58.8% parse", "25 29.4% walk"]
+    page.click("#callees button", "25 29.4% walk")
+    assert page.lines("#callers button") == ["25 100.0% serve", "25 100.0% walk"]
+    page["search"].send_keys("AR")
+    assert page.lines("td.function") == ["parse"]
+
+
+def test_filters_combine(made_page):
+    made_page.filter("route", "/c")
+    assert made_page.share("walk") == pytest.approx(3 * 25 / 40, abs=0.01)
+    made_page.filter("phase", "gc")
+    assert made_page.lines(".frame") == ["all", "main", "load", "parse"]
+    Select(made_page.browser.find_element(By.CSS_SELECTOR, "select.active")).select_by_index(0)
+    made_page.filter("phase", "")
+    assert made_page.lines(".frame") == ["all", "main", "serve"]
+
+
+def test_the_keyboard_alone(made_page):
+    page = made_page
+    page.press(Keys.DOWN, Keys.DOWN, Keys.DOWN, Keys.RIGHT)
+    assert page.lines(".cursor") == ["load"] and "15.0% of all" in page["tooltip"].text
+    page.press(Keys.ENTER)
+    assert page.share("load") > 0.99
+    page.press(Keys.ESCAPE, "/", "walk", Keys.ENTER, "i")
+    assert "25.0%" in page["matches"].text and page.row("main") > 1
+    page.press("/", *[Keys.BACKSPACE] * 4, Keys.ESCAPE, "i", Keys.DOWN, Keys.DOWN, Keys.DOWN, "c")
+    assert page["chosen"].text == "serve"
+    page.press(Keys.RIGHT, Keys.DOWN)
+    assert page.lines(".chosen .function") == ["walk"]
+    page.press("g", "f", Keys.DOWN)
+    assert page["facts"].text == "events: 50"
+
+
+def test_a_link_holds_the_whole_view(made_page):
+    page = made_page
+    page.filter("route", "/a&b=#")
+    Select(page["type"]).select_by_visible_text("faults")
+    page["invert"].click()
+    page.frames("serve")[0].click()
+    page["search"].send_keys("se")
+    page["show-table"].click()
+    page.click("th button", "function")
+    page.click("td.function", "serve")
+
+    def view():
+        table = page.lines("#rows tr, #details, #facts, #matches")
+        page["show-graph"].click()
+        return table, page.lines(".ancestor"), page.lines(".match")
+
+    link, before = page.browser.current_url, view()
+    assert before[1:] == (["parse", "all"], ["parse", "serve"]) and "faults: 1" in before[0]
+    Page(page.browser, link)
+    assert view() == before
+    Page(page.browser, link.split("#")[0] + "#type=x&zoom=y.z&sort=%&function=0&label.q=1")
+    assert page.share("serve") == pytest.approx(0.85, abs=0.01)
+
+
+def test_the_theme_follows_the_system_and_a_key(made_page, browser):
+    def is_dark():
+        return max(colour_of(browser.find_element(By.TAG_NAME, "body"))) < 64
+
+    assert not is_dark()
+    made_page.press("d")
+    assert is_dark() and max(colour_of(made_page.frames("main")[0])) < 128
+    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": dark})
+    Page(browser)
+    assert is_dark()
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+
+
+def test_long_lists_say_what_they_leave_out(browser):
+    write_pprof("in", [(f"main;f{n}", [n + 1], {"context": f"c{n}"}) for n in range(600)])
+    report("in", "-o", "out.html")
+    page = Page(browser, Path("out.html").resolve().as_uri() + "#view=table&sort=total")
+    assert page.texts("[data-label=context] option")[-1] == "and 100 smaller"
+    assert page.lines("#callees p") == ["and 550 more"] and "401" in page["more"].text
+    page["more"].click()
+    assert len(page.texts("#rows tr")) == 601
+    Page(browser, browser.current_url + "&label.context=c0")
+    assert page.lines("td.function") == ["main", "f0"]
+
+
+def test_a_crowded_graph_says_what_it_leaves_out(browser):
+    stacks = [f"main;g{n // 100};f{n};{'deep;' * 40}leaf 1\n" for n in range(400)]
+    report("-", "-o", "out.html", input="".join(stacks))
+    page = Page(browser)
+    assert "From row 28" in page["crowded"].text and len(page.texts(".frame")) == 10000
+    page.frames("g1")[0].click()
+    assert page["crowded"].text == "" and len(page.texts(".frame")) == 3 + 100 * 42
+
+
+def test_a_comparison_shows_what_grew_and_what_is_gone(browser):
+    Path("old").write_text("main;parse 10\nmain;same 20\nmain;dropped 20\n")
+    report("-", "--base=old", "-o", "out.html", input="main;parse 30\nmain;same 20\n")
+    page = Page(browser)
+    grown, same, gone = (colour_of(page.frames(name)[0]) for name in ("parse", "same", "dropped"))
+    assert grown[0] > grown[2] + 50 and len(set(same)) == 1 and gone[2] > gone[0] + 50
+    assert page.share("dropped") == pytest.approx(0.2, abs=0.01)
+    assert "10 before, 30 after (+20)" in page.hover(page.frames("parse")[0])
+    page.press("t")
+    rows = page.lines("#rows tr")
+    assert (rows[0], rows[-1]) == ("10 30 +20 10 30 +20 parse", "20 0 −20 20 0 −20 dropped")
+    assert not page.texts("#filters select")

@@ -14,6 +14,7 @@ from harness import (
     require,
     sh,
 )
+from reporting import folded_counts
 
 FRAMES = WORKLOADS / "python_frames.py"
 
@@ -53,10 +54,7 @@ def test_folded_stacks_equal_the_pprof_file():
     for sample in profile.samples:
         groups = ["[process: shares]", f"[thread: {sample.labels['thread']}]"]
         expected[tuple(groups + sample.names)] += sample.count
-    folded = collections.Counter()
-    for names, count in read_folded("out.folded"):
-        folded[tuple(name.removesuffix("_[k]") for name in names)] += count
-    assert folded == expected and len(expected) > 2
+    assert folded_counts("out.folded") == expected and len(expected) > 2
 
 
 def test_hostile_names_stay_text():

@@ -4,6 +4,7 @@
 const ROW_HEIGHT = 20;
 const MIN_WIDTH = 1.5;
 const MIN_LABEL_WIDTH = 24;
+const MAX_BOXES = 10000; // past these, only those with room for a name are drawn
 const MAX_TOOLTIP_LINES = 5;
 
 const graph = byId("graph");
@@ -67,17 +68,19 @@ function drawGraph() {
   const fullWidth = graph.clientWidth;
   const scale = fullWidth / sizeOf(flames.zoom);
   let deepest = 0;
+  let crowdedRow = 0;
 
   flames.boxes.clear();
   flames.divs.clear();
   for (let box = flames.zoom.parent; box; box = box.parent) drawBox(out, box, 0, fullWidth, "ancestor");
-  for (const pending = sizeOf(flames.zoom) ? [[flames.zoom, 0]] : []; pending.length; ) {
-    let [box, left] = pending.pop();
+  const pending = sizeOf(flames.zoom) ? [[flames.zoom, 0]] : []; // grows, a row after the other
+  for (let [box, left] of pending) {
     drawBox(out, box, left, sizeOf(box) * scale);
     deepest = Math.max(deepest, box.depth);
     for (const child of childrenOf(box)) {
       if (sizeOf(child) * scale < MIN_WIDTH) break;
-      pending.push([child, left]);
+      if (pending.length < MAX_BOXES || sizeOf(child) * scale >= MIN_LABEL_WIDTH) pending.push([child, left]);
+      else crowdedRow ||= child.depth + 1;
       left += sizeOf(child) * scale;
     }
   }
@@ -85,6 +88,7 @@ function drawGraph() {
     const reason = state.filters.size ? "none passes these filters" : "nothing of this kind happened while the target was recorded";
     out.append(element("p", "", `No samples: ${reason}.`));
   }
+  byId("crowded").textContent = crowdedRow ? `From row ${crowdedRow}, narrow boxes are left out; zoom in for them` : "";
   graph.replaceChildren(out);
   graph.classList.toggle("searching", state.search !== "");
   graph.style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
