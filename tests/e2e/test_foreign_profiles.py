@@ -7,14 +7,13 @@ from pathlib import Path
 from harness import (
     CACHE,
     SYSTEM_PYTHON,
-    WORKLOADS,
     Profile,
     build,
-    line_of,
     read_folded,
     require,
     require_root,
     sh,
+    start,
     unavailable,
 )
 from reporting import contents, folded_counts, report
@@ -27,6 +26,13 @@ def heavy():
 def macro():
     heavy()
     native.filegroup(name = "all_files")
+"""
+
+SPINNER = """def spin():
+    print("ready", flush=True)
+    while True:
+        sum(range(1000))
+spin()
 """
 
 
@@ -67,22 +73,19 @@ def test_bazel(tmp_path):
 
 def test_py_spy():
     require_root()
-    py_spy, program = CACHE / "py-spy/bin/py-spy", WORKLOADS / "python_shares.py"
+    py_spy = CACHE / "py-spy/bin/py-spy"
     if not py_spy.exists():
         unavailable("py-spy is not installed; tests/setup.sh needs micromamba for it")
-    sh(
-        *(py_spy, "record", "--format", "raw", "--rate", 200, "--output", "raw.txt"),
-        *("--", SYSTEM_PYTHON, program, 0.5),
-        input="\n",
-    )
+    Path("app.py").write_text(SPINNER)
+    workload = start(SYSTEM_PYTHON, "app.py")
+    sh(py_spy, "record", "--format=raw", "--duration=1", "--output=raw.txt", "--pid", workload.pid)
     expected = collections.Counter()
     for names, count in read_folded("raw.txt"):
         expected[tuple(name.split(" (")[0] or "[no stack]" for name in names)] += count
     report("raw.txt", "-o", "out.folded", "-o", "out.pb.gz")
     assert folded_counts("out.folded") == expected
-    frames = {sample.frame("large") for sample in Profile("out.pb.gz").having("main", "large")}
-    places = {(Path(frame.file).name, frame.line) for frame in frames}
-    assert (program.name, line_of(program, "line in large")) in places
+    frames = {sample.frame("spin") for sample in Profile("out.pb.gz").having("<module>", "spin")}
+    assert ("app.py", 4) in {(Path(frame.file).name, frame.line) for frame in frames}
 
 
 def test_perfs_stack_collapser():

@@ -32,7 +32,7 @@ BUILD_TIMEOUT = 600
 def make(clone, *arguments):
     """Without the settings of the make that runs the tests."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    command = ["make", "-s", f"-j{os.cpu_count()}", "-C", clone, *arguments]
+    command = ["make", "-s", f"-j{os.cpu_count()}", "-C", clone, "BUILD=build", *arguments]
     subprocess.run(command, env=environment, check=True, timeout=BUILD_TIMEOUT)
 
 

@@ -96,9 +96,15 @@ def test_folded_stacks_go_through_pprof_unchanged():
     assert report("out.pb.gz", "-o", "-", "--format", "folded").stdout == CLEAN
 
 
+def test_functions_of_one_name_in_two_files_stay_apart():
+    summary = report("-", input="run (a.py:1) 1\nrun (a.py:2) 2\nrun (b.py:1) 4\n").stdout
+    assert re.findall(r"^ +(\d+) .* run  (\S+)$", summary, re.M) == [("4", "b.py"), ("3", "a.py")]
+
+
 def test_a_recording_without_samples_is_no_error():
     Path("idle.folded").touch()
-    assert "samples: 0" in report("idle.folded", "-o", "out.svg").stdout
+    result = report("idle.folded", "-o", "out.svg")
+    assert "samples: 0" in result.stdout and "idle.folded has no samples" in result.stderr
     assert "No samples" in Path("out.svg").read_text()
 
 

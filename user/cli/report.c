@@ -54,6 +54,8 @@ static struct input read_input(const char *path)
     }
     if (input.problem)
         log_error("cannot read %s: %s", name_of(path), input.problem);
+    else if (input.profile && !profile_sample_count(input.profile))
+        log_warning("%s has no samples", name_of(path));
     else if (input.lacks_last_newline)
         log_warning("%s ends without a newline; if it was cut short, its last count is too low",
                     name_of(path));
@@ -95,7 +97,7 @@ static bool add_files(struct combination *sum, const char *const *paths, size_t 
             input.profile && add_profile(sum, input.profile, name_of(paths[i]), is_base, is_alone);
         input_free(&input);
     }
-    return is_added;
+    return is_added && sum->profile;
 }
 
 static void add_names(struct buffer *title, const char *const *paths, size_t count)

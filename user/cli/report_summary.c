@@ -68,14 +68,6 @@ static struct short_text relative_change(s64 before, s64 after)
     return out;
 }
 
-static bool has_kind(const struct profile *profile, enum function_kind kind)
-{
-    for (u32 id = 0; id < table_count(&profile->functions); id++)
-        if (profile_function(profile, id)->kind == kind)
-            return true;
-    return false;
-}
-
 static const char *heading_of(enum rank_by by)
 {
     return by == RANK_BY_LEAF ? "function" : "script function, with the native code it calls";
@@ -198,7 +190,7 @@ void report_summary_print(FILE *out, const struct profile *profile)
         print(&summary, "%s: %s%s%s", type, amount(&summary, after).text,
               profile->duration_ns ? " in " : "",
               profile->duration_ns ? units_duration(profile->duration_ns).text : "");
-    if (has_kind(profile, FUNCTION_SCRIPT) && has_kind(profile, FUNCTION_NATIVE))
+    if (profile_has_kind(profile, FUNCTION_SCRIPT) && profile_has_kind(profile, FUNCTION_NATIVE))
         print_table(&summary, RANK_BY_SCRIPT);
     print_table(&summary, RANK_BY_LEAF);
     if (!profile->is_comparison)

@@ -188,7 +188,7 @@ struct input input_parse_folded(const void *data, size_t size)
 
     profile_add_sample_type(parser.input.profile, "samples", "count");
     parser.input.profile->period = 1;
-    parser.input.profile->identity = SAME_NAME;
+    parser.input.profile->identity = SAME_NAME_AND_FILE;
     if (mark == 0xfeff || mark == 0xfffe) {
         decode_utf16(&bytes, mark == 0xfffe, &decoded);
         if (bytes.failed)

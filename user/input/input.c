@@ -59,6 +59,10 @@ struct input input_finish(struct input input)
     if (input.problem) {
         profile_free(input.profile);
         input.profile = NULL;
+    } else if (profile_has_kind(input.profile, FUNCTION_PLAIN) &&
+               !profile_has_kind(input.profile, FUNCTION_SCRIPT) &&
+               !profile_has_kind(input.profile, FUNCTION_NATIVE)) {
+        input.profile->identity = SAME_NAME;
     }
     return input;
 }

@@ -12,6 +12,7 @@ struct parser {
     struct table mappings; /* these three by the file's ids */
     struct table functions;
     struct table locations;
+    struct table comments;
     s64 scales[MAX_SAMPLE_TYPES];
     s64 period_scale;
     u32 default_type_name;
@@ -138,6 +139,16 @@ static void read_function(struct parser *parser, const struct field *field)
     function->first_line = line_number(flat.at[FUNCTION_FIRST_LINE]);
 }
 
+/* Once each: a byte can repeat one of any length. */
+static void add_comment(struct parser *parser, u32 text)
+{
+    bool added;
+
+    table_intern(&parser->comments, &text, sizeof(text), &added);
+    if (added)
+        array_push(&parser->profile->comments, text);
+}
+
 static void read_definition(struct parser *parser, struct field *field)
 {
     struct profile *profile = parser->profile;
@@ -166,7 +177,7 @@ static void read_definition(struct parser *parser, struct field *field)
         break;
     case COMMENT:
         for (u64 index; protobuf_next_number(field, &index);)
-            array_push(&profile->comments, string_at(parser, index));
+            add_comment(parser, string_at(parser, index));
         break;
     case DEFAULT_SAMPLE_TYPE:
         parser->default_type_name = string_at(parser, field->value);
@@ -339,6 +350,7 @@ struct input input_parse_pprof(const void *data, size_t size)
     table_free(&parser.mappings);
     table_free(&parser.functions);
     table_free(&parser.locations);
+    table_free(&parser.comments);
     buffer_free(&parser.text);
     array_free(&parser.lines);
     array_free(&parser.labels);

@@ -205,6 +205,13 @@ static void add_caption(struct picture *picture, struct buffer *line)
     line->size = 0;
 }
 
+static const char *legend_of(const struct profile *profile)
+{
+    return profile->identity == SAME_NAME
+               ? ""
+               : " Script frames are green, native ones orange, the kernel's blue.";
+}
+
 static void add_heading(struct picture *picture)
 {
     const struct profile *profile = picture->profile;
@@ -223,11 +230,8 @@ static void add_heading(struct picture *picture)
                       profile_describe_value(profile, type, root->before).text,
                       profile_describe_value(profile, type, root->after).text);
     else
-        buffer_printf(&line, "%s. %s", profile_describe_value(profile, type, root->after).text,
-                      !root->after ? "No samples."
-                      : profile->identity == SAME_NAME
-                          ? ""
-                          : "Script frames are green, native ones orange, the kernel's blue.");
+        buffer_printf(&line, "%s.%s", profile_describe_value(profile, type, root->after).text,
+                      root->after ? legend_of(profile) : " No samples.");
     if (picture->left_out)
         buffer_printf(&line, " Too narrow to draw: %s.", units_count(picture->left_out).text);
     add_caption(picture, &line);

@@ -151,6 +151,14 @@ bool profile_is_base(const struct profile *profile, u32 label_set)
     return profile->is_comparison && profile_find_label(profile, label_set, PROFILE_BASE_LABEL);
 }
 
+bool profile_has_kind(const struct profile *profile, enum function_kind kind)
+{
+    for (u32 id = 0; id < table_count(&profile->functions); id++)
+        if (profile_function(profile, id)->kind == kind)
+            return true;
+    return false;
+}
+
 int profile_find_sample_type(const struct profile *profile, const char *name)
 {
     for (u32 i = 0; i < profile->sample_type_count; i++)

@@ -124,6 +124,7 @@ const struct profile_label *profile_find_label(const struct profile *profile, u3
 struct profile_sample profile_sample(const struct profile *profile, u32 id);
 
 bool profile_is_base(const struct profile *profile, u32 label_set);
+bool profile_has_kind(const struct profile *profile, enum function_kind kind);
 
 /* By name, in any letter case; -1 if there is none. */
 int profile_find_sample_type(const struct profile *profile, const char *name);
