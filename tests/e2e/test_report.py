@@ -96,6 +96,11 @@ def test_folded_stacks_go_through_pprof_unchanged():
     assert report("out.pb.gz", "-o", "-", "--format", "folded").stdout == CLEAN
 
 
+def test_memory_is_charged_to_the_allocators_caller():
+    write_pprof("heap", [("main;grow;malloc", [4096])], ["inuse_space/bytes"], file="")
+    assert re.search(r"4.0 KiB 100.0% +4.0 KiB 100.0%  grow$", report("heap").stdout, re.M)
+
+
 def test_functions_of_one_name_in_two_files_stay_apart():
     summary = report("-", input="run (a.py:1) 1\nrun (a.py:2) 2\nrun (b.py:1) 4\n").stdout
     assert re.findall(r"^ +(\d+) .* run  (\S+)$", summary, re.M) == [("4", "b.py"), ("3", "a.py")]

@@ -70,6 +70,8 @@ static struct short_text relative_change(s64 before, s64 after)
 
 static const char *heading_of(enum rank_by by)
 {
+    if (by == RANK_BY_USER)
+        return "script function, or else the allocator's caller";
     return by == RANK_BY_LEAF ? "function" : "script function, with the native code it calls";
 }
 
@@ -123,7 +125,7 @@ static void print_changes(const struct summary *summary, enum rank_by by)
         free(function);
     }
     print_rest(summary, count, SHOWN_ROWS);
-    if (!count && by == RANK_BY_LEAF)
+    if (!count && by != RANK_BY_SCRIPT)
         fputs("\nno function changed\n", summary->out);
     array_free(&changes.shares);
 }
@@ -170,8 +172,9 @@ void report_summary_print(FILE *out, const struct profile *profile)
 {
     void (*print_table)(const struct summary *, enum rank_by) =
         profile->is_comparison ? print_changes : print_functions;
-    const char *type =
-        profile_string(profile, profile->sample_types[profile->default_sample_type].name);
+    const struct profile_sample_type *shown = &profile->sample_types[profile->default_sample_type];
+    const char *type = profile_string(profile, shown->name);
+    bool is_memory = strcmp(profile_string(profile, shown->unit), "bytes") == 0;
     struct summary summary = {out, profile};
     s64 before = 0, after = 0;
 
@@ -190,9 +193,10 @@ void report_summary_print(FILE *out, const struct profile *profile)
         print(&summary, "%s: %s%s%s", type, amount(&summary, after).text,
               profile->duration_ns ? " in " : "",
               profile->duration_ns ? units_duration(profile->duration_ns).text : "");
-    if (profile_has_kind(profile, FUNCTION_SCRIPT) && profile_has_kind(profile, FUNCTION_NATIVE))
+    if (!is_memory && profile_has_kind(profile, FUNCTION_SCRIPT) &&
+        profile_has_kind(profile, FUNCTION_NATIVE))
         print_table(&summary, RANK_BY_SCRIPT);
-    print_table(&summary, RANK_BY_LEAF);
+    print_table(&summary, is_memory ? RANK_BY_USER : RANK_BY_LEAF);
     if (!profile->is_comparison)
         print_labels(&summary, after);
     if (profile->comments.count)
