@@ -91,6 +91,8 @@ enum sample_flag {
 
     SAMPLE_CALL = 8,        /* of a function that is timed */
     SAMPLE_AWAITS_GIL = 16, /* it sleeps on its interpreter's lock */
+    SAMPLE_HAS_GUEST =
+        32, /* its compiled frames host another runtime, and only that one's are scripts */
 };
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and

@@ -145,7 +145,7 @@ size_t code_callers(const struct elf_file *file, const struct unwind_table *tabl
     if (!elf_file_address_of(file, callee, &address))
         return 0;
     for (size_t at = 1; at + sizeof(s32) <= code.size && count < capacity; at++) {
-        if ((code.data[at - 1] & 0xfe) != 0xe8 ||
+        if (code.data[at - 1] != 0xe8 ||
             code.address + at + sizeof(s32) + operand_at(code, at) != address)
             continue;
 

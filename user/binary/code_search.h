@@ -32,7 +32,7 @@ struct code_range code_using_text(const struct elf_file *file, const struct unwi
 struct code_range code_with_most_labels(const struct elf_file *file,
                                         const struct unwind_table *table, size_t at_least);
 
-/* The functions that call `callee` directly, or jump to it. Returns how many were stored. */
+/* The functions that call `callee`  directly. Returns how many were stored. */
 size_t code_callers(const struct elf_file *file, const struct unwind_table *table, u32 callee,
                     struct code_range *callers, size_t capacity);
 

@@ -133,6 +133,8 @@ static bool decode_walks(struct collector *collector, struct process *process,
         late_unwind(&collector->processes, process, sample, copy, &walks->native);
     }
     walks->compiled_count = jit_names_apply(&collector->jit_names, process, sample, &walks->native);
+    if (sample->flags & SAMPLE_HAS_GUEST)
+        walks->compiled_count = 0;
     if (sample->unattached_runtimes) {
         if (process->scan_time < sample->time)
             processes_scan(&collector->processes, process, (pid_t)sample->thread.tid);

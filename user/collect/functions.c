@@ -1,5 +1,7 @@
 #include "collect/functions.h"
 
+#include <fnmatch.h>
+
 void functions_init(struct functions *functions)
 {
     functions->by_key = TABLE_OF(const struct function *);
@@ -14,10 +16,20 @@ void functions_free(struct functions *functions)
     table_free(&functions->by_call);
 }
 
+static bool hosts_scripts(const char *name)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (runtimes[runtime]->written_in && fnmatch(runtimes[runtime]->written_in, name, 0) == 0)
+            return true;
+    return false;
+}
+
 static const struct function *intern(struct functions *functions, enum runtime_id runtime,
                                      struct script_function *read, bool is_native)
 {
-    u32 header[] = {runtime, read->first_line, is_native};
+    const struct function *outer =
+        read->inlined_into ? intern(functions, runtime, read->inlined_into, false) : NULL;
+    u32 header[] = {runtime, read->first_line, is_native, outer ? outer->id : TABLE_NONE};
     struct buffer content = {0};
 
     buffer_add(&content, header, sizeof(header));
@@ -41,6 +53,8 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .is_internal = read->is_internal,
         .is_marker = read->is_marker,
         .is_stub = read->is_stub,
+        .inlined_into = outer,
+        .hosts_scripts = hosts_scripts(name),
     };
     buffer_free(&content);
     return function;

@@ -7,6 +7,7 @@
 struct function {
     u32 id;
     enum runtime_id runtime;
+    const struct function *inlined_into;
     const char *name;
     const char *file;
     const void *lines;
@@ -14,8 +15,9 @@ struct function {
     u32 first_line;
     bool is_internal;
     bool is_marker;
-    bool is_native; /* named by --func */
-    bool is_stub;   /* generated code that is no script's */
+    bool hosts_scripts; /* it is part of another runtime's interpreter */
+    bool is_native;     /* named by --func */
+    bool is_stub;       /* generated code that is no script's */
 };
 
 struct functions {

@@ -5,7 +5,9 @@
 struct builder {
     struct stacks *stacks;
     bool has_unknown_function;
+    bool is_full; /* as inlined calls can make it */
     size_t size;
+    size_t host_start, host_end; /* the frames of an interpreter that is compiled script code */
     struct {
         struct stack_place place;
         u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 3];
@@ -41,8 +43,11 @@ enum walk_status stacks_status(const struct stacks *stacks, const struct walks *
 
 static void add(struct builder *builder, struct stored_frame frame)
 {
-    builder->key.frames[builder->size++] =
-        table_intern(&builder->stacks->frames, &frame, sizeof(frame), NULL);
+    if (frame.kind != FRAME_MARKER && builder->size >= MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
+        builder->is_full = true;
+    else if (builder->size < COUNT_OF(builder->key.frames))
+        builder->key.frames[builder->size++] =
+            table_intern(&builder->stacks->frames, &frame, sizeof(frame), NULL);
 }
 
 static void add_marker(struct builder *builder, enum marker marker)
@@ -73,8 +78,16 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
         function = functions_as_called(builder->stacks->functions, function, frame, caller);
         position %= 1U << CALL_DETAIL_SHIFT;
     }
-    if (!function->is_internal && !(function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))
+    for (; function; function = function->inlined_into) {
+        if (function->is_internal ||
+            (function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))
+            continue;
+        if (function->hosts_scripts) {
+            builder->host_start = builder->host_end ? builder->host_start : builder->size;
+            builder->host_end = builder->size + 1;
+        }
         add(builder, (struct stored_frame){(u64)function, position, FRAME_SCRIPT, 0});
+    }
 }
 
 static const struct frame *script_caller(const struct walk *script, const struct frame *frame)
@@ -82,6 +95,26 @@ static const struct frame *script_caller(const struct walk *script, const struct
     size_t index = ((uintptr_t)frame - (uintptr_t)script->frames) / sizeof(*frame);
 
     return index < script->count && index + 1 < script->count ? frame + 1 : NULL;
+}
+
+static void add_guest_walks(struct builder *builder, const struct walks *walks)
+{
+    u32 outer[COUNT_OF(builder->key.frames)];
+
+    for (size_t i = 0; i < walks->native.count; i++)
+        add_user_frame(builder, &walks->native.frames[i], NULL);
+
+    size_t outer_count = builder->host_end && builder->host_end < builder->size
+                             ? builder->size - builder->host_end
+                             : 0;
+
+    memcpy(outer, &builder->key.frames[builder->size - outer_count], outer_count * sizeof(u32));
+    builder->size = builder->host_end ? builder->host_start : builder->size;
+    for (size_t i = 0; i < walks->script.count; i++)
+        add_user_frame(builder, &walks->script.frames[i], NULL);
+    outer_count = MIN(outer_count, COUNT_OF(outer) - 1 - MIN(builder->size, COUNT_OF(outer) - 1));
+    memcpy(&builder->key.frames[builder->size], outer, outer_count * sizeof(u32));
+    builder->size += outer_count;
 }
 
 static void add_walks(struct builder *builder, struct walks *walks)
@@ -96,6 +129,11 @@ static void add_walks(struct builder *builder, struct walks *walks)
             (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});
     if (choice != FRAMES_SCRIPT && walks->kernel_count == MAX_KERNEL_FRAMES)
         add_marker(builder, MARKER_TRUNCATED);
+    if (choice == FRAMES_MIXED && walks->script.count &&
+        runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->written_in) {
+        add_guest_walks(builder, walks);
+        return;
+    }
     if (choice == FRAMES_MIXED && walks->script.count)
         files_mark_evaluators(builder->stacks->files, &walks->native);
 
@@ -129,7 +167,8 @@ struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 con
 static void begin(struct builder *builder, struct stacks *stacks, struct stack_place place)
 {
     builder->stacks = stacks;
-    builder->has_unknown_function = false;
+    builder->has_unknown_function = builder->is_full = false;
+    builder->host_end = 0;
     builder->key.place = place;
     builder->size = 0;
 }
@@ -138,6 +177,8 @@ static u32 finish(struct builder *builder, enum walk_status status)
 {
     struct stacks *stacks = builder->stacks;
 
+    if (builder->is_full)
+        status = WALK_TRUNCATED;
     if (status != WALK_COMPLETE)
         add_marker(builder, status == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_UNWIND_FAILED);
     if (!builder->size)
@@ -172,6 +213,7 @@ u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *fu
     if (base != TABLE_NONE) {
         const struct stored_stack *below = stacks_get(stacks, base, &count);
 
+        count = MIN(count, COUNT_OF(builder.key.frames) - builder.size);
         memcpy(&builder.key.frames[builder.size], below->frames, count * sizeof(u32));
         builder.size += count;
     }

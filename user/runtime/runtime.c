@@ -46,4 +46,8 @@ void script_function_free(struct script_function *function)
     buffer_free(&function->name);
     buffer_free(&function->file);
     buffer_free(&function->lines);
+    if (function->inlined_into)
+        script_function_free(function->inlined_into);
+    free(function->inlined_into);
+    function->inlined_into = NULL;
 }

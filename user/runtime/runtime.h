@@ -53,9 +53,10 @@ struct script_function {
     struct buffer file;
     struct buffer lines; /* in a form that only the runtime reads */
     u32 first_line;
-    bool is_internal; /* the language's own tracebacks leave it out */
-    bool is_marker;   /* in brackets: it stands for something else */
-    bool is_stub;     /* generated code that is no script's */
+    bool is_internal;                     /* the language's own tracebacks leave it out */
+    bool is_marker;                       /* in brackets: it stands for something else */
+    struct script_function *inlined_into; /* may be null; it is freed with this one */
+    bool is_stub;                         /* generated code that is no script's */
 };
 
 /* The `lines` of a function and of its caller, which are empty if it has none. */
@@ -78,6 +79,10 @@ struct runtime_ops {
 
     /* Patterns for the interpreter's native functions that only pass a call along, then null. */
     const char *const *dispatch;
+
+    /* For an interpreter that is itself compiled script code: a pattern for its functions. Its
+     * frames go in place of all those from the first that matches to the last. */
+    const char *written_in;
 
     bool (*read_function)(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function);
