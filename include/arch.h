@@ -47,6 +47,12 @@ SHARED_INLINE bool code_follows_clone(u64 code)
     return (code & 0xffffff00ffffffffULL) == 0xc30174007cc08548ULL;
 }
 
+/* Where the first function of a Boost.Context fiber returns to: xor %rdi, %rdi; call _exit. */
+SHARED_INLINE bool code_ends_fiber(u64 code)
+{
+    return (u32)code == 0xe8ff3148;
+}
+
 /* Bytes between the stack pointer and the return address while the frame pointer is still, or
  * again, the caller's. -1 elsewhere. */
 SHARED_INLINE int code_frameless_depth(u64 code)

@@ -124,6 +124,8 @@ SHARED_INLINE enum walk_status unwind_step(struct unwind_memory *memory,
         if (first_stack_pointer - registers->value[REGISTER_SP] <= ENTRY_POINT_SLACK)
             return WALK_COMPLETE;
         unwind_read(memory, registers->pc, &code);
+        if (!registers->interrupted && code_ends_fiber(code))
+            return WALK_COMPLETE;
     }
     if (rule->kind == RULE_SIGNAL || code_is_sigreturn(code))
         return step_over_signal(memory, registers, frame);

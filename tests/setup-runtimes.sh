@@ -27,7 +27,7 @@ install_runtimes() {
         conda_environment "python-${version}t" "python=$version.*=*_cp${version/./}t"
     done
     conda_environment lua-5.5 lua=5.5
-    for version in 3.2 3.3 3.4 4.0; do
+    for version in 2.7 3.2 3.3 3.4 4.0; do
         conda_environment "ruby-$version" "ruby=$version"
     done
     conda_environment php-8.5 php=8.5

@@ -47,7 +47,8 @@ struct native_cursor {
     u64 copy_end;
     u32 runtimes; /* whose interpreters the stack passed through */
     u32 mapping_count;
-    u32 has_generated_code;
+    u16 has_generated_code;
+    u16 is_executable;        /* the last frame's */
     u32 is_in_generated_code; /* the last frame is, and has not been left yet */
     struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for one sample */
     struct recent_rule rules[RECENT_RULES];        /* valid for ever */

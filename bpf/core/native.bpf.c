@@ -73,7 +73,8 @@ GLOBAL int native_search_table(const struct file_state *file, u32 offset, struct
     return 0;
 }
 
-/* The index in `mappings` of the code at `address`, or -1 if there is none. */
+/* The index in `mappings` of the code at `address`, or -1 if there is none. Generated code is not
+ * executable while its compiler adds to it. */
 GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
 {
     if (!cursor)
@@ -86,7 +87,8 @@ GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
     struct code_mapping *mapping = &cursor->mappings[index];
 
     if (!mapping_find(address, &mapping->info, &cursor->scratch) ||
-        !(mapping->info.flags & AREA_EXECUTE))
+        (!(mapping->info.flags & AREA_EXECUTE) &&
+         (mapping->info.file_key || cursor->registers.by_frame_pointer)))
         return -1;
 
     u64 key = mapping->info.file_key;
@@ -132,6 +134,7 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
         return WALK_DEFERRED;
     if (!file_key) {
         cursor->has_generated_code = cursor->is_in_generated_code = true;
+        cursor->is_executable = mapping->info.flags & AREA_EXECUTE;
         return WALK_CONTINUE;
     }
 
@@ -156,6 +159,12 @@ GLOBAL int native_step(struct capture *capture)
 GLOBAL int native_leave_by_frame_pointer(struct capture *capture)
 {
     const struct unwind_rule none = {.kind = RULE_NONE};
+
+    if (capture && !capture->native.is_executable) {
+        capture->sample.native_count--;
+        capture->payload_size -= sizeof(struct frame);
+        return WALK_BAD_FRAME;
+    }
 
     return capture ? native_leave_frame(&capture->native, &none, capture_last_native_frame(capture))
                    : WALK_BAD_FRAME;

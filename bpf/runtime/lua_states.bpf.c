@@ -153,8 +153,7 @@ GLOBAL int lua_hook(struct probe_thread *thread, const struct probe_action *acti
 
     if (!globals || read_target_word(state + layout->globals) != globals)
         return 0;
-    if (action->hook == LUA_HOOK_OPEN)
-        context_close(thread, counting, state);
+
     counting->place = (struct context_place){state, 0, RUNTIME_lua, false};
     context_open(image, &counting->place,
                  label_send(&thread->key, RUNTIME_lua,

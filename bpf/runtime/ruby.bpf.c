@@ -84,16 +84,31 @@ GLOBAL u64 ruby_add_body(struct capture *capture, const struct ruby_layout *layo
     return path_of(capture, path);
 }
 
+GLOBAL u64 ruby_find_base_label(struct capture *capture, const struct ruby_layout *layout)
+{
+    if (!capture || !layout)
+        return 0;
+
+    u64 body = walker_of(capture)->body;
+
+    if (layout->body_method)
+        body = peek(capture, peek(capture, body + layout->body_method) + RUBY_CODE_BODY);
+    return capture->script.facts.words[RUBY_FACT_BASE_LABEL] =
+               peek(capture, body + RUBY_BODY_BASE_LABEL);
+}
+
 /* Classes and the names of C methods stay, so the tracer reads those itself. */
 static __always_inline void send(struct capture *capture, const struct ruby_layout *layout)
 {
     struct walker *walker = walker_of(capture);
 
+    u64 base_label = ruby_find_base_label(capture, layout);
+
     function_add_facts(&capture->script);
     if (walker->body) {
+        ruby_add_text(capture, layout, base_label);
         ruby_add_text(capture, layout, ruby_add_body(capture, layout));
         ruby_add_text(capture, layout, peek(capture, walker->body + RUBY_BODY_LABEL));
-        ruby_add_text(capture, layout, peek(capture, walker->body + RUBY_BODY_BASE_LABEL));
     }
     if (capture->script.facts.words[RUBY_FACT_OWNER])
         function_needs_process(&capture->script);

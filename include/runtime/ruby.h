@@ -61,6 +61,7 @@ enum ruby_type {
 enum ruby_fact {
     RUBY_FACT_OWNER,
     RUBY_FACT_NAME,
+    RUBY_FACT_BASE_LABEL,
 };
 
 struct ruby_layout {
@@ -72,6 +73,7 @@ struct ruby_layout {
     u16 native_id; /* these two are in the thread itself in 3.1 */
     u16 native_wait;
     u16 body_entries; /* one for each run of instructions, with its line */
+    u16 body_method;  /* from 3.4, when eval stopped copying its label */
     u16 vm_heap;      /* 0 if the collector is not known */
     u16 heap_flags;
     u16 ractor_link;

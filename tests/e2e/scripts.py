@@ -28,7 +28,8 @@ def assert_stacks_are(profile, tracebacks, describe, witness):
             seen.add(tuple(describe(frames[: names.index(witness)])))
     expected = {tuple(stack) for stack in tracebacks}
     assert seen == expected, "".join(
-        f"\n{'unexpected' if stack in seen else 'missing'}: {stack}" for stack in sorted(seen ^ expected, key=repr)
+        f"\n{'unexpected' if stack in seen else 'missing'}: {stack}"
+        for stack in sorted(seen ^ expected, key=repr)
     )
 
 

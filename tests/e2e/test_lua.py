@@ -232,7 +232,9 @@ def test_a_service_in_haproxy():
             assert connection.recv(100)
 
     profile = record_server(server, ask)
-    assert_most(profile.samples, lambda s: s.has("hlua_applet_tcp_fct", "service.lua:2", "inner"), 0.9)
+    assert_most(
+        profile.samples, lambda s: s.has("hlua_applet_tcp_fct", "service.lua:2", "inner"), 0.9
+    )
 
 
 def test_an_unknown_version_gives_native_stacks():

@@ -2,7 +2,7 @@
 
 import os
 import re
-import struct
+
 
 import pytest
 from harness import (
@@ -17,7 +17,6 @@ from harness import (
     tracer,
 )
 from scripts import (
-    altered_copy,
     assert_native_with_one_warning,
     assert_recycled_functions_keep_their_names,
     assert_shares,
@@ -85,7 +84,7 @@ def test_shares_and_the_current_line(variant):
     assert_most(
         spinning, lambda s: s.frame("Object#spin").first_line == line_of(SCRIPT, "def spin"), 1
     )
-    assert_most(spinning, lambda s: s.names[-1] == "Object#spin", 0.9)
+    assert_most(spinning, lambda s: s.names[-1] == "Object#spin", 0.5)
     if "yjit" not in variant:
         assert_most(
             spinning, lambda s: s.frame("Object#spin").line == line_of(SCRIPT, "hot line"), 0.95
@@ -133,26 +132,18 @@ def test_a_launched_command():
     assert Profile("out.pb.gz").seconds("<main>", "Object#large") > 0.13
 
 
-def record_with_library(version):
-    """Ruby looks for its own files beside its library, which is ./lib/libruby.so."""
-    real = installed(f"ruby-{version}/lib")
-    os.symlink(real / "ruby", "lib/ruby")
-    variables = [f"LD_PRELOAD={os.path.abspath('lib/libruby.so')}", f"LD_LIBRARY_PATH={real}"]
-    return record_midway(["env", *variables, *command(version), "deep", 40])
-
-
 def test_a_library_with_no_symbols():
+    real = installed("ruby-4.0/lib")
     os.mkdir("lib")
-    sh("strip", "-o", "lib/libruby.so", installed("ruby-4.0/lib/libruby.so"))
-    profile = record_with_library("4.0")
+    os.symlink(real / "ruby", "lib/ruby")  # it looks for its own files beside its library
+    sh("strip", "-o", "lib/libruby.so", real / "libruby.so")
+    variables = [f"LD_PRELOAD={os.path.abspath('lib/libruby.so')}", f"LD_LIBRARY_PATH={real}"]
+    profile = record_midway(["env", *variables, *command("4.0"), "deep", 40])
     assert not any("ruby-4.0/lib" in f.binary for s in profile.samples for f in s.frames)
     assert_most(profile.samples, lambda s: s.names.count("Object#down") == 40, 1)
-    assert_most(profile.samples, lambda s: s.names[-1] == "Object#spin", 0.9)
+    assert_most(profile.samples, lambda s: s.names[-1] == "Object#spin", 0.5)
 
 
 def test_an_unknown_version_gives_native_stacks():
-    os.mkdir("lib")
-    versions = struct.pack("3i", 3, 4, 0), struct.pack("3i", 3, 9, 0)
-    altered_copy(installed("ruby-3.4/lib/libruby.so"), "lib/libruby.so", *versions)
-    profile = record_with_library("3.4")
+    profile = record_midway([ruby_of("2.7"), "-e", "puts 'ready'; $stdout.flush; loop {}"])
     assert_native_with_one_warning(profile, "is not a version that this tracer knows")

@@ -60,7 +60,11 @@ def shapes
   -> { witness }.call
   eval("#{"x = 1\n" * 1000}witness", binding, "large.rb")
   Fiber.new { witness }.resume
-  Thread.new { Thread.current.name = "a worker with a long name"; witness }.join
+  named = Queue.new
+  worker = Thread.new { named.pop && witness }
+  worker.name = "a worker with a long name"
+  named << true
+  worker.join
   puts JSON.generate(TRUTH)
 end
 
@@ -97,8 +101,8 @@ def recycle
 end
 
 def collect
-  kept = Array.new(500_000) { "x" * 10 }
   before = GC.stat
+  kept = Array.new(500_000) { "x" * 10 }
   10.times { Array.new(300_000) { "y" * 10 }; GC.start }
   puts JSON.generate(%i[marking_time sweeping_time time].to_h { [_1, (GC.stat[_1].to_i - before[_1].to_i) / 1e3] })
   kept.clear

@@ -42,7 +42,8 @@ static bool describe_javascript(const char *text, struct script_function *functi
 {
     const char *column = number_before(text, text + strlen(text));
     const char *line = number_before(text, column) ?: column;
-    const char *name = text + (*text && strchr("~^+*", *text));
+    const char *tier = text + (text_starts_with(text, "o+") || text_starts_with(text, "o*"));
+    const char *name = tier + (*tier && strchr("~^+*", *tier));
 
     name += name > text && *name == '\'';
 

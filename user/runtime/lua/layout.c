@@ -1,9 +1,9 @@
 #include "runtime/lua/lua.h"
 
 static const struct lua_layout lua_5_1 = {
-    /* It has no seed. The registry's address stands in. */
+    /* It has no seed. The allocator's argument stands in. */
     .state = {1, .status = 10, .globals = 32, .call = 40, .error_jump = 168, .position = 48,
-              .first_call = 80, .total_bytes = 120, .seed = 160, .main_thread = 176},
+              .first_call = 80, .total_bytes = 120, .seed = 24, .main_thread = 176},
     .arrays = {[LUA_CONSTANTS] = {16, 76, 16},
                [LUA_LOCALS] = {48, 92, 16},
                [LUA_UPVALUES] = {56, 72, 8},

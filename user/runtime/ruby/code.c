@@ -52,27 +52,21 @@ static void read_lines(const struct ruby_heap *heap, u64 body, struct buffer *li
     buffer_free(&index);
 }
 
-/* A label is its base, after words such as "block in ". The owner goes between the two. */
-static bool read_label(const struct ruby_heap *heap, u64 body, u64 owner, struct buffer *name)
+/* A label is words such as "block in ", and then a base. The owner goes between the two. */
+static bool read_label(const struct ruby_heap *heap, u64 body, const u64 *facts,
+                       struct buffer *name)
 {
-    struct buffer label = {0}, base = {0};
-    bool is_read =
-        ruby_read_text(heap, memory_word(heap->memory, body + RUBY_BODY_LABEL), &label) &&
-        ruby_read_text(heap, memory_word(heap->memory, body + RUBY_BODY_BASE_LABEL), &base);
-    const char *start = buffer_text(&label);
+    struct buffer label = {0};
+    bool is_read = ruby_read_text(heap, memory_word(heap->memory, body + RUBY_BODY_LABEL), &label);
 
-    while (heap->config->layout.version >= 34 &&
-           (text_starts_with(start, "rescue in ") || text_starts_with(start, "ensure in ")))
-        start += strlen("rescue in ");
-    if (owner && text_ends_with(start, buffer_text(&base))) {
-        buffer_add(name, start, strlen(start) - strlen(base.data));
-        ruby_read_owner(heap, owner, name);
-        start = base.data;
+    for (const char *word = buffer_text(&label), *end; (end = strstr(word, " in ")); word = end) {
+        end += strlen(" in ");
+        if (text_starts_with(word, "block ") || heap->config->layout.version < 34)
+            buffer_add(name, word, end - word);
     }
-    buffer_add_text(name, start);
     buffer_free(&label);
-    buffer_free(&base);
-    return is_read;
+    ruby_read_owner(heap, facts[RUBY_FACT_OWNER], name);
+    return is_read && ruby_read_text(heap, facts[RUBY_FACT_BASE_LABEL], name);
 }
 
 bool ruby_read_code(const struct ruby_heap *heap, u64 address, struct script_function *function)
@@ -93,5 +87,5 @@ bool ruby_read_code(const struct ruby_heap *heap, u64 address, struct script_fun
                            (heap->config->layout.version == 31);
     read_lines(heap, address, &function->lines);
     return ruby_read_text(heap, ruby_array_item(heap, path, 0) ?: path, &function->file) &&
-           read_label(heap, address, facts.words[RUBY_FACT_OWNER], &function->name);
+           read_label(heap, address, facts.words, &function->name);
 }

@@ -18,9 +18,9 @@ static const struct ruby_layout layouts[] = {
     {33, .frame_size = 56, .thread_fiber = 48, .thread_status = 240, .thread_name = 432,
      .native_id = 16, .native_wait = 40, .body_entries = 112},
     {34, .frame_size = 56, .thread_fiber = 48, .thread_status = 240, .thread_name = 448,
-     .native_id = 16, .native_wait = 40, .body_entries = 112},
+     .body_method = 168, .native_id = 16, .native_wait = 40, .body_entries = 112},
     {40, .frame_size = 56, .thread_fiber = 48, .thread_status = 256, .thread_name = 456,
-     .native_id = 16, .native_wait = 40, .body_entries = 112},
+     .body_method = 176, .native_id = 16, .native_wait = 40, .body_entries = 112},
 };
 
 /* rb_during_gc() goes from the VM to its heap, and to that one's flags. */
