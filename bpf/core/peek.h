@@ -4,22 +4,38 @@
 
 #include "core/base.h"
 
-#define PEEK_LINES 64
+#define PEEK_LINES 32
 #define PEEK_LINE_SIZE 256
 
 struct peek_cache {
-    u64 used; /* a bit for each line */
-    u64 starts[PEEK_LINES];
+    u64 salt; /* of the tags, so that a new one empties the cache */
+    u64 tags[PEEK_LINES];
     u64 lines[PEEK_LINES][PEEK_LINE_SIZE / 8];
 };
 
 SHARED_INLINE void peek_forget(struct peek_cache *cache)
 {
-    cache->used = 0;
+    cache->salt = hash_mix(cache->salt, 1);
 }
 
-/* The bytes from `address` to the end of its aligned word. What cannot be read is 0. */
-u64 peek_word(struct peek_cache *cache, u64 address);
+SHARED_INLINE u64 peek_line_of(u64 address)
+{
+    return (address / PEEK_LINE_SIZE + address / PEEK_LINE_SIZE / PEEK_LINES) % PEEK_LINES;
+}
+
+int peek_fill(struct peek_cache *cache, u64 start);
+
+/* The bytes from `address` to the end of its aligned word. What cannot be read is 0. Inline, as a
+ * kernel that guards returns makes a call cost ten times as much as a hit. */
+SHARED_INLINE u64 peek_word(struct peek_cache *cache, u64 address)
+{
+    u64 start = address & -(u64)PEEK_LINE_SIZE;
+
+    if (cache->tags[peek_line_of(address)] != (start ^ cache->salt))
+        peek_fill(cache, start);
+    opaque(address);
+    return cache->lines[peek_line_of(address)][address % PEEK_LINE_SIZE / 8] >> (address % 8 * 8);
+}
 
 /* Each field must be aligned to its size. */
 #define peek(capture, address) peek_word(&(capture)->peeks, address)

@@ -131,11 +131,8 @@ static __always_inline u64 position_in_register(const struct capture *capture, u
     return 0;
 }
 
-GLOBAL int lua_read_position(struct capture *capture, const struct lua_layout *layout)
+static __always_inline int read_position(struct capture *capture, const struct lua_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
-
     struct walker *walker = walker_of(capture);
     bool is_in_state = layout->state.minor == 1 && walker->is_innermost_call;
     u64 code = peek(capture, walker->proto + layout->arrays[LUA_CODE].address);
@@ -153,11 +150,8 @@ GLOBAL int lua_read_position(struct capture *capture, const struct lua_layout *l
 }
 
 /* Returns 0 if the call's slot has no function. `proto` is 0 for one in C. */
-GLOBAL int lua_read_function(struct capture *capture, const struct lua_layout *layout)
+static __always_inline int read_function(struct capture *capture, const struct lua_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
-
     struct walker *walker = walker_of(capture);
     u64 slot = peek(capture, walker->call + layout->call_function);
     u8 tag = peek8(capture, slot + LUA_VALUE_TAG);
@@ -196,11 +190,8 @@ static __always_inline void go_to_caller(struct capture *capture, const struct l
     walker->step = STEP_READ_CALL;
 }
 
-GLOBAL int lua_read_flags(struct capture *capture, const struct lua_config *config)
+static __always_inline void read_flags(struct capture *capture, const struct lua_config *config)
 {
-    if (!capture || !config)
-        return 0;
-
     const struct lua_layout *layout = &config->layout;
     struct walker *walker = walker_of(capture);
     u32 flags = peek32(capture, walker->call + layout->call_flags);
@@ -214,7 +205,6 @@ GLOBAL int lua_read_flags(struct capture *capture, const struct lua_config *conf
             ((flags & layout->flag_finalizer ? LUA_CALL_FINALIZER : 0) |
              (flags & layout->flag_hook ? LUA_CALL_HOOK : 0))
             << CALL_DETAIL_SHIFT;
-    return 0;
 }
 
 static __always_inline int read_call(struct capture *capture, const struct lua_config *config)
@@ -227,15 +217,14 @@ static __always_inline int read_call(struct capture *capture, const struct lua_c
         walker->step = STEP_LEAVE_STATE;
         return walker->call ? WALK_CONTINUE : WALK_BAD_FRAME;
     }
-    if (!lua_read_function(capture, layout) ||
-        (walker->proto && !lua_read_position(capture, layout))) {
+    if (!read_function(capture, layout) || (walker->proto && !read_position(capture, layout))) {
         /* A function that returns, or makes a tail call, first overwrites itself. */
         if (!walker->is_innermost_call)
             return WALK_BAD_FRAME;
         go_to_caller(capture, layout);
         return WALK_CONTINUE;
     }
-    lua_read_flags(capture, config);
+    read_flags(capture, config);
     walker->step = STEP_ADD_FRAME;
     if (walker->proto && walker->proto != walker->checked_proto)
         lua_check_proto(capture, layout);
@@ -356,6 +345,11 @@ GLOBAL int lua_begin(struct capture *capture, const struct runtime_config *confi
     struct walker *walker = walker_of(capture);
 
     __builtin_memset(&walker->search, 0, __builtin_offsetof(struct search, states));
+    /* A fiber's stack lies anywhere, so a whole walk tells its end best. */
+    walker->search.stack_size = (capture->sample.native_status == WALK_COMPLETE
+                                     ? capture_last_native_frame(capture)->stack_address
+                                     : capture_stack_top(capture)) -
+                                capture->native.leaf_stack_pointer;
     walker->globals = walker->awaits_entry = walker->checked_proto = 0;
     walker->source = 1;
     walker->step = STEP_SEARCH;
@@ -378,8 +372,13 @@ GLOBAL int lua_next(struct capture *capture, const struct runtime_config *given)
         return WALK_CONTINUE;
     case STEP_NEXT_STATE:
         return enter_state(capture, config);
-    case STEP_READ_CALL:
-        return read_call(capture, config);
+    case STEP_READ_CALL: {
+        int status = read_call(capture, config);
+
+        return status == WALK_CONTINUE && walker->step == STEP_ADD_FRAME
+                   ? name_and_add_frame(capture, config)
+                   : status;
+    }
     case STEP_CHECK_NAMES:
         name = lua_next_name(capture, &config->layout, CHECKED_NAMES);
         walker->proto_key = hash_mix(walker->proto_key, peek32(capture, name + LUA_TEXT_HASH));

@@ -22,11 +22,15 @@ struct running_state {
 };
 
 struct search {
-    u64 frame; /* the next native one, after the registers */
+    u64 frame; /* the next native one */
     u64 word, end;
+    u64 stack_size;
+    u64 is_second_pass;
     u64 register_count;
     u64 has_evaluator;
-    u64 has_main_thread;
+    u64 has_loose_evaluator;
+    u64 frame_start, frame_end, frame_code; /* of one that may hold a jmp_buf */
+    u64 is_trying_hint;
     u64 is_full;
     u64 unprotected;
     u64 count;

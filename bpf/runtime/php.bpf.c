@@ -52,11 +52,8 @@ GLOBAL int php_send(struct capture *capture, u64 key)
 }
 
 /* The evaluator keeps its frame and operation in registers, and saves the second only to call. */
-GLOBAL u32 php_line(struct capture *capture, const struct php_config *config)
+static __always_inline u32 read_line(struct capture *capture, const struct php_config *config)
 {
-    if (!capture || !config)
-        return 0;
-
     struct walker *walker = walker_of(capture);
     const u64 *registers = capture->native.leaf.value;
     u64 file = walker->function + config->function_file;
@@ -75,11 +72,8 @@ GLOBAL u32 php_line(struct capture *capture, const struct php_config *config)
                : 0;
 }
 
-GLOBAL int php_read_facts(struct capture *capture, const struct php_config *config)
+static __always_inline int read_facts(struct capture *capture, const struct php_config *config)
 {
-    if (!capture || !config)
-        return 0;
-
     struct walker *walker = walker_of(capture);
     u64 *facts = capture->script.facts.words, function = walker->function;
 
@@ -112,7 +106,7 @@ static __always_inline int add_frame(struct capture *capture, const struct php_c
 
     if (peek8(capture, walker->function) - 1U > 3)
         return WALK_BAD_FRAME;
-    php_read_facts(capture, config);
+    read_facts(capture, config);
     /* As the bottom of a fiber. */
     if (!facts[PHP_FACT_NAME] && !facts[PHP_FACT_FILE])
         return WALK_CONTINUE;
@@ -125,7 +119,7 @@ static __always_inline int add_frame(struct capture *capture, const struct php_c
     if (!function_is_known(&capture->script, key))
         php_send(capture, key);
     walker->last_added = walker->frame;
-    return script_add_frame(capture, key, facts[PHP_FACT_FILE] ? php_line(capture, config) : 0);
+    return script_add_frame(capture, key, facts[PHP_FACT_FILE] ? read_line(capture, config) : 0);
 }
 
 /* Generators that wait in `yield from` have one frame between them all, which has no function. It

@@ -140,11 +140,8 @@ GLOBAL u64 ruby_find_method(struct capture *capture, u64 environment)
 }
 
 /* Code that is no method has no serial. Names that a program makes up differ at their end. */
-GLOBAL u64 ruby_check_body(struct capture *capture, const struct ruby_layout *layout)
+static __always_inline u64 check_body(struct capture *capture, const struct ruby_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
-
     struct walker *walker = walker_of(capture);
     u64 body = walker->body, path = peek(capture, body + RUBY_BODY_PATH);
 
@@ -163,11 +160,11 @@ GLOBAL u64 ruby_check_body(struct capture *capture, const struct ruby_layout *la
 }
 
 /* Compiled code saves its position only when it calls, so until then the frame's is left over. */
-GLOBAL u32 ruby_position(struct capture *capture, u64 frame)
+static __always_inline u32 read_position(struct capture *capture, u64 frame)
 {
-    u64 body = capture ? walker_of(capture)->body : 0;
+    u64 body = walker_of(capture)->body;
 
-    if (!capture || !body)
+    if (!body)
         return 0;
 
     u64 position = (peek(capture, frame) - peek(capture, body + RUBY_BODY_INSTRUCTIONS)) / 8;
@@ -199,10 +196,10 @@ static __always_inline int add_frame(struct capture *capture, const struct ruby_
             return WALK_BAD_FRAME;
         walker->body = peek(capture, code + RUBY_CODE_BODY);
         walker->key = script_function_key(capture, walker->body,
-                                          check + (code ? ruby_check_body(capture, layout) : 0));
+                                          check + (code ? check_body(capture, layout) : 0));
         if (!function_is_known(&capture->script, walker->key))
             send(capture, layout);
-        status = script_add_frame(capture, walker->key, ruby_position(capture, frame));
+        status = script_add_frame(capture, walker->key, read_position(capture, frame));
     }
     if ((flags & FLAG_ENTRY) && kind != KIND_C_METHOD)
         script_mark_entry(capture, 0, 0);

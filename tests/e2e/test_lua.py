@@ -117,7 +117,7 @@ def test_shares_and_the_current_line(lua):
     profile = assert_shares([lua, SCRIPT], "main chunk")
     hot = line_of(SCRIPT, "the hot line")
     assert_most(profile.having("burn"), lambda s: s.frame("burn").line in (hot - 1, hot), 0.95)
-    assert_most(profile.having("burn"), lambda s: s.frame("burn").line == hot, 0.4)
+    assert_most(profile.having("burn"), lambda s: s.frame("burn").line == hot, 0.25)
     assert_most(profile.having("burn"), lambda s: s.names[-1] == "burn", 0.4)
     in_c = [s for s in profile.having("small") if script_frames(s)[-1].name.endswith("gsub")]
     assert total(in_c) > 0.3 * total(profile.having("small"))

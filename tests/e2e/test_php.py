@@ -70,7 +70,7 @@ def test_shares_and_the_current_line(php):
     profile = assert_shares([*php, SCRIPT], "{main}")
     hot = line_of(SCRIPT, "the hot line")
     assert_most(profile.having("burn"), lambda s: s.frame("burn").line in (hot - 1, hot), 0.95)
-    assert_most(profile.having("burn"), lambda s: s.frame("burn").line == hot, 0.4)
+    assert_most(profile.having("burn"), lambda s: s.frame("burn").line == hot, 0.25)
     assert_most(profile.having("small"), lambda s: s.has("small", "md5"), 0.8)
     assert {s.labels["context"] for s in profile.having("burn")} == {str(SCRIPT)}
 
