@@ -32,6 +32,11 @@ install_runtimes() {
     done
     conda_environment php-8.5 php=8.5
     conda_environment nodejs nodejs
+    for version in 21 25; do
+        conda_environment "openjdk-$version" "openjdk=$version"
+    done
+    conda_environment bazel-9 bazel=9
+    conda_environment graalpy graalpy=23.0.0
 }
 
 install_peers() {

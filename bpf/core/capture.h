@@ -43,6 +43,7 @@ struct native_cursor {
     struct mapping_scratch scratch;
     u64 first_stack_pointer;
     u64 leaf_stack_pointer;
+    u64 generated_stack_pointer; /* of the innermost frame in generated code */
     u64 copy_address;
     u64 copy_end;
     u32 runtimes; /* whose interpreters the stack passed through */

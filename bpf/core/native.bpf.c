@@ -133,6 +133,8 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
     if (!mapping->file_is_known)
         return WALK_DEFERRED;
     if (!file_key) {
+        if (!cursor->has_generated_code)
+            cursor->generated_stack_pointer = frame->stack_address;
         cursor->has_generated_code = cursor->is_in_generated_code = true;
         cursor->is_executable = mapping->info.flags & AREA_EXECUTE;
         return WALK_CONTINUE;

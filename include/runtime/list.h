@@ -3,12 +3,13 @@
 #pragma once
 
 /* NAME_begin and NAME_next. */
-#define FOR_EACH_WALKED_RUNTIME(X) X(cpython) X(header) X(lua) X(php) X(pony) X(probes) X(ruby)
+#define FOR_EACH_WALKED_RUNTIME(X)                                                                 \
+    X(cpython) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark)
 
-#define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(perf_map)
+#define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(truffle)
 
 /* NAME_step, for code that it generates. */
-#define FOR_EACH_COMPILING_RUNTIME(X) X(ruby)
+#define FOR_EACH_COMPILING_RUNTIME(X) X(hotspot) X(ruby)
 
 /* NAME_hook, for probes of its own. */
 #define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)

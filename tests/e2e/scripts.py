@@ -18,13 +18,13 @@ def script_frames(sample):
     return [frame for frame in sample.frames if not frame.binary]
 
 
-def assert_stacks_are(profile, tracebacks, describe, witness):
+def assert_stacks_are(profile, tracebacks, describe, witness, may_fail=False):
     """Below `witness`, each stack is one of the tracebacks, and each of those was seen."""
     seen = set()
     for sample in profile.samples:
         frames = script_frames(sample)
         names = [frame.name for frame in frames]
-        if witness in names:
+        if witness in names and not (may_fail and names[0] == "[unwind failed]"):
             seen.add(tuple(describe(frames[: names.index(witness)])))
     expected = {tuple(stack) for stack in tracebacks}
     assert seen == expected, "".join(

@@ -100,14 +100,19 @@ static void report_runtimes(const struct process *process)
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct interpreter *interpreter = process_interpreter(process, runtime);
 
-        has_interpreter |= interpreter != NULL;
-        if (interpreter && interpreter->advice && !has_perf_map(process))
+        /* One with no version is only looked for inside another. */
+        if (!interpreter || !interpreter->version[0])
+            continue;
+        has_interpreter = true;
+        if (interpreter->caveat)
+            report("note", "runtime", "%s %s", interpreter->version, interpreter->caveat);
+        else if (interpreter->advice && !has_perf_map(process))
             report("note", "runtime", "%s has no perf map, so its scripts have no names; %s",
                    interpreter->version, interpreter->advice);
         else if (process_runtime(process, runtime))
             report("ok", "runtime", "%s: script stacks%s", interpreter->version,
                    runtimes[runtime]->read_thread_name ? " and thread names" : "");
-        else if (interpreter)
+        else
             report("note", "runtime", "%s %s; native stacks only", interpreter->version,
                    interpreter->refusal ?: "could not be attached yet");
     }

@@ -214,7 +214,8 @@ static void on_function(struct collector *collector, const struct function_recor
 {
     struct process *process =
         processes_get(&collector->processes, record->thread.image, record->thread.pid);
-    struct memory memory = {(pid_t)record->thread.tid, record + 1, size - sizeof(*record)};
+    struct memory memory = {(pid_t)record->thread.tid, record + 1,
+                            .pieces_size = size - sizeof(*record)};
 
     if (record->is_partial && !process_thread_exists((pid_t)record->thread.pid, memory.tid))
         memory.tid = process_live_thread((pid_t)record->thread.pid);

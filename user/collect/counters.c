@@ -65,7 +65,7 @@ void counters_finish(struct runtime_counters *counters, const struct kernel *ker
             counters, *(const struct counter_source *)table_key(&counters->sources, id, NULL),
             true};
         const struct process *process = sink.source.process;
-        const struct runtime_instance *instance = process_runtime(process, sink.source.runtime);
+        struct runtime_instance *instance = process_runtime(process, sink.source.runtime);
         struct memory memory = {.tid = process_live_thread((pid_t)process->pid)};
 
         if (instance && memory.tid && kernel_process(kernel, process->pid).image == process->image)

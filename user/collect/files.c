@@ -57,6 +57,8 @@ static u16 detect_interpreters(struct file *file)
                         interpreter->version, file->path, interpreter->refusal);
         else if (interpreter)
             readable |= 1U << runtime;
+        if (interpreter && interpreter->caveat)
+            log_warning("%s, in %s, %s", interpreter->version, file->path, interpreter->caveat);
     }
     return readable;
 }

@@ -332,7 +332,7 @@ static bool visit_state(void *context, const struct context_key *key,
 static void ask_runtime(struct statistician *statistician, struct watched *watched,
                         enum runtime_id runtime, pid_t tid)
 {
-    const struct runtime_instance *instance = process_runtime(watched->process, runtime);
+    struct runtime_instance *instance = process_runtime(watched->process, runtime);
     struct sink_context context = {statistician, watched, runtime};
     ARRAY(struct known_context) known = {0};
 
@@ -352,7 +352,7 @@ static void ask_runtime(struct statistician *statistician, struct watched *watch
     }
     runtimes[runtime]->read_statistics(
         instance, &(struct memory){.tid = tid},
-        &(struct reading_sink){take_reading, &context, known.items, known.count});
+        &(struct reading_sink){take_reading, &context, known.items, .known_count = known.count});
     array_free(&known);
 }
 

@@ -168,7 +168,7 @@ static bool read_function(const struct runtime_instance *instance, const struct 
 }
 
 /* One that began before the attach, and has had no tick, is not known yet. */
-static void read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {
     const struct php_config *config = (const struct php_config *)instance->config.words;

@@ -17,6 +17,7 @@ struct interpreter {
     char version[48];    /* such as "CPython 3.12" */
     const char *refusal; /* if its stacks cannot be read: why not, and what would help */
     const char *advice;  /* what its process must do for its generated code to have names */
+    const char *caveat;  /* what cannot be told of it, although it is not refused */
     struct interpreter_code code[8];
     size_t code_count;
 };
@@ -39,7 +40,9 @@ struct loaded_files {
 struct runtime_instance {
     const struct interpreter *interpreter;
     struct runtime_config config; /* all zero tells the walker to find nothing */
-    u64 notes[4];                 /* the runtime's own */
+    u64 notes[40];                /* the runtime's own */
+    bool is_partial; /* its code is not all loaded, so it is attached again when more of that is
+                        seen */
 };
 
 enum attach_result {
@@ -65,6 +68,11 @@ struct script_call {
     struct reader caller;
     u32 details; /* the callee's position, from CALL_DETAIL_SHIFT on */
     u32 caller_position;
+};
+
+struct region_sink {
+    void (*take)(void *context, u64 start, u64 end, const char *category);
+    void *context;
 };
 
 /* Only `line` is required, and read_function where there is a walker. */
@@ -104,10 +112,11 @@ struct runtime_ops {
     const char *context_kind;
     const char *const *phases;    /* the last is null */
     bool has_no_list;             /* of its contexts, so read_statistics() is told the known ones */
+    bool contexts_have_no_ticks;  /* so their CPU time is not known */
     bool contexts_have_own_heaps; /* whose allocations its hooks count, in place of malloc's */
 
     /* Reads all that there is of the live process. A context that it leaves out has closed. */
-    void (*read_statistics)(const struct runtime_instance *instance, const struct memory *memory,
+    void (*read_statistics)(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink);
 
     /* For memory that its BPF half has sent with no key. `instance` may be null. */
@@ -116,6 +125,10 @@ struct runtime_ops {
 
     void (*hooks)(const struct interpreter *interpreter, const struct elf_file *file,
                   struct hooks *hooks);
+
+    /* Names the parts of the address space that are its own, for -e vmem. */
+    void (*name_regions)(const struct runtime_instance *instance, const struct memory *memory,
+                         const struct region_sink *sink);
 
     /* Its own, for objects. */
     const struct allocator *allocator;

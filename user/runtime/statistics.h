@@ -53,6 +53,7 @@ struct reading_sink {
     /* For a runtime that keeps no list of its contexts: those that ticks and probes have found. */
     const struct known_context *known;
     size_t known_count;
+    u64 heap_limit; /* a costly measurement may end once it is past this; 0 if there is none */
 };
 
 enum hook_need {

@@ -1,9 +1,17 @@
 #include "target/memory.h"
 
+#include "arch.h"
 #include "base/array.h"
 #include "base/reader.h"
 
 #include <sys/uio.h>
+
+#define CACHED_PAGES 2048
+
+struct page_cache {
+    u64 numbers[CACHED_PAGES]; /* plus one */
+    u8 *pages[CACHED_PAGES];
+};
 
 /* `available` is set to how many bytes the piece has from there on. */
 static const void *find_in_pieces(const struct memory *memory, u64 address, size_t size,
@@ -25,18 +33,62 @@ static const void *find_in_pieces(const struct memory *memory, u64 address, size
     return NULL;
 }
 
-bool memory_read(const struct memory *memory, u64 address, void *to, size_t size)
+struct page_cache *page_cache_new(void)
+{
+    return alloc_zeroed(sizeof(struct page_cache));
+}
+
+void page_cache_free(struct page_cache *cache)
+{
+    for (size_t i = 0; i < CACHED_PAGES; i++)
+        free(cache->pages[i]);
+    free(cache);
+}
+
+static bool read_live(pid_t tid, u64 address, void *to, size_t size)
 {
     struct iovec local = {to, size}, remote = {(void *)address, size};
 
+    return tid && process_vm_readv(tid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+static bool read_cached(const struct memory *memory, u64 address, void *to, size_t size)
+{
+    u64 number = address / TARGET_PAGE_SIZE;
+    size_t slot = hash_mix(0, number) % CACHED_PAGES;
+    struct page_cache *cache = memory->cache;
+
+    if (cache->numbers[slot] != number + 1) {
+        cache->pages[slot] = cache->pages[slot] ?: alloc_resize(NULL, TARGET_PAGE_SIZE);
+        cache->numbers[slot] =
+            read_live(memory->tid, number * TARGET_PAGE_SIZE, cache->pages[slot], TARGET_PAGE_SIZE)
+                ? number + 1
+                : 0;
+    }
+    if (cache->numbers[slot])
+        memcpy(to, cache->pages[slot] + address % TARGET_PAGE_SIZE, size);
+    return cache->numbers[slot];
+}
+
+bool memory_read(const struct memory *memory, u64 address, void *to, size_t size)
+{
     size_t available;
     const void *copied = size ? find_in_pieces(memory, address, size, &available) : NULL;
 
     if (copied)
         memcpy(to, copied, size);
-    return !size || copied ||
-           (memory->tid &&
-            process_vm_readv(memory->tid, &local, 1, &remote, 1, 0) == (ssize_t)size);
+    if (copied || !size)
+        return true;
+    return memory->cache && size <= TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE
+               ? read_cached(memory, address, to, size)
+               : read_live(memory->tid, address, to, size);
+}
+
+u16 memory_u16(const struct memory *memory, u64 address)
+{
+    u16 value;
+
+    return memory_read(memory, address, &value, sizeof(value)) ? value : 0;
 }
 
 u64 memory_word(const struct memory *memory, u64 address)

@@ -5,11 +5,16 @@
 
 #include <sys/types.h>
 
+/* For many small reads that may all be as of the first. */
+struct page_cache *page_cache_new(void);
+void page_cache_free(struct page_cache *cache);
+
 struct memory {
     pid_t tid; /* reads fail once this thread has ended; with 0, only the pieces are read */
     /* Pieces that BPF copied, each a struct memory_piece and its bytes. They come first. */
     const void *pieces;
     size_t pieces_size;
+    struct page_cache *cache; /* may be null */
 };
 
 bool memory_read(const struct memory *memory, u64 address, void *to, size_t size);
@@ -17,6 +22,7 @@ bool memory_read(const struct memory *memory, u64 address, void *to, size_t size
 /* 0 if it cannot be read. */
 u64 memory_word(const struct memory *memory, u64 address);
 u32 memory_u32(const struct memory *memory, u64 address);
+u16 memory_u16(const struct memory *memory, u64 address);
 
 /* Appends to a buffer, which is left as it was on failure. */
 bool memory_append(const struct memory *memory, u64 address, size_t size, struct buffer *to);

@@ -37,7 +37,7 @@ bool cpython_read_thread_name(struct runtime_instance *instance, const struct me
 bool cpython_read_label(u64 address, struct buffer *name);
 void cpython_read_report(const struct runtime_instance *instance, const struct memory *memory,
                          u64 interpreter, const struct reading_sink *sink);
-void cpython_read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+void cpython_read_statistics(struct runtime_instance *instance, const struct memory *memory,
                              const struct reading_sink *sink);
 
 extern const struct allocator cpython_allocator;

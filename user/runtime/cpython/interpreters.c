@@ -53,7 +53,7 @@ void cpython_read_report(const struct runtime_instance *instance, const struct m
     sink->take(sink->context, &reading, memory);
 }
 
-void cpython_read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+void cpython_read_statistics(struct runtime_instance *instance, const struct memory *memory,
                              const struct reading_sink *sink)
 {
     const struct cpython_config *config = cpython_config_of(instance);

@@ -76,7 +76,7 @@ static void take_context(const struct root_reader *reader, u64 address,
 
 static void take_reported_context(const struct root_reader *reader, u64 address, bool is_closed)
 {
-    struct memory pieces = {0, reader->memory->pieces, reader->memory->pieces_size};
+    struct memory pieces = {.pieces = reader->memory->pieces, .pieces_size = reader->memory->pieces_size};
     struct counted_context read;
 
     if (memory_read(&pieces, address, &read,
@@ -135,7 +135,7 @@ static void read_root(struct root_reader *reader, u64 root)
                            reader->memory);
 }
 
-void header_read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+void header_read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {
     const struct header_config *config = (const struct header_config *)instance->config.words;

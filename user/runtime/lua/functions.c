@@ -165,7 +165,8 @@ static bool read_proto(struct proto proto, struct script_function *function)
 static bool read_copy_or_live(const struct lua_layout *layout, const struct memory *memory,
                               u64 address, struct script_function *function)
 {
-    struct memory copy = {0, memory->pieces, memory->pieces_size}, live = {.tid = memory->tid};
+    struct memory copy = {.pieces = memory->pieces, .pieces_size = memory->pieces_size},
+                  live = {.tid = memory->tid};
     u64 code = address + layout->arrays[LUA_CODE].address;
     size_t start = function->lines.size;
 

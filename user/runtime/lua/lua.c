@@ -114,7 +114,7 @@ static void name_call(const struct script_call *call, struct buffer *name)
         buffer_add_text(name, called);
 }
 
-static void read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {
     const struct lua_state_layout *layout = &lua_layout_of(instance)->state;

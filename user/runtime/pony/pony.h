@@ -28,5 +28,5 @@ bool pony_read_calls(struct pony_config *config, const struct elf_file *file);
 /* Null if no actor type has this dispatch function. */
 const struct pony_type *pony_type_at(const struct pony *pony, u64 dispatch);
 
-void pony_read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+void pony_read_statistics(struct runtime_instance *instance, const struct memory *memory,
                           const struct reading_sink *sink);

@@ -280,7 +280,7 @@ static void read_scheduler(struct survey *survey, const struct scheduler *schedu
     survey->sink->take(survey->sink->context, &reading, survey->memory);
 }
 
-void pony_read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+void pony_read_statistics(struct runtime_instance *instance, const struct memory *memory,
                           const struct reading_sink *sink)
 {
     const struct pony *pony = (const struct pony *)instance->interpreter;

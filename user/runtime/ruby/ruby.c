@@ -123,7 +123,7 @@ static bool read_thread_name(struct runtime_instance *instance, const struct mem
     return name->size;
 }
 
-static void read_statistics(const struct runtime_instance *instance, const struct memory *memory,
+static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {
     struct ruby_heap heap = ruby_heap_of(instance, memory);

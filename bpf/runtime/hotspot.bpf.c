@@ -1,0 +1,395 @@
+/* Steps over the frames of HotSpot's generated code, and turns each into a script frame.
+ *
+ * The interpreter keeps a frame pointer. Compiled code does not, but its frame has one size, which
+ * its blob in the code cache tells. Only the innermost frame can be half built, and the instruction
+ * that it stands at then says how far. */
+#include "runtime/hotspot.h"
+#include "core/script.h"
+
+#define MAX_SEGMENT_HOPS 24
+#define FREE_SEGMENT 0xff
+#define STUB_SEARCH_WORDS 12
+#define MAX_STUB_FRAME 4096
+#define MAX_ARGUMENTS_SIZE (1 << 20)
+#define WHOLE_FRAME (-1)
+
+/* Below an interpreted frame's frame pointer. */
+#define SLOT_CALLER_SP 8
+#define SLOT_METHOD 24
+#define SLOT_BYTECODE 64
+
+/* In the interpreter: the caller's stack pointer until the frame is built, then the bytecode. */
+#define REGISTER_BYTECODE 13
+
+#define TEXT_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
+#define TEXT_NATIVE_N 0x6e2065766974616eULL /* "native n" */
+
+struct walker {
+    u64 blob;
+    u64 code; /* where its instructions start */
+};
+
+DEFINE_WALKER_TYPES(struct walker, struct hotspot_config)
+
+static __always_inline int return_to(struct capture *capture, u64 pc, u64 sp, u64 fp)
+{
+    struct registers *registers = &capture->native.registers;
+
+    if (!pc || sp <= registers->value[REGISTER_SP] - 8)
+        return WALK_BAD_FRAME;
+    registers->value[REGISTER_FP] = fp;
+    registers->by_frame_pointer = false;
+    return step_to_caller(registers, pc, sp);
+}
+
+GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
+{
+    u64 fp = capture ? capture->native.registers.value[REGISTER_FP] : 0;
+
+    if (!capture)
+        return WALK_BAD_FRAME;
+
+    u64 pc = peek(capture, fp + 8);
+
+    return return_to(capture, pc, fp + 16, peek(capture, fp));
+}
+
+/* The interpreter's are pushed, not left by a call. */
+GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotspot_config *config,
+                                     u64 word)
+{
+    if (!capture || !config || word - config->code_start >= config->code_size)
+        return 0;
+    if (word - config->interpreter_start < config->interpreter_size)
+        return 1;
+
+    u64 before = peek_bytes(capture, word - 8);
+
+    return code_call_target(before, word) || code_calls_register(before);
+}
+
+static __always_inline void name_frame(struct capture *capture, u64 key, u32 position)
+{
+    struct frame *frame = capture_last_native_frame(capture);
+
+    frame->kind = FRAME_SCRIPT;
+    frame->runtime = RUNTIME_hotspot;
+    frame->object = key;
+    frame->offset = position;
+    capture->hash = hash_mix(capture->hash, key + position);
+}
+
+/* At a method's entry or exit, and in an adapter, there is no frame, and registers lead to the
+ * caller. Returns WALK_NOT_FOUND elsewhere. */
+GLOBAL int hotspot_leave_unbuilt_frame(struct capture *capture, const struct hotspot_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    const u64 *registers = capture->native.registers.value;
+    u64 sp = registers[REGISTER_SP], fp = registers[REGISTER_FP],
+        caller_sp = registers[REGISTER_BYTECODE];
+    u32 code = peek_bytes(capture, capture->native.registers.pc) & 0xffffff;
+
+    /* pop %r13; mov %rbx, %rsp; jmp *%r13 */
+    if ((u16)code == 0x5d41 || code == 0xe38b48 || code == 0xe5ff41)
+        return return_to(capture, (u16)code == 0x5d41 ? peek(capture, sp) : caller_sp,
+                         registers[REGISTER_BASE], fp);
+    if (caller_sp - sp > MAX_ARGUMENTS_SIZE)
+        return WALK_NOT_FOUND;
+    if (fp >= sp && fp < caller_sp) {
+        u64 pc = peek(capture, fp + 8);
+
+        return return_to(capture, pc, caller_sp, peek(capture, fp));
+    }
+
+    /* The return address is taken off the stack while room is made under it. */
+    u64 pc = peek(capture, peek(capture, sp) == fp ? sp + 8 : sp);
+
+    if (!hotspot_is_return_address(capture, config, pc))
+        pc = registers[REGISTER_RESULT];
+    return hotspot_is_return_address(capture, config, pc) ? return_to(capture, pc, caller_sp, fp)
+                                                          : WALK_NOT_FOUND;
+}
+
+GLOBAL int hotspot_leave_interpreted(struct capture *capture, const struct hotspot_config *config)
+{
+    if (!capture || !config)
+        return WALK_BAD_FRAME;
+
+    const struct hotspot_offsets *offsets = &config->offsets;
+    const struct registers *registers = &capture->native.registers;
+    u64 fp = registers->value[REGISTER_FP], method = peek(capture, fp - SLOT_METHOD);
+    u64 constants = peek(capture, method + offsets->method_constants);
+    u64 class =
+        peek(capture, peek(capture, constants + offsets->constants_pool) + offsets->pool_class);
+    /* After an unloading, another method may lie here. A name has its hash above its count of uses.
+     */
+    u64 name = peek(capture, peek(capture, class + offsets->class_name)) >> 16;
+
+    if (!name || fp - SLOT_BYTECODE < registers->value[REGISTER_SP])
+        return WALK_BAD_FRAME;
+
+    u64 size = peek16(capture, constants + offsets->constants_code_size),
+        first = constants + offsets->constants_size;
+    u64 position = registers->interrupted ? registers->value[REGISTER_BYTECODE] - first : size;
+    u64 key = script_function_key(capture, method, hash_mix(name, constants + size));
+
+    if (position >= size)
+        position = peek(capture, fp - SLOT_BYTECODE) - first;
+    if (!function_is_known(&capture->script, key)) {
+        function_needs_process(&capture->script);
+        function_send(capture, key, method);
+    }
+    name_frame(capture, key, position < size ? position : 0);
+
+    u64 pc = peek(capture, fp + 8), caller_sp = peek(capture, fp - SLOT_CALLER_SP);
+
+    return return_to(capture, pc, caller_sp, peek(capture, fp));
+}
+
+/* Sets `blob` and `code`. Returns 0 if the address is in no blob. */
+GLOBAL int hotspot_find_blob(struct capture *capture, const struct hotspot_config *config, u64 pc)
+{
+    if (!capture || !config)
+        return 0;
+
+    const struct hotspot_offsets *offsets = &config->offsets;
+    struct walker *walker = walker_of(capture);
+    u64 start = 0, segments = 0;
+
+    for (int heap = 0; heap < HOTSPOT_MAX_CODE_HEAPS; heap++)
+        if (pc - config->heaps[heap].start < config->heaps[heap].size)
+            start = config->heaps[heap].start, segments = config->heaps[heap].segments;
+
+    u64 segment = (pc - start) >> offsets->segment_shift % 64;
+
+    for (int hop = 0; start && hop < MAX_SEGMENT_HOPS; hop++) {
+        u8 back = peek8(capture, segments + segment);
+
+        if (back == FREE_SEGMENT)
+            break;
+        segment -= back;
+        if (back)
+            continue;
+        walker->blob = start + (segment << offsets->segment_shift % 64) + offsets->block_size;
+
+        u64 code = peek(capture, walker->blob + offsets->blob_code);
+
+        walker->code = offsets->has_offsets ? walker->blob + (u32)code : code;
+        return 1;
+    }
+    return 0;
+}
+
+/* How many bytes lie between the stack pointer and the return address, if not the whole frame. */
+GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_offsets *offsets)
+{
+    if (!capture || !offsets)
+        return WHOLE_FRAME;
+
+    const struct walker *walker = walker_of(capture);
+    u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc),
+        entry = peek(capture, walker->blob + offsets->compiled_entry);
+    u32 first_three = code & 0xffffff;
+
+    if (pc <= (offsets->has_offsets ? walker->code + (u16)entry : entry) ||
+        pc >= walker->blob + peek32(capture, walker->blob + offsets->compiled_stubs))
+        return 0;
+    /* pop %rbp; cmp poll(%r15), %rsp; ja; ret */
+    if ((u8)code == 0x5d)
+        return 8;
+    if (first_three == 0xa73b49 || first_three == 0x673b49 ||
+        (code & 0xff00000000ffffULL) == 0xc300000000870fULL || (u8)code == 0xc3)
+        return 0;
+    if ((s64)(pc - walker->code) >=
+        (s16)peek16(capture, walker->blob + offsets->blob_frame_complete))
+        return WHOLE_FRAME;
+    /* mov %eax, -guard(%rsp); push %rbp; mov %rsp, %rbp; sub $size, %rsp */
+    if (first_three == 0x248489 || (u8)code == 0x55)
+        return 0;
+    if (first_three == 0xec8b48)
+        return 8;
+    if (first_three != 0xec8348 && first_three != 0xec8148)
+        return WHOLE_FRAME;
+
+    u64 before = peek_bytes(capture, pc - 8);
+
+    return before >> 56 == 0x55 || before >> 32 == 0xec8b4855 ? 8 : 0;
+}
+
+/* `depth` is as above. */
+GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
+{
+    if (!capture)
+        return WALK_BAD_FRAME;
+
+    const struct registers *registers = &capture->native.registers;
+    u64 slot = registers->value[REGISTER_SP] + depth, pc = peek(capture, slot);
+    u64 fp = depth ? peek(capture, slot - 8) : registers->value[REGISTER_FP];
+
+    /* It may not be saved yet, and Graal saves it only in a method that calls. */
+    if (registers->interrupted && (fp - slot > MAX_ARGUMENTS_SIZE ||
+                                   (peek_bytes(capture, registers->pc) & 0xff3fffff) == 0x242c8948))
+        fp = registers->value[REGISTER_FP];
+    return return_to(capture, pc, slot + 8, fp);
+}
+
+GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_offsets *offsets,
+                                 u64 frame_size)
+{
+    if (!capture || !offsets)
+        return 0;
+
+    const struct walker *walker = walker_of(capture);
+    const struct registers *registers = &capture->native.registers;
+    u64 pc = registers->pc, *facts = capture->script.facts.words;
+
+    for (int i = 0; i < 2 && !registers->interrupted; i++) {
+        u64 handler = peek(capture, walker->blob + offsets->compiled_handlers[i]);
+
+        if (pc == (offsets->has_offsets ? walker->blob + (u32)handler : handler))
+            pc = peek(capture, registers->value[REGISTER_SP] +
+                                   peek32(capture, walker->blob + offsets->compiled_saved_pc));
+    }
+    facts[HOTSPOT_FACT_CODE] = walker->blob;
+    facts[HOTSPOT_FACT_COMPILATION] = peek32(capture, walker->blob + offsets->compiled_id);
+    facts[HOTSPOT_FACT_OFFSET] = frame_size ? pc - !registers->interrupted - walker->code : 0;
+
+    u64 key =
+        script_function_key(capture, pc - !registers->interrupted, facts[HOTSPOT_FACT_COMPILATION]);
+
+    if (!function_is_known(&capture->script, key)) {
+        facts[HOTSPOT_FACT_METHOD] = peek(capture, walker->blob + offsets->compiled_method);
+        function_add_facts(&capture->script);
+        function_needs_process(&capture->script);
+        function_send(capture, key, HOTSPOT_LABEL_COMPILED);
+    }
+    name_frame(capture, key, 0);
+    return 0;
+}
+
+static __always_inline bool returns_at(struct capture *capture, const struct hotspot_config *config,
+                                       u64 depth)
+{
+    return hotspot_is_return_address(
+        capture, config, peek(capture, capture->native.registers.value[REGISTER_SP] + depth));
+}
+
+static __always_inline int leave_compiled(struct capture *capture,
+                                          const struct hotspot_config *config, u64 frame_size)
+{
+    hotspot_name_compiled(capture, &config->offsets, frame_size);
+    if (!frame_size)
+        return hotspot_return_at_depth(capture, 0);
+    if (!capture->native.registers.interrupted)
+        return hotspot_return_at_depth(capture, frame_size - 8);
+
+    int partial = hotspot_partial_depth(capture, &config->offsets);
+    u64 depth = partial == WHOLE_FRAME ? frame_size - 8 : partial;
+
+    /* Code out of line can run without the frame, or with more on it. */
+    if (!returns_at(capture, config, depth))
+        depth = returns_at(capture, config, 0)                ? 0
+                : returns_at(capture, config, frame_size - 8) ? frame_size - 8
+                                                              : depth;
+    return hotspot_return_at_depth(capture, depth);
+}
+
+/* A stub is written by hand, and says nothing of its frame until it calls. */
+static __always_inline int leave_stub(struct capture *capture, const struct hotspot_config *config,
+                                      u64 frame_size)
+{
+    const struct registers *registers = &capture->native.registers;
+    u64 sp = registers->value[REGISTER_SP], fp_depth = registers->value[REGISTER_FP] - sp;
+
+    if (!registers->interrupted)
+        return frame_size ? hotspot_return_at_depth(capture, frame_size - 8)
+                          : hotspot_return_by_frame_pointer(capture);
+    if (returns_at(capture, config, 0))
+        return hotspot_return_at_depth(capture, 0);
+    if (peek(capture, sp) == registers->value[REGISTER_FP] && returns_at(capture, config, 8))
+        return hotspot_return_at_depth(capture, 8);
+    if (frame_size && returns_at(capture, config, frame_size - 8))
+        return hotspot_return_at_depth(capture, frame_size - 8);
+    if (fp_depth < MAX_STUB_FRAME && returns_at(capture, config, fp_depth + 8))
+        return hotspot_return_by_frame_pointer(capture);
+    for (u64 depth = 8; depth < 8ULL * STUB_SEARCH_WORDS; depth += 8)
+        if (returns_at(capture, config, depth))
+            return return_to(capture, peek(capture, sp + depth), sp + depth + 8,
+                             registers->value[REGISTER_FP]);
+    return WALK_BAD_FRAME;
+}
+
+GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *given)
+{
+    if (!capture || !given)
+        return WALK_NOT_FOUND;
+
+    const struct hotspot_config *config = config_of(given);
+    const struct registers *registers = &capture->native.registers;
+    u64 pc = registers->pc;
+
+    if (pc - config->code_start >= config->code_size)
+        return WALK_NOT_FOUND;
+    /* Unless it gets a name. */
+    capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
+    if (pc == config->call_stub_return)
+        return hotspot_return_by_frame_pointer(capture);
+    if (pc - config->interpreter_start < config->interpreter_size) {
+        int status =
+            registers->interrupted ? hotspot_leave_unbuilt_frame(capture, config) : WALK_NOT_FOUND;
+
+        return status == WALK_NOT_FOUND ? hotspot_leave_interpreted(capture, config) : status;
+    }
+    if (!hotspot_find_blob(capture, config, pc))
+        return WALK_BAD_FRAME;
+
+    u64 blob = walker_of(capture)->blob, name = peek(capture, blob + config->offsets.blob_name),
+        text = peek_bytes(capture, name);
+    s32 words = (s32)peek32(capture, blob + config->offsets.blob_frame_size);
+    u64 frame_size = words > 0 ? 8ULL * words : 0;
+
+    if (text == TEXT_NMETHOD || text == TEXT_NATIVE_N)
+        return leave_compiled(capture, config, frame_size);
+    name_frame(capture,
+               label_send(&capture->sample.thread, RUNTIME_hotspot, HOTSPOT_LABEL_STUB | name), 0);
+    return leave_stub(capture, config, frame_size);
+}
+
+static __always_inline bool name_starts(const struct capture *capture, const char *start)
+{
+    u64 length = __builtin_strlen(start), wanted = 0;
+
+    for (u64 i = 0; i < length; i++)
+        wanted |= (u64)start[i] << 8 * i;
+    return (*(const u64 *)capture->sample.comm - wanted) << (64 - 8 * length) == 0;
+}
+
+/* Only the phase is left to tell, which the JVM's own threads have by their names. */
+GLOBAL int hotspot_begin(struct capture *capture, const struct runtime_config *config)
+{
+    u64 label = 0;
+
+    if (!capture || !config)
+        return WALK_COMPLETE;
+    if (name_starts(capture, "C1 Compi") || name_starts(capture, "C2 Compi") ||
+        name_starts(capture, "JVMCI") || name_starts(capture, "TruffleC"))
+        label = HOTSPOT_LABEL_COMPILATION;
+    else if (capture->native.has_generated_code)
+        return WALK_COMPLETE;
+    else if (name_starts(capture, "VM Threa")
+                 ? peek8(capture, config_of(config)->is_collecting)
+                 : name_starts(capture, "GC Threa") || name_starts(capture, "G1 ") ||
+                       name_starts(capture, "Z") || name_starts(capture, "XWorker") ||
+                       name_starts(capture, "Shenando"))
+        label = HOTSPOT_LABEL_GC;
+    if (label)
+        capture->sample.phase = label_send(&capture->sample.thread, RUNTIME_hotspot, label);
+    return WALK_COMPLETE;
+}
+
+GLOBAL int hotspot_next(struct capture *capture, const struct runtime_config *config)
+{
+    return WALK_COMPLETE;
+}

@@ -1,0 +1,85 @@
+/* What BPF needs to know of a HotSpot JVM. All of it comes from the tables that the JVM exports. */
+#pragma once
+
+#include "record.h"
+
+#define HOTSPOT_MAX_CODE_HEAPS 3
+
+/* What a record's address can be, other than a Method. */
+#define HOTSPOT_LABEL_GC 1
+#define HOTSPOT_LABEL_COMPILATION 2
+#define HOTSPOT_LABEL_COMPILED 3
+#define HOTSPOT_LABEL_STUB (1ULL << 63) /* with the address of its name */
+
+enum hotspot_fact {
+    HOTSPOT_FACT_CODE, /* an nmethod */
+    HOTSPOT_FACT_COMPILATION,
+    HOTSPOT_FACT_OFFSET, /* of the instruction's last byte, if it is a call */
+    HOTSPOT_FACT_METHOD,
+};
+
+struct hotspot_offsets {
+    u16 segment_shift;
+    u16 block_size;
+    u16 blob_name;
+    u16 blob_frame_size;
+    u16 blob_frame_complete;
+    u16 blob_code;
+    u16 has_offsets; /* from 25, a blob has offsets from its start where it had addresses */
+    u16 compiled_method;
+    u16 compiled_id;
+    u16 compiled_entry;
+    u16 compiled_stubs;
+    u16 compiled_saved_pc;
+    u16 compiled_handlers[2]; /* that a frame returns to once it has been deoptimised */
+    u16 method_constants;
+    u16 constants_pool;
+    u16 constants_code_size;
+    u16 constants_size;
+    u16 pool_class;
+    u16 class_name;
+};
+
+struct hotspot_config {
+    struct hotspot_offsets offsets;
+    u64 code_start, code_size;
+    u64 interpreter_start, interpreter_size;
+    u64 call_stub_return;
+    u64 is_collecting; /* the flag's address */
+    struct {
+        u64 start, size;
+        u64 segments; /* a byte for each: how far back to go towards its blob's first */
+    } heaps[HOTSPOT_MAX_CODE_HEAPS];
+};
+
+/* How Java objects are laid out and refer to each other. */
+struct java_objects {
+    u64 heap_start, heap_size;
+    u64 reference_base, class_base;
+    u8 reference_size, reference_shift;
+    u8 class_size, class_shift; /* a size of 0 means that it is in the mark word */
+    u8 array_length;
+    u8 byte_array_items, object_array_items;
+    u8 string_bytes, string_is_wide;
+};
+
+#define JAVA_OBJECT_CLASS 8
+#define JAVA_CLASS_IN_MARK_SHIFT 42
+#define JAVA_MARK_MOVED 3
+
+SHARED_INLINE u64 java_decode_reference(const struct java_objects *objects, u64 word)
+{
+    if (objects->reference_size == 8 || !(u32)word)
+        return objects->reference_size == 8 ? word : 0;
+    return objects->reference_base + ((u64)(u32)word << objects->reference_shift % 64);
+}
+
+/* From an object's first two words. */
+SHARED_INLINE u64 java_decode_class(const struct java_objects *objects, u64 mark, u64 second)
+{
+    if (objects->class_size == 8)
+        return second;
+    return objects->class_base +
+           ((objects->class_size ? (u32)second : mark >> JAVA_CLASS_IN_MARK_SHIFT)
+            << objects->class_shift % 64);
+}

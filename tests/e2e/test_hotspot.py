@@ -1,0 +1,82 @@
+"""Java on HotSpot: every JDK against its own stack traces and clocks."""
+
+import pytest
+from harness import WORKLOADS, assert_most, build, line_of, reaches_root, record, total
+from java import JDKS, java, jdk
+from scripts import assert_stacks_are, record_midway
+
+SOURCE = WORKLOADS / "Shapes.java"
+WORKER = "a worker with a long name, 作業者"
+
+
+@pytest.mark.parametrize("version", JDKS)
+def test_stacks_equal_javas_own(version):
+    headers = [f"-I{jdk('17')}/include", f"-I{jdk('17')}/include/linux"]
+    library = build("through_c.c", "-shared", "-fPIC", *headers)
+    profile = record(
+        [*java(version, "Shapes", "-Xbatch", f"-Dlibrary={library}"), "shapes"],
+        "--frames",
+        "script",
+    )
+    assert len(profile.truth) == 8
+    assert_stacks_are(
+        profile,
+        [[tuple(call) for call in stack] for stack in profile.truth],
+        lambda frames: [(frame.name, frame.line) for frame in frames[:-1]],
+        "Shapes.burn",
+        may_fail=True,
+    )
+    assert_most(profile.having("Shapes.burn"), lambda s: s.names[0] == "Shapes.main", 0.98)
+    assert {s.frame("Shapes.burn").file for s in profile.having("Shapes.burn")} == {"Shapes.java"}
+
+
+def test_native_code_between_java_frames():
+    headers = [f"-I{jdk('17')}/include", f"-I{jdk('17')}/include/linux"]
+    library = build("through_c.c", "-shared", "-fPIC", *headers)
+    profile = record([*java("21", "Shapes", f"-Dlibrary={library}"), "shapes"])
+    names = "JavaMain", "Shapes.main", "Shapes.throughC", "Java_Shapes_throughC", "Shapes.witness"
+    assert_most(
+        profile.having("Shapes.throughC", "Shapes.burn"),
+        lambda s: s.has(*names) and reaches_root(s),
+    )
+
+
+@pytest.mark.parametrize(
+    "version, flags",
+    [
+        ("17", []),
+        ("21", []),
+        ("25", []),
+        ("25", ["-XX:+UseCompactObjectHeaders", "-XX:+UseParallelGC"]),
+    ],
+)
+def test_shares_threads_and_phases_while_code_is_recompiled(version, flags):
+    profile = record([*java(version, "Shapes", *flags), "shares", 2.2], frequency=2500)
+    working = [s for s in profile.samples if s.labels["thread"] == WORKER]
+    assert total(working) >= 5000
+    for name, seconds in profile.truth.items():
+        share = total(profile.having(f"Shapes.{name}")) / total(working)
+        assert share == pytest.approx(seconds / sum(profile.truth.values()), abs=0.03), name
+    assert_most(working, lambda s: reaches_root(s) and s.has("java.lang.Thread.run"), 0.98)
+    assert_most(profile.samples, reaches_root, 0.98)
+    assert_most(
+        working, lambda s: "[unknown function]" not in s.names and "phase" not in s.labels, 0.999
+    )
+    hot = line_of(SOURCE, "the hot line")  # the parallel collector leaves a loop no line of its own
+    assert_most(
+        profile.having("Shapes.large"),
+        lambda s: s.names[-1] == "Shapes.spin" and (flags or s.frames[-1].line == hot),
+        0.9,
+    )
+    assert_most(
+        profile.having("CompileBroker::invoke_compiler_on_method"),
+        lambda s: s.labels["phase"] == "compilation",
+        1,
+    )
+    collecting = [s for s in profile.samples if s.labels.get("phase") == "gc"]
+    assert total(collecting) > 5 and not any(s.has("Shapes.main") for s in collecting)
+
+
+def test_under_a_collector_whose_objects_cannot_be_read():
+    profile = record_midway([*java("25", "Shapes", "-XX:+UseZGC"), "deep", 200])
+    assert_most(profile.having("Shapes.burn"), lambda s: s.names.count("Shapes.deep") == 200, 0.98)

@@ -1,0 +1,225 @@
+/* Reads a JVM's classes, their fields, and objects. */
+#include "runtime/jvm/jvm.h"
+
+#include "base/text.h"
+
+#define MAX_CLASSES (1 << 20)
+#define MAX_FIELDS_SIZE (1 << 20)
+#define MAX_STRING_SIZE 1024
+#define ARRAY_DATA 4 /* of bytes and of shorts, after the length */
+#define ACCESS_STATIC 8
+
+#define OLD_OFFSET_SHIFT 2
+#define OPTIONAL_FIELD_ITEMS 0x15 /* the flags for each of which a number follows */
+
+u32 jvm_read_integer(const struct jvm *jvm, struct reader *stream)
+{
+    const u32 lowest_with_more = 192, bits = 6, longest = 5;
+    u32 excluded = jvm->version >= 21, sum = 0;
+
+    for (u32 i = 0; i < longest; i++) {
+        u32 byte = reader_byte(stream);
+
+        sum += (byte - excluded) << bits * i;
+        if (byte < lowest_with_more)
+            break;
+    }
+    return sum;
+}
+
+bool java_read_symbol(struct java java, u64 symbol, struct buffer *to)
+{
+    u16 length = symbol ? memory_u16(java.memory, symbol + java.jvm->symbol_length) : 0;
+
+    return length && memory_append(java.memory, symbol + java.jvm->symbol_text, length, to);
+}
+
+bool java_read_class_name(struct java java, u64 class, struct buffer *to)
+{
+    size_t start = to->size;
+
+    if (!java_read_symbol(java, memory_word(java.memory, class + java.jvm->walker.class_name), to))
+        return false;
+    for (size_t i = start; i < to->size; i++)
+        if (to->data[i] == '/')
+            to->data[i] = '.';
+    return true;
+}
+
+void java_add_characters(const struct buffer *bytes, bool is_wide, struct buffer *to)
+{
+    struct reader units = reader_over(bytes->data, bytes->size & ~(size_t)is_wide);
+
+    while (reader_left(&units)) {
+        u32 character = reader_unsigned(&units, is_wide ? 2 : 1);
+
+        if (character >> 10 == 0x36 && reader_left(&units))
+            character = 0x10000 + ((character & 1023) << 10 | (reader_unsigned(&units, 2) & 1023));
+        text_add_character(to, character);
+    }
+}
+
+bool java_read_string(struct java java, u64 string, struct buffer *to)
+{
+    const struct java_objects *objects = &java.jvm->objects;
+    u64 array = string ? java_reference_at(java, string + objects->string_bytes) : 0;
+    u32 size = memory_u32(java.memory, array + objects->array_length);
+    struct buffer bytes = {0};
+    bool is_read = array && memory_append(java.memory, array + objects->byte_array_items,
+                                          MIN(size, MAX_STRING_SIZE), &bytes);
+
+    java_add_characters(&bytes, (u8)memory_u16(java.memory, string + objects->string_is_wide), to);
+    buffer_free(&bytes);
+    return is_read;
+}
+
+u64 java_pool_entry(struct java java, u64 pool, u32 index)
+{
+    return memory_word(java.memory, pool + java.jvm->pool_size + 8ULL * index);
+}
+
+void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count)
+{
+    const struct jvm *jvm = java.jvm;
+    struct buffer name = {0};
+    int seen = 0;
+
+    memset(classes, 0, count * sizeof(*classes));
+    for (u64 loader = memory_word(java.memory, jvm->loaders); loader && ++seen < MAX_CLASSES;
+         loader = memory_word(java.memory, loader + jvm->loader_next)) {
+        for (u64 class = memory_word(java.memory, loader + jvm->loader_classes);
+             class && ++seen < MAX_CLASSES;
+             class = memory_word(java.memory, class + jvm->class_next)) {
+            name.size = 0;
+            java_read_class_name(java, class, &name);
+            for (size_t i = 0; i < count; i++)
+                classes[i] = strcmp(buffer_text(&name), names[i]) == 0 ? class : classes[i];
+        }
+    }
+    buffer_free(&name);
+}
+
+struct raw_field {
+    u32 name, signature, offset, access;
+};
+
+static struct raw_field read_field(const struct jvm *jvm, struct reader *stream)
+{
+    struct raw_field field;
+
+    if (jvm->version < 21) {
+        field.access = reader_unsigned(stream, 2);
+        field.name = reader_unsigned(stream, 2);
+        field.signature = reader_unsigned(stream, 2);
+        reader_take(stream, 2);
+        field.offset = reader_unsigned(stream, 4) >> OLD_OFFSET_SHIFT;
+        return field;
+    }
+    field.name = jvm_read_integer(jvm, stream);
+    field.signature = jvm_read_integer(jvm, stream);
+    field.offset = jvm_read_integer(jvm, stream);
+    field.access = jvm_read_integer(jvm, stream);
+    for (u32 flags = jvm_read_integer(jvm, stream) & OPTIONAL_FIELD_ITEMS; flags;
+         flags &= flags - 1)
+        jvm_read_integer(jvm, stream);
+    return field;
+}
+
+void java_add_fields(struct java java, u64 class, struct java_fields *fields)
+{
+    const struct jvm *jvm = java.jvm;
+    u64 table = memory_word(java.memory, class + jvm->class_fields),
+        pool = memory_word(java.memory, class + jvm->class_pool);
+    size_t size = (size_t)memory_u32(java.memory, table) * (jvm->version < 21 ? 2 : 1);
+    struct buffer bytes = {0};
+
+    memory_append(java.memory, table + ARRAY_DATA, MIN(size, MAX_FIELDS_SIZE), &bytes);
+
+    struct reader stream = reader_over(bytes.data, bytes.size);
+    u32 count = jvm->version < 21 ? memory_u16(java.memory, class + jvm->class_field_count)
+                                  : jvm_read_integer(jvm, &stream);
+
+    /* The count of those that the JVM adds after them. */
+    if (jvm->version >= 21)
+        jvm_read_integer(jvm, &stream);
+    for (u32 i = 0; i < count && reader_left(&stream); i++) {
+        struct raw_field field = read_field(jvm, &stream);
+        u8 type = memory_u16(java.memory,
+                             java_pool_entry(java, pool, field.signature) + jvm->symbol_text);
+
+        array_push(&fields->all, {java_pool_entry(java, pool, field.name), field.offset,
+                                  field.access & ACCESS_STATIC, type == 'L' || type == '['});
+    }
+    buffer_free(&bytes);
+}
+
+u32 java_field_offset(struct java java, u64 class, const char *name)
+{
+    struct java_fields fields = {0};
+    struct buffer text = {0};
+    u32 offset = 0;
+
+    /* An array's class has no table of fields. */
+    for (int depth = 0; class && !offset && depth < JVM_MAX_SUPERCLASSES &&
+                        (s32)memory_u32(java.memory, class + java.jvm->class_layout) > 0;
+         depth++) {
+        fields.all.count = 0;
+        java_add_fields(java, class, &fields);
+        array_for_each (field, &fields.all) {
+            text.size = 0;
+            if (java_read_symbol(java, field->name, &text) && strcmp(buffer_text(&text), name) == 0)
+                offset = field->offset;
+        }
+        class = memory_word(java.memory, class + java.jvm->class_super);
+    }
+    array_free(&fields.all);
+    buffer_free(&text);
+    return offset;
+}
+
+bool java_has_not_collected(struct java java, u32 collections)
+{
+    struct memory live = {.tid = java.memory->tid};
+
+    return !(u8)memory_u32(&live, java.jvm->is_collecting) &&
+           memory_u32(&live, java.jvm->collections) == collections;
+}
+
+u64 java_class_of(struct java java, u64 object)
+{
+    const struct java_objects *objects = &java.jvm->objects;
+    u64 words[2] = {0};
+
+    if (object - objects->heap_start >= objects->heap_size ||
+        !memory_read(java.memory, object, words, objects->class_size ? 16 : 8))
+        return 0;
+    return java_decode_class(objects, words[0], words[1]);
+}
+
+u64 java_reference_at(struct java java, u64 address)
+{
+    u64 word = 0;
+
+    memory_read(java.memory, address, &word, java.jvm->objects.reference_size);
+    return java_decode_reference(&java.jvm->objects, word);
+}
+
+u64 java_follow(struct java java, u64 object, const char *field)
+{
+    u32 offset = java_field_offset(java, java_class_of(java, object), field);
+
+    return offset ? java_reference_at(java, object + offset) : 0;
+}
+
+/* Static fields are in the class's own object. */
+u64 java_follow_static(struct java java, u64 class, const char *field)
+{
+    u32 offset = java_field_offset(java, class, field);
+
+    return offset
+               ? java_reference_at(
+                     java, memory_word(java.memory,
+                                       memory_word(java.memory, class + java.jvm->class_mirror)) +
+                               offset)
+               : 0;
+}

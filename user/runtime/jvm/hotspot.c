@@ -1,0 +1,171 @@
+/* HotSpot as a runtime: recognising it, and its threads, stubs and regions of memory. */
+#include "runtime/jvm/jvm.h"
+
+#include "runtime/lines.h"
+
+#include <stdio.h>
+
+#define MAX_THREADS_SEARCHED 65536
+#define MAX_STUB_NAME 256
+#define MAX_SPACE_NODES 65536
+
+/* Not in the JVM's tables: from a metaspace context to its list, and on to each reservation. */
+#define CONTEXT_LIST 8
+#define LIST_FIRST_NODE 8
+
+struct space_node {
+    u64 next;
+    u64 start;
+    u64 size;
+};
+
+int jvm_version(const struct elf_file *file)
+{
+    static const char before[] = " Server VM (";
+
+    if (!elf_file_find_symbol(file, "gHotSpotVMStructs", NULL))
+        return 0;
+
+    struct elf_span constants = elf_file_section(file, ".rodata");
+    const u8 *found =
+        constants.data ? memmem(constants.data, constants.size, before, strlen(before)) : NULL;
+    char digits[4] = {0};
+
+    if (found)
+        elf_file_read(file, constants.address + (found - constants.data) + strlen(before), digits,
+                      sizeof(digits) - 1);
+    return MAX((int)strtol(digits, NULL, 10), 1);
+}
+
+bool jvm_is_known(int version)
+{
+    return version == 17 || version == 21 || version == 25;
+}
+
+struct interpreter *jvm_detect_guest(const struct elf_file *file, const struct unwind_table *table)
+{
+    (void)table;
+    return jvm_is_known(jvm_version(file)) ? alloc_zeroed(sizeof(struct interpreter)) : NULL;
+}
+
+static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
+{
+    int version = jvm_version(file);
+    struct interpreter *interpreter = version ? alloc_zeroed(sizeof(*interpreter)) : NULL;
+
+    (void)table;
+    if (!interpreter)
+        return NULL;
+    snprintf(interpreter->version, sizeof(interpreter->version), "HotSpot %d", version);
+    if (!jvm_is_known(version))
+        interpreter->refusal = "is not a version that this tracer knows (17, 21 and 25 are)";
+    return interpreter;
+}
+
+static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
+                                 const struct loaded_files *files)
+{
+    return jvm_attach(instance, memory, files, (struct hotspot_config *)instance->config.words);
+}
+
+/* A method takes a dozen reads, of a few pages. */
+static bool read_code(const struct runtime_instance *instance, const struct memory *memory,
+                      u64 address, struct script_function *function)
+{
+    struct memory cached = *memory;
+
+    cached.cache = page_cache_new();
+
+    struct java java = java_of(instance, &cached);
+    bool is_read = address == HOTSPOT_LABEL_COMPILED ? hotspot_read_compiled(java, function)
+                                                     : hotspot_read_method(java, address, function);
+
+    page_cache_free(cached.cache);
+    return is_read;
+}
+
+static bool read_function(const struct runtime_instance *instance, const struct memory *memory,
+                          u64 address, struct script_function *function)
+{
+    if (address == HOTSPOT_LABEL_GC || address == HOTSPOT_LABEL_COMPILATION) {
+        buffer_add_text(&function->name, address == HOTSPOT_LABEL_GC ? "gc" : "compilation");
+        return true;
+    }
+    function->is_stub = address & HOTSPOT_LABEL_STUB;
+    if (function->is_stub)
+        return memory_append_text(memory, address & ~HOTSPOT_LABEL_STUB, MAX_STUB_NAME,
+                                  &function->name);
+    return read_code(instance, memory, address, function);
+}
+
+/* The thread pointer lies at the top of the thread's stack. */
+static u64 find_thread(struct java java, u64 thread_pointer)
+{
+    const struct jvm *jvm = java.jvm;
+    u64 list = memory_word(java.memory, jvm->threads), found = 0, nearest = UINT64_MAX;
+    u32 count = memory_u32(java.memory, list + jvm->list_length);
+    struct buffer threads = {0};
+
+    memory_append(java.memory, memory_word(java.memory, list + jvm->list_threads),
+                  sizeof(u64) * MIN(count, MAX_THREADS_SEARCHED), &threads);
+    for (struct reader all = reader_over(threads.data, threads.size); reader_left(&all);) {
+        u64 thread = reader_unsigned(&all, 8),
+            distance = memory_word(java.memory, thread + jvm->thread_stack_top) - thread_pointer;
+
+        if (distance < nearest)
+            nearest = distance, found = thread;
+    }
+    buffer_free(&threads);
+    return nearest < memory_word(java.memory, found + jvm->thread_stack_size) ? found : 0;
+}
+
+static bool read_thread_name(struct runtime_instance *instance, const struct memory *memory,
+                             u64 thread_pointer, bool is_main_thread, struct buffer *name)
+{
+    struct java java = java_of(instance, memory);
+    u32 collections = memory_u32(memory, java.jvm->collections);
+    u64 thread = java.jvm->objects.heap_size ? find_thread(java, thread_pointer) : 0;
+    u64 object =
+        thread ? memory_word(memory, memory_word(memory, thread + java.jvm->thread_object)) : 0;
+
+    (void)is_main_thread;
+    return object &&
+           java_read_string(java, java_reference_at(java, object + java.jvm->thread_name), name) &&
+           java_has_not_collected(java, collections);
+}
+
+static void name_regions(const struct runtime_instance *instance, const struct memory *memory,
+                         const struct region_sink *sink)
+{
+    const struct hotspot_config *config = (const struct hotspot_config *)instance->config.words;
+    const struct jvm *jvm = java_of(instance, memory).jvm;
+
+    /* ZGC's is a range of addresses that only holds its heap somewhere. */
+    if (jvm->heap_size < 1ULL << 42)
+        sink->take(sink->context, jvm->heap_start, jvm->heap_start + jvm->heap_size, "Java heap");
+    sink->take(sink->context, config->code_start, config->code_start + config->code_size,
+               "code cache");
+    for (size_t i = 0; i < COUNT_OF(jvm->class_spaces); i++) {
+        struct space_node node = {
+            .next =
+                memory_word(memory, memory_word(memory, memory_word(memory, jvm->class_spaces[i]) +
+                                                            CONTEXT_LIST) +
+                                        LIST_FIRST_NODE)};
+
+        for (int count = 0; count < MAX_SPACE_NODES && node.next &&
+                            memory_read(memory, node.next, &node, sizeof(node));
+             count++)
+            if ((node.start | node.size) % TARGET_PAGE_SIZE == 0 && node.size <= UINT32_MAX)
+                sink->take(sink->context, node.start, node.start + node.size, "class metadata");
+    }
+}
+
+const struct runtime_ops hotspot_runtime = {
+    .detect = detect,
+    .attach = attach,
+    .dispatch = (const char *const[]){"JavaCalls::*", "jni_invoke_*", "thread_entry", NULL},
+    .read_function = read_function,
+    .line = lines_find,
+    .read_thread_name = read_thread_name,
+    .name_regions = name_regions,
+};

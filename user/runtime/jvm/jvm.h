@@ -1,0 +1,99 @@
+/* A HotSpot JVM seen from outside: what the runtimes in this folder share. */
+#pragma once
+
+#include "runtime/hotspot.h"
+#include "runtime/runtime.h"
+
+#define JVM_MAX_SUPERCLASSES 64
+
+/* Offsets of fields, and addresses of variables. It is kept in an instance's notes. */
+struct jvm {
+    struct hotspot_offsets walker;
+    struct java_objects
+        objects; /* its heap is empty under a collector whose objects cannot be read */
+    u64 heap_start, heap_size;
+    u64 collections, is_collecting;
+    u64 loaders, threads;
+    u64 class_spaces[2]; /* 0 without symbols */
+
+    u16 version;
+    u16 object_alignment;
+    u16 loader_next, loader_classes;
+    u16 class_next, class_super, class_layout, class_mirror, class_fields, class_field_count,
+        class_pool, class_interfaces;
+    u16 pool_size, pool_file;
+    u16 symbol_length, symbol_text;
+    u16 constants_name, constants_flags;
+    u16 compiled_positions, compiled_positions_end, compiled_scopes, compiled_metadata;
+    u16 compiled_fixed_data, compiled_changing_data; /* from 25 these lie apart from the code */
+    u16 list_length, list_threads, thread_stack_top, thread_stack_size, thread_object, thread_name;
+};
+
+_Static_assert(sizeof(struct jvm) <= sizeof(((struct runtime_instance *)0)->notes), "too large");
+
+/* One process's JVM. */
+struct java {
+    const struct jvm *jvm;
+    const struct memory *memory;
+};
+
+static inline struct java java_of(const struct runtime_instance *instance,
+                                  const struct memory *memory)
+{
+    return (struct java){(const struct jvm *)instance->notes, memory};
+}
+
+/* For a runtime that lives inside a JVM, and has no version of its own. */
+struct interpreter *jvm_detect_guest(const struct elf_file *file, const struct unwind_table *table);
+
+/* 0 if the file is no JVM's. */
+int jvm_version(const struct elf_file *file);
+bool jvm_is_known(int version);
+
+/* Fills in the instance's notes, and `config` unless that is null. */
+enum attach_result jvm_attach(struct runtime_instance *instance, const struct memory *memory,
+                              const struct loaded_files *files, struct hotspot_config *config);
+
+/* HotSpot's own variable-length integers. */
+u32 jvm_read_integer(const struct jvm *jvm, struct reader *stream);
+
+/* These append. A class's name has dots. */
+bool java_read_symbol(struct java java, u64 symbol, struct buffer *to);
+bool java_read_class_name(struct java java, u64 class, struct buffer *to);
+bool java_read_string(struct java java, u64 string, struct buffer *to);
+void java_add_characters(const struct buffer *bytes, bool is_wide, struct buffer *to);
+
+u64 java_pool_entry(struct java java, u64 pool, u32 index);
+
+/* Each is 0 if no such class is loaded. */
+void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count);
+
+struct java_field {
+    u64 name; /* a symbol */
+    u32 offset;
+    bool is_static;
+    bool is_reference;
+};
+
+struct java_fields {
+    ARRAY(struct java_field) all;
+};
+
+/* Appends those that the class itself declares. */
+void java_add_fields(struct java java, u64 class, struct java_fields *fields);
+
+/* Also in its superclasses. 0 if it has none of that name. */
+u32 java_field_offset(struct java java, u64 class, const char *name);
+
+/* Whether no object can have moved since the JVM had this count of collections. */
+bool java_has_not_collected(struct java java, u32 collections);
+
+u64 java_class_of(struct java java, u64 object);
+u64 java_reference_at(struct java java, u64 address);
+
+/* These are 0 for a null object, and for a field that it does not have. */
+u64 java_follow(struct java java, u64 object, const char *field);
+u64 java_follow_static(struct java java, u64 class, const char *field);
+
+bool hotspot_read_method(struct java java, u64 method, struct script_function *function);
+bool hotspot_read_compiled(struct java java, struct script_function *function);
