@@ -35,6 +35,7 @@ install_runtimes() {
     for version in 21 25; do
         conda_environment "openjdk-$version" "openjdk=$version"
     done
+    conda_environment bazel-7 bazel=7
     conda_environment bazel-9 bazel=9
     conda_environment graalpy graalpy=23.0.0
 }

@@ -49,9 +49,10 @@ GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
     if (!capture)
         return WALK_BAD_FRAME;
 
-    u64 pc = peek(capture, fp + 8);
+    /* The barrier at a method's entry pushes -1 before it makes its frame. */
+    u64 slot = peek(capture, fp + 8) == -1ULL ? fp + 16 : fp + 8, pc = peek(capture, slot);
 
-    return return_to(capture, pc, fp + 16, peek(capture, fp));
+    return return_to(capture, pc, slot + 8, peek(capture, fp));
 }
 
 /* The interpreter's are pushed, not left by a call. */
@@ -296,6 +297,13 @@ static __always_inline int leave_compiled(struct capture *capture,
     return hotspot_return_at_depth(capture, depth);
 }
 
+static __always_inline bool is_called_indirectly(struct capture *capture, u64 return_address)
+{
+    u64 before = peek_bytes(capture, return_address - 8);
+
+    return code_calls_register(before) || code_calls_through_slot(before);
+}
+
 /* A stub is written by hand, and says nothing of its frame until it calls. */
 static __always_inline int leave_stub(struct capture *capture, const struct hotspot_config *config,
                                       u64 frame_size)
@@ -306,7 +314,8 @@ static __always_inline int leave_stub(struct capture *capture, const struct hots
     if (!registers->interrupted)
         return frame_size ? hotspot_return_at_depth(capture, frame_size - 8)
                           : hotspot_return_by_frame_pointer(capture);
-    if (returns_at(capture, config, 0))
+    /* The JVM's own code calls some of them.  */
+    if (returns_at(capture, config, 0) || is_called_indirectly(capture, peek(capture, sp)))
         return hotspot_return_at_depth(capture, 0);
     if (peek(capture, sp) == registers->value[REGISTER_FP] && returns_at(capture, config, 8))
         return hotspot_return_at_depth(capture, 8);

@@ -137,7 +137,7 @@ GLOBAL int starlark_describe(struct capture *capture, const struct starlark_conf
     return class != 0;
 }
 
-GLOBAL int starlark_send(struct capture *capture, u64 key, u64 label)
+GLOBAL int starlark_send(struct capture *capture, u64 key)
 {
     if (!capture)
         return 0;
@@ -150,12 +150,12 @@ GLOBAL int starlark_send(struct capture *capture, u64 key, u64 label)
     }
     if (capture->script.facts.words[STARLARK_FACT_CLASS])
         function_needs_process(&capture->script);
-    return function_send(capture, key, label);
+    return function_send(capture, key, 0);
 }
 
 /* Returns the key of a frame's function, or 0. */
 static __always_inline u64 name_frame(struct capture *capture, const struct starlark_config *config,
-                                      u64 frame, u64 label)
+                                      u64 frame)
 {
     const struct java_objects *objects = &config->objects;
     struct walker *walker = walker_of(capture);
@@ -165,14 +165,14 @@ static __always_inline u64 name_frame(struct capture *capture, const struct star
     if (!function || follow(capture, objects, frame, config->frame_thread) != walker->thread ||
         !starlark_describe(capture, config, function))
         return 0;
-    walker->key = hash_mix(facts[STARLARK_FACT_LINE] + facts[STARLARK_FACT_CLASS], label);
+    walker->key = facts[STARLARK_FACT_LINE] + facts[STARLARK_FACT_CLASS];
     facts[STARLARK_FACT_NAME] = starlark_read_text(capture, objects, facts[STARLARK_FACT_NAME]);
     facts[STARLARK_FACT_FILE] = starlark_read_text(capture, objects, facts[STARLARK_FACT_FILE]);
 
     u64 key = script_function_key(capture, RUNTIME_starlark, walker->key);
 
     if (!function_is_known(&capture->script, key))
-        starlark_send(capture, key, label);
+        starlark_send(capture, key);
     return key;
 }
 
@@ -206,8 +206,7 @@ GLOBAL int starlark_next(struct capture *capture, const struct runtime_config *g
         return WALK_COMPLETE;
 
     u64 frame = frame_at(capture, &config->objects, walker->has_context ? --walker->depth : 0);
-    u64 key = name_frame(capture, config, frame,
-                         walker->has_context ? STARLARK_LABEL_FUNCTION : STARLARK_LABEL_CONTEXT);
+    u64 key = name_frame(capture, config, frame);
 
     if (!walker->has_context) {
         walker->has_context = true;

@@ -6,11 +6,6 @@
 #define STARLARK_BUILTIN_KINDS 3
 #define STARLARK_MAX_TEXT 1024
 
-enum starlark_label {
-    STARLARK_LABEL_FUNCTION = 1,
-    STARLARK_LABEL_CONTEXT,
-};
-
 /* A string is the address of its bytes, and above that their count and whether two make a letter.
  */
 #define STARLARK_TEXT_SIZE_SHIFT 48

@@ -11,7 +11,11 @@ from harness import TIMEOUT, WORKLOADS, installed, require, require_root, spawn,
 OPTIONS = {
     "4": ["--experimental_repository_disable_download"],
     "7": ["--noenable_bzlmod", "--repository_disable_download"],
-    "9": ["--lockfile_mode=off", "--incompatible_autoload_externally=", "--repository_disable_download"],
+    "9": [
+        "--lockfile_mode=off",
+        "--incompatible_autoload_externally=",
+        "--repository_disable_download",
+    ],
 }
 
 
@@ -34,9 +38,15 @@ class Bazel:
             self.environment.update(LD_LIBRARY_PATH=f"{prefix}/lib", JAVA_HOME=f"{prefix}/lib/jvm")
         if version == "9":
             self.stub_tools()
-        self.command += [f"--output_user_root={self.folder}/root", f"--output_base={self.folder}/base", "--max_idle_secs=120"]
+        self.command += [
+            f"--output_user_root={self.folder}/root",
+            f"--output_base={self.folder}/base",
+            "--max_idle_secs=120",
+        ]
         self.command += [f"--host_jvm_args={flag}" for flag in jvm_flags]
-        self.network = spawn("unshare", "--net", "sh", "-c", "busybox ip link set lo up; echo; exec cat")
+        self.network = spawn(
+            "unshare", "--net", "sh", "-c", "busybox ip link set lo up; echo; exec cat"
+        )
         self.network.stdout.readline()
         self.run("version", options=[])
         self.pid = int((self.folder / "base/server/server.pid.txt").read_text())
@@ -46,15 +56,35 @@ class Bazel:
         (tools / "tools").mkdir(parents=True)
         (tools / "MODULE.bazel").write_text('module(name = "bazel_tools")\n')
         (self.folder / "registry").mkdir()
-        self.options += [f"--override_repository=bazel_tools={tools}", f"--registry=file://{self.folder}/registry"]
+        self.options += [
+            f"--override_repository=bazel_tools={tools}",
+            f"--registry=file://{self.folder}/registry",
+        ]
 
     def add_package(self, name, text):
         (self.workspace / name).mkdir(parents=True)
-        (self.workspace / name / "BUILD").write_text(f'load("//:work.bzl", "analysed", "work")\n{text}\n')
+        (self.workspace / name / "BUILD").write_text(
+            f'load("//:work.bzl", "analysed", "work")\n{text}\n'
+        )
 
     def run(self, *arguments, options=None):
-        command = ["nsenter", "-n", "-t", self.network.pid, *self.command, *arguments, *(self.options if options is None else options)]
-        result = subprocess.run([str(word) for word in command], cwd=self.workspace, env=self.environment, capture_output=True, text=True, timeout=TIMEOUT)
+        command = [
+            "nsenter",
+            "-n",
+            "-t",
+            self.network.pid,
+            *self.command,
+            *arguments,
+            *(self.options if options is None else options),
+        ]
+        result = subprocess.run(
+            [str(word) for word in command],
+            cwd=self.workspace,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+        )
         assert result.returncode == 0, result.stderr
 
     def __enter__(self):

@@ -146,7 +146,7 @@ size_t jit_names_apply(struct jit_names *names, const struct process *process,
                           ? function_at(names, jit, sample, frame->object)
                           : 0;
 
-            has_unnamed |= !key && !sample->script_count;
+            has_unnamed |= !key && !sample->script_count && !sample->unattached_runtimes;
             if (key)
                 *frame = (struct frame){key, frame->stack_address, .kind = FRAME_SCRIPT,
                                         .runtime = RUNTIME_perf_map};

@@ -76,7 +76,8 @@ static void take_context(const struct root_reader *reader, u64 address,
 
 static void take_reported_context(const struct root_reader *reader, u64 address, bool is_closed)
 {
-    struct memory pieces = {.pieces = reader->memory->pieces, .pieces_size = reader->memory->pieces_size};
+    struct memory pieces = {.pieces = reader->memory->pieces,
+                            .pieces_size = reader->memory->pieces_size};
     struct counted_context read;
 
     if (memory_read(&pieces, address, &read,

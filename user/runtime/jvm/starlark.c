@@ -2,7 +2,7 @@
 #include "runtime/starlark.h"
 
 #include "base/log.h"
-#include "base/text.h"
+
 #include "runtime/jvm/jvm.h"
 #include "runtime/lines.h"
 
@@ -151,6 +151,8 @@ static bool read_function(const struct runtime_instance *instance, const struct 
 {
     struct function_facts facts;
 
+    (void)address;
+
     if (!memory_read(memory, FUNCTION_FACTS_ADDRESS, &facts, sizeof(facts)))
         return false;
     if (facts.words[STARLARK_FACT_CLASS])
@@ -162,11 +164,8 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     if (!function->file.size)
         buffer_add_text(&function->file, "<builtin>");
     if (strcmp(buffer_text(&function->name), "<toplevel>") == 0) {
-        const char *file = buffer_text(&function->file);
-
         function->name.size = 0;
-        buffer_add_text(&function->name,
-                        address == STARLARK_LABEL_CONTEXT ? file : text_base_name(file));
+        buffer_add(&function->name, function->file.data, function->file.size);
     }
     return true;
 }
