@@ -13,7 +13,7 @@ VERSION := $(shell sed -n 's/.*TRACER_VERSION "\(.*\)"/\1/p' user/cli/help.h)
 WARNINGS := -Wall -Wextra $(WERROR)
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iuser -isystem $(BUILD)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Ibpf -isystem vmlinux/$(ARCH)
-LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -pthread
+LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -pthread
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 STATIC_SOURCE := user/packaging/static.c
@@ -24,7 +24,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units install uninstall deb static demo test test-kernels bench lint format clean
+.PHONY: all units install uninstall deb static demo test test-kernels bench lint format clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer
@@ -60,11 +60,18 @@ INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 # Each is SOURCE:DESTINATION. Debian's zsh reads site-functions under /usr/local only.
 ZSH_FOLDER ?= share/zsh/site-functions
 INSTALLED_DATA = include/tracer.h:include/tracer.h docs/tracer.1:share/man/man1/tracer.1 \
+	$(BUILD)/tracer@.service:lib/systemd/system/tracer@.service \
 	user/packaging/completion.bash:share/bash-completion/completions/tracer \
 	user/packaging/completion.zsh:$(ZSH_FOLDER)/_tracer LICENSE:share/doc/tracer/copyright \
 	$(foreach file,README.md $(wildcard docs/*.md docs/*.png docs/probes/*),$(file):share/doc/tracer/$(file))
 
-install: $(BUILD)/tracer
+# Made anew each time, because PREFIX may have changed.
+$(BUILD)/tracer@.service: user/packaging/tracer@.service FORCE
+	@mkdir -p $(@D)
+	@rm -f $@
+	@sed 's|@PREFIX@|$(PREFIX)|' $< >$@
+
+install: $(BUILD)/tracer $(BUILD)/tracer@.service
 	install -D -m 755 $< "$(INSTALL_ROOT)/bin/tracer"
 	@for pair in $(INSTALLED_DATA); do \
 		install -D -m 644 "$${pair%:*}" "$(INSTALL_ROOT)/$${pair#*:}" || exit; done

@@ -124,12 +124,20 @@ other_profilers() {
     touch "$viewer/.complete"
 }
 
+# Unpacked, so that no service starts.
+prometheus() {
+    [ ! -e "$cache/prometheus/.complete" ] || return 0
+    refresh_lists
+    unpack "$cache/prometheus" prometheus
+    touch "$cache/prometheus/.complete"
+}
+
 # shellcheck source=tests/setup-runtimes.sh
 . "$(dirname "$0")/setup-runtimes.sh"
 
 for_build() {
     install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
-        libiberty-dev libzydis-dev libncurses-dev libjansson-dev python3
+        libiberty-dev libzydis-dev libncurses-dev libjansson-dev libevent-dev python3
     install_first_offered bpftool linux-tools-generic
 }
 
@@ -141,7 +149,7 @@ for_test() {
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
-        libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql git groff-base zsh
+        libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql git groff-base zsh iproute2
     install_first_offered chromium-driver
     install_first_offered clang-19
     rustc --version >/dev/null 2>&1 || install_packages rustc
@@ -150,6 +158,7 @@ for_test() {
     guest_engines
     install_runtimes
     other_profilers
+    prometheus
 }
 
 for_bench() {

@@ -8,6 +8,7 @@ static int run(const struct options *options)
     switch (options->action) {
     case ACTION_RECORD:
     case ACTION_TOP:
+    case ACTION_SERVE:
         return record_run(options);
     case ACTION_DOCTOR:
         return doctor_run(options);

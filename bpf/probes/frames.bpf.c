@@ -1,6 +1,7 @@
 /* Pairs enters with returns. Either may be missing, so each event first checks the frames that
  * are open against what it knows: the stack pointer, or the interpreter's depth. */
 #include "probes/actions.h"
+#include "probes/bank.h"
 
 /* How far down a return looks for an enter that it cannot place by the stack pointer. */
 #define MAX_BLIND_SEARCH 64
@@ -114,8 +115,9 @@ GLOBAL int frame_enter(struct probe_thread *thread, const struct probe_action *a
     };
 
     if (settings.features.count_calls)
-        entry.path = calls_begin(thread, top ? top->path : 0, entry.function,
-                                 action->flags & ACTION_IS_NATIVE ? event->native_stack : 0);
+        entry.path =
+            calls_begin(thread, top ? top->path : 0, entry.function,
+                        in_active_bank(action->flags & ACTION_IS_NATIVE ? event->native_stack : 0));
     shadow_push(stack, &entry);
     return 0;
 }

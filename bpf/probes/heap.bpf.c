@@ -3,6 +3,7 @@
 #include "core/sampler.h"
 #include "core/target.h"
 #include "probes/actions.h"
+#include "probes/bank.h"
 
 DEFINE_HASH(blocks, struct block_key, struct block, MAX_SAMPLED_BLOCKS);
 
@@ -83,7 +84,7 @@ GLOBAL int heap_record(struct probe_thread *thread)
         return 0;
 
     struct block block = {
-        .tally = tally_key(&key, allocation->stack),
+        .tally = in_active_bank(tally_key(&key, allocation->stack)),
         .objects = sampler_count(allocation->weight, allocation->size ?: 1),
         .bytes = allocation->size ? allocation->weight : 0,
     };

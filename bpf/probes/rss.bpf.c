@@ -8,6 +8,7 @@
 #include "core/keyed_stack.h"
 #include "core/sampler.h"
 #include "core/target.h"
+#include "probes/bank.h"
 
 /* Each fault gets its stack while that costs the thread less than this share of its time. */
 #define STACK_SHARE 64
@@ -195,7 +196,7 @@ int BPF_PROG(on_resident_change, struct mm_struct *mm, int given_kind)
         rss_pace(pacing, start);
     }
 
-    struct tally *tally = tally_of(&key, pacing->last_tally);
+    struct tally *tally = tally_of(&key, in_active_bank(pacing->last_tally));
 
     if (tally) {
         tally->values[TALLY_FAULTS] += sampler_count(weight * faults, size);

@@ -1,6 +1,7 @@
 /* Times each thread's states from the scheduler's events. Time off the CPU goes to the stack that
  * the thread left it with. Time on it is only summed here; the ticks tell its stacks. */
 #include "core/wall.h"
+#include "probes/bank.h"
 
 #define TASK_DEAD 0x80
 
@@ -26,7 +27,8 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state)
     u64 elapsed = wall_start && now > since ? now - since : 0;
     u64 earned = elapsed / (state == WALL_RUNNING ? RUNNING_SHARE : WAITING_SHARE);
     struct tally *tally =
-        elapsed ? tally_of(&thread->key, tally_key(&thread->key, thread->stack)) : NULL;
+        elapsed ? tally_of(&thread->key, in_active_bank(tally_key(&thread->key, thread->stack)))
+                : NULL;
 
     if (tally)
         tally->values[TALLY_RUNNING + state] += elapsed;

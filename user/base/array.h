@@ -36,6 +36,16 @@ static inline void *array_grow(void *items, size_t *capacity, size_t needed, siz
     for (__typeof__(*(array)->items) *item = (array)->items;                                       \
          (item) && (item) < (array)->items + (array)->count; (item)++)
 
+/* Removes the others, and keeps the order. `item` points at each in turn. */
+#define array_keep_if(array, item, condition)                                                      \
+    do {                                                                                           \
+        size_t kept_ = 0;                                                                          \
+        array_for_each (item, array)                                                               \
+            if (condition)                                                                         \
+                (array)->items[kept_++] = *(item);                                                 \
+        (array)->count = kept_;                                                                    \
+    } while (0)
+
 #define array_sort(array, compare)                                                                 \
     do {                                                                                           \
         if ((array)->count)                                                                        \

@@ -81,7 +81,10 @@ static struct table_entry *allocate_entry(struct table *table, size_t key_size)
 {
     size_t size = sizeof(struct table_entry) + ALIGNED(table->value_size) + ALIGNED(key_size + 1);
 
-    if (size > table->free_size) {
+    if (table->frees_singly) {
+        table->free_size = size;
+        table->free_space = alloc_zeroed(size);
+    } else if (size > table->free_size) {
         table->free_size = MAX(size, MIN((table->entries.count + 4) * size, MAX_CHUNK_SIZE));
         table->free_space = alloc_zeroed(table->free_size);
         array_push(&table->chunks, table->free_space);
@@ -93,6 +96,14 @@ static struct table_entry *allocate_entry(struct table *table, size_t key_size)
     table->free_size -= size;
     entry->key_size = key_size;
     return entry;
+}
+
+static u32 take_id(struct table *table)
+{
+    if (table->free_ids.count)
+        return table->free_ids.items[--table->free_ids.count];
+    array_push(&table->entries, NULL);
+    return table->entries.count - 1;
 }
 
 u32 table_intern(struct table *table, const void *key, size_t size, bool *added)
@@ -107,8 +118,10 @@ u32 table_intern(struct table *table, const void *key, size_t size, bool *added)
     if (added)
         *added = !*slot;
     if (!*slot) {
-        *slot = SLOT(hash, table->entries.count);
-        array_push(&table->entries, allocate_entry(table, size));
+        u32 id = take_id(table);
+
+        *slot = SLOT(hash, id);
+        table->entries.items[id] = allocate_entry(table, size);
         if (size)
             memcpy((void *)table_key(table, SLOT_ID(*slot), NULL), key, size);
     }
@@ -134,12 +147,65 @@ void *table_get(const struct table *table, const void *key, size_t size)
     return id == TABLE_NONE ? NULL : table_value(table, id);
 }
 
+void table_remove(struct table *table, u32 id)
+{
+    size_t size, mask = table->slot_count - 1;
+    const void *key = table_key(table, id, &size);
+    size_t gap = find_slot(table, key, size, hash_bytes(key, size)) - table->slots;
+
+    /* A search stops at an empty slot, so those that had to pass this one move up. */
+    for (size_t next = (gap + 1) & mask; table->slots[next]; next = (next + 1) & mask) {
+        if (((next - SLOT_HASH(table->slots[next])) & mask) >= ((next - gap) & mask)) {
+            table->slots[gap] = table->slots[next];
+            gap = next;
+        }
+    }
+    table->slots[gap] = 0;
+    free(table->entries.items[id]);
+    table->entries.items[id] = NULL;
+    array_push(&table->free_ids, id);
+}
+
+/* Takes over an entry of a table that frees singly. */
+static void adopt(struct table *table, struct table_entry *entry, const void *key)
+{
+    u32 hash = hash_bytes(key, entry->key_size);
+
+    if (table->entries.count * 2 >= table->slot_count)
+        grow_slots(table);
+    *find_slot(table, key, entry->key_size, hash) = SLOT(hash, table->entries.count);
+    array_push(&table->entries, entry);
+}
+
+void table_sweep(struct table *table, table_keep_fn *keep, void *context)
+{
+    struct table kept = {.value_size = table->value_size, .frees_singly = table->frees_singly};
+
+    for (EACH_ID(id, table)) {
+        size_t size;
+        const void *key = table_key(table, id, &size);
+
+        if (!keep(context, key, table_value(table, id)))
+            continue;
+        if (table->frees_singly)
+            adopt(&kept, table->entries.items[id], key);
+        else
+            memcpy(table_put(&kept, key, size, NULL), table_value(table, id), table->value_size);
+        table->entries.items[id] = NULL;
+    }
+    table_free(table);
+    *table = kept;
+}
+
 void table_free(struct table *table)
 {
+    for (size_t id = 0; table->frees_singly && id < table->entries.count; id++)
+        free(table->entries.items[id]);
+    array_free(&table->free_ids);
     array_for_each (chunk, &table->chunks)
         free(*chunk);
     array_free(&table->chunks);
     array_free(&table->entries);
     free(table->slots);
-    *table = (struct table){.value_size = table->value_size};
+    *table = (struct table){.value_size = table->value_size, .frees_singly = table->frees_singly};
 }

@@ -15,6 +15,8 @@ struct table {
     size_t free_size;
     u64 *slots;
     size_t slot_count;
+    bool frees_singly; /* set it while the table is empty; see table_remove() */
+    ARRAY(u32) free_ids;
 };
 
 #define TABLE_OF(value_type) ((struct table){.value_size = sizeof(value_type)})
@@ -35,6 +37,36 @@ static inline u32 table_count(const struct table *table)
 {
     return table->entries.count;
 }
+
+/* Takes `frees_singly`. The id is a hole until another key gets it, and table_count() includes it.
+ */
+void table_remove(struct table *table, u32 id);
+
+/* The head of a `for` that skips the holes. */
+#define EACH_ID(id, table)                                                                         \
+    u32 id = table_next(table, 0);                                                                 \
+    (id) < table_count(table);                                                                     \
+    (id) = table_next(table, (id) + 1)
+
+/* The first id from `id` on that is no hole, or the count. */
+static inline u32 table_next(const struct table *table, u32 id)
+{
+    while (id < table->entries.count && !table->entries.items[id])
+        id++;
+    return id;
+}
+
+/* Without the holes. */
+static inline u32 table_size(const struct table *table)
+{
+    return table->entries.count - table->free_ids.count;
+}
+
+/* Removes the entries that `keep` refuses, and counts the rest from 0 again, in their order. Unless
+ * the table `frees_singly`, those also move. `keep` must not use the table. */
+typedef bool table_keep_fn(void *context, const void *key, void *value);
+
+void table_sweep(struct table *table, table_keep_fn *keep, void *context);
 
 /* Leaves it empty and usable. */
 void table_free(struct table *table);

@@ -11,8 +11,11 @@ static void add_default_output(struct options *options, const struct format *for
 
     strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
 
-    /* With the tracer's pid, two runs in one second keep their own files. */
-    char *path = alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);
+    /* With the tracer's pid, two runs in one second keep their own files. Periods add their time.
+     */
+    char *path = options->every_ns
+                     ? alloc_printf("tracer-%d%s", getpid(), format->endings[0])
+                     : alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);
 
     array_push(&options->owned_text, path);
     array_push(&options->named_outputs, {path, format});
@@ -22,7 +25,7 @@ static bool needs_an_output(const struct options *options)
 {
     if (options->action == ACTION_REPORT)
         return options->format;
-    return options->action != ACTION_TOP || options->statistics.on_limit == ON_LIMIT_SNAPSHOT;
+    return options->action == ACTION_RECORD || options->statistics.on_limit == ON_LIMIT_SNAPSHOT;
 }
 
 static bool choose_formats(struct options *options)

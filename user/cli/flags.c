@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/period_flags.h"
 #include "cli/statistics_flags.h"
 
 #include <limits.h>
@@ -240,9 +241,11 @@ const struct flag flags[] = {
      'e', true, RECORDING},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, or -", 'o', false,
-     RECORDING | REPORT},
+     WRITING | REPORT},
     {"format", "FORMAT", parse_format,
-     "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, RECORDING | REPORT},
+     "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, WRITING | REPORT},
+    {"every", "TIME", parse_every, "write a timestamped profile for each period, such as 60s", 0,
+     false, PLAIN},
     {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING},
     {"group-by", "LABELS", parse_group,
      "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT},
@@ -273,9 +276,13 @@ const struct flag flags[] = {
     {"on-limit", "ACTION", parse_on_limit,
      "report (default), snapshot, or a signal such as SIGUSR1", 0, false, RECORDING},
     {"budget", "NAME:METRIC<=N", parse_budget,
-     "exit with 3 if a context or function uses more; repeatable", 0, false, RECORDING},
+     "exit with 3 if a context or function uses more; repeatable", 0, false, WRITING},
     {"share-stats", NULL, parse_share_stats,
      "let the command read its own counters through tracer.h", 0, false, RECORDING},
+    {"listen", "ADDR:PORT", parse_listen, "serve: where to listen (default: 127.0.0.1:6060)", 0,
+     false, SERVE},
+    {"token-file", "FILE", parse_token_file,
+     "serve: holds the bearer token; needed beyond loopback", 0, false, SERVE},
     {"base", "FILE", parse_base, "report: show what changed since this profile; repeatable", 0,
      false, REPORT},
     {"normalize", NULL, parse_normalize,

@@ -5,7 +5,10 @@
 #include "cli/options.h"
 
 enum flag_use {
-    RECORDING = 1 << ACTION_RECORD | 1 << ACTION_TOP,
+    PLAIN = 1 << ACTION_RECORD,
+    WRITING = PLAIN | 1 << ACTION_TOP,
+    SERVE = 1 << ACTION_SERVE,
+    RECORDING = WRITING | SERVE,
     DOCTOR = 1 << ACTION_DOCTOR,
     REPORT = 1 << ACTION_REPORT,
     EVERY_COMMAND = RECORDING | DOCTOR | REPORT,

@@ -5,7 +5,6 @@
 #include "base/units.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@ enum {
     WAIT_SIGNAL,
     WAIT_RING,
     WAIT_KEYS,
+    WAIT_TASK,
     WAIT_FIRST_PROCESS,
 };
 
@@ -65,18 +65,23 @@ static void show_progress(u64 elapsed_ns, u64 duration_ns, u64 samples)
                      units_count(samples).text);
 }
 
-enum loop_end loop_run(struct targets *targets, struct collector *collector, struct prober *prober,
-                       struct monitor *monitor, int signal_fd, u64 duration_ns)
+enum loop_end loop_run(struct recording *recording, struct loop_task task)
 {
+    struct targets *targets = &recording->targets;
+    struct collector *collector = recording->collector;
+    struct prober *prober = recording->prober;
+    struct monitor *monitor = recording->monitor;
+    u64 duration_ns = recording->options->duration_ns;
     size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
     struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
     u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0,
         drain_due = 0;
     enum loop_end end = LOOP_DURATION;
 
-    waits[WAIT_SIGNAL] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
+    waits[WAIT_SIGNAL] = (struct pollfd){.fd = recording->signal_fd, .events = POLLIN};
     waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(collector->kernel), .events = POLLIN};
     waits[WAIT_KEYS] = (struct pollfd){.fd = monitor_input(monitor), .events = POLLIN};
+    waits[WAIT_TASK].fd = -1;
     for (size_t i = WAIT_FIRST_PROCESS; i < count; i++)
         waits[i] = (struct pollfd){targets->processes.items[i - WAIT_FIRST_PROCESS].fd, POLLIN, 0};
 
@@ -105,10 +110,12 @@ enum loop_end loop_run(struct targets *targets, struct collector *collector, str
             drain_due = collector_drain(collector);
 
         u64 monitor_due = monitor ? monitor_poll(monitor) : IDLE_INTERVAL;
+        u64 task_due = task.poll ? task.poll(task.context, &waits[WAIT_TASK]) : IDLE_INTERVAL;
 
-        if (monitor_due == MONITOR_QUIT || (waits[WAIT_KEYS].revents & (POLLHUP | POLLERR)))
+        if (monitor_due == MONITOR_QUIT || task_due == LOOP_QUIT ||
+            (waits[WAIT_KEYS].revents & (POLLHUP | POLLERR)))
             break;
-        drain_due = MIN(drain_due, monitor_due);
+        drain_due = MIN(drain_due, MIN(monitor_due, task_due));
     }
     free(waits);
     return end;

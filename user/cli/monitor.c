@@ -222,7 +222,7 @@ static void write_snapshot(struct monitor *monitor)
             monitor->collector, wanted->event == EVENT_CALLS ? EVENT_CPU : wanted->event,
             period_of(monitor));
 
-        profile->duration_ns = now_ns() - monitor->start_time;
+        profile->duration_ns = now_ns() - monitor->collector->memory.vmem.start_time;
         profile->start_time_ns = clock_ns(CLOCK_REALTIME) - profile->duration_ns;
         if (output_write(&output, profile, &monitor->options->grouping))
             monitor->has_failed = true;
@@ -263,6 +263,12 @@ u64 monitor_poll(struct monitor *monitor)
     if (monitor->top && !top_handle_input(monitor->top))
         return MONITOR_QUIT;
     return monitor->next_reading - MIN(now_ns(), monitor->next_reading);
+}
+
+void monitor_forget_names(struct monitor *monitor)
+{
+    live_profile_free(&monitor->live);
+    live_profile_init(&monitor->live, monitor->collector, period_of(monitor));
 }
 
 void monitor_stop(struct monitor *monitor)

@@ -28,6 +28,9 @@ bool monitor_is_talking(const struct monitor *monitor);
 #define MONITOR_QUIT UINT64_MAX
 u64 monitor_poll(struct monitor *monitor);
 
+/* After a sweep. */
+void monitor_forget_names(struct monitor *monitor);
+
 /* Gives the terminal back. */
 void monitor_stop(struct monitor *monitor);
 

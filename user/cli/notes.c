@@ -4,11 +4,29 @@
 #include "base/units.h"
 #include "kernel/support.h"
 
-static void note(struct notes *notes, u64 count, const char *noun, const char *what)
+static u64 new_part(const struct notes *notes, u64 count, const char *what)
+{
+    if (!notes->earlier_counts)
+        return count;
+
+    u64 *earlier = table_put(notes->earlier_counts, what, strlen(what), NULL);
+    u64 added = count - MIN(count, *earlier);
+
+    *earlier += added;
+    return added;
+}
+
+/* For a number that is no count of events. */
+static void note_state(struct notes *notes, u64 count, const char *noun, const char *what)
 {
     if (count)
         array_push(&notes->all, alloc_printf("%s %s%s %s", units_count(count).text, noun,
                                              units_plural(count), what));
+}
+
+static void note(struct notes *notes, u64 count, const char *noun, const char *what)
+{
+    note_state(notes, new_part(notes, count, what), noun, what);
 }
 
 static void note_steal(struct results *results)
@@ -67,7 +85,7 @@ static void note_samples(struct results *results)
     note(&results->sample_notes, collector->files.rules.dropped, "unwind row",
          "dropped: no room for more rules");
     if (kernel_max_frequency() < results->options->frequency && totals->ticks)
-        note(
+        note_state(
             &results->sample_notes, kernel_max_frequency(), "sample",
             "a second became the kernel's limit while recording, so CPU time is too low; lower -F");
 }
@@ -154,8 +172,9 @@ static void note_heap(struct results *results, struct notes *notes)
     remark(notes,
            spec_has(spec, SECTION_ALLOC) && !spec_has(spec, SECTION_FREE) && !spec->ignores_frees,
            "there is no [free], so inuse_* leaves out the blocks of [alloc]");
-    note(notes, with_gap, "program",
-         "lost the probes for a moment when a thread ended, so inuse_* leaves out their blocks");
+    note_state(
+        notes, with_gap, "program",
+        "lost the probes for a moment when a thread ended, so inuse_* leaves out their blocks");
     note(notes, kernel->untracked_blocks, "block",
          "found no room, and inuse_* leaves them out; raise --heap-sample");
     note(notes, kernel->unfinished_allocations, "allocation",
@@ -181,16 +200,17 @@ static void note_keyed_events(struct results *results)
 {
     const struct totals *totals = &results->collector->totals;
     const bool *events = results->options->events;
+    u64 reused_ns = new_part(&results->sample_notes, totals->kernel.wall_reused_ns, "reused");
 
     if (events[EVENT_HEAP])
         note_heap(results, &results->memory_notes[EVENT_HEAP]);
     if (events[EVENT_VMEM])
         note_vmem(results->collector, &results->memory_notes[EVENT_VMEM]);
-    if (totals->kernel.wall_reused_ns)
+    if (reused_ns)
         array_push(&results->sample_notes.all,
                    alloc_printf("%s off the CPU have the stack of an earlier wait at the same "
                                 "place, because taking each would slow the target",
-                                units_duration(totals->kernel.wall_reused_ns).text));
+                                units_duration(reused_ns).text));
     note(&results->sample_notes, totals->kernel.untracked_switches, "wait",
          "not timed because there were too many threads");
     if (!events[EVENT_HEAP] && !events[EVENT_RSS] && !events[EVENT_VMEM] && !events[EVENT_WALL])
@@ -203,8 +223,11 @@ static void note_keyed_events(struct results *results)
          "of heap, rss or wall left out of the profile: no room for more stacks");
 }
 
-void notes_gather(struct results *results)
+void notes_gather(struct results *results, struct table *earlier_counts)
 {
+    results->sample_notes.earlier_counts = results->probe_notes.earlier_counts = earlier_counts;
+    for (int event = 0; event < EVENT_COUNT; event++)
+        results->memory_notes[event].earlier_counts = earlier_counts;
     note_samples(results);
     note_generated_code(results);
     note_steal(results);

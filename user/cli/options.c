@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/destinations.h"
 #include "cli/flags.h"
+#include "cli/period_flags.h"
 #include "cli/statistics_flags.h"
 
 #include <getopt.h>
@@ -14,8 +15,10 @@
 #define FIRST_LONG_ONLY 256
 #define NOT_A_FLAG 1 /* getopt's code for any other word */
 
-static const char *const subcommands[] = {
-    [ACTION_TOP] = "top", [ACTION_DOCTOR] = "doctor", [ACTION_REPORT] = "report"};
+static const char *const subcommands[] = {[ACTION_TOP] = "top",
+                                          [ACTION_SERVE] = "serve",
+                                          [ACTION_DOCTOR] = "doctor",
+                                          [ACTION_REPORT] = "report"};
 
 static bool only_prints(const struct options *options)
 {
@@ -29,6 +32,11 @@ static bool apply(struct options *options, const struct flag *flag, const char *
             log_error(
                 "--%s applies to files that are already recorded; use it with `tracer report`",
                 flag->name);
+        else if (flag->uses == SERVE)
+            log_error("--%s applies to the HTTP server; use it with `tracer serve`", flag->name);
+        else if (RECORDING & 1U << options->action)
+            log_error("--%s does not apply to `tracer %s`; leave it out, or record without `%s`",
+                      flag->name, subcommands[options->action], subcommands[options->action]);
         else
             log_error("%s records nothing, so --%s does not apply; leave it out",
                       subcommands[options->action], flag->name);
@@ -209,7 +217,8 @@ bool options_parse(struct options *options, int count, char **arguments)
         return take_files(options, arguments + optind) && destinations_choose(options);
     return take_target(options, arguments + optind, after_dashes) &&
            (options->action == ACTION_DOCTOR ||
-            (settle_events(options) && destinations_choose(options)));
+            (settle_events(options) && period_flags_settle(options) &&
+             destinations_choose(options)));
 }
 
 void options_free(struct options *options)

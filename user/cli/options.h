@@ -4,6 +4,7 @@
 #include "collect/events.h"
 #include "output/output.h"
 #include "probe/spec.h"
+#include "serve/access.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -21,6 +22,7 @@ struct event_output {
 enum action {
     ACTION_RECORD,
     ACTION_TOP,
+    ACTION_SERVE,
     ACTION_DOCTOR,
     ACTION_REPORT,
     ACTION_HELP,
@@ -71,6 +73,7 @@ struct options {
     const char *cgroup;
     bool follows_children;
     u64 duration_ns; /* 0 for no limit */
+    u64 every_ns;    /* 0 for one period */
     u32 frequency;
     enum frame_choice frames;
     bool events[EVENT_COUNT];
@@ -81,6 +84,7 @@ struct options {
     const char *heap_flag; /* one of those that need -e heap, if any was given */
     struct statistics_options statistics;
     struct report_options report;
+    struct access access;
     struct features features;
     ARRAY(struct output) named_outputs;
     ARRAY(struct event_output) outputs;
@@ -88,6 +92,11 @@ struct options {
     struct grouping grouping;
     ARRAY(char *) owned_text;
 };
+
+static inline bool options_have_periods(const struct options *options)
+{
+    return options->every_ns || options->action == ACTION_SERVE;
+}
 
 /* Logs what is wrong and returns false. */
 bool options_parse(struct options *options, int count, char **arguments);

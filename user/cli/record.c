@@ -3,11 +3,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/budgets.h"
+#include "cli/feed.h"
 #include "cli/heap_objects.h"
-#include "cli/loop.h"
 #include "cli/notes.h"
+#include "cli/periods.h"
 #include "cli/summary.h"
-#include "collect/wall.h"
+#include "collect/sweep.h"
 #include "kernel/contexts.h"
 #include "kernel/support.h"
 #include "kernel/wall.h"
@@ -16,20 +17,6 @@
 
 /* Ctrl-C reaches a command too, and it needs a moment to end. */
 #define INTERRUPTED_COMMAND_PATIENCE_MS 1000
-
-struct recording {
-    const struct options *options;
-    struct targets targets;
-    struct kernel *kernel;
-    struct collector *collector;
-    struct prober *prober;   /* null without probes */
-    struct monitor *monitor; /* null without statistics */
-    int signal_fd;
-    u64 start_ns; /* by the monotonic clock */
-    u64 start_time_ns;
-    u64 duration_ns;
-    struct steal steal;
-};
 
 /* Each CPU and each probe takes two descriptors. */
 static void raise_descriptor_limit(void)
@@ -55,19 +42,28 @@ static bool share_statistics(struct recording *recording)
     return command->handle >= 0;
 }
 
-static bool prepare(struct recording *recording)
+static bool can_write(const struct options *options)
 {
-    const struct options *options = recording->options;
-    struct kernel_options kernel_options = {
-        options->frequency, options->follows_children || !options->pids.count, options->features};
-
-    if (targets_open(&recording->targets, options) || !kernel_is_supported())
-        return false;
+    if (options->every_ns)
+        return !periods_check(options);
     array_for_each (output, &options->outputs)
         if (output_check(&output->output))
             return false;
+    return true;
+}
+
+static bool prepare(struct recording *recording, struct feed *feed)
+{
+    const struct options *options = recording->options;
+    struct kernel_options kernel_options = {options->frequency,
+                                            options->follows_children || !options->pids.count,
+                                            options->features, options_have_periods(options)};
+
+    if (targets_open(&recording->targets, options) || !kernel_is_supported() || !can_write(options))
+        return false;
     raise_descriptor_limit();
     return (recording->signal_fd = loop_catch_signals()) >= 0 &&
+           (options->action != ACTION_SERVE || feed_open(feed, options)) &&
            (recording->kernel = kernel_open(&kernel_options)) &&
            (!options->features.statistics || (recording->monitor = monitor_new(options)));
 }
@@ -78,6 +74,8 @@ static bool attach(struct recording *recording)
     struct collector *collector = recording->collector =
         collector_new(recording->kernel, &options->features, options->frames);
 
+    if (options_have_periods(options))
+        sweep_prepare(collector);
     collector->instance = options->statistics.instance;
     if (options->features.has_probes &&
         !(recording->prober =
@@ -121,50 +119,14 @@ static void announce(const struct recording *recording)
     buffer_free(&more);
 }
 
-static void gather(struct recording *recording, struct results *results)
-{
-    const struct options *options = recording->options;
-    struct collector *collector = recording->collector;
-
-    if (recording->prober)
-        prober_finish(recording->prober, &results->probes);
-    collector_finish(collector);
-    if (recording->monitor)
-        results->status = monitor_finish(recording->monitor);
-    memory_watch_give_values(&collector->memory,
-                             probe_totals_saw_frees(&results->probes, &options->probes), NO_SLOT);
-    if (options->features.wall)
-        wall_give_values(collector, recording->start_ns,
-                         recording->start_ns + recording->duration_ns);
-    if (options->features.count_calls)
-        calls_collect(collector, &results->calls);
-    log_progress("naming frames");
-    for (int event = 0; event < EVENT_COUNT; event++) {
-        if (!options->events[event])
-            continue;
-
-        struct profile *profile =
-            event_profile(collector, event, NS_PER_SECOND / options->frequency);
-
-        profile->start_time_ns = recording->start_time_ns;
-        profile->duration_ns = recording->duration_ns;
-        results->profiles[event] = profile;
-    }
-    notes_gather(results);
-}
-
 /* Returns an exit status. */
 static int write_results(struct recording *recording)
 {
     const struct options *options = recording->options;
-    struct results results = {.options = options,
-                              .collector = recording->collector,
-                              .duration_ns = recording->duration_ns,
-                              .steal = recording->steal};
+    struct results results = recording_gather(recording, NULL);
     ARRAY(const char *) written = {0};
     bool is_written = true;
 
-    gather(recording, &results);
     array_for_each (wanted, &options->outputs) {
         if (output_write(&wanted->output, results.profiles[wanted->event], &options->grouping))
             is_written = false;
@@ -181,15 +143,19 @@ static int write_results(struct recording *recording)
     if (!budgets_check(&results, recording->collector))
         results.status = EXIT_EXCEEDED;
     results_free(&results);
-    return results.status ?: is_written && !results.probes.has_failed ? EXIT_DONE : EXIT_FAILED;
+    return results_status(&results, is_written);
 }
 
-static int record(struct recording *recording)
+static int record(struct recording *recording, struct feed *feed)
 {
-    struct steal before = steal_now();
-    u64 start = recording->start_ns = now_ns();
+    const struct options *options = recording->options;
+    u64 start = recording->start_ns = recording->period_start_ns = now_ns();
+    struct periods periods;
+    struct loop_task task = options->every_ns  ? periods_start(&periods, recording)
+                            : feed->server.pid ? feed_start(feed, recording)
+                                               : (struct loop_task){0};
 
-    recording->start_time_ns = clock_ns(CLOCK_REALTIME);
+    recording->steal_before = steal_now();
     recording->collector->memory.vmem.start_time = start;
     kernel_start_wall_clock(recording->kernel, start);
     announce(recording);
@@ -198,21 +164,18 @@ static int record(struct recording *recording)
     if (recording->monitor)
         monitor_start(recording->monitor);
 
-    enum loop_end end =
-        loop_run(&recording->targets, recording->collector, recording->prober, recording->monitor,
-                 recording->signal_fd, recording->options->duration_ns);
+    enum loop_end end = loop_run(recording, task);
 
-    recording->duration_ns = now_ns() - start;
+    recording->end_ns = now_ns();
     kernel_stop(recording->kernel);
-    recording->steal = steal_now();
-    recording->steal.stolen_ns -= before.stolen_ns;
-    recording->steal.busy_ns -= before.busy_ns;
     if (recording->monitor)
         monitor_stop(recording->monitor);
     if (end == LOOP_TARGETS_ENDED)
         collector_drain(recording->collector);
 
-    int own_status = write_results(recording);
+    int own_status = options->every_ns  ? periods_finish(&periods)
+                     : feed->server.pid ? feed_finish(feed)
+                                        : write_results(recording);
     int status = targets_exit_status(&recording->targets,
                                      end == LOOP_SIGNAL ? INTERRUPTED_COMMAND_PATIENCE_MS : 0);
 
@@ -222,8 +185,11 @@ static int record(struct recording *recording)
 int record_run(const struct options *options)
 {
     struct recording recording = {.options = options};
-    int status = prepare(&recording) && attach(&recording) ? record(&recording) : EXIT_FAILED;
+    struct feed feed = {0};
+    int status =
+        prepare(&recording, &feed) && attach(&recording) ? record(&recording, &feed) : EXIT_FAILED;
 
+    server_stop(&feed.server);
     monitor_free(recording.monitor);
     prober_free(recording.prober);
     collector_free(recording.collector);

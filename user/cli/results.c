@@ -17,3 +17,8 @@ void results_free(struct results *results)
     notes_free(&results->probe_notes);
     array_free(&results->calls.rows);
 }
+
+int results_status(const struct results *results, bool is_delivered)
+{
+    return results->status ?: is_delivered && !results->probes.has_failed ? EXIT_DONE : EXIT_FAILED;
+}

@@ -8,6 +8,7 @@
 
 struct notes {
     ARRAY(char *) all;
+    struct table *earlier_counts; /* by text; null to count from the attach */
 };
 
 struct results {
@@ -25,3 +26,6 @@ struct results {
 };
 
 void results_free(struct results *results);
+
+/* For the exit. */
+int results_status(const struct results *results, bool is_delivered);

@@ -152,7 +152,7 @@ bool statistics_flags_settle(struct options *options)
     struct statistics_options *statistics = &options->statistics;
     struct features *features = &options->features;
     struct counter_slots allocator_counters;
-    bool is_shown = statistics->path || options->action == ACTION_TOP;
+    bool is_shown = statistics->path || options->action != ACTION_RECORD;
 
     statistics->prints_table = !is_shown && (statistics->interval_ns || statistics->is_exact);
     statistics->interval_ns = statistics->interval_ns ?: NS_PER_SECOND;

@@ -1,6 +1,20 @@
 #include "collect/calls.h"
 
+#include "kernel/sweep.h"
 #include "kernel/uprobes.h"
+
+/* A path as it was last read. */
+struct reported_path {
+    struct call_path path;
+    bool is_needed; /* during a sweep */
+};
+
+/* Of one function, since BPF began to time it. */
+struct reported_calls {
+    u64 ended;
+    u64 counted;
+    bool has_path; /* during a sweep */
+};
 
 struct function_sum {
     struct function_calls row;
@@ -46,11 +60,14 @@ static u32 intern_path(struct call_reading *reading, const struct call_path *pat
     size_t count = 0;
 
     for (; path && count < MAX_SCRIPT_FRAMES; path = parent_of(reading, path)) {
-        const u32 *base = table_get(&collector->stacks.by_key, &path->stack, sizeof(path->stack));
+        u64 stack = key_without_bank(path->stack);
+        const struct keyed_stack *base =
+            table_get(&collector->stacks.by_key, &stack, sizeof(stack));
         const struct function *function = functions_find(&collector->functions, path->function);
 
         if (base)
-            return stacks_extend(&collector->stacks, place, functions, count, *base, WALK_COMPLETE);
+            return stacks_extend(&collector->stacks, place, functions, count, base->id,
+                                 WALK_COMPLETE);
         functions[count++] = path->function;
         if (function && function->is_native) {
             reading->table->without_stack += count == 1 ? path->calls : 0;
@@ -90,6 +107,17 @@ static u64 percentile(const struct call_times *times, u64 percent)
     return MIN(duration_of_bucket(bucket), times->max_ns);
 }
 
+/* These found no room for their path, so nothing else is known of them. */
+static void add_without_path(struct call_reading *reading, u64 function, u64 calls)
+{
+    struct stacks *stacks = &reading->collector->stacks;
+    struct stack_place nowhere = {.thread = TABLE_NONE};
+
+    stacks_values(stacks, stacks_extend(stacks, nowhere, &function, 1, TABLE_NONE,
+                                        WALK_TRUNCATED))[VALUE_CALLS] += calls;
+    reading->table->without_stack += calls;
+}
+
 static void add_times(void *context, u64 function, const void *value)
 {
     struct call_reading *reading = context;
@@ -101,14 +129,7 @@ static void add_times(void *context, u64 function, const void *value)
     row->max_ns = times->max_ns;
     if (times->calls <= row->calls)
         return;
-
-    /* These found no room for their path, so nothing else is known of them. */
-    struct stacks *stacks = &reading->collector->stacks;
-    struct stack_place nowhere = {.thread = TABLE_NONE};
-
-    stacks_values(stacks, stacks_extend(stacks, nowhere, &function, 1, TABLE_NONE,
-                                        WALK_TRUNCATED))[VALUE_CALLS] += times->calls - row->calls;
-    reading->table->without_stack += times->calls - row->calls;
+    add_without_path(reading, function, times->calls - row->calls);
     row->calls = times->calls;
 }
 
@@ -119,12 +140,88 @@ static int by_total(const void *left, const void *right)
     return ORDER(b->total_ns, a->total_ns) ?: ORDER(b->calls, a->calls);
 }
 
+static struct reported_calls *reported_calls_of(struct collector *collector, u64 function)
+{
+    return table_put(&collector->reported_calls, &function, sizeof(function), NULL);
+}
+
+static void note_ended(void *collector, u64 function, const void *times)
+{
+    reported_calls_of(collector, function)->ended = ((const struct call_times *)times)->calls;
+}
+
+static void add_new_part(struct call_reading *reading, u32 id)
+{
+    struct collector *collector = reading->collector;
+    const struct call_path *path = table_value(&reading->paths, id);
+    struct call_path added = *path;
+
+    if (!path->calls) /* BPF is still filling it in */
+        return;
+
+    struct reported_path *reported = table_put(
+        &collector->reported_paths, table_key(&reading->paths, id, NULL), sizeof(u64), NULL);
+
+    added.calls -= reported->path.calls;
+    added.self_ns -= reported->path.self_ns;
+    reported->path = *path;
+    reported_calls_of(collector, path->function)->counted += added.calls;
+    threads_get(&collector->threads, &path->thread, NULL); /* so that a sweep keeps it */
+    if (!added.calls && !added.self_ns)
+        return;
+
+    u64 *values = stacks_values(&collector->stacks, intern_path(reading, &added));
+
+    values[VALUE_CALLS] += added.calls;
+    values[VALUE_ELAPSED] += added.self_ns;
+}
+
+/* A path can be made after the listing has passed its place, and its child before. */
+static void fetch_parents(struct call_reading *reading)
+{
+    for (EACH_ID(id, &reading->paths)) {
+        const struct call_path *path = table_value(&reading->paths, id);
+        struct call_path parent;
+
+        if (path->parent && !parent_of(reading, path) &&
+            kernel_call_path(reading->collector->kernel, path->parent, &parent))
+            keep_path(&reading->paths, path->parent, &parent);
+    }
+}
+
+/* Calls go on meanwhile. A call begins before it ends, and its names are sent before it begins, so
+ * the three are read in the opposite order. */
+static void collect_period(struct call_reading *reading)
+{
+    struct collector *collector = reading->collector;
+
+    kernel_each_call_times(collector->kernel, note_ended, collector);
+    kernel_each_call_path(collector->kernel, keep_path, &reading->paths);
+    fetch_parents(reading);
+    collector_drain(collector);
+    for (EACH_ID(id, &reading->paths))
+        add_new_part(reading, id);
+    for (EACH_ID(id, &collector->reported_calls)) {
+        struct reported_calls *calls = table_value(&collector->reported_calls, id);
+
+        if (calls->ended > calls->counted)
+            add_without_path(reading, *(const u64 *)table_key(&collector->reported_calls, id, NULL),
+                             calls->ended - calls->counted);
+        calls->counted = MAX(calls->counted, calls->ended);
+    }
+    table_free(&reading->paths);
+}
+
 void calls_collect(struct collector *collector, struct call_table *table)
 {
     struct call_reading reading = {collector, table, TABLE_OF(struct call_path),
                                    TABLE_OF(struct function_sum)};
 
     *table = (struct call_table){0};
+    if (collector->memory.has_periods) {
+        collect_period(&reading);
+        return;
+    }
     kernel_each_call_path(collector->kernel, keep_path, &reading.paths);
     for (u32 id = 0; id < table_count(&reading.paths); id++)
         add_path(&reading, id);
@@ -134,4 +231,87 @@ void calls_collect(struct collector *collector, struct call_table *table)
     array_sort(&table->rows, by_total);
     table_free(&reading.paths);
     table_free(&reading.tallies);
+}
+
+void calls_init(struct collector *collector)
+{
+    collector->reported_paths = TABLE_OF(struct reported_path);
+    collector->reported_calls = TABLE_OF(struct reported_calls);
+}
+
+void calls_free(struct collector *collector)
+{
+    table_free(&collector->reported_paths);
+    table_free(&collector->reported_calls);
+}
+
+/* With its callers. */
+static void need_path(void *context, u64 key)
+{
+    struct collector *collector = context;
+
+    for (struct reported_path *reported;
+         (reported = table_get(&collector->reported_paths, &key, sizeof(key))) &&
+         !reported->is_needed;
+         key = reported->path.parent)
+        reported->is_needed = true;
+}
+
+static void need_path_if_in_use(void *context, u64 key, const void *value)
+{
+    struct collector *collector = context;
+    const struct call_path *path = value;
+    const struct reported_path *reported = table_get(&collector->reported_paths, &key, sizeof(key));
+
+    if (reported && reported->path.calls == path->calls &&
+        reported->path.self_ns == path->self_ns &&
+        !kernel_bank_is_active(collector->kernel, path->stack))
+        return;
+    need_path(collector, key);
+    need_path(collector, path->parent);
+}
+
+static bool keep_reported_path(void *kernel, const void *key, void *value)
+{
+    struct reported_path *reported = value;
+    bool is_needed = reported->is_needed;
+
+    reported->is_needed = false;
+    if (!is_needed)
+        kernel_forget_call_path(kernel, *(const u64 *)key);
+    return is_needed;
+}
+
+/* No call begins in the idle bank, so a path there that has no open call will not change again. */
+void calls_sweep_paths(struct collector *collector)
+{
+    if (!collector->memory.features.count_calls)
+        return;
+    kernel_each_open_call_word(collector->kernel, need_path, collector);
+    kernel_each_call_path(collector->kernel, need_path_if_in_use, collector);
+    table_sweep(&collector->reported_paths, keep_reported_path, collector->kernel);
+}
+
+static bool keep_reported_calls(void *context, const void *key, void *value)
+{
+    struct collector *collector = context;
+    struct reported_calls *calls = value;
+
+    /* A function whose name was lost has no key to go by. */
+    if (calls->has_path || functions_find(&collector->functions, *(const u64 *)key))
+        return true;
+    kernel_forget_call_times(collector->kernel, *(const u64 *)key);
+    return false;
+}
+
+void calls_sweep_functions(struct collector *collector)
+{
+    for (EACH_ID(id, &collector->reported_calls))
+        ((struct reported_calls *)table_value(&collector->reported_calls, id))->has_path = false;
+    for (EACH_ID(id, &collector->reported_paths)) {
+        const struct reported_path *reported = table_value(&collector->reported_paths, id);
+
+        reported_calls_of(collector, reported->path.function)->has_path = true;
+    }
+    table_sweep(&collector->reported_calls, keep_reported_calls, collector);
 }

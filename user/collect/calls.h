@@ -18,5 +18,14 @@ struct call_table {
     u64 without_stack;
 };
 
-/* Adds the calls to the collector's stacks. The caller frees the table's rows. */
+void calls_init(struct collector *collector);
+void calls_free(struct collector *collector);
+
+/* Adds the calls since the last time to the collector's stacks. With periods, it drains the ring
+ * buffer, and gives no rows. The caller frees those. */
 void calls_collect(struct collector *collector, struct call_table *table);
+
+/* For a sweep: the first before keys are looked for in the kernel, the second after they have gone.
+ */
+void calls_sweep_paths(struct collector *collector);
+void calls_sweep_functions(struct collector *collector);

@@ -2,7 +2,9 @@
 
 #include "base/log.h"
 #include "base/reader.h"
+#include "collect/calls.h"
 #include "collect/late_unwind.h"
+#include "collect/naming.h"
 #include "kernel/wall.h"
 
 #include <errno.h>
@@ -29,6 +31,7 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
     counters_init(&collector->counters);
     memory_watch_init(&collector->memory, features, &collector->threads, &collector->stacks);
     collector->heap_peaks = TABLE_OF(u64);
+    calls_init(collector);
     return collector;
 }
 
@@ -39,6 +42,8 @@ void collector_free(struct collector *collector)
 
     statistician_free(collector->statistician);
     table_free(&collector->heap_peaks);
+    calls_free(collector);
+    naming_close_files(&collector->open_files);
     memory_watch_free(&collector->memory);
     counters_free(&collector->counters);
     stacks_free(&collector->stacks);
@@ -132,7 +137,9 @@ static bool decode_walks(struct collector *collector, struct process *process,
             return false;
         late_unwind(&collector->processes, process, sample, copy, &walks->native);
     }
+    collector->functions.adding_for = process;
     walks->compiled_count = jit_names_apply(&collector->jit_names, process, sample, &walks->native);
+    collector->functions.adding_for = NULL;
     if (sample->flags & SAMPLE_HAS_GUEST)
         walks->compiled_count = 0;
     if (sample->unattached_runtimes) {
@@ -163,10 +170,16 @@ static void on_keyed_stack(struct collector *collector, const struct thread *thr
         return;
     if (sample->flags & SAMPLE_CALL)
         walks.native.frames[0].flags |= FRAME_CALLED;
-    collector->totals.keyed_stacks++;
-    collector->totals.incomplete_keyed_stacks += stacks_status(stacks, &walks) != WALK_COMPLETE;
-    *(u32 *)table_put(&stacks->by_key, &sample->key, sizeof(sample->key), NULL) = stacks_intern(
-        stacks, stacks_place(stacks, thread->id, sample->context, sample->phase), &walks);
+
+    bool is_new;
+    struct keyed_stack *keyed = table_put(&stacks->by_key, &sample->key, sizeof(u64), &is_new);
+
+    collector->totals.keyed_stacks += is_new;
+    collector->totals.incomplete_keyed_stacks +=
+        is_new && stacks_status(stacks, &walks) != WALK_COMPLETE;
+    *keyed = (struct keyed_stack){
+        .id = stacks_intern(
+            stacks, stacks_place(stacks, thread->id, sample->context, sample->phase), &walks)};
 }
 
 static void on_tick(struct collector *collector, struct thread *thread,
@@ -223,13 +236,13 @@ static void on_function(struct collector *collector, const struct function_recor
         processes_scan(&collector->processes, process, (pid_t)record->thread.tid);
     if (record->key)
         functions_on_record(&collector->functions, process, record, &memory);
-    else
+    else if (!collector->memory.has_periods) /* they are for the summary of a whole recording */
         counters_on_report(&collector->counters, process, record, &memory);
     if (!record->key && collector->statistician)
         statistician_on_report(collector->statistician, process, record, &memory);
 }
 
-static void on_process(struct collector *collector, const struct process_record *record)
+void collector_on_process(struct collector *collector, const struct process_record *record)
 {
     struct process *process = processes_on_event(&collector->processes, record);
 
@@ -254,7 +267,7 @@ static void on_record(void *collector, const void *record, size_t size)
         on_function(collector, record, size);
         break;
     case RECORD_PROCESS:
-        on_process(collector, record);
+        collector_on_process(collector, record);
         break;
     case RECORD_CONTEXT:
         statistician_on_close(((struct collector *)collector)->statistician, record);
@@ -288,6 +301,17 @@ u64 collector_drain(struct collector *collector)
     threads_sweep(&collector->threads);
     jit_names_sweep(&collector->jit_names);
     return memory_watch_poll(&collector->memory);
+}
+
+/* Until the end, a tick that the kernel has counted may be on its way, and is not lost. */
+void collector_update(struct collector *collector)
+{
+    struct totals *totals = &collector->totals;
+
+    threads_update(&collector->threads);
+    totals->kernel = kernel_counters(collector->kernel);
+    totals->lost = totals->kernel.lost_ticks + totals->kernel.untracked_ticks;
+    totals->ticks = totals->samples + totals->lost;
 }
 
 void collector_finish(struct collector *collector)

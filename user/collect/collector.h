@@ -40,6 +40,10 @@ struct collector {
     bool has_unseen_threads;
     bool is_behind; /* the last drain ran out of time */
     struct totals totals;
+    struct table reported_paths; /* these two are for calls.c, in a recording in periods */
+    struct table reported_calls;
+    struct table open_files; /* likewise, for naming */
+    u64 sweep_time;
     struct frame native_frames[MAX_NATIVE_FRAMES];
 };
 
@@ -57,6 +61,12 @@ void collector_find_threads(struct collector *collector);
 
 /* Returns how soon it should be called again. */
 u64 collector_drain(struct collector *collector);
+
+void collector_on_process(struct collector *collector, const struct process_record *record);
+
+/* For the end of a period that is not the last. Brings names and the counts of losses up to date.
+ */
+void collector_update(struct collector *collector);
 
 /* For when recording has stopped. Completes the totals. */
 void collector_finish(struct collector *collector);

@@ -67,7 +67,7 @@ static u32 add_labels(struct profile *profile, const struct collector *collector
     if (place.thread == TABLE_NONE)
         return profile_add_labels(profile, NULL, 0);
 
-    const struct thread *thread = table_value(&collector->threads.by_key, place.thread);
+    const struct thread *thread = threads_by_id(&collector->threads, place.thread);
     const char *texts[][2] = {
         {"process", thread->process->name},
         {"thread", thread_name(thread)},
@@ -139,14 +139,14 @@ static void add_samples(struct live_profile *live)
     s64 values[MAX_SAMPLE_TYPES];
     size_t frame_count;
 
-    for (u32 id = 0; id < table_count(&stacks->counts); id++) {
+    for (EACH_ID(id, &stacks->counts)) {
         const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
 
         if (read_values(shape, stacks_values(stacks, id), 1, values))
             naming_want(live->naming, stack->frames, frame_count);
     }
     naming_name_wanted(live->naming);
-    for (u32 id = 0; id < table_count(&stacks->counts); id++) {
+    for (EACH_ID(id, &stacks->counts)) {
         const struct stored_stack *stack = stacks_get(stacks, id, &frame_count);
         bool added;
 

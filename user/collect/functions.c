@@ -1,10 +1,18 @@
 #include "collect/functions.h"
 
+#include "collect/idle.h"
+
 #include <fnmatch.h>
+
+struct keyed_function {
+    const struct function *function;
+    u8 idle_sweeps;
+    bool is_fixed;
+};
 
 void functions_init(struct functions *functions)
 {
-    functions->by_key = TABLE_OF(const struct function *);
+    functions->by_key = TABLE_OF(struct keyed_function);
     functions->by_content = TABLE_OF(struct function);
     functions->by_call = TABLE_OF(const struct function *);
 }
@@ -14,6 +22,7 @@ void functions_free(struct functions *functions)
     table_free(&functions->by_key);
     table_free(&functions->by_content);
     table_free(&functions->by_call);
+    table_free(&functions->added);
 }
 
 static bool hosts_scripts(const char *name)
@@ -60,13 +69,24 @@ static const struct function *intern(struct functions *functions, enum runtime_i
     return function;
 }
 
+static void set_key(struct functions *functions, u64 key, const struct function *function,
+                    bool is_fixed)
+{
+    struct keyed_function *keyed = table_put(&functions->by_key, &key, sizeof(key), NULL);
+
+    *keyed = (struct keyed_function){function, 0, keyed->is_fixed || is_fixed};
+}
+
 u64 functions_add(struct functions *functions, enum runtime_id runtime,
                   struct script_function *read)
 {
     const struct function *function = intern(functions, runtime, read, false);
     u64 key = 2 * ((u64)function->id + 1); /* BPF's are odd */
 
-    *(const struct function **)table_put(&functions->by_key, &key, sizeof(key), NULL) = function;
+    set_key(functions, key, function, !functions->adding_for);
+    if (functions->adding_for)
+        table_intern(&functions->added, (u64[]){functions->adding_for->image, key}, sizeof(u64[2]),
+                     NULL);
     script_function_free(read);
     return key;
 }
@@ -77,18 +97,18 @@ void functions_on_record(struct functions *functions, const struct process *proc
     const struct runtime_instance *instance = process_runtime(process, record->runtime);
     struct script_function read = {0};
 
+    functions_use_key(functions, record->key);
     if (instance &&
         runtimes[record->runtime]->read_function(instance, memory, record->address, &read))
-        *(const struct function **)table_put(&functions->by_key, &record->key, sizeof(u64), NULL) =
-            intern(functions, record->runtime, &read, false);
+        set_key(functions, record->key, intern(functions, record->runtime, &read, false), false);
     script_function_free(&read);
 }
 
 const struct function *functions_find(const struct functions *functions, u64 key)
 {
-    const struct function **found = table_get(&functions->by_key, &key, sizeof(key));
+    const struct keyed_function *found = table_get(&functions->by_key, &key, sizeof(key));
 
-    return found ? *found : NULL;
+    return found ? found->function : NULL;
 }
 
 static const struct function *rename_function(struct functions *functions,
@@ -102,7 +122,9 @@ static const struct function *rename_function(struct functions *functions,
         return function;
     buffer_add_text(&named.file, function->file);
     buffer_add(&named.lines, function->lines, function->lines_size);
-    return functions_find(functions, functions_add(functions, function->runtime, &named));
+    function = intern(functions, function->runtime, &named, false);
+    script_function_free(&named);
+    return function;
 }
 
 const struct function *functions_as_called(struct functions *functions,
@@ -139,8 +161,45 @@ u64 functions_add_fixed(struct functions *functions, enum runtime_id runtime, co
     struct script_function fixed = {0};
 
     buffer_add_text(&fixed.name, name);
-    *(const struct function **)table_put(&functions->by_key, &key, sizeof(key), NULL) =
-        intern(functions, runtime, &fixed, is_native);
+    set_key(functions, key, intern(functions, runtime, &fixed, is_native), true);
     script_function_free(&fixed);
     return key;
+}
+
+void functions_use_key(struct functions *functions, u64 key)
+{
+    struct keyed_function *keyed = table_get(&functions->by_key, &key, sizeof(key));
+
+    if (keyed)
+        keyed->idle_sweeps = 0;
+}
+
+static bool keep_added(void *processes, const void *key, void *value)
+{
+    (void)value;
+    return !processes_is_gone(processes, *(const u64 *)key);
+}
+
+static bool keep_key(void *marks, const void *key, void *value)
+{
+    struct keyed_function *keyed = value;
+    bool stays = keyed->is_fixed || stays_while_idle(&keyed->idle_sweeps);
+
+    (void)key;
+    ((bool *)marks)[keyed->function->id] |= stays;
+    return stays;
+}
+
+void functions_sweep_keys(struct functions *functions, const struct processes *processes,
+                          bool *marks)
+{
+    table_free(&functions->by_call);
+    table_sweep(&functions->added, keep_added, (void *)processes);
+    for (EACH_ID(id, &functions->added))
+        functions_use_key(functions, ((const u64 *)table_key(&functions->added, id, NULL))[1]);
+    table_sweep(&functions->by_key, keep_key, marks);
+    for (EACH_ID(id, &functions->by_content))
+        for (const struct function *outer = functions_by_id(functions, id)->inlined_into;
+             marks[id] && outer; outer = outer->inlined_into)
+            marks[outer->id] = true;
 }

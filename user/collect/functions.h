@@ -24,6 +24,8 @@ struct functions {
     struct table by_key;
     struct table by_content;
     struct table by_call;
+    const struct process *adding_for; /* see functions_add() */
+    struct table added;               /* by image and key */
 };
 
 void functions_init(struct functions *functions);
@@ -32,10 +34,11 @@ void functions_free(struct functions *functions);
 void functions_on_record(struct functions *functions, const struct process *process,
                          const struct function_record *record, const struct memory *memory);
 
-/* Null if its record was lost or unreadable. The result stays valid. */
+/* Null if its record was lost or unreadable. The result is valid until a sweep. */
 const struct function *functions_find(const struct functions *functions, u64 key);
 
-/* For one that BPF knows nothing of. Frees what `read` holds, and returns a key. */
+/* For one that BPF knows nothing of. Frees what `read` holds, and returns a key. That is
+ * valid for as long as the process in `adding_for` is known, or for ever if that is null. */
 u64 functions_add(struct functions *functions, enum runtime_id runtime,
                   struct script_function *read);
 
@@ -49,3 +52,9 @@ const struct function *functions_by_id(const struct functions *functions, u32 id
 /* For a name that BPF need not read. Returns the key for BPF to use. */
 u64 functions_add_fixed(struct functions *functions, enum runtime_id runtime, const char *name,
                         bool is_native);
+
+/* For a sweep. The second drops the keys that are no longer used, and completes `marks`, which has
+ * a place for each function's id. */
+void functions_use_key(struct functions *functions, u64 key);
+void functions_sweep_keys(struct functions *functions, const struct processes *processes,
+                          bool *marks);

@@ -1,6 +1,7 @@
 #include "collect/memory.h"
 
 #include "base/clock.h"
+#include "kernel/sweep.h"
 
 #define MIN_READING_INTERVAL (20 * NS_PER_MS)
 
@@ -22,6 +23,7 @@ void memory_watch_init(struct memory_watch *watch, const struct features *featur
                        struct threads *threads, struct stacks *stacks)
 {
     *watch = (struct memory_watch){.features = *features, .threads = threads, .stacks = stacks};
+    watch->book.accounts = TABLE_OF(struct tally_account);
     vmem_init(&watch->vmem, threads, stacks, &watch->timeline);
 }
 
@@ -29,6 +31,7 @@ void memory_watch_free(struct memory_watch *watch)
 {
     vmem_free(&watch->vmem);
     array_free(&watch->live);
+    table_free(&watch->book.accounts);
 }
 
 void memory_watch_add(struct memory_watch *watch, struct process *process)
@@ -127,28 +130,55 @@ u64 memory_watch_poll(struct memory_watch *watch)
     return watch->next_reading - MIN(now, watch->next_reading);
 }
 
-static void add_tally(void *context, u64 key, const void *value)
+static bool is_in_use(enum tally_value value)
 {
-    struct memory_watch *watch = context;
-    const struct tally *tally = value;
-    const struct thread *thread = threads_get(watch->threads, &tally->thread, NULL);
+    return value == TALLY_INUSE_OBJECTS || value == TALLY_INUSE_BYTES;
+}
+
+/* A whole recording shows what each process leaked; a period shows what is there at its end. */
+static bool has_live_blocks(const struct memory_watch *watch, const struct process *process)
+{
+    return watch->saw_frees && !process->was_replaced && !process->missed_frees &&
+           (!watch->has_periods || !process->has_ended ||
+            (process->is_named && watch->book.is_last_reading));
+}
+
+void memory_watch_add_tally(struct memory_watch *watch, u64 key, const struct tally *tally)
+{
     struct stacks *stacks = watch->stacks;
     bool is_of_counter = tally->values[TALLY_COUNTED];
+    u64 stack = is_of_counter                         ? tally->counted_stack
+                : key == tally_key(&tally->thread, 0) ? 0
+                                                      : key;
+    struct tally_account *account =
+        watch->has_periods
+            ? tally_book_open(&watch->book, key,
+                              !stack || table_get(&stacks->by_key, &stack, sizeof(stack)))
+            : NULL;
 
-    if (is_of_counter && tally->counted_slot != watch->counted_slot)
+    if ((watch->has_periods && (!account || !tally->thread.image)) ||
+        (is_of_counter && tally->counted_slot != watch->counted_slot))
         return;
 
-    u64 *values = stacks_values(stacks, stacks_by_key(stacks,
-                                                      is_of_counter ? tally->counted_stack
-                                                      : key == tally_key(&tally->thread, 0) ? 0
-                                                                                            : key,
-                                                      thread->id));
-    bool blocks_are_live =
-        watch->saw_frees && !thread->process->was_replaced && !thread->process->missed_frees;
+    const struct thread *thread = threads_get(watch->threads, &tally->thread, NULL);
+    u64 *values = stacks_values(stacks, stacks_by_key(stacks, stack, thread->id));
 
-    for (int i = 0; i < TALLY_COUNT; i++)
-        if (blocks_are_live || (i != TALLY_INUSE_OBJECTS && i != TALLY_INUSE_BYTES))
-            values[VALUE_FIRST_TALLY + i] += tally->values[i];
+    for (int i = 0; i < TALLY_COUNT; i++) {
+        u64 amount = tally->values[i];
+
+        if (is_in_use(i))
+            amount = has_live_blocks(watch, thread->process) && (s64)amount > 0 ? amount : 0;
+        else if (account)
+            amount = tally_account_add(account, i, amount);
+        values[VALUE_FIRST_TALLY + i] += amount;
+    }
+}
+
+static void add_tally(void *context, u64 key, const void *tally)
+{
+    struct memory_watch *watch = context;
+
+    memory_watch_add_tally(watch, watch->has_periods ? key_without_bank(key) : key, tally);
 }
 
 void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 counted_slot)
@@ -157,7 +187,8 @@ void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 cou
         return;
     watch->saw_frees = saw_frees;
     watch->counted_slot = counted_slot;
-    for (u32 id = 0; id < table_count(&watch->stacks->counts); id++)
+    tally_book_begin_reading(&watch->book);
+    for (EACH_ID(id, &watch->stacks->counts))
         memset(stacks_values(watch->stacks, id) + VALUE_FIRST_TALLY, 0, TALLY_COUNT * sizeof(u64));
     kernel_each_tally(processes_of(watch)->files->kernel, add_tally, watch);
     vmem_give_values(&watch->vmem);
@@ -165,8 +196,47 @@ void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 cou
 
 void memory_watch_finish(struct memory_watch *watch)
 {
+    watch->book.is_last_reading = true;
     if (is_wanted(watch))
         take_reading(watch);
     if (watch->features.vmem)
         vmem_finish(&watch->vmem);
+}
+
+void memory_watch_restart_peaks(struct memory_watch *watch, u64 time)
+{
+    watch->timeline = (struct timeline){0};
+    watch->next_reading = 0;
+    vmem_restart_peaks(&watch->vmem, time);
+}
+
+static void sweep_tally(void *context, u64 key, const void *value)
+{
+    struct memory_watch *watch = context;
+    const struct tally *tally = value;
+    struct kernel *kernel = processes_of(watch)->files->kernel;
+    bool has_blocks = (tally->values[TALLY_INUSE_OBJECTS] || tally->values[TALLY_INUSE_BYTES]) &&
+                      !has_ended(processes_of(watch), tally->thread.image);
+
+    /* Frees reach a tally in either bank. */
+    if (!kernel_bank_is_active(kernel, key) && !has_blocks &&
+        tally_book_remove(&watch->book, key_without_bank(key), tally))
+        kernel_forget_tally(kernel, key);
+}
+
+void memory_watch_sweep_tallies(struct memory_watch *watch)
+{
+    struct kernel *kernel = processes_of(watch)->files->kernel;
+
+    if (watch->features.heap && watch->ended_since_sweep)
+        kernel_forget_blocks(kernel, has_ended, processes_of(watch));
+    watch->ended_since_sweep = 0;
+    kernel_each_tally(kernel, sweep_tally, watch);
+    tally_book_sweep(&watch->book);
+}
+
+void memory_watch_forget_gone(struct memory_watch *watch)
+{
+    array_keep_if(&watch->live, process, !(*process)->is_gone);
+    vmem_forget_gone(&watch->vmem);
 }

@@ -25,6 +25,7 @@ struct naming {
     const struct file *program;
     struct table open_files; /* of struct native_names * */
     bool keeps_files_open;
+    bool borrows_files; /* from the stacks' own */
     ARRAY(struct frame_in_file) wanted;
     u32 kernel_mapping;
     ARRAY(u32) locations;
@@ -156,19 +157,42 @@ static int by_file(const void *left, const void *right)
     return ORDER(a->rank, b->rank) ?: ORDER(a->id, b->id);
 }
 
+/* Reading a file's symbols for each period would cost more than all the rest. */
+static struct native_names *reuse_names(struct naming *naming, const struct file *file)
+{
+    struct native_names **kept =
+        table_put(naming->stacks->open_files, &file->key, sizeof(file->key), NULL);
+
+    if (*kept && native_names_reuse(*kept, naming->profile))
+        return *kept;
+    native_names_close(*kept);
+    return *kept = native_names_open(file, naming->profile);
+}
+
 static struct native_names *open_names(struct naming *naming, const struct file *file)
 {
     struct native_names **names =
         table_put(&naming->open_files, &file->key, sizeof(file->key), NULL);
 
-    return *names = *names ?: native_names_open(file, naming->profile);
+    if (!*names)
+        *names = naming->borrows_files ? reuse_names(naming, file)
+                                       : native_names_open(file, naming->profile);
+    return *names;
+}
+
+void naming_close_files(struct table *open_files)
+{
+    for (EACH_ID(id, open_files))
+        native_names_close(*(struct native_names **)table_value(open_files, id));
+    table_free(open_files);
 }
 
 static void close_files(struct naming *naming)
 {
-    for (u32 id = 0; id < table_count(&naming->open_files); id++)
-        native_names_close(*(struct native_names **)table_value(&naming->open_files, id));
-    table_free(&naming->open_files);
+    if (naming->borrows_files)
+        table_free(&naming->open_files);
+    else
+        naming_close_files(&naming->open_files);
 }
 
 void naming_want(struct naming *naming, const u32 *frames, size_t count)
@@ -228,6 +252,7 @@ struct naming *naming_new(const struct stacks *stacks, const struct file *progra
                               .program = program,
                               .open_files = TABLE_OF(struct native_names *),
                               .keeps_files_open = keeps_files_open,
+                              .borrows_files = stacks->open_files && !keeps_files_open,
                               .kernel_mapping = PROFILE_NO_MAPPING};
     return naming;
 }

@@ -12,6 +12,8 @@
 struct native_names {
     const struct file *file;
     const struct elf_file *elf; /* null if it has nothing true to tell */
+    const struct elf_file *debug;
+    const struct elf_file *shared_debug;
     struct profile *profile;
     u32 mapping;
     struct symbols symbols;
@@ -23,31 +25,47 @@ static const struct elf_file *if_intact(const struct elf_file *elf)
     return elf && elf_file_is_intact(elf) ? elf : NULL;
 }
 
-struct native_names *native_names_open(const struct file *file, struct profile *profile)
+static void add_mapping(struct native_names *names, struct profile *profile)
 {
-    struct native_names *names = alloc_zeroed(sizeof(*names));
+    const struct file *file = names->file;
     u64 start = (profile->mappings.count + 1) * MAPPING_SIZE;
 
-    *names = (struct native_names){.file = file,
-                                   .elf = if_intact(file->elf),
-                                   .profile = profile,
-                                   .mapping = profile->mappings.count};
+    names->profile = profile;
+    names->mapping = profile->mappings.count;
     array_push(&profile->mappings,
                {.start = start,
                 .end = start + MAPPING_SIZE,
                 .file = profile_add_string(profile, file->path),
                 .build_id = profile_add_string(profile, file->elf ? file->elf->build_id : "")});
+}
+
+struct native_names *native_names_open(const struct file *file, struct profile *profile)
+{
+    struct native_names *names = alloc_zeroed(sizeof(*names));
+
+    *names = (struct native_names){.file = file, .elf = if_intact(file->elf)};
+    add_mapping(names, profile);
     if (file->elf && !names->elf)
         log_warning("%s was overwritten while recording; the frames of its earlier contents have "
                     "offsets in place of names",
                     file->path);
     if (names->elf) {
-        const struct elf_file *debug = if_intact(file->debug.separate);
+        const struct elf_file *debug = names->debug = if_intact(file->debug.separate);
 
+        names->shared_debug = if_intact(file->debug.shared);
         symbols_read(&names->symbols, names->elf, debug);
-        names->sources = source_map_open(debug ? debug : names->elf, if_intact(file->debug.shared));
+        names->sources = source_map_open(debug ? debug : names->elf, names->shared_debug);
     }
     return names;
+}
+
+bool native_names_reuse(struct native_names *names, struct profile *profile)
+{
+    if (names->elf != if_intact(names->elf) || names->debug != if_intact(names->debug) ||
+        names->shared_debug != if_intact(names->shared_debug))
+        return false;
+    add_mapping(names, profile);
+    return true;
 }
 
 void native_names_close(struct native_names *names)

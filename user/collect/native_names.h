@@ -7,6 +7,9 @@
 
 /* Adds the file to the profile as a mapping. */
 struct native_names *native_names_open(const struct file *file, struct profile *profile);
+
+/* Goes on with another profile. False if the file has been overwritten since it was opened. */
+bool native_names_reuse(struct native_names *names, struct profile *profile);
 void native_names_close(struct native_names *names);
 
 /* Returns a location of the profile. `flags` are the frame's. */

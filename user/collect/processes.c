@@ -270,7 +270,8 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         }
         processes_scan(processes, process, (pid_t)record->pid);
     }
-    if (processes->on_event)
+    /* When threads exit together, one's record can follow that of the process. */
+    if (processes->on_event && !(record->event == PROCESS_PROBED_THREAD_EXIT && process->has_ended))
         processes->on_event(processes->observer, process, record);
     return process;
 }
@@ -294,4 +295,26 @@ void processes_sweep(struct processes *processes)
         release(process);
     }
     processes->exited.count = kept;
+}
+
+bool processes_is_gone(const struct processes *processes, u64 image)
+{
+    const struct process *process = table_get(&processes->by_image, &image, sizeof(image));
+
+    return !process || process->is_gone;
+}
+
+static bool keep_process(void *context, const void *key, void *value)
+{
+    struct process *process = value;
+
+    (void)context, (void)key;
+    if (process->is_gone)
+        release(process);
+    return !process->is_gone;
+}
+
+void processes_forget_gone(struct processes *processes)
+{
+    table_sweep(&processes->by_image, keep_process, NULL);
 }

@@ -32,6 +32,9 @@ struct process {
     bool has_ended;
     bool was_replaced; /* by exec */
     bool missed_frees; /* its probes were off for a while */
+    bool is_gone;      /* this sweep frees it, so all pointers to it must go */
+    u8 idle_sweeps;
+    u8 missing_sweeps;
 };
 
 struct processes {
@@ -69,6 +72,9 @@ void processes_mute_interpreters(struct processes *processes, struct process *pr
 
 /* Removes from the kernel's map the processes that are gone. */
 void processes_sweep(struct processes *processes);
+
+bool processes_is_gone(const struct processes *processes, u64 image); /* or has been freed */
+void processes_forget_gone(struct processes *processes);
 
 const struct module *process_module_at(const struct process *process, u64 address);
 

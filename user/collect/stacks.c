@@ -21,7 +21,7 @@ void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_val
                               .files = files,
                               .functions = functions,
                               .counts.value_size = value_count * sizeof(u64),
-                              .by_key = TABLE_OF(u32)};
+                              .by_key = TABLE_OF(struct keyed_stack)};
 }
 
 void stacks_free(struct stacks *stacks)
@@ -231,9 +231,11 @@ u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker m
 
 u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread)
 {
-    const u32 *id = table_get(&stacks->by_key, &key, sizeof(key));
+    struct keyed_stack *keyed = table_get(&stacks->by_key, &key, sizeof(key));
 
-    stacks->unknown_stacks += key && !id;
-    return id ? *id
-              : stacks_marker(stacks, (struct stack_place){.thread = thread}, MARKER_UNKNOWN_STACK);
+    stacks->unknown_stacks += key && !keyed;
+    if (!keyed)
+        return stacks_marker(stacks, (struct stack_place){.thread = thread}, MARKER_UNKNOWN_STACK);
+    keyed->idle_sweeps = 0;
+    return keyed->id;
 }

@@ -62,15 +62,21 @@ enum stack_value {
     VALUE_COUNT,
 };
 
+struct keyed_stack {
+    u32 id;
+    u8 idle_sweeps;
+};
+
 struct stacks {
     enum frame_choice choice;
     const struct files *files;
     struct functions *functions;
     struct table frames;
     struct table counts;
-    struct table by_key;   /* from the key of a sample to the id of its stack */
+    struct table by_key;   /* from the key of a sample to a struct keyed_stack */
     u64 unknown_functions; /* samples with such a frame */
     u64 unknown_stacks;
+    struct table *open_files; /* for naming, if they stay open from one profile to the next */
 };
 
 struct walks {

@@ -30,6 +30,7 @@ struct statistician *statistician_new(struct threads *threads, const struct func
                                           .slots = slots,
                                           .period_ns = period_ns,
                                           .by_image = TABLE_OF(struct watched)};
+    statistician->by_image.frees_singly = true;
     return statistician;
 }
 
@@ -58,6 +59,7 @@ struct watched *statistician_watch(struct statistician *statistician, const stru
 
     if (added) {
         *watched = (struct watched){.process = process, .threads = TABLE_OF(struct thread_stats)};
+        watched->threads.frees_singly = true;
         contexts_init(&watched->contexts, &watched->stats);
         array_push(&statistician->statistics.processes, &watched->stats);
     }
@@ -82,6 +84,14 @@ static const char *kept_name(struct statistician *statistician, const char *name
         return "[other counters]";
     return table_key(&statistician->names,
                      table_intern(&statistician->names, name, strlen(name), NULL), NULL);
+}
+
+/* For a name that may not last. */
+static struct measure *kept_measure(struct statistician *statistician, struct measures *measures,
+                                    enum measure_kind kind, const char *name)
+{
+    return measures_find(measures, kind, name)
+               ?: measures_get(measures, kind, kept_name(statistician, name));
 }
 
 static struct context *get_labelled(struct statistician *statistician, struct watched *watched,
@@ -148,7 +158,7 @@ void statistician_on_tick(struct statistician *statistician, const struct thread
     struct usage *by_thread = &statistician_thread(watched, thread->key.tid)->usage;
 
     if (phase)
-        measures_get(&by_thread->measures, MEASURE_PHASE, phase->name)->value +=
+        kept_measure(statistician, &by_thread->measures, MEASURE_PHASE, phase->name)->value +=
             statistician->period_ns;
     if (!thread->last_place.id)
         return;
@@ -161,8 +171,8 @@ void statistician_on_tick(struct statistician *statistician, const struct thread
     context->last_thread = thread->id;
     context->stats.has_no_label = !thread->last_context;
     if (phase)
-        measures_get(&context->stats.usage.measures, MEASURE_PHASE, phase->name)->value +=
-            statistician->period_ns;
+        kept_measure(statistician, &context->stats.usage.measures, MEASURE_PHASE, phase->name)
+            ->value += statistician->period_ns;
     /* A tick that a reading has overtaken would make the heap seem to shrink and grow again. */
     if (time < statistician->read_time)
         note_heap(statistician, watched, context, 0, heap_bytes);
@@ -221,9 +231,7 @@ static void take_measures(struct statistician *statistician, struct measures *me
 {
     for (const struct measure *read = reading->measures; read < reading->measures + reading->count;
          read++) {
-        struct measure *kept =
-            measures_find(measures, read->kind, read->name)
-                ?: measures_get(measures, read->kind, kept_name(statistician, read->name));
+        struct measure *kept = kept_measure(statistician, measures, read->kind, read->name);
 
         /* A report can be older than the last reading. */
         kept->value = read->kind == MEASURE_COUNTER ? MAX(kept->value, read->value) : read->value;
@@ -342,10 +350,9 @@ static void ask_runtime(struct statistician *statistician, struct watched *watch
         runtimes[runtime]->has_no_list && statistician->is_baseline;
     array_for_each (stats, &watched->stats.contexts) {
         const struct context *one = context_of(*stats);
-        const struct thread *thread =
-            one->last_thread == TABLE_NONE
-                ? NULL
-                : table_value(&statistician->threads->by_key, one->last_thread);
+        const struct thread *thread = one->last_thread == TABLE_NONE
+                                          ? NULL
+                                          : threads_by_id(statistician->threads, one->last_thread);
 
         if (runtimes[runtime]->has_no_list && one->runtime == runtime && !one->stats.is_closed)
             array_push(&known, {one->stats.id, one->serial, thread ? thread->thread_pointer : 0});
@@ -408,6 +415,12 @@ void statistician_total(struct statistician *statistician)
         watched->stats.name = watched->process->name;
         watched->stats.container = watched->process->container;
         contexts_total(&watched->contexts);
+
+        struct thread_stats *stand_in =
+            table_get(&watched->threads, &(u32){ENDED_THREADS_TID}, sizeof(u32));
+
+        if (stand_in)
+            stand_in->is_hidden = true;
     }
 }
 

@@ -1,6 +1,7 @@
 #include "collect/threads.h"
 
 #include "base/clock.h"
+#include "collect/idle.h"
 
 /* A new thread is often named a moment after it starts; an old one is rarely renamed. */
 #define FIRST_NAME_INTERVAL (10 * NS_PER_MS)
@@ -17,6 +18,7 @@ void threads_free(struct threads *threads)
     for (u32 id = 0; id < table_count(&threads->by_key); id++)
         free(((struct thread *)table_value(&threads->by_key, id))->script_name);
     table_free(&threads->by_key);
+    table_free(&threads->ids);
 }
 
 const char *thread_name(const struct thread *thread)
@@ -28,21 +30,26 @@ struct thread *threads_get(struct threads *threads, const struct thread_key *key
                            const char comm[COMM_SIZE])
 {
     bool added;
-    u32 id = table_intern(&threads->by_key, key, sizeof(*key), &added);
-    struct thread *thread = table_value(&threads->by_key, id);
+    struct thread *thread = table_put(&threads->by_key, key, sizeof(*key), &added);
 
     if (added) {
         *thread = (struct thread){
-            .id = id,
+            .id = table_intern(&threads->ids, &thread, sizeof(struct thread *), NULL),
             .key = *key,
             .process = processes_get(threads->processes, key->image, key->pid),
             .name_interval = FIRST_NAME_INTERVAL,
             .last_stack = TABLE_NONE,
         };
     }
+    thread->idle_sweeps = 0;
     if (comm && !thread->comm[0])
         memcpy(thread->comm, comm, COMM_SIZE - 1);
     return thread;
+}
+
+struct thread *threads_by_id(const struct threads *threads, u32 id)
+{
+    return *(struct thread *const *)table_key(&threads->ids, id, NULL);
 }
 
 struct thread *threads_of_process(struct threads *threads, const struct process *process)
@@ -97,7 +104,8 @@ static bool collect_counts(void *threads, const struct thread_key *key,
 {
     struct thread *thread = threads_get(threads, key, state->comm);
 
-    thread->has_ended = !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
+    thread->has_ended =
+        thread->process->was_replaced || !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
     for (int i = 0; i < THREAD_COUNT_COUNT; i++)
         thread->counts[i] = thread->retired_counts[i] + state->counts[i];
     if (thread->has_ended)
@@ -122,6 +130,54 @@ void threads_update(struct threads *threads)
         if (thread->runs_scripts && !thread->has_ended)
             read_script_name(thread);
     }
+}
+
+struct forgetting {
+    struct threads *threads;
+    u64 *counts;
+};
+
+static bool keep_thread(void *context, const void *key, void *value)
+{
+    const struct forgetting *forgetting = context;
+    struct thread *thread = value;
+
+    (void)key;
+    if (thread->idle_sweeps <= MAX_IDLE_SWEEPS && !thread->process->is_gone)
+        return true;
+    for (int i = 0; forgetting->counts && i < THREAD_COUNT_COUNT; i++)
+        forgetting->counts[i] += thread->counts[i];
+    table_remove(&forgetting->threads->ids, thread->id);
+    free(thread->script_name);
+    return false;
+}
+
+void threads_forget_idle(struct threads *threads)
+{
+    for (EACH_ID(id, &threads->by_key)) {
+        struct thread *thread = table_value(&threads->by_key, id);
+        struct thread_key heir_key = {thread->key.image, 0, thread->key.pid, ENDED_THREADS_TID};
+
+        if (thread->key.tid == ENDED_THREADS_TID)
+            continue;
+        if (thread->is_in_a_stack)
+            thread->idle_sweeps = MIN(thread->idle_sweeps, 1);
+        thread->is_in_a_stack = false;
+        if (stays_while_idle(&thread->idle_sweeps))
+            continue;
+
+        struct thread *heir = threads_get(threads, &heir_key, NULL);
+
+        for (int i = 0; i < THREAD_COUNT_COUNT; i++)
+            heir->counts[i] += thread->counts[i];
+    }
+    table_sweep(&threads->by_key, keep_thread, &(struct forgetting){threads, NULL});
+}
+
+void threads_forget_gone(struct threads *threads, u64 counts[THREAD_COUNT_COUNT])
+{
+    table_sweep(&threads->by_key, keep_thread, &(struct forgetting){threads, counts});
+    threads->count_at_sweep = table_count(&threads->by_key);
 }
 
 static int by_value(const void *left, const void *right)

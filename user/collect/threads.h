@@ -3,8 +3,11 @@
 
 #include "collect/processes.h"
 
+/* A stand-in that has the counts of a process's forgotten threads. */
+#define ENDED_THREADS_TID UINT32_MAX
+
 struct thread {
-    u32 id; /* in the table */
+    u32 id; /* for threads_by_id() */
     struct thread_key key;
     struct process *process;
     char comm[COMM_SIZE];
@@ -21,11 +24,14 @@ struct thread {
     struct context_place last_place;
     u64 last_context;
     u64 last_phase;
+    bool is_in_a_stack; /* during a sweep */
+    u8 idle_sweeps;
 };
 
 struct threads {
     struct processes *processes;
     struct table by_key;
+    struct table ids; /* by address; unlike those of `by_key`, these outlast a sweep */
     u32 count_at_sweep;
 };
 
@@ -39,6 +45,8 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
 struct thread *threads_get(struct threads *threads, const struct thread_key *key,
                            const char comm[COMM_SIZE]);
 
+struct thread *threads_by_id(const struct threads *threads, u32 id);
+
 /* A stand-in with no tid, for what belongs to a process and to none of its threads. */
 struct thread *threads_of_process(struct threads *threads, const struct process *process);
 
@@ -47,6 +55,11 @@ void threads_sweep(struct threads *threads);
 
 /* Brings every thread's counts and name up to date. */
 void threads_update(struct threads *threads);
+
+/* For a sweep. The first forgets those that nothing has asked for, and no stack has. The second
+ * forgets the rest of each process that is gone, and adds its counts to `counts`. */
+void threads_forget_idle(struct threads *threads);
+void threads_forget_gone(struct threads *threads, u64 counts[THREAD_COUNT_COUNT]);
 
 struct ranked_thread {
     const struct thread *thread;

@@ -2,44 +2,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "collect/vmem_space.h"
 
 /* A call is sent when it ends, and filling in a large mapping can take long. Its successors wait.
  */
 #define MAX_WAITING_CALLS 65536
 #define FORK_PATIENCE_NS NS_PER_SECOND
-
-struct waiting_call {
-    u64 sequence;
-    struct mapping_record *record;
-};
-
-/* /proc cannot be read at one instant. A snapshot has all calls up to `first`, and may have some of
- * those up to `last`; applying those again does no harm. */
-struct snapshot {
-    struct areas areas;
-    u64 first;
-    u64 last;
-};
-
-struct space {
-    struct process *process;
-    struct regions regions;
-    u64 made_at;
-    u64 applied;      /* the sequence of the last call */
-    u64 checked_from; /* and of the first whose counters must match */
-    u64 data_offset;  /* a seed cannot tell all that the kernel counts as stack */
-    u64 lost;
-    u64 suspected_at;                   /* a sequence plus one, at which the size was wrong */
-    ARRAY(struct waiting_call) waiting; /* the earliest last */
-    struct snapshot snapshot;           /* one that waits for its calls to be read */
-    ARRAY(u64) resident;                /* by category */
-    u64 resident_time;
-    u64 peaks[GAUGE_COUNT];
-    bool is_live;
-    bool is_seeded;
-    bool has_data_offset;
-    bool is_out_of_step;
-};
 
 static struct kernel *kernel_of(const struct vmem *vmem)
 {

@@ -49,3 +49,13 @@ void vmem_give_values(struct vmem *vmem);
 
 /* For when recording has stopped. */
 void vmem_finish(struct vmem *vmem);
+
+/* From `time` on, peaks are counted from what there is now. */
+void vmem_restart_peaks(struct vmem *vmem, u64 time);
+
+/* For a sweep. The first drops the empty accounts, and marks the stacks of the rest by id. */
+void vmem_sweep_accounts(struct vmem *vmem, bool *stack_marks);
+void vmem_each_waiting_stack(const struct vmem *vmem, void (*visit)(void *context, u64 key),
+                             void *context);
+bool vmem_holds(const struct vmem *vmem, const struct process *process);
+void vmem_forget_gone(struct vmem *vmem);

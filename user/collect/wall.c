@@ -24,18 +24,14 @@ static void add_open_interval(void *context, u64 key, const void *value)
 {
     const struct span *span = context;
     const struct wall_thread *thread = value;
-    struct stacks *stacks = &span->collector->stacks;
+    struct tally open = {.thread = thread->key};
     u64 since = MAX(thread->since, span->start);
 
     (void)key;
     if (!thread->key.image || since >= span->end)
         return;
-
-    u32 stack = stacks_by_key(stacks, thread->stack,
-                              threads_get(&span->collector->threads, &thread->key, NULL)->id);
-
-    stacks_values(stacks, stack)[VALUE_RUNNING + thread->state % WALL_STATE_COUNT] +=
-        span->end - since;
+    open.values[TALLY_RUNNING + thread->state % WALL_STATE_COUNT] = span->end - since;
+    memory_watch_add_tally(&span->collector->memory, tally_key(&thread->key, thread->stack), &open);
 }
 
 static struct stack_place place_of(const struct stacks *stacks, u32 id)
@@ -62,18 +58,17 @@ void wall_give_values(struct collector *collector, u64 start, u64 end)
     kernel_each_wall_thread(collector->kernel, add_open_interval,
                             &(struct span){collector, start, end});
 
-    u32 count = table_count(&stacks->counts),
-        thread_count = table_count(&collector->threads.by_key);
+    u32 thread_count = table_count(&collector->threads.ids);
     struct running *threads = alloc_zeroed((thread_count + 1) * sizeof(*threads));
 
-    for (u32 id = 0; id < count; id++) {
+    for (EACH_ID(id, &stacks->counts)) {
         struct running *thread = &threads[MIN(place_of(stacks, id).thread, thread_count)];
 
         thread->ns += stacks_values(stacks, id)[VALUE_RUNNING];
         thread->samples += stacks_values(stacks, id)[VALUE_SAMPLES];
         stacks_values(stacks, id)[VALUE_WALL] = 0;
     }
-    for (u32 id = 0; id < count; id++) {
+    for (EACH_ID(id, &stacks->counts)) {
         const struct running *thread = &threads[MIN(place_of(stacks, id).thread, thread_count)];
         const u64 *values = stacks_values(stacks, id);
 

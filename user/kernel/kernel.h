@@ -9,6 +9,7 @@ struct kernel_options {
     u32 frequency;
     bool expects_new_files; /* their first samples are large */
     struct features features;
+    bool has_periods;
 };
 
 /* These log a failure. */

@@ -37,7 +37,7 @@ static u32 ring_size(const struct kernel *kernel)
 {
     const struct features *features = &kernel->options.features;
     bool has_bursts = kernel->options.expects_new_files || features->vmem || features->statistics ||
-                      features->wall;
+                      features->wall || kernel->options.has_periods;
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
     u32 size = has_bursts ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
 
@@ -123,6 +123,8 @@ static void configure(struct kernel *kernel)
     configure_memory(kernel);
     configure_wall(kernel);
     bpf_program__set_autoload(bpf->progs.on_cgroup_move, kernel->options.features.cgroup);
+    bpf_program__set_autoload(bpf->progs.query_forget_recent_functions,
+                              kernel->options.has_periods);
 }
 
 /* Of two that work together, the one that ends what the other begins comes first. */

@@ -16,6 +16,7 @@ struct format {
 };
 
 format_encode_fn pprof_encode, folded_encode, html_encode, svg_encode, speedscope_encode;
+format_encode_fn html_encode_live; /* a page that reloads itself */
 
 /* These return null if none matches. */
 const struct format *format_named(const char *name);

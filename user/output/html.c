@@ -16,6 +16,7 @@ EMBED_TEXT(graph_js, "user/output/page/graph.js");
 EMBED_TEXT(table_js, "user/output/page/table.js");
 EMBED_TEXT(timeline_js, "user/output/page/timeline.js");
 EMBED_TEXT(controls_js, "user/output/page/controls.js");
+EMBED_TEXT(live_js, "user/output/page/live.js");
 
 static void add_separator(struct buffer *out)
 {
@@ -166,9 +167,11 @@ static const char *add_until(struct buffer *out, const char *template, const cha
     return found + strlen(placeholder);
 }
 
-int html_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)
+static int encode(const struct profile *profile, const struct grouping *grouping,
+                  const char *last_script, struct buffer *out)
 {
-    const char *scripts[] = {model_js, text_js, graph_js, table_js, timeline_js, controls_js};
+    const char *scripts[] = {model_js,    text_js,     graph_js,   table_js,
+                             timeline_js, controls_js, last_script};
     const char *rest = add_until(out, page_html, "@STYLE@");
 
     buffer_add_text(out, page_css);
@@ -179,4 +182,15 @@ int html_encode(const struct profile *profile, const struct grouping *grouping, 
         buffer_add_text(out, scripts[i]);
     buffer_add_text(out, rest);
     return 0;
+}
+
+int html_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)
+{
+    return encode(profile, grouping, "", out);
+}
+
+int html_encode_live(const struct profile *profile, const struct grouping *grouping,
+                     struct buffer *out)
+{
+    return encode(profile, grouping, live_js, out);
 }

@@ -25,6 +25,11 @@ static bool is_stream(const char *path)
            (!lstat(path, &status) && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)));
 }
 
+bool output_is_stream(const struct output *output)
+{
+    return is_standard_output(output) || is_stream(output->path);
+}
+
 static int write_all(int fd, const struct buffer *content)
 {
     for (size_t done = 0; done < content->size;) {

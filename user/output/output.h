@@ -10,6 +10,8 @@ struct output {
     const struct format *format;
 };
 
+bool output_is_stream(const struct output *output);
+
 /* Finds out before recording whether writing will work. These log a failure. */
 int output_check(const struct output *output);
 /* For a file that grows while recording, and so is written in place. Null if it fails. */

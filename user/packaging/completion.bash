@@ -42,10 +42,13 @@ _tracer() {
     case ${COMP_WORDS[1]} in
     report) flags="--output --format --group-by --base --normalize --sample-type" ;;
     doctor) flags="--pid" ;;
-    *) flags="--pid --children --container --cgroup --duration --frequency --event --output
-        --format --frames --group-by --probes --func --max-overhead --heap-sample --heap-objects
+    *) flags="--pid --children --container --cgroup --duration --frequency --event
+        --frames --group-by --probes --func --max-overhead --heap-sample --heap-objects
         --heap-allocs-only --stats --stats-interval --exact --instance --heap-warn --heap-limit
-        --on-limit --budget --share-stats" ;;
+        --on-limit --share-stats" ;;&
+    serve) flags+=" --listen --token-file" ;;
+    top) flags+=" --output --format --budget" ;;
+    *) flags+=" --output --format --budget --every" ;;
     esac
 
     case $previous in
@@ -55,12 +58,13 @@ _tracer() {
     --format) _tracer_offer -W "pprof folded html svg speedscope" ;;
     --frames) _tracer_offer -W "mixed script native" ;;
     --on-limit) _tracer_offer -W "report snapshot" -A signal ;;
-    -o | --output | --base | --probes | --stats | --cgroup) _tracer_offer_files ;;
+    -o | --output | --base | --probes | --stats | --cgroup | --token-file) _tracer_offer_files ;;
     -c | --container | -d | --duration | -F | --frequency | --func | --max-overhead | --heap-sample | \
-        --stats-interval | --instance | --heap-warn | --heap-limit | --budget | --sample-type) ;;
+        --stats-interval | --instance | --heap-warn | --heap-limit | --budget | --sample-type | \
+        --every | --listen) ;;
     *)
         if [[ $word != -* && $COMP_CWORD = 1 ]]; then
-            _tracer_offer -W "top report doctor"
+            _tracer_offer -W "top serve report doctor"
         elif [[ $word != -* && ${COMP_WORDS[1]} = report ]]; then
             _tracer_offer_files
         else

@@ -1,6 +1,6 @@
 #compdef tracer
 
-local -a common pid outputs recording report
+local -a common pid group outputs recording budget report serve
 local dashes=${words[(i)--]}
 
 common=(
@@ -12,6 +12,8 @@ pid=('*'{-p+,--pid=}'[running processes]:pid:_sequence _pids')
 outputs=(
     '*'{-o+,--output=}'[write a profile]:file:_files'
     '--format=[format where no ending tells]:format:(pprof folded html svg speedscope)'
+)
+group=(
     '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance'
 )
 report=(
@@ -19,6 +21,11 @@ report=(
     '--normalize[scale the base to the same total]'
     '--sample-type=[the sample type to show]:name: '
 )
+serve=(
+    '--listen=[where to listen]:address and port: '
+    '--token-file=[holds the bearer token]:file:_files'
+)
+budget=('*--budget=[a bound for a context or function]:budget: ')
 recording=(
     '--children[also their descendants]'
     {-c+,--container=}'[all processes of a container]:name or id: '
@@ -40,7 +47,6 @@ recording=(
     '--heap-warn=[warn when a heap grows past this]:size: '
     '--heap-limit=[act when a heap grows past this]:size: '
     '--on-limit=[what to do at the limit]:action:(report snapshot SIGUSR1 SIGUSR2 SIGTERM SIGKILL)'
-    '*--budget=[a bound for a context or function]:budget: '
     '--share-stats[let the command read its own counters]'
 )
 
@@ -52,17 +58,19 @@ if [[ $words[2] != report ]] && ((dashes < CURRENT)); then
 fi
 if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
     _values subcommand 'top[watch a target live]' 'report[merge, compare and convert profiles]' \
-        'doctor[say what works here]'
+        'serve[profiles and metrics over HTTP]' 'doctor[say what works here]'
     return
 fi
 
 local subcommand=$words[2]
-if [[ $subcommand == (top|report|doctor) ]]; then
+if [[ $subcommand == (top|serve|report|doctor) ]]; then
     shift words
     ((CURRENT--))
 fi
 case $subcommand in
-report) _arguments -S $common $outputs $report '*:profile:_files' ;;
+report) _arguments -S $common $group $outputs $report '*:profile:_files' ;;
 doctor) _arguments $common $pid ;;
-*) _arguments $common $pid $outputs $recording ;;
+serve) _arguments $common $pid $group $recording $serve ;;
+top) _arguments $common $pid $group $outputs $recording $budget ;;
+*) _arguments $common $pid $group $outputs $recording $budget '--every=[a profile for each period]:time: ' ;;
 esac

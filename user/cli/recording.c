@@ -1,0 +1,101 @@
+#include "cli/recording.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/notes.h"
+#include "collect/sweep.h"
+#include "collect/wall.h"
+
+#define MAX_DRAINS 4
+
+static void finish(struct recording *recording, struct results *results)
+{
+    if (recording->prober)
+        prober_finish(recording->prober, &results->probes);
+    collector_finish(recording->collector);
+    if (recording->monitor)
+        results->status = monitor_finish(recording->monitor);
+}
+
+/* What is still in the ring buffer after this belongs to the next period. */
+static void catch_up(struct recording *recording, struct results *results)
+{
+    int drains = 0;
+
+    do
+        collector_drain(recording->collector);
+    while (recording->collector->is_behind && ++drains < MAX_DRAINS);
+    collector_update(recording->collector);
+    if (recording->prober)
+        results->probes = prober_totals(recording->prober);
+}
+
+struct results recording_gather(struct recording *recording, struct table *earlier_counts)
+{
+    const struct options *options = recording->options;
+    struct collector *collector = recording->collector;
+    u64 end = recording->end_ns ?: now_ns();
+    u64 start_time = clock_ns(CLOCK_REALTIME) - (now_ns() - recording->period_start_ns);
+    struct steal steal = steal_now();
+    struct results results = {
+        .options = options,
+        .collector = collector,
+        .duration_ns = end - recording->period_start_ns,
+        .steal = {.stolen_ns = steal.stolen_ns - recording->steal_before.stolen_ns,
+                  .busy_ns = steal.busy_ns - recording->steal_before.busy_ns}};
+
+    (recording->end_ns ? finish : catch_up)(recording, &results);
+    if (options->features.count_calls)
+        calls_collect(collector, &results.calls);
+    results.calls.without_stack = recording->calls_without_stack += results.calls.without_stack;
+    memory_watch_give_values(&collector->memory,
+                             probe_totals_saw_frees(&results.probes, &options->probes), NO_SLOT);
+    if (options->features.wall)
+        wall_give_values(collector, recording->start_ns, end);
+    if (!options_have_periods(options))
+        log_progress("naming frames");
+    for (int event = 0; event < EVENT_COUNT; event++) {
+        if (!options->events[event])
+            continue;
+
+        struct profile *profile =
+            event_profile(collector, event, NS_PER_SECOND / options->frequency);
+
+        profile->start_time_ns = start_time;
+        profile->duration_ns = results.duration_ns;
+        results.profiles[event] = profile;
+    }
+    notes_gather(&results, earlier_counts);
+    return results;
+}
+
+void recording_next_period(struct recording *recording, struct results *results)
+{
+    recording->period_start_ns += results->duration_ns;
+    recording->steal_before.stolen_ns += results->steal.stolen_ns;
+    recording->steal_before.busy_ns += results->steal.busy_ns;
+    results_free(results);
+    if (sweep_end_period(recording->collector) && recording->monitor)
+        monitor_forget_names(recording->monitor);
+}
+
+void recording_print_totals(const struct recording *recording, const struct results *last)
+{
+    const struct totals *totals = &recording->collector->totals;
+    struct results whole = {.options = last->options,
+                            .collector = last->collector,
+                            .probes = last->probes,
+                            .calls.without_stack = recording->calls_without_stack};
+
+    log_info("%s: recorded for %s", recording->collector->description,
+             units_duration(recording->end_ns - recording->start_ns).text);
+    if (recording->options->events[EVENT_CPU])
+        log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
+                 units_plural(totals->samples), units_count(totals->lost).text,
+                 units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
+    notes_gather(&whole, NULL);
+    for (int event = 0; event < EVENT_COUNT; event++)
+        notes_print(&whole.memory_notes[event]);
+    notes_print_all(&whole);
+    results_free(&whole);
+}
