@@ -12,12 +12,22 @@ install_servers() {
     touch "$cache/servers/.complete"
 }
 
+install_native_image() {
+    [ ! -e "$cache/native-image/.complete" ] || return 0
+    command -v npm >/dev/null || install_packages npm
+    echo "setup: installing Closure Compiler from npm"
+    npm install --silent --ignore-scripts --no-audit --prefix "$cache/native-image" \
+        google-closure-compiler-linux@20261109.0.0
+    touch "$cache/native-image/.complete"
+}
+
 install_runtimes() {
     local version
     install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
         php-cli libfcgi-bin
     command -v node >/dev/null || install_packages nodejs
     install_servers
+    install_native_image
     install_first_offered python3.11-dbg
     install_first_offered openjdk-17-jdk-headless
     for version in 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do

@@ -137,6 +137,8 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
             cursor->generated_stack_pointer = frame->stack_address;
         cursor->has_generated_code = cursor->is_in_generated_code = true;
         cursor->is_executable = mapping->info.flags & AREA_EXECUTE;
+        /* As the page where the kernel steps over a probe. */
+        frame->flags |= mapping->info.flags & AREA_SPECIAL ? FRAME_DISPATCH : 0;
         return WALK_CONTINUE;
     }
 

@@ -141,6 +141,20 @@ static __always_inline void enter(struct probe_thread *thread, const struct prob
         heap_record(thread);
 }
 
+static __always_inline void count_free(struct probe_thread *thread)
+{
+    struct thread_key key = thread->key;
+    struct thread_state *state = target_thread(&key);
+    struct counting *counting = counting_now();
+
+    if (state)
+        state->counts[THREAD_FREES]++;
+    if (state && counting) {
+        counting_note(counting, SLOT_FREES, 1);
+        counting->is_malloc = true;
+    }
+}
+
 static __always_inline void leave(struct probe_thread *thread, const struct probe_action *action)
 {
     struct allocation *allocation = &thread->allocation;
@@ -157,6 +171,8 @@ static __always_inline void leave(struct probe_thread *thread, const struct prob
         heap_record(thread);
     if (!result)
         allocation->wants_stack = false;
+    if (!result && !allocation->size && allocation->old_address)
+        count_free(thread);
     if (!result && allocation->size && allocation->old.tally)
         heap_insert(thread->key.image, allocation->old_address, &allocation->old);
 }
@@ -164,30 +180,20 @@ static __always_inline void leave(struct probe_thread *thread, const struct prob
 static __always_inline void release(struct probe_thread *thread, const struct probe_action *action)
 {
     u64 address = result_value(thread, action, RESULT_ADDRESS);
-    struct thread_key key = thread->key;
 
     if (result_failed(thread, action, RESULT_ADDRESS))
         count_probe(unreadable, 1);
     if (!address)
         return;
-    heap_remove(key.image, block_address(address, action->flags), NULL);
+    heap_remove(thread->key.image, block_address(address, action->flags), NULL);
 
     /* One call may reach several probed functions, as delete does free. */
     bool is_repeated =
         thread->last_freed == address || is_nested(&thread->allocation, &thread->event);
-    struct thread_state *state = is_repeated ? NULL : target_thread(&key);
 
     thread->last_freed = address;
-    if (!state)
-        return;
-    state->counts[THREAD_FREES]++;
-
-    struct counting *counting = counting_now();
-
-    if (counting) {
-        counting_note(counting, SLOT_FREES, 1);
-        counting->is_malloc = true;
-    }
+    if (!is_repeated)
+        count_free(thread);
 }
 
 GLOBAL int heap_act(struct probe_thread *thread, const struct probe_action *action)

@@ -11,6 +11,7 @@
 #define STUB_SEARCH_WORDS 12
 #define MAX_STUB_FRAME 4096
 #define MAX_ARGUMENTS_SIZE (1 << 20)
+#define MAX_PUSHED 32
 #define WHOLE_FRAME (-1)
 
 /* Below an interpreted frame's frame pointer. */
@@ -26,7 +27,8 @@
 
 struct walker {
     u64 blob;
-    u64 code; /* where its instructions start */
+    u64 code;        /* where its instructions start */
+    u64 stub_caller; /* the stack pointer of the frame that called the innermost stub */
 };
 
 DEFINE_WALKER_TYPES(struct walker, struct hotspot_config)
@@ -280,20 +282,27 @@ static __always_inline bool returns_at(struct capture *capture, const struct hot
 static __always_inline int leave_compiled(struct capture *capture,
                                           const struct hotspot_config *config, u64 frame_size)
 {
+    const struct registers *registers = &capture->native.registers;
+
     hotspot_name_compiled(capture, &config->offsets, frame_size);
     if (!frame_size)
         return hotspot_return_at_depth(capture, 0);
-    if (!capture->native.registers.interrupted)
+    /* Only the innermost frame, or the caller of a stub that is, can have pushed something. */
+    if (!registers->interrupted && registers->value[REGISTER_SP] != walker_of(capture)->stub_caller)
         return hotspot_return_at_depth(capture, frame_size - 8);
 
-    int partial = hotspot_partial_depth(capture, &config->offsets);
+    int partial =
+        registers->interrupted ? hotspot_partial_depth(capture, &config->offsets) : WHOLE_FRAME;
     u64 depth = partial == WHOLE_FRAME ? frame_size - 8 : partial;
 
-    /* Code out of line can run without the frame, or with more on it. */
-    if (!returns_at(capture, config, depth))
-        depth = returns_at(capture, config, 0)                ? 0
-                : returns_at(capture, config, frame_size - 8) ? frame_size - 8
-                                                              : depth;
+    if (returns_at(capture, config, depth))
+        return hotspot_return_at_depth(capture, depth);
+    /* Code out of line can run without the frame. */
+    if (registers->interrupted && returns_at(capture, config, 0))
+        return hotspot_return_at_depth(capture, 0);
+    for (u64 pushed = 0; pushed <= MAX_PUSHED; pushed += 8)
+        if (returns_at(capture, config, frame_size - 8 + pushed))
+            return hotspot_return_at_depth(capture, frame_size - 8 + pushed);
     return hotspot_return_at_depth(capture, depth);
 }
 
@@ -363,7 +372,13 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
         return leave_compiled(capture, config, frame_size);
     name_frame(capture,
                label_send(&capture->sample.thread, RUNTIME_hotspot, HOTSPOT_LABEL_STUB | name), 0);
-    return leave_stub(capture, config, frame_size);
+
+    bool is_innermost = registers->interrupted;
+    int status = leave_stub(capture, config, frame_size);
+
+    if (is_innermost)
+        walker_of(capture)->stub_caller = registers->value[REGISTER_SP];
+    return status;
 }
 
 static __always_inline bool name_starts(const struct capture *capture, const char *start)

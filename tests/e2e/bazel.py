@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import TIMEOUT, WORKLOADS, installed, require, require_root, spawn, wait_until
+from harness import TIMEOUT, WORKLOADS, installed, require, require_root, spawn, total, wait_until
 
 OPTIONS = {
     "4": ["--experimental_repository_disable_download"],
@@ -17,6 +17,24 @@ OPTIONS = {
         "--repository_disable_download",
     ],
 }
+
+
+def share_errors(own, working):
+    """For each function of work.bzl, how far our shares are from Bazel's: with its callees, and
+    without. `working` is our samples under work()."""
+    theirs = own.having("work")
+
+    def innermost(sample):
+        return [f.name for f in sample.frames if f.file == "<builtin>" or ".bzl" in f.file][-1]
+
+    def error(matches):
+        ours, own = (total(filter(matches, side)) / total(side) for side in (working, theirs))
+        return abs(ours - own)
+
+    return {
+        name: (error(lambda s: s.has(name)), error(lambda s: innermost(s) == name))
+        for name in ("work", "_large", "_count", "_join", "sorted")
+    }
 
 
 class Bazel:
@@ -48,7 +66,7 @@ class Bazel:
             "unshare", "--net", "sh", "-c", "busybox ip link set lo up; echo; exec cat"
         )
         self.network.stdout.readline()
-        self.run("version", options=[])
+        self.run("info", "server_pid")
         self.pid = int((self.folder / "base/server/server.pid.txt").read_text())
 
     def stub_tools(self):

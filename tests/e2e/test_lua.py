@@ -247,3 +247,16 @@ def test_an_unknown_layout_gives_native_stacks():
     os.chmod(lua, 0o755)
     profile = record_midway([lua, SCRIPT, "deep", 3])
     assert_native_with_one_warning(profile, "structures were not as this tracer expects")
+
+
+@pytest.mark.parametrize("version, mode", [("5.1", "pool"), ("5.5", "pool"), ("5.4", "plain")])
+def test_a_states_own_allocator(version, mode):
+    workload = start(host(version), mode)
+    flags = ["-e", "cpu,heap", "--heap-objects", "--max-overhead", "100%", "-o", "out.pb.gz"]
+    attached = Attached("-p", workload.pid, *flags)
+    workload.communicate("\n", TIMEOUT)
+    attached.finish()
+    profile = Profile("out.heap.pb.gz")
+    work = "job.lua:3" if version == "5.1" else "work"
+    assert profile.sum("inuse_space", work) >= 10 << 20
+    assert profile.sum("alloc_space", work) <= 100 << 20  # the string is copied as it is made

@@ -4,25 +4,29 @@ import os
 import signal
 
 import pytest
-from bazel import Bazel
+from bazel import Bazel, share_errors
 from harness import WORKLOADS, Attached, Profile, assert_most, line_of, reaches_root, total
 from stats import Stats
 
 SOURCE = WORKLOADS / "bazel/work.bzl"
-FUNCTIONS = ["work", "_large", "_count", "_join", "sorted"]
+
 TURNS = 2_000_000
 
 
-def starlark_frames(sample):
-    return [f for f in sample.frames if f.file == "<builtin>" or f.file.endswith((".bzl", "BUILD"))]
+def is_under_the_package_loader(sample):
+    """On the wrong thread, the Java frames would be those of something else."""
+    below = sample.names[: sample.names.index("work")]
+    return any(name.endswith("PackageFactory.executeBuildFile") for name in below)
 
 
 def record_loading(bazel, *flags):
     """Attaches to a server that has run no Starlark yet."""
-    for name in ("first", "second"):
-        bazel.add_package(name, f"work({TURNS})")
+    bazel.add_package("first", f"work({TURNS // 2})")
+    bazel.add_package("second", f"work({TURNS * 2})")
     attached = Attached("-p", bazel.pid, "-F", 1000, "-o", "out.pb.gz", *flags)
-    bazel.run("query", "//first:* + //second:*", f"--starlark_cpu_profile={os.getcwd()}/own.gz")
+    # Bazel's own timer is shared by all threads, so the compiler's should be done by the second.
+    bazel.run("query", "//first:*")
+    bazel.run("query", "//second:*", f"--starlark_cpu_profile={os.getcwd()}/own.gz")
     return Profile("out.pb.gz", attached.finish(signal.SIGINT))
 
 
@@ -30,18 +34,13 @@ def record_loading(bazel, *flags):
 def test_the_loading_phase(version):
     with Bazel(version) as bazel:
         profile = record_loading(bazel, "--stats", "stats.json")
-    own, working = Profile("own.gz"), profile.having("work")
-    for name in FUNCTIONS:
-        share = total(profile.having("work", name) if name != "work" else working) / total(working)
-        assert share == pytest.approx(
-            total(own.having(name)) / total(own.having("work")), abs=0.03
-        ), name
-        if version == "9":
-            ours = total(s for s in working if starlark_frames(s)[-1].name == name) / total(working)
-            theirs = total(s for s in own.having("work") if s.names[-1] == name) / total(
-                own.having("work")
-            )
-            assert ours == pytest.approx(theirs, abs=0.05), name
+    own = Profile("own.gz")
+    working = profile.having(str(bazel.workspace / "second/BUILD"), "work")
+    # Bazel takes a few hundred samples here, and its own error is added. `make bench` takes more.
+    noise = 1 / total(own.having("work")) ** 0.5
+    for name, (cumulative, by_itself) in share_errors(own, working).items():
+        assert cumulative <= 0.03 + noise, name
+        assert by_itself <= 0.05 + noise or version != "9", name
 
     # A tick in the evaluator that has no Starlark stack keeps the evaluator's Java frames.
     missed = [
@@ -49,15 +48,15 @@ def test_the_loading_phase(version):
         for s in profile.samples
         if any(n.startswith("net.starlark.java.eval.Eval.") for n in s.names)
     ]
-    assert total(missed) <= 0.01 * total(working)
+    assert total(missed) <= 0.01 * total(profile.having("work"))
     assert_most(
         working, lambda s: reaches_root(s) and s.labels["thread"].startswith("skyframe"), 0.98
     )
 
-    # Each package is evaluated by one thread, which does nothing else meanwhile.
     for name in ("first", "second"):
         build_file = str(bazel.workspace / name / "BUILD")
-        assert len({s.labels["tid"] for s in profile.having(build_file, "work")}) == 1
+        whole = [s for s in profile.having(build_file, "work") if reaches_root(s)]
+        assert_most(whole, is_under_the_package_loader, 1)
         assert {s.labels["context"] for s in profile.having(build_file)} == {build_file}
         assert sum(c["cpu_ns"] for c in Stats().reports() if c["name"] == build_file) > 0
 

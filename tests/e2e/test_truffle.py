@@ -37,9 +37,7 @@ def test_contexts_from_creation_to_close():
     release(workload)
     truth = json.loads(workload.stdout.readline())
     assert truth[0] > 10e6 and truth[1] > 50e6
-    process = wait_for(
-        lambda p: len(sizes(p)) == 2 and not any(c.get("lower_bounds") for c in p["contexts"])
-    )
+    process = wait_for(lambda p: len(sizes(p)) == 2 and sizes(p)[1] > 50e6)
     assert sizes(process) == pytest.approx(truth, rel=0.15)
     assert all(c["kind"] == "polyglot context" and "cpu_ns" not in c for c in process["contexts"])
     ids = {c["id"] for c in process["contexts"]}
@@ -63,4 +61,7 @@ def test_contexts_from_creation_to_close():
 
     limited = attach(workload, "--heap-limit", "20M", "-d", "1")
     (context,) = Stats(limited.finish(status=3)).process["contexts"]
-    assert 20 << 20 < context["heap"]["used_bytes"] < 21 << 20 and context["lower_bounds"]
+    assert (
+        20 << 20 < context["heap"]["used_bytes"] < 21 << 20
+        and "heap" in context["lower_bounds"]
+    )

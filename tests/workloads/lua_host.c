@@ -119,8 +119,11 @@ int main(int count, char **words)
     if (strcmp(words[1], "states") == 0) {
         run_states();
     } else {
-        push_work(lua, 20000000, 10 << 20);
-        lua_call(lua, 2, 0);
+        /* The first call lets the tracer find the state. */
+        for (int bytes = 0; bytes <= 10 << 20; bytes += 10 << 20) {
+            push_work(lua, 10000000, bytes);
+            lua_call(lua, 2, 0);
+        }
     }
     return 0;
 }

@@ -26,7 +26,7 @@ static void find_in_contexts(const struct statistician *statistician, const stru
         const struct type_stats *type =
             table_get(&watched->contexts.types, budget->name, strlen(budget->name));
 
-        if (!type)
+        if (!type || (type->has_no_cpu && is_cpu(budget)))
             continue;
 
         const struct measure *counter =

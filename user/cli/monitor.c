@@ -87,6 +87,7 @@ void monitor_connect(struct monitor *monitor, struct collector *collector,
     statistician->vmem = options->features.vmem ? &collector->memory.vmem : NULL;
     statistician->has_rss = options->features.rss;
     statistician->on_heap = limits_check;
+    statistician->heap_limit = options->statistics.heap_limit;
     statistician->observer = &monitor->limits;
 }
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/reader.h"
 #include "collect/calls.h"
+#include "collect/guests.h"
 #include "collect/late_unwind.h"
 #include "collect/naming.h"
 #include "kernel/wall.h"
@@ -216,10 +217,23 @@ static void on_sample(struct collector *collector, const struct sample_record *s
 {
     struct thread *thread = threads_on_sample(&collector->threads, sample);
 
+    struct sample_record *disowned = guests_disown(&collector->functions, sample, size);
+
     if (sample->flags & SAMPLE_KEYED)
-        on_keyed_stack(collector, thread, sample, size);
+        on_keyed_stack(collector, thread, disowned ?: sample, size);
     else
-        on_tick(collector, thread, sample, size);
+        on_tick(collector, thread, disowned ?: sample, size);
+    free(disowned);
+}
+
+static void act_on_news(struct collector *collector, struct process *process,
+                        const struct function_record *record, struct function_news news)
+{
+    if (news.allocator && collector->memory.features.allocators)
+        processes_add_allocator(&collector->processes, process, record->runtime, news.allocator);
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (news.loading_runtimes >> runtime & 1)
+            processes_complete_runtime(&collector->processes, process, runtime);
 }
 
 static void on_function(struct collector *collector, const struct function_record *record,
@@ -236,7 +250,8 @@ static void on_function(struct collector *collector, const struct function_recor
     if (!process_runtime(process, record->runtime))
         processes_scan(&collector->processes, process, (pid_t)record->thread.tid);
     if (record->key)
-        functions_on_record(&collector->functions, process, record, &memory);
+        act_on_news(collector, process, record,
+                    functions_on_record(&collector->functions, process, record, &memory));
     else if (!collector->memory.has_periods) /* they are for the summary of a whole recording */
         counters_on_report(&collector->counters, process, record, &memory);
     if (!record->key && collector->statistician)

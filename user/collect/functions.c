@@ -25,12 +25,16 @@ void functions_free(struct functions *functions)
     table_free(&functions->added);
 }
 
-static bool hosts_scripts(const char *name)
+/* A bit for each runtime whose interpreter has this function. */
+static u32 hosted_runtimes(const char *name)
 {
+    u32 found = 0;
+
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        if (runtimes[runtime]->written_in && fnmatch(runtimes[runtime]->written_in, name, 0) == 0)
-            return true;
-    return false;
+        found |= (runtimes[runtime]->written_in &&
+                  fnmatch(runtimes[runtime]->written_in, name, FNM_EXTMATCH) == 0)
+                 << runtime;
+    return found;
 }
 
 static const struct function *intern(struct functions *functions, enum runtime_id runtime,
@@ -63,7 +67,7 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .is_marker = read->is_marker,
         .is_stub = read->is_stub,
         .inlined_into = outer,
-        .hosts_scripts = hosts_scripts(name),
+        .hosts_scripts = hosted_runtimes(name),
     };
     buffer_free(&content);
     return function;
@@ -91,9 +95,11 @@ u64 functions_add(struct functions *functions, enum runtime_id runtime,
     return key;
 }
 
-void functions_on_record(struct functions *functions, const struct process *process,
-                         const struct function_record *record, const struct memory *memory)
+struct function_news functions_on_record(struct functions *functions, const struct process *process,
+                                         const struct function_record *record,
+                                         const struct memory *memory)
 {
+    struct function_news news = {0};
     const struct runtime_instance *instance = process_runtime(process, record->runtime);
     struct script_function read = {0};
 
@@ -101,7 +107,12 @@ void functions_on_record(struct functions *functions, const struct process *proc
     if (instance &&
         runtimes[record->runtime]->read_function(instance, memory, record->address, &read))
         set_key(functions, record->key, intern(functions, record->runtime, &read, false), false);
+    for (struct script_function *part = &read; part; part = part->inlined_into)
+        news.loading_runtimes |= hosted_runtimes(buffer_text(&part->name));
+    news.loading_runtimes |= read.is_marker << record->runtime;
+    news.allocator = read.allocator;
     script_function_free(&read);
+    return news;
 }
 
 const struct function *functions_find(const struct functions *functions, u64 key)

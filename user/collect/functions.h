@@ -31,8 +31,15 @@ struct functions {
 void functions_init(struct functions *functions);
 void functions_free(struct functions *functions);
 
-void functions_on_record(struct functions *functions, const struct process *process,
-                         const struct function_record *record, const struct memory *memory);
+/* What a record tells of its process. */
+struct function_news {
+    u64 allocator;
+    u32 loading_runtimes; /* a bit for each of which more code may have been loaded */
+};
+
+struct function_news functions_on_record(struct functions *functions, const struct process *process,
+                                         const struct function_record *record,
+                                         const struct memory *memory);
 
 /* Null if its record was lost or unreadable. The result is valid until a sweep. */
 const struct function *functions_find(const struct functions *functions, u64 key);

@@ -44,6 +44,25 @@ void ledger_charge(struct ledger *ledger, enum series series, struct account_key
     ledger->total.now[series] += bytes;
 }
 
+void ledger_move(struct ledger *ledger, enum series series, struct account_key from, u32 category,
+                 u64 bytes)
+{
+    struct account_key to = {from.stack, category};
+
+    ledger_charge(ledger, series, from, -(s64)bytes);
+    ledger_charge(ledger, series, to, (s64)bytes);
+
+    struct gauge *old = (struct gauge *)table_get(&ledger->accounts, &from, sizeof(from)) + series;
+    struct gauge *new = (struct gauge *)table_get(&ledger->accounts, &to, sizeof(to)) + series;
+    struct category_total *left = table_value(&ledger->categories, from.category);
+    u64 at_peak = MIN(bytes, old->at_peak);
+
+    old->at_peak -= at_peak;
+    new->at_peak += at_peak;
+    left->peak[series] =
+        MAX(left->now[series], left->peak[series] - MIN(bytes, left->peak[series]));
+}
+
 void ledger_settle(struct ledger *ledger)
 {
     for (int series = 0; series < GAUGE_COUNT; series++) {

@@ -52,6 +52,10 @@ void ledger_free(struct ledger *ledger);
 u32 ledger_category(struct ledger *ledger, const char *name);
 void ledger_charge(struct ledger *ledger, enum series series, struct account_key key, s64 bytes);
 
+/* For bytes whose category is learned late. They count as having been there at the peaks too. */
+void ledger_move(struct ledger *ledger, enum series series, struct account_key from, u32 category,
+                 u64 bytes);
+
 /* After all the charges of one change, so that what lies between them makes no peak. */
 void ledger_settle(struct ledger *ledger);
 

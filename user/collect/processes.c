@@ -7,6 +7,7 @@
 
 /* The process runs while it is checked, so one mismatch may be a race. */
 #define MAX_MISMATCHES 3
+#define ATTEMPTS_IN_A_ROW 16
 
 void processes_init(struct processes *processes, struct files *files)
 {
@@ -177,6 +178,40 @@ static void attach(struct processes *processes, struct process *process, pid_t t
         try_attach(process, tid, runtime, &files) && !publish(processes, process, runtime))
         process->attachments[runtime]->settled_for = hash;
     array_free(&found);
+}
+
+void processes_complete_runtime(struct processes *processes, struct process *process,
+                                enum runtime_id runtime)
+{
+    struct attachment *attachment = process->attachments[runtime];
+    u64 start = now_ns();
+
+    if (!attachment || !attachment->instance.is_partial || start < attachment->next_attempt)
+        return;
+    attachment->settled_for = 0;
+    attach(processes, process, process_live_thread((pid_t)process->pid), runtime);
+    attachment->next_attempt =
+        now_ns() +
+        (now_ns() - start) * (1 + attachment->attempts * attachment->attempts / ATTEMPTS_IN_A_ROW);
+    attachment->attempts++;
+}
+
+void processes_add_allocator(struct processes *processes, struct process *process,
+                             enum runtime_id runtime, u64 address)
+{
+    u64 *known = get_attachment(process, runtime)->allocators;
+
+    for (size_t i = 0; i < MAX_FOUND_ALLOCATORS && known[i] != address; i++) {
+        if (!known[i]) {
+            known[i] = address;
+            processes_scan(processes, process, process_live_thread((pid_t)process->pid));
+            return;
+        }
+        if (i + 1 == MAX_FOUND_ALLOCATORS && !process->attachments[runtime]->has_more_allocators++)
+            log_warning(
+                "process %u has more than %d allocators of its own, and the rest are not probed",
+                process->pid, MAX_FOUND_ALLOCATORS);
+    }
 }
 
 int processes_scan(struct processes *processes, struct process *process, pid_t tid)

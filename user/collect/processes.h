@@ -10,10 +10,16 @@ struct module {
     struct file *file; /* null if anonymous or unreadable */
 };
 
+#define MAX_FOUND_ALLOCATORS 8
+
 struct attachment {
     struct runtime_instance instance;
     u32 mismatches;
-    u64 settled_for; /* a hash of the files that it is attached to, or was given up on for */
+    u64 settled_for;  /* a hash of the files that it is attached to, or was given up on for */
+    u64 next_attempt; /* while it is partial */
+    u32 attempts;
+    u32 has_more_allocators;
+    u64 allocators[MAX_FOUND_ALLOCATORS];
     bool is_muted;
 };
 
@@ -61,6 +67,14 @@ void processes_find_container(struct processes *processes, struct process *proce
 
 /* Reads the mappings through a live thread, loads new files and attaches runtimes. */
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);
+
+/* Attaches a partial runtime again, ever less often. */
+void processes_complete_runtime(struct processes *processes, struct process *process,
+                                enum runtime_id runtime);
+
+/* For an allocator function that was found in the runtime's memory. */
+void processes_add_allocator(struct processes *processes, struct process *process,
+                             enum runtime_id runtime, u64 address);
 
 /* For a runtime that is set up from outside, not detected. */
 void processes_set_runtime(struct processes *processes, struct process *process,

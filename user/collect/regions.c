@@ -371,6 +371,28 @@ void regions_reconcile(struct regions *regions, const struct areas *areas, u32 s
     unmap(regions, end, UINT64_MAX);
 }
 
+void regions_name(struct regions *regions, u64 start, u64 end, const char *name)
+{
+    for_each_piece (piece, regions, start, end) {
+        struct region *region = &piece.region;
+
+        if (!piece.is_mapped || region->category >= CATEGORY_FIRST_NAMED)
+            continue;
+
+        u32 category = ledger_category(regions->ledger, name);
+
+        ledger_move(regions->ledger, SERIES_RESERVED,
+                    (struct account_key){region->reserver, region->category}, category,
+                    piece.end - piece.start);
+        if (region->flags & AREA_ANY_ACCESS)
+            ledger_move(regions->ledger, SERIES_COMMITTED,
+                        (struct account_key){region->committer, region->category}, category,
+                        piece.end - piece.start);
+        region->category = category;
+        ranges_set(&regions->map, piece.start, piece.end, region);
+    }
+}
+
 void regions_total(const struct regions *regions, u64 bytes[MAX_CATEGORIES][GAUGE_COUNT])
 {
     for_each_piece (piece, regions, 0, UINT64_MAX) {

@@ -28,6 +28,9 @@ void regions_copy(struct regions *regions, const struct regions *original, u32 s
 /* Makes them equal to the areas. What was known keeps its stacks, and the rest is `stack`'s. */
 void regions_reconcile(struct regions *regions, const struct areas *areas, u32 stack);
 
+/* Gives a category to what is mapped there, unless it has been named before. */
+void regions_name(struct regions *regions, u64 start, u64 end, const char *name);
+
 void regions_total(const struct regions *regions, u64 bytes[MAX_CATEGORIES][GAUGE_COUNT]);
 
 /* Adds to `resident`, by category. An area that spans several is shared out by size. */

@@ -269,12 +269,17 @@ static void take_context(const struct sink_context *sink, const struct reading *
     if (stats->is_closed || (context->label && context->label != reading->label))
         return;
     context->label = reading->label;
+    context->address = reading->address ?: context->address;
     context->is_seen = true;
     if (!stats->type)
         name_by_label(sink, context, memory);
     take_measures(statistician, &stats->usage.measures, reading);
     for (size_t i = 0; i < reading->count; i++)
         context->has_read_counters |= reading->measures[i].kind == MEASURE_COUNTER;
+    if (reading->is_unmeasured && reading->is_closed)
+        close_context(statistician, context);
+    if (reading->is_unmeasured)
+        return;
     stats->heap.allocated = reading->allocated_bytes - 1;
     stats->heap.objects = reading->objects - 1;
     stats->lower_bounds = (reading->is_lower_bound ? LOWER_BOUND_HEAP | LOWER_BOUND_GAUGES : 0) |
@@ -355,11 +360,13 @@ static void ask_runtime(struct statistician *statistician, struct watched *watch
                                           : threads_by_id(statistician->threads, one->last_thread);
 
         if (runtimes[runtime]->has_no_list && one->runtime == runtime && !one->stats.is_closed)
-            array_push(&known, {one->stats.id, one->serial, thread ? thread->thread_pointer : 0});
+            array_push(&known, {one->stats.id, one->serial, thread ? thread->thread_pointer : 0,
+                                one->address});
     }
-    runtimes[runtime]->read_statistics(
-        instance, &(struct memory){.tid = tid},
-        &(struct reading_sink){take_reading, &context, known.items, .known_count = known.count});
+    runtimes[runtime]->read_statistics(instance, &(struct memory){.tid = tid},
+                                       &(struct reading_sink){take_reading, &context, known.items,
+                                                              known.count,
+                                                              statistician->heap_limit});
     array_free(&known);
 }
 

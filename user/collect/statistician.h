@@ -33,6 +33,7 @@ struct statistician {
     struct table names;
     size_t closed_count; /* contexts that await their last report */
     bool is_baseline;
+    u64 heap_limit;         /* 0 if there is none */
     heap_observer *on_heap; /* optional; for each size that is learned */
     void *observer;
 };

@@ -213,6 +213,31 @@ static bool take_snapshot(struct vmem *vmem, struct space *space)
     return true;
 }
 
+static void take_name(void *regions, u64 start, u64 end, const char *category)
+{
+    regions_name(regions, start, end, category);
+}
+
+static void ask_runtimes(struct space *space)
+{
+    const struct process *process = space->process;
+    u64 state = space->applied;
+    u32 namers = 0;
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        namers |= (runtimes[runtime]->name_regions && process_runtime(process, runtime)) << runtime;
+    if (!namers || process->has_ended || !space->is_seeded ||
+        space->named_at == (state = hash_mix(state, namers)))
+        return;
+    space->named_at = state;
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (namers >> runtime & 1)
+            runtimes[runtime]->name_regions(
+                process_runtime(process, runtime),
+                &(struct memory){.tid = process_live_thread((pid_t)process->pid)},
+                &(struct region_sink){take_name, &space->regions});
+}
+
 static void adopt_snapshot(struct vmem *vmem, struct space *space, enum marker marker)
 {
     struct snapshot *snapshot = &space->snapshot;
@@ -225,6 +250,8 @@ static void adopt_snapshot(struct vmem *vmem, struct space *space, enum marker m
     space->is_seeded = true;
     space->is_out_of_step = space->has_data_offset = false;
     vmem->resynchronisations += marker != MARKER_BEFORE_ATTACH;
+    space->named_at = 0;
+    ask_runtimes(space);
     settle(vmem, marker == MARKER_BEFORE_ATTACH ? 0 : now_ns());
 }
 
@@ -258,6 +285,7 @@ void vmem_after_drain(struct vmem *vmem)
         if (space->snapshot.areas.all.count)
             adopt_snapshot(vmem, space, MARKER_UNKNOWN_STACK);
         catch_up(vmem, space, 0);
+        ask_runtimes(space);
         note_losses(vmem, space);
         if (space->is_out_of_step && !space->process->has_ended)
             take_snapshot(vmem, space);

@@ -24,6 +24,7 @@ struct space {
     u64 checked_from; /* and of the first whose counters must match */
     u64 data_offset;  /* a seed cannot tell all that the kernel counts as stack */
     u64 lost;
+    u64 named_at; /* a hash of the last call and the runtimes, when these last named their parts */
     u64 suspected_at;                   /* a sequence plus one, at which the size was wrong */
     ARRAY(struct waiting_call) waiting; /* the earliest last */
     struct snapshot snapshot;           /* one that waits for its calls to be read */

@@ -140,9 +140,9 @@ static void put_measure(struct writer *out, const struct measure *measure)
         put(out, COUNTER, "counter", measure->name, value);
 }
 
-static void put_usage(struct writer *out, const struct usage *usage)
+static void put_usage(struct writer *out, const struct usage *usage, const struct type_stats *type)
 {
-    put(out, CPU, NULL, NULL, usage->cpu_ns);
+    put(out, CPU, NULL, NULL, type && type->has_no_cpu ? UNKNOWN : usage->cpu_ns);
     array_for_each (measure, &usage->measures)
         put_measure(out, measure);
 }
@@ -160,7 +160,7 @@ static void put_thread(struct writer *out, const struct thread_stats *thread)
 {
     buffer_printf(&out->labels, ",tid=\"%u\"", thread->tid);
     add_label(&out->labels, "thread", thread->name);
-    put_usage(out, &thread->usage);
+    put_usage(out, &thread->usage, NULL);
     put(out, LOWER_BOUND, "of", "gauges", thread->has_lower_gauges ? 1 : UNKNOWN);
 }
 
@@ -172,7 +172,7 @@ static void put_type(struct writer *out, const struct type_stats *type)
     add_label(&out->labels, "context", type->name);
     put(out, LIVE, NULL, NULL, type->live);
     put(out, CLOSED, NULL, NULL, type->all.count - type->live);
-    put_usage(out, &type->all.usage);
+    put_usage(out, &type->all.usage, type);
     put(out, HEAP_USED, NULL, NULL, type->all.heap.used);
     put(out, HEAP_ALLOCATED, NULL, NULL, type->all.heap.allocated);
     put(out, HEAP_OBJECTS, NULL, NULL, type->all.heap.objects);
@@ -184,7 +184,7 @@ static void put_type(struct writer *out, const struct type_stats *type)
 static void put_process(struct writer *out, const struct process_stats *process)
 {
     begin(out, OF_PROCESS, process);
-    put_usage(out, &process->usage);
+    put_usage(out, &process->usage, NULL);
     put(out, LOWER_BOUND, "of", "contexts", process->has_unlisted_contexts ? 1 : UNKNOWN);
     array_for_each (category, &process->categories) {
         put(out, CATEGORY_RESERVED, "category", category->name, category->reserved);

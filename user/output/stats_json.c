@@ -110,7 +110,7 @@ static void put_usage(struct writer *out, const struct usage *usage, const struc
 {
     const struct measures *measures = &usage->measures;
 
-    put_number(out, "cpu_ns", usage->cpu_ns);
+    put_number(out, "cpu_ns", type && type->has_no_cpu ? UNKNOWN : usage->cpu_ns);
     open_value(out, "phases", '{');
     put_members(out, measures, MEASURE_PHASE);
     for (const char *const *phase = type ? type->phases : NULL; phase && *phase; phase++)

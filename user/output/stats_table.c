@@ -206,10 +206,13 @@ static void add_contexts(struct table_lines *lines, const struct statistics *sta
         const struct context_stats *context = row->subject;
         char *history = sparkline(&context->history, view->has_unicode),
              *more = details(&context->usage);
+        char *cpu = context->type && context->type->has_no_cpu
+                        ? alloc_text("-")
+                        : alloc_printf("%6.1f%% %9s", cpu_percent(statistics, row),
+                                       units_duration(row->cpu_ns).text);
 
         identify(
-            add_line(lines, LINE_CONTEXT, "%6.1f%% %9s %12s %12s  %s  %s #%lu%s%s",
-                     cpu_percent(statistics, row), units_duration(row->cpu_ns).text,
+            add_line(lines, LINE_CONTEXT, "%17s %12s %12s  %s  %s #%lu%s%s", cpu,
                      size_text(row->memory, context->lower_bounds & LOWER_BOUND_HEAP).text,
                      size_text(context->heap.peak, context->lower_bounds & LOWER_BOUND_PEAK).text,
                      history, row->name, context->number, context->is_closed ? " (closed)" : "",
@@ -217,6 +220,7 @@ static void add_contexts(struct table_lines *lines, const struct statistics *sta
             row, context->number);
         lines->all.items[lines->all.count - 1].is_labelled = !context->has_no_label;
         free(history);
+        free(cpu);
         free(more);
     }
     end_table(lines, &rows, view);

@@ -31,7 +31,7 @@ static const struct allocator_function malloc_functions[] = {
 
 const struct allocator malloc_family = {malloc_functions, COUNT_OF(malloc_functions),
                                         (const char *const[]){"", "je_", "_rjem_", "tc_", NULL},
-                                        NULL, NULL};
+                                        .refusal = NULL};
 
 /* After the size or the address, the standard forms take these only. Others are a program's own,
  * such as placement new, which allocates nothing. */
@@ -97,7 +97,10 @@ static struct search find_functions(const struct allocator *allocator,
 {
     struct search search = {.allocator = allocator, .file = probed->file->elf};
 
-    probed_file_each_symbol(probed, add_if_known, &search);
+    if (!allocator->is_found_in_memory)
+        probed_file_each_symbol(probed, add_if_known, &search);
+    else if (probed->found_function)
+        array_push(&search.found, {allocator->functions, probed->found_function});
     return search;
 }
 
@@ -107,6 +110,8 @@ bool allocator_is_in(const struct allocator *allocator, const struct probed_file
     const struct file *file = probed->file;
 
     array_free(&search.found);
+    if (allocator->is_found_in_memory)
+        return probed->found_function;
     /* Before libc is loaded, the dynamic linker has a malloc of its own, which never frees. */
     return (search.seen & 3) == 3 && !elf_file_find_symbol(file->elf, "_rtld_global_ro", NULL) &&
            !(allocator->refusal && allocator->refusal(file->elf, file->debug.separate));

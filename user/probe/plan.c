@@ -137,6 +137,7 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
     struct probed_file probed;
 
     probed_file_open(&probed, planner->files, plan->file);
+    probed.found_function = plan->found_function;
     for (size_t index = 0; index < planner->spec->sections.count; index++) {
         size_t count_before = actions.all.count;
 
@@ -170,13 +171,14 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
 }
 
 const struct plan *planner_plan(struct planner *planner, const struct file *file,
-                                section_set wanted)
+                                section_set wanted, u32 found_function)
 {
-    u64 key[] = {file->key, wanted};
+    u64 key[] = {file->key, wanted, found_function};
     bool added;
     struct plan *plan = table_put(&planner->plans, key, sizeof(key), &added);
 
     plan->file = file;
+    plan->found_function = found_function;
     if (added && file->elf && wanted)
         make_plan(planner, plan, wanted);
     return plan;

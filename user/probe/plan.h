@@ -8,6 +8,7 @@
 
 struct plan {
     const struct file *file;
+    u32 found_function;
     section_set sections; /* those that were wanted and are in the file */
     section_set refused;  /* those that are in the file, and cannot be probed */
     u32 slots;            /* a bit for each counter that its probes keep */
@@ -29,7 +30,7 @@ void planner_free(struct planner *planner);
 
 /* Made once and kept. A refusal is logged; a section whose points are missing is left out. */
 const struct plan *planner_plan(struct planner *planner, const struct file *file,
-                                section_set wanted);
+                                section_set wanted, u32 found_function);
 
 /* Logs which point of a section none of the files has, with the names that come nearest. */
 void planner_explain_missing(const struct planner *planner, const struct section *section,

@@ -13,6 +13,7 @@ struct probed_file {
     struct usdts usdts;
     struct code_view code;
     bool is_go;
+    u32 found_function; /* the offset of one that the target's memory points at, or 0 */
 };
 
 void probed_file_open(struct probed_file *probed, const struct files *files,

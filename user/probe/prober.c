@@ -66,7 +66,7 @@ static void attach_plan(struct prober *prober, struct probed_process *probed,
     bool matters = plan->sections & prober->user_sections;
 
     array_for_each (known, &probed->attached)
-        if (known->plan->file == plan->file)
+        if (known->plan->file == plan->file && known->plan->found_function == plan->found_function)
             return;
     array_push(&probed->attached, attached);
     if (!probed->is_named && kernel_detach_backlog(prober->kernel) > MAX_DETACH_BACKLOG) {
@@ -105,7 +105,7 @@ static section_set attach_files(struct prober *prober, struct probed_process *pr
     array_for_each (file, &files->all) {
         const struct plan *plan =
             planner_plan(&prober->planner, *file,
-                         matcher_sections_for(&prober->matcher, *file, *file == program));
+                         matcher_sections_for(&prober->matcher, *file, *file == program), 0);
 
         prober->totals.has_failed |= plan->refused != 0;
         present |= plan->sections | plan->refused;
@@ -140,6 +140,26 @@ static void configure(struct prober *prober, const struct probed_process *probed
     processes_set_runtime(prober->processes, probed->process, RUNTIME_probes, &instance);
 }
 
+static void attach_found_allocators(struct prober *prober, struct probed_process *probed,
+                                    size_t index)
+{
+    const struct section *section = &prober->spec->sections.items[index];
+    const struct attachment *attachment = probed->process->attachments[section->runtime];
+
+    for (size_t i = 0; attachment && i < MAX_FOUND_ALLOCATORS && !prober->is_detached; i++) {
+        const struct module *module = process_module_at(probed->process, attachment->allocators[i]);
+        const struct plan *plan =
+            module && module->file
+                ? planner_plan(&prober->planner, module->file, 1ULL << index,
+                               attachment->allocators[i] - module->mapping.start +
+                                   module->mapping.offset)
+                : NULL;
+
+        if (plan && plan->uprobes.count)
+            attach_plan(prober, probed, plan);
+    }
+}
+
 static void on_scan(void *context, struct process *process)
 {
     struct prober *prober = context;
@@ -152,6 +172,10 @@ static void on_scan(void *context, struct process *process)
     probed->awaited &= ~attach_files(prober, probed, &files, process->program);
     prober->totals.has_failed = prober->totals.has_failed ||
                                 matcher_report_missing(&prober->matcher, &files, probed->awaited);
+    for (size_t index = 0; index < prober->spec->sections.count; index++)
+        if (prober->spec->sections.items[index].allocator &&
+            prober->spec->sections.items[index].allocator->is_found_in_memory)
+            attach_found_allocators(prober, probed, index);
     configure(prober, probed);
     array_free(&files.all);
 }

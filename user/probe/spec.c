@@ -246,20 +246,22 @@ bool spec_add_function(struct probe_spec *spec, const char *text)
     return true;
 }
 
-static void add_allocator(struct probe_spec *spec, const struct allocator *allocator)
+static void add_allocator(struct probe_spec *spec, const struct allocator *allocator,
+                          enum runtime_id runtime)
 {
     array_push(&spec->sections, {.kind = SECTION_ALLOCATOR,
                                  .name = alloc_text(allocator->functions->name),
                                  .pairing = PAIR_BY_SWITCH,
+                                 .runtime = runtime,
                                  .allocator = allocator});
 }
 
 void spec_add_allocators(struct probe_spec *spec, bool with_runtimes)
 {
-    add_allocator(spec, &malloc_family);
+    add_allocator(spec, &malloc_family, RUNTIME_probes);
     for (int runtime = 0; with_runtimes && runtime < RUNTIME_COUNT; runtime++)
         if (runtimes[runtime]->allocator)
-            add_allocator(spec, runtimes[runtime]->allocator);
+            add_allocator(spec, runtimes[runtime]->allocator, runtime);
 }
 
 void spec_add_hooks(struct probe_spec *spec, u8 needs)

@@ -63,6 +63,7 @@ struct type_stats {
     const char *name;
     const char *const *phases; /* that its contexts can be in; may be null */
     bool has_own_heap;
+    bool has_no_cpu;          /* that can be told */
     struct type_total folded; /* those that have had their last report */
     struct type_total all;
     u64 live;

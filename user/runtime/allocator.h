@@ -21,6 +21,9 @@ struct allocator {
     size_t function_count;
     const char *const *prefixes; /* that builds put before the names; the last is null */
 
+    /* It has one function, whose address comes with a context's name. */
+    bool is_found_in_memory;
+
     /* Optional. Why probes would miss calls in this file, or null. */
     const char *(*refusal)(const struct elf_file *file, const struct elf_file *debug);
 

@@ -214,9 +214,9 @@ static const char *allocator_bypass(const struct interpreter *interpreter)
 static const struct allocator_function allocator_functions[] = {{"_emalloc", .size = 1},
                                                                 {"_efree", .freed = 1}};
 
-static const struct allocator allocator = {allocator_functions, COUNT_OF(allocator_functions),
-                                           (const char *const[]){"", NULL}, allocator_refusal,
-                                           allocator_bypass};
+static const struct allocator allocator = {
+    allocator_functions, COUNT_OF(allocator_functions), (const char *const[]){"", NULL},
+    .refusal = allocator_refusal, .bypass = allocator_bypass};
 
 static const char *const dispatch[] = {
     "ZEND_*_HANDLER*",

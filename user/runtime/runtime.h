@@ -55,6 +55,7 @@ struct script_function {
     struct buffer name;
     struct buffer file;
     struct buffer lines; /* in a form that only the runtime reads */
+    u64 allocator; /* a context's function that allocates, for a runtime whose hosts choose it */
     u32 first_line;
     bool is_internal;                     /* the language's own tracebacks leave it out */
     bool is_marker;                       /* in brackets: it stands for something else */

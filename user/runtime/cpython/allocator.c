@@ -52,4 +52,5 @@ static const char *bypass(const struct interpreter *interpreter)
 }
 
 const struct allocator cpython_allocator = {functions, COUNT_OF(functions),
-                                            (const char *const[]){"", NULL}, refusal, bypass};
+                                            (const char *const[]){"", NULL}, .refusal = refusal,
+                                            .bypass = bypass};

@@ -11,7 +11,7 @@
 
 /* Not in the JVM's tables: from a metaspace context to its list, and on to each reservation. */
 #define CONTEXT_LIST 8
-#define LIST_FIRST_NODE 8
+#define LIST_FIRST_NODE 16
 
 struct space_node {
     u64 next;

@@ -173,7 +173,7 @@ static bool read_function(const struct runtime_instance *instance, const struct 
 const struct runtime_ops starlark_runtime = {
     .detect = jvm_detect_guest,
     .attach = attach,
-    .written_in = EVAL "*",
+    .written_in = EVAL "!(CpuProfiler*)",
     .read_function = read_function,
     .line = lines_are_positions,
     .context_kind = "Starlark thread",

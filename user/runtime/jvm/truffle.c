@@ -8,14 +8,21 @@
 #include <fnmatch.h>
 
 /* For all the contexts of a process, at one reading. */
-#define WALK_TIME (500 * NS_PER_MS)
+#define WALK_TIME NS_PER_SECOND
+
+/* Walks take at most one part in so many of a CPU, and searches for the engines' class likewise. */
+#define CPU_SHARE 5
+#define SEARCH_SHARE 200
 #define MAX_ATTEMPTS 3
-#define MAX_ITEMS 65536
+#define MAX_ITEMS 8192
 #define MARK_IS_UNLOCKED(mark) (((mark)&7) == 1)
 
 struct truffle_notes {
     struct jvm jvm;
     u64 engine_class;
+    u64 next_walk;
+    u64 last_number; /* of a context */
+    u64 short_walks;
     u64 dropped_walks;
     u64 strays;
 };
@@ -28,16 +35,16 @@ struct surveyed {
     u64 context;
     u64 bytes, objects; /* plus one; 0 if they are not known */
     bool is_lower_bound;
-    bool is_closed;
 };
 
 /* One attempt at all the contexts. */
 struct survey {
     struct java java;
     u32 collections;
-    u64 deadline;
     u64 heap_limit;
+    u64 last_number;
     u64 strays;
+    u64 short_walks;
     ARRAY(struct surveyed) contexts;
 };
 
@@ -122,20 +129,53 @@ static bool is_closed(struct java java, u64 context)
     return is_over;
 }
 
-/* A context has no number, and seldom a hash. Its place in its engine's set stands in. */
-static void list_contexts(struct survey *survey, u64 engine)
+static bool has_id(const struct survey *survey, u64 id)
+{
+    array_for_each (surveyed, &survey->contexts)
+        if (surveyed->id == id)
+            return true;
+    return false;
+}
+
+/* A context has no number and no hash, and it moves. So it is known by its address, or else by its
+ * order in its engine, unless one has gone meanwhile: those that have moved then start anew. */
+static void identify(struct survey *survey, size_t first, u64 engine,
+                     const struct reading_sink *sink)
+{
+    struct surveyed *all = survey->contexts.items, *end = all + survey->contexts.count;
+    const struct known_context *known = sink->known, *known_end = known + sink->known_count;
+    ptrdiff_t spare = end - (all + first);
+
+    for (const struct known_context *one = known; one < known_end; one++) {
+        spare -= one->id >> 32 == engine;
+        for (struct surveyed *surveyed = all + first; surveyed < end; surveyed++)
+            surveyed->id = surveyed->context == one->address ? one->id : surveyed->id;
+    }
+    for (struct surveyed *surveyed = all + first; surveyed < end; surveyed++) {
+        while (!surveyed->id && known < known_end &&
+               (known->id >> 32 != engine || has_id(survey, known->id)))
+            known++;
+        if (!surveyed->id)
+            surveyed->id =
+                spare >= 0 && known < known_end ? known->id : engine << 32 | ++survey->last_number;
+    }
+}
+
+static void list_contexts(struct survey *survey, u64 engine, const struct reading_sink *sink)
 {
     struct java java = survey->java;
     u64 entries = java_follow(
         java, java_follow(java, java_follow(java, engine, "receiver"), "contexts"), "entries");
+    size_t first = survey->contexts.count;
 
     for (u64 index = 0; index < length_of(java, entries) / 2; index++) {
         u64 context = java_follow(java, item_of(java, entries, 2 * index), "referent");
 
-        if (context)
-            array_push(&survey->contexts, {(u64)identity_hash(java, engine) << 16 | index, context,
-                                           .is_closed = is_closed(java, context)});
+        if (context && !is_closed(java, context))
+            array_push(&survey->contexts, {.context = context});
     }
+    if (survey->contexts.count > first)
+        identify(survey, first, identity_hash(java, engine), sink);
 }
 
 static void measure(struct survey *survey, struct surveyed *surveyed, u64 deadline)
@@ -155,17 +195,19 @@ static void measure(struct survey *survey, struct surveyed *surveyed, u64 deadli
         surveyed->objects = graph.objects + 1;
         surveyed->is_lower_bound = graph.is_cut_short;
         survey->strays += graph.strays;
+        survey->short_walks += graph.is_cut_short;
     }
     object_graph_free(&graph);
 }
 
-static void list_engines(struct survey *survey, u64 engine_class)
+static void list_engines(struct survey *survey, u64 engine_class, const struct reading_sink *sink)
 {
-    struct object_graph registry = {survey->java, rule_in_registry, .deadline = survey->deadline};
+    struct object_graph registry = {survey->java, rule_in_registry,
+                                    .deadline = now_ns() + WALK_TIME};
 
     object_graph_walk(&registry, java_follow_static(survey->java, engine_class, "ENGINES"));
     array_for_each (engine, &registry.collected)
-        list_contexts(survey, *engine);
+        list_contexts(survey, *engine, sink);
     object_graph_free(&registry);
 }
 
@@ -176,51 +218,73 @@ static void report(const struct surveyed *surveyed, const struct memory *memory,
                &(struct reading){.id = surveyed->id,
                                  .serial = 1,
                                  .label = surveyed->id,
+                                 .address = surveyed->context,
                                  .used_bytes = surveyed->bytes,
                                  .objects = surveyed->objects,
                                  .is_lower_bound = surveyed->is_lower_bound,
-                                 .is_closed = surveyed->is_closed},
+                                 .is_unmeasured = !surveyed->bytes},
                memory);
 }
 
-/* Reports those that are not in `done` yet, and adds them to it. Returns false if a collection got
- * in the way. The last attempt reports also those that it could not measure. */
-static bool attempt(struct truffle_notes *notes, pid_t tid, u64 deadline, struct table *done,
-                    bool is_last, const struct reading_sink *sink)
+/* Returns false if a collection got in the way. What was measured until then is still reported. */
+static bool measure_all(struct survey *survey, u64 deadline, u64 turn)
+{
+    size_t count = survey->contexts.count;
+
+    for (size_t i = 0; i < count && now_ns() < deadline; i++) {
+        struct surveyed *surveyed = &survey->contexts.items[(i + turn) % count];
+        u64 now = now_ns();
+
+        measure(survey, surveyed, now + (deadline - MIN(now, deadline)) / (count - i));
+        if (!surveyed->bytes)
+            return false;
+    }
+    return true;
+}
+
+static void report_all(const struct survey *survey, bool is_listed, const struct reading_sink *sink)
+{
+    const struct memory *memory = survey->java.memory;
+
+    for (size_t i = 0; is_listed && i < survey->contexts.count; i++)
+        report(&survey->contexts.items[i], memory, sink);
+    for (const struct known_context *known = sink->known; known < sink->known + sink->known_count;
+         known++)
+        if (!is_listed || !has_id(survey, known->id))
+            sink->take(sink->context,
+                       &(struct reading){.id = known->id,
+                                         .serial = 1,
+                                         .label = known->id,
+                                         .is_unmeasured = true,
+                                         .is_closed = is_listed},
+                       memory);
+}
+
+/* Returns false if it is to be tried again at once. */
+static bool attempt(struct truffle_notes *notes, pid_t tid, u64 deadline, bool is_last,
+                    const struct reading_sink *sink)
 {
     struct memory memory = {.tid = tid, .cache = page_cache_new()};
     struct survey survey = {{&notes->jvm, &memory},
                             memory_u32(&memory, notes->jvm.collections),
-                            deadline,
-                            .heap_limit = sink->heap_limit};
+                            sink->heap_limit,
+                            .last_number = notes->last_number};
 
-    list_engines(&survey, notes->engine_class);
+    list_engines(&survey, notes->engine_class, sink);
 
-    bool is_listed = java_has_not_collected(survey.java, survey.collections), is_whole = is_listed;
+    bool is_listed = java_has_not_collected(survey.java, survey.collections);
+    bool is_whole = is_listed && measure_all(&survey, deadline, notes->dropped_walks);
 
-    for (size_t i = 0; is_listed && i < survey.contexts.count; i++) {
-        struct surveyed *surveyed = &survey.contexts.items[i];
-        u64 now = now_ns();
-
-        if (table_find(done, &surveyed->id, sizeof(u64)) != TABLE_NONE)
-            continue;
-        if (is_whole && !surveyed->is_closed && now < deadline) {
-            measure(&survey, surveyed, now + (deadline - now) / (survey.contexts.count - i));
-            is_whole = surveyed->bytes;
-        }
-        if (is_whole || is_last) {
-            table_intern(done, &surveyed->id, sizeof(u64), NULL);
-            report(surveyed, &memory, sink);
-        }
+    notes->dropped_walks += !is_whole && deadline;
+    if (is_whole || is_last) {
+        report_all(&survey, is_listed, sink);
+        notes->last_number = survey.last_number;
+        notes->strays += survey.strays;
+        notes->short_walks += survey.short_walks;
     }
-    /* No word of a context would mean that it has closed. */
-    for (size_t i = 0; !is_listed && is_last && i < sink->known_count; i++)
-        if (table_find(done, &sink->known[i].id, sizeof(u64)) == TABLE_NONE)
-            report(&(struct surveyed){.id = sink->known[i].id}, &memory, sink);
-    notes->strays += survey.strays;
     array_free(&survey.contexts);
     page_cache_free(memory.cache);
-    return is_whole;
+    return is_whole || is_last;
 }
 
 static bool find_engine_class(struct truffle_notes *notes, pid_t tid)
@@ -242,18 +306,19 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
 {
     struct truffle_notes *notes = (struct truffle_notes *)instance->notes;
     struct reading process = {.subject = SUBJECT_PROCESS};
-    u64 deadline = now_ns() + WALK_TIME;
-    struct table done = {0};
+    u64 start = now_ns(), deadline = start < notes->next_walk ? 0 : start + WALK_TIME;
 
-    if ((!notes->engine_class && !find_engine_class(notes, memory->tid)) ||
-        !notes->jvm.objects.heap_size)
+    if (!notes->engine_class && deadline && notes->jvm.version &&
+        !find_engine_class(notes, memory->tid))
+        notes->next_walk = start + (now_ns() - start) * SEARCH_SHARE;
+    if (!notes->engine_class || !notes->jvm.objects.heap_size)
         return;
-    for (int count = 1; count <= MAX_ATTEMPTS &&
-                        !attempt(notes, memory->tid, deadline, &done, count == MAX_ATTEMPTS, sink);
-         count++)
-        notes->dropped_walks++;
-    table_free(&done);
+    for (int count = 1; !attempt(notes, memory->tid, deadline, count == MAX_ATTEMPTS, sink);)
+        count++;
+    if (deadline)
+        notes->next_walk = start + (now_ns() - start) * CPU_SHARE;
     reading_add(&process, MEASURE_COUNTER, "heap_walks_dropped", notes->dropped_walks);
+    reading_add(&process, MEASURE_COUNTER, "heap_walks_cut_short", notes->short_walks);
     reading_add(&process, MEASURE_COUNTER, "heap_walk_strays", notes->strays);
     sink->take(sink->context, &process, memory);
 }

@@ -8,6 +8,7 @@
 #define MAX_NAME_LENGTH (LUA_TEXT_COPY_SIZE - LUA_TEXT_DATA)
 #define MAX_QUOTED_SOURCE 45
 #define ABSOLUTE_LINE 0x80
+#define ALLOCATOR_5_1 16 /* later it is first in the globals */
 
 struct proto {
     const struct lua_layout *layout;
@@ -204,7 +205,14 @@ bool lua_read_function(const struct runtime_instance *instance, const struct mem
     const struct lua_layout *layout = lua_layout_of(instance);
 
     if (address & LUA_LABEL_STATE) {
-        buffer_printf(&function->name, "0x%llx", address % (1ULL << LUA_LABEL_SEED_SHIFT));
+        u64 state = address % (1ULL << LUA_LABEL_SEED_SHIFT),
+            globals = memory_word(memory, state + layout->state.globals);
+
+        buffer_printf(&function->name, "0x%lx", state);
+        /* A closed state's memory may hold anything. */
+        if (lua_state_label(state, memory_u32(memory, globals + layout->state.seed)) == address)
+            function->allocator =
+                memory_word(memory, globals + (layout->state.minor == 1 ? ALLOCATOR_5_1 : 0));
         return true;
     }
     function->is_marker = address == LUA_LABEL_TAIL_CALL || address == LUA_LABEL_C_FUNCTION;

@@ -159,6 +159,11 @@ static void hooks(const struct interpreter *interpreter, const struct elf_file *
         array_push(&hooks->all, close);
 }
 
+/* Each state has its own, which a host may have chosen. */
+static const struct allocator allocator = {
+    &(const struct allocator_function){"lua_Alloc", .size = 4, .freed = 2}, 1,
+    .is_found_in_memory = true};
+
 static const char *const dispatch[] = {
     "luaD_*call*",   "luaD_rawrunprotected*",
     "luaT_call*",    "lua_call*",
@@ -183,4 +188,5 @@ const struct runtime_ops lua_runtime = {
     .has_no_list = true,
     .read_statistics = read_statistics,
     .hooks = hooks,
+    .allocator = &allocator,
 };
