@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The runtimes that the tests profile. tests/setup.sh reads this file.
 
+: "${cache:?}"
+
 # Unpacked, not installed, so that no service is started.
 install_servers() {
     local php

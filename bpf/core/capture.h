@@ -11,6 +11,7 @@
 #define RECENT_MAPPINGS 4
 #define RECENT_FUNCTIONS 512
 #define RECENT_RULES 512
+#define RECENT_SITES 1024
 #define PF_EXITING 4
 
 _Static_assert(sizeof(u64) * MAX_KERNEL_FRAMES +
@@ -36,6 +37,16 @@ struct recent_rule {
     struct unwind_rule rule;
 };
 
+/* What a runtime's step has learned of one return address. It checks that `stamp` is still at
+ * `stamp_address` before it relies on that. */
+struct recent_site {
+    u64 site;
+    u64 function;
+    u64 stamp_address;
+    u32 stamp;
+    u32 frame_size;
+};
+
 struct native_cursor {
     struct registers registers;
     struct registers leaf;
@@ -53,6 +64,7 @@ struct native_cursor {
     u32 is_in_generated_code; /* the last frame is, and has not been left yet */
     struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for one sample */
     struct recent_rule rules[RECENT_RULES];        /* valid for ever */
+    struct recent_site sites[RECENT_SITES];
 };
 
 struct script_cursor {

@@ -238,6 +238,11 @@ GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
     return return_to(capture, pc, slot + 8, fp);
 }
 
+static __always_inline u64 site_of(const struct capture *capture)
+{
+    return hash_mix(capture->sample.thread.image, capture->native.registers.pc);
+}
+
 GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_offsets *offsets,
                                  u64 frame_size)
 {
@@ -268,6 +273,10 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
         function_needs_process(&capture->script);
         function_send(capture, key, HOTSPOT_LABEL_COMPILED);
     }
+    if (frame_size && !registers->interrupted && pc == registers->pc)
+        capture->native.sites[site_of(capture) % RECENT_SITES] =
+            (struct recent_site){site_of(capture), key, walker->blob + offsets->compiled_id,
+                                 facts[HOTSPOT_FACT_COMPILATION], frame_size};
     name_frame(capture, key, 0);
     return 0;
 }
@@ -339,6 +348,28 @@ static __always_inline int leave_stub(struct capture *capture, const struct hots
     return WALK_BAD_FRAME;
 }
 
+/* A compiled frame that has been seen before takes one small read, where finding it took four. */
+static __always_inline bool leave_known_site(struct capture *capture)
+{
+    struct registers *registers = &capture->native.registers;
+    u64 site = site_of(capture);
+    const struct recent_site *recent = &capture->native.sites[site % RECENT_SITES];
+    u64 caller_sp = registers->value[REGISTER_SP] + recent->frame_size;
+    u32 stamp;
+
+    if (recent->site != site || !read_target(&stamp, sizeof(stamp), recent->stamp_address) ||
+        stamp != recent->stamp || !function_is_known(&capture->script, recent->function))
+        return false;
+
+    u64 pc = peek(capture, caller_sp - 8);
+
+    if (!pc)
+        return false;
+    name_frame(capture, recent->function, 0);
+    return_to(capture, pc, caller_sp, peek(capture, caller_sp - 16));
+    return true;
+}
+
 GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *given)
 {
     if (!capture || !given)
@@ -350,6 +381,10 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
 
     if (pc - config->code_start >= config->code_size)
         return WALK_NOT_FOUND;
+    if (!registers->interrupted &&
+        registers->value[REGISTER_SP] != walker_of(capture)->stub_caller &&
+        leave_known_site(capture))
+        return WALK_CONTINUE;
     /* Unless it gets a name. */
     capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
     if (pc == config->call_stub_return)

@@ -8,7 +8,7 @@ import tempfile
 import time
 
 import measure
-from bazel import Bazel, share_errors
+from bazel import PERIOD_US, Bazel, share_errors
 from harness import Attached, Profile, end_children, total
 
 TURNS = 12_000_000
@@ -42,7 +42,7 @@ def measure_errors(bazel):
     attached.finish(signal.SIGINT)
     own = Profile("own.gz")
     errors = share_errors(own, Profile("out.pb.gz").having("work")).values()
-    return total(own.samples), *(100 * max(column) for column in zip(*errors))
+    return total(own.samples) / PERIOD_US, *(100 * max(column) for column in zip(*errors))
 
 
 def run(options):

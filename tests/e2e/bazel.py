@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness import TIMEOUT, WORKLOADS, installed, require, require_root, spawn, total, wait_until
 
+PERIOD_US = 10000  # of --starlark_cpu_profile, whose values are microseconds
 OPTIONS = {
     "4": ["--experimental_repository_disable_download"],
     "7": ["--noenable_bzlmod", "--repository_disable_download"],

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import socket
-import subprocess
+
 from pathlib import Path
 
 import pytest
@@ -20,7 +20,6 @@ from harness import (
     line_of,
     reaches_root,
     record,
-    release,
     require,
     sh,
     spawn,
@@ -219,10 +218,12 @@ def test_a_script_in_redis():
 def test_a_service_in_haproxy():
     port = free_port()
     Path("service.lua").write_text(
-        f"{BUSY}\ncore.register_service('busy', 'tcp', function(applet)\n applet:send(inner() .. inner()) end)"
+        f"{BUSY}\ncore.register_service('busy', 'tcp', function(applet)\n"
+        " applet:send(inner() .. inner()) end)"
     )
     Path("config").write_text(
-        f"global\n lua-load service.lua\nfrontend f\n timeout client 9s\n bind 127.0.0.1:{port}\n tcp-request content use-service lua.busy\n"
+        f"global\n lua-load service.lua\nfrontend f\n timeout client 9s\n bind 127.0.0.1:{port}\n"
+        " tcp-request content use-service lua.busy\n"
     )
     server = spawn(installed("servers/usr/sbin/haproxy"), "-f", "config")
     wait_until(lambda: f":{port:04X} " in Path("/proc/net/tcp").read_text())

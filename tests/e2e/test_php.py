@@ -109,7 +109,8 @@ def test_its_objects_in_a_heap_profile():
 def test_each_request_of_php_fpm_is_a_context():
     (program,) = installed("servers/usr/sbin").glob("php-fpm*")
     Path("config").write_text(
-        f"error_log = /dev/stderr\n[pool]\nlisten = {os.getcwd()}/socket\npm = static\npm.max_children = 2\n"
+        f"error_log = /dev/stderr\n[pool]\nlisten = {os.getcwd()}/socket\n"
+        "pm = static\npm.max_children = 2\n"
     )
     server = spawn(program, "-n", "-F", "-R", "-y", "config")
     children = Path(f"/proc/{server.pid}/task/{server.pid}/children")

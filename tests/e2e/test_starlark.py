@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from bazel import Bazel, share_errors
+from bazel import PERIOD_US, Bazel, share_errors
 from harness import WORKLOADS, Attached, Profile, assert_most, line_of, reaches_root, total
 from stats import Stats
 
@@ -37,7 +37,7 @@ def test_the_loading_phase(version):
     own = Profile("own.gz")
     working = profile.having(str(bazel.workspace / "second/BUILD"), "work")
     # Bazel takes a few hundred samples here, and its own error is added. `make bench` takes more.
-    noise = 1 / total(own.having("work")) ** 0.5
+    noise = (total(own.having("work")) / PERIOD_US) ** -0.5
     for name, (cumulative, by_itself) in share_errors(own, working).items():
         assert cumulative <= 0.03 + noise, name
         assert by_itself <= 0.05 + noise or version != "9", name

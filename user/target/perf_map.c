@@ -104,8 +104,8 @@ u32 perf_map_find(struct perf_map *map, u64 address, u64 size)
 
     /* A writer with a buffer lists its code after that has begun to run. */
     for (size_t i = map->applied; !found && i < map->later.count; i++)
-        if (address >= later[i].start && address < later[i].end)
-            return later[i].name;
+        if (address >= map->later.items[i].start && address < map->later.items[i].end)
+            return map->later.items[i].name;
     return found ? found->value[0] : TABLE_NONE;
 }
 
