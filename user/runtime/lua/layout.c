@@ -66,6 +66,8 @@ static const struct lua_layout lua_5_4 = {
 bool lua_layout_for(struct lua_layout *layout, int minor, int patch)
 {
     *layout = minor == 1 ? lua_5_1 : minor == 3 ? lua_5_3 : lua_5_4;
+    if (minor == 3 && patch == 3)
+        layout->flag_finalizer = 0; /* its flags are one byte */
     if (minor == 5) {
         layout->state.minor = 5;
         layout->state.status = 11;
