@@ -31,7 +31,8 @@ static inline const void *reader_take(struct reader *reader, u64 size)
         reader->failed = true;
         return NULL;
     }
-    reader->next += size;
+    if (size)
+        reader->next += size;
     return bytes;
 }
 

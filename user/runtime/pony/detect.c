@@ -11,7 +11,7 @@
 #define NEWEST VERSION(69, 99)
 
 /* Each version is written as its changes to the one before. */
-static struct pony_layout layout_for(int version)
+struct pony_layout pony_layout_for(int version)
 {
     struct pony_layout layout = {.scheduler_current = 80,
                                  .scheduler_mutes = 232,
@@ -128,7 +128,7 @@ static const char *identify(struct pony *pony, const struct elf_file *file, int 
         return "is not a version that this tracer knows (0.51.2 to 0.69 are)";
     if (address_of(file, "print_actor_stats"))
         return "is built with runtime statistics, and so has other structures";
-    *layout = layout_for(version);
+    *layout = pony_layout_for(version);
     layout->code_start = code.address;
     layout->code_size = code.size;
     pony->schedulers = address_of(file, "scheduler");

@@ -1,6 +1,8 @@
 /* Pony as a runtime: each actor is a context. */
 #include "runtime/pony/pony.h"
 
+#include "runtime/lines.h"
+
 static const char *const phase_names[] = {
     [PONY_MISC] = "misc",         [PONY_APP] = "app",
     [PONY_SYSTEM] = "system",     [PONY_GC_MARK] = "gc_mark",
@@ -39,12 +41,6 @@ static bool read_function(const struct runtime_instance *instance, const struct 
         buffer_printf(&function->name, phase == address ? "%s" : "[%s]", phase_names[phase]);
     function->is_marker = !type;
     return function->name.size;
-}
-
-static u32 line(const void *lines, size_t size, u32 first_line, u32 position)
-{
-    (void)lines, (void)size, (void)first_line, (void)position;
-    return 0;
 }
 
 static void hooks(const struct interpreter *interpreter, const struct elf_file *file,
@@ -89,7 +85,7 @@ const struct runtime_ops pony_runtime = {
     .detect = pony_detect,
     .attach = attach,
     .read_function = read_function,
-    .line = line,
+    .line = lines_first_only,
     .context_kind = "actor",
     .phases = (const char *const[]){"app", "system", "gc_mark", "gc_sweep", NULL},
     .has_no_list = true,

@@ -20,6 +20,9 @@ struct pony {
     struct pony_type types[]; /* by dispatch */
 };
 
+/* 5813 is 0.58.13. */
+struct pony_layout pony_layout_for(int version);
+
 struct interpreter *pony_detect(const struct elf_file *file, const struct unwind_table *table);
 
 /* Fills in the config's tables of calls. False if the code is not as expected. */

@@ -1,0 +1,184 @@
+/* Every runtime's reader of target memory. The input is that memory, from address 0, so small
+ * numbers are pointers into it. Its end says what is read, and has the runtime's config and notes.
+ */
+#include "fuzz.h"
+
+#include "runtime/cpython/cpython.h"
+#include "runtime/header.h"
+#include "runtime/jvm/jvm.h"
+#include "runtime/lua/lua.h"
+#include "runtime/pony/pony.h"
+#include "runtime/ruby/ruby.h"
+
+struct choices {
+    u64 address;
+    u8 version;
+    struct runtime_instance instance;
+};
+
+static void take_reading(void *context, const struct reading *reading, const struct memory *memory)
+{
+    for (size_t i = 0; i < reading->count; i++)
+        *(size_t *)context += strlen(reading->measures[i].name);
+    (void)memory;
+}
+
+static void take_region(void *context, u64 start, u64 end, const char *category)
+{
+    *(size_t *)context += start + end + strlen(category);
+}
+
+static struct choices choose(const u8 *data, size_t size)
+{
+    struct choices choices = {0};
+    size_t taken = MIN(size, sizeof(choices));
+
+    memcpy(&choices, data + size - taken, taken);
+    choices.instance.is_partial = false;
+    return choices;
+}
+
+static void read_function(const struct runtime_ops *runtime, const struct choices *choices,
+                          const struct memory *memory)
+{
+    struct script_function function = {0};
+    struct buffer name = {0};
+
+    if (runtime->read_function(&choices->instance, memory, choices->address, &function)) {
+        struct reader lines = reader_over(buffer_text(&function.lines), function.lines.size);
+
+        for (u32 position = 0; position < 8; position++) {
+            runtime->line(function.lines.data, function.lines.size, function.first_line, position);
+            if (runtime->name_call)
+                runtime->name_call(&(struct script_call){lines, lines, 0, position}, &name);
+        }
+    }
+    script_function_free(&function);
+    buffer_free(&name);
+}
+
+static void read_all(enum runtime_id id, const void *interpreter, struct choices *choices,
+                     const u8 *data, size_t size)
+{
+    const struct runtime_ops *runtime = runtimes[id];
+    struct runtime_instance *instance = &choices->instance;
+    struct buffer pieces = {0}, name = {0};
+    size_t sum = 0;
+
+    buffer_add(&pieces, &(struct memory_piece){0, size}, sizeof(struct memory_piece));
+    buffer_add(&pieces, data, size);
+    buffer_add(&pieces, &(u64){0}, -size % 8);
+
+    struct memory memory = {.pieces = pieces.data, .pieces_size = pieces.size};
+    struct reading_sink sink = {take_reading, &sum,
+                                &(struct known_context){choices->address, 1, .thread_pointer = 64},
+                                .known_count = 1};
+
+    instance->interpreter = interpreter;
+    read_function(runtime, choices, &memory);
+    if (runtime->read_thread_name)
+        runtime->read_thread_name(instance, &memory, choices->address, false, &name);
+    if (runtime->read_statistics)
+        runtime->read_statistics(instance, &memory, &sink);
+    if (runtime->read_report)
+        runtime->read_report(instance, &memory, choices->address, &sink);
+    if (runtime->name_regions)
+        runtime->name_regions(instance, &memory, &(struct region_sink){take_region, &sum});
+    buffer_free(&name);
+    buffer_free(&pieces);
+}
+
+static void fuzz_cpython(const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+    struct cpython python = {0};
+
+    if (!cpython_layout_for(&python.layout, 8 + choices.version % 8, choices.version >> 7))
+        return;
+    ((struct cpython_config *)choices.instance.config.words)->offsets = python.layout.walker;
+    read_all(RUNTIME_cpython, &python, &choices, data, size);
+}
+
+static void fuzz_lua(const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+    struct lua lua = {0};
+
+    lua_layout_for(&lua.config.layout, (int[]){1, 3, 4, 5}[choices.version % 4], -1);
+    read_all(RUNTIME_lua, &lua, &choices, data, size);
+}
+
+static void fuzz_ruby(const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+
+    ((struct ruby_config *)choices.instance.config.words)->layout.version =
+        (u16[]){31, 32, 33, 34, 40}[choices.version % 5];
+    read_all(RUNTIME_ruby, &(struct ruby){0}, &choices, data, size);
+}
+
+static void fuzz_header(const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+
+    ((struct header_config *)choices.instance.config.words)->count %= HEADER_MAX_ROOTS + 1;
+    read_all(RUNTIME_header, &(struct interpreter){0}, &choices, data, size);
+}
+
+static void fuzz_pony(const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+    struct pony *pony = alloc_zeroed(sizeof(*pony) + sizeof(*pony->types));
+    struct pony_config *config = (struct pony_config *)choices.instance.config.words;
+
+    *pony = (struct pony){.schedulers = 8, .scheduler_count = 16, .type_count = 1};
+    pony->types[0] = (struct pony_type){64, "Main", 4};
+    pony->config.layout = config->layout = pony_layout_for(5100 + choices.version % 19 * 100 + 13);
+    read_all(RUNTIME_pony, pony, &choices, data, size);
+    free(pony);
+}
+
+/* The target's own tables give all offsets, so any is possible. Sizes are the tracer's. */
+static void fuzz_java(enum runtime_id id, const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+    struct jvm *jvm = (struct jvm *)choices.instance.notes;
+
+    jvm->version = 17 + choices.version % 3 * 4;
+    jvm->objects.reference_size = choices.version & 4 ? 4 : 8;
+    jvm->objects.class_size = choices.version / 8 % 3 * 4;
+    read_all(id, &(struct interpreter){0}, &choices, data, size);
+}
+
+#define DEFINE_JAVA_FUZZER(name)                                                                   \
+    static void fuzz_##name(const u8 *data, size_t size)                                           \
+    {                                                                                              \
+        fuzz_java(RUNTIME_##name, data, size);                                                     \
+    }
+DEFINE_JAVA_FUZZER(hotspot)
+DEFINE_JAVA_FUZZER(starlark)
+DEFINE_JAVA_FUZZER(truffle)
+
+#define DEFINE_PLAIN_FUZZER(name)                                                                  \
+    static void fuzz_##name(const u8 *data, size_t size)                                           \
+    {                                                                                              \
+        struct choices choices = choose(data, size);                                               \
+        read_all(RUNTIME_##name, &(struct interpreter){0}, &choices, data, size);                  \
+    }
+
+DEFINE_PLAIN_FUZZER(php)
+DEFINE_PLAIN_FUZZER(probes)
+
+const struct fuzzer runtime_fuzzers[] = {
+    {"cpython", fuzz_cpython},
+    {"header", fuzz_header},
+    {"hotspot", fuzz_hotspot},
+    {"lua", fuzz_lua},
+    {"php", fuzz_php},
+    {"pony", fuzz_pony},
+    {"probes", fuzz_probes},
+    {"ruby", fuzz_ruby},
+    {"starlark", fuzz_starlark},
+    {"truffle", fuzz_truffle},
+    {0},
+};

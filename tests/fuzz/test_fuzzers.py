@@ -1,0 +1,76 @@
+"""Each fuzzer, from real files where it reads files. `make fuzz` runs them for long."""
+
+import gzip
+import os
+import random
+import re
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, build, sh, unavailable
+
+PROGRAM = BUILD / "sanitized/fuzz"
+SECONDS = int(os.environ.get("TRACER_FUZZ_SECONDS", 0))
+RUNS = 2000
+FILES = ["elf", "dwarf", "probe_file", "pprof", "folded", "perf_map", "lines"]
+RUNTIMES = "cpython header hotspot lua php pony probes ruby starlark truffle".split()
+FOLDED = "main;work;leaf_[k] 3\r\n[thread: a];main 10\n"
+
+
+def memory_image(generator):
+    """Words that are mostly pointers into the image, or small."""
+    kinds = [lambda: 8 * generator.randrange(512), lambda: generator.randrange(12), lambda: 0]
+    return b"".join(struct.pack("Q", generator.choice(kinds)()) for _ in range(512))
+
+
+def write_seeds(name, folder):
+    if name in ("elf", "dwarf"):
+        flags = ["-shared", "-fPIC", "-g", "-Wl,-z,noseparate-code"]
+        shutil.copy(build("plugin.c", *flags), folder)
+        shutil.copy(build("calc_library.c", *flags), folder)
+    elif name == "probe_file":
+        for path in (ROOT / "docs/probes").glob("*.ini"):
+            shutil.copy(path, folder)
+    elif name == "pprof":
+        Path("in.folded").write_text(FOLDED)
+        sh(BUILD / "tracer", "report", "in.folded", "-o", "out.pb.gz")
+        (folder / "seed").write_bytes(gzip.decompress(Path("out.pb.gz").read_bytes()))
+    elif name == "folded":
+        (folder / "plain").write_text(FOLDED)
+        (folder / "packed").write_bytes(gzip.compress(FOLDED.encode(), mtime=0))
+    elif name == "perf_map":
+        (folder / "seed").write_text("10 20 JS:*'name /a b.js:1:2\n18 4 Builtin:Call\n")
+    else:
+        generator = random.Random(1)
+        for number in range(50):
+            (folder / str(number)).write_bytes(memory_image(generator))
+
+
+@pytest.fixture
+def program():
+    if not PROGRAM.exists():
+        unavailable("the fuzzers are not built; use `make test` or `make fuzz`")
+    return PROGRAM
+
+
+def test_none_is_left_out(program):
+    assert sh(program).split() == FILES + RUNTIMES
+
+
+@pytest.mark.parametrize("name", FILES + RUNTIMES)
+def test_fuzzer(program, name):
+    os.mkdir("corpus")
+    write_seeds(name, Path("corpus"))
+    length = f"-max_total_time={SECONDS}" if SECONDS else f"-runs={RUNS}"
+    result = subprocess.run(
+        [program, "corpus", length, "-seed=1", "-timeout=20", "-close_fd_mask=2"],
+        env={**os.environ, "TRACER_FUZZER": name},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    assert result.returncode == 0, result.stderr[-4000:]
+    assert int(re.findall(r"cov: (\d+)", result.stderr)[-1]) > 30
