@@ -8,6 +8,7 @@ import tempfile
 import contexts
 import measure
 import memory
+import periods
 import probes
 import reports
 import sampling
@@ -20,6 +21,7 @@ PARTS = {
     "contexts": contexts.run,
     "trees": trees.run,
     "reports": reports.run,
+    "periods": periods.run,
 }
 
 parser = argparse.ArgumentParser()

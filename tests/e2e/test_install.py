@@ -96,6 +96,20 @@ def test_the_package(products):
     assert_profiles_python(program)
 
 
+def test_the_systemd_unit(products):
+    unit = "lib/systemd/system/tracer@.service"
+    installed = (products / "installed here/opt/tracer" / unit).read_text()
+    assert "\nExecStart=/opt/tracer/bin/tracer " in installed
+    sh("dpkg-deb", "--extract", *products.glob("*.deb"), "root")
+    packaged = Path("root/usr", unit).read_text()
+    assert "\nExecStart=/usr/bin/tracer " in packaged
+    # It checks that the program exists, and only warns of a setting that it does not know.
+    Path("tracer@web.service").write_text(packaged.replace("=/usr/", f"={Path.cwd()}/root/usr/"))
+    command = [require("systemd-analyze"), "verify", "--man=no", "./tracer@web.service"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "tracer@" not in result.stderr, result.stderr
+
+
 def test_the_static_binary_in_an_empty_root(products):
     for folder in ("root/proc", "root/sys"):
         os.makedirs(folder)

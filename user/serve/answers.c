@@ -10,6 +10,7 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <malloc.h>
+#include <poll.h>
 
 #define MAX_WAITING 32
 #define MAX_HEAP_SUM_SIZE 200000
@@ -48,12 +49,25 @@ static void schedule_slice(struct server *server)
                                                         (long)(wait % NS_PER_SECOND / 1000)}));
 }
 
-/* evhttp leaves a request to its handler when the client goes away. */
+static bool has_hung_up(struct evhttp_connection *connection)
+{
+    int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
+
+    return poll(&(struct pollfd){fd, POLLRDHUP, 0}, 1, 0) > 0;
+}
+
+/* While a request waits, evhttp may not notice that its client has gone. If it does, it leaves the
+ * request to the handler. */
 static bool is_still_wanted(struct waiting_request *waiting)
 {
-    if (evhttp_request_get_connection(waiting->request))
+    struct evhttp_connection *connection = evhttp_request_get_connection(waiting->request);
+
+    if (connection && !has_hung_up(connection))
         return true;
-    evhttp_request_free(waiting->request);
+    if (connection)
+        evhttp_connection_free(connection);
+    else
+        evhttp_request_free(waiting->request);
     combination_free(&waiting->sum);
     return false;
 }

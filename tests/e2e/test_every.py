@@ -1,0 +1,185 @@
+"""--every: the periods add up, and what has been written is let go of."""
+
+import datetime
+import json
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import (
+    SYSTEM_PYTHON,
+    WORKLOADS,
+    Attached,
+    Profile,
+    build,
+    number_in,
+    release,
+    sh,
+    start,
+    tracer,
+)
+
+MIB = 1 << 20
+UNKNOWN = {"[unknown function]", "[unknown stack]"}
+
+
+def periods(event):
+    return [Profile(path) for path in sorted(Path().glob(f"out.{event}.*.pb.gz"))]
+
+
+def read_until(attached, condition):
+    """Reads the tracer's messages up to a line for which the condition holds."""
+    for _ in range(3000):
+        line = attached.process.stderr.readline()
+        attached.messages += line
+        assert line, attached.messages
+        if condition(line):
+            return line
+    pytest.fail(attached.messages[-3000:])
+
+
+def in_made_functions(profiles, sample_type):
+    return sum(
+        sample.values[[kind["Type"] for kind in profile.raw["types"]].index(sample_type)]
+        for profile in profiles
+        for sample in profile.samples
+        if any(name.startswith("made_") for name in sample.names)
+    )
+
+
+def test_the_periods_of_every_event_add_up():
+    workload = start(SYSTEM_PYTHON, WORKLOADS / "churn.py", 0)
+    attached = Attached(
+        *("-p", workload.pid, "--every", "500ms", "-F", 999, "-e", "cpu,wall,heap,rss,vmem", "-v"),
+        *("--func", "libc.so.6:getppid", "--max-overhead=100", "-o", "out.pb.gz"),
+        *("--stats", "stats.jsonl", "--stats-interval", "200ms"),
+    )
+    release(workload)
+    for _ in range(5):
+        read_until(attached, lambda line: "keeping" in line)
+    made = int(workload.communicate("")[0])
+    messages = attached.finish()
+    final = json.loads(Path("stats.jsonl").read_text().splitlines()[-1])
+    (process,) = final["processes"]
+    cpu, wall, heap, rss, vmem, calls = map(periods, "cpu wall heap rss vmem calls".split())
+
+    # The kernel counts ticks by thread, apart from the samples.
+    ticks = process["cpu_ns"] // (10**9 // 999)
+    assert sum(period.count for period in cpu) + final["lost"]["samples"] == ticks > 500
+    assert sum(period.count for period in cpu) == number_in(messages, r"N samples, \S+ lost")
+    assert in_made_functions(calls, "calls") == sum(period.count for period in calls) == made
+    assert in_made_functions(heap, "alloc_space") // MIB == made
+    assert in_made_functions(rss, "resident_growth") > 0
+    assert len(process["threads"]) < made / 2
+
+    assert len(cpu) >= 8 and {len(each) for each in (wall, heap, rss, vmem, calls)} == {len(cpu)}
+    for earlier, later in zip(cpu, cpu[1:]):
+        end = earlier.raw["time"] + earlier.raw["duration"]
+        assert later.raw["time"] == pytest.approx(end, abs=20e6)
+
+    # One sleep, one block and one mapping span all the periods, and the sweeps between them.
+    for period in wall[2:-2]:
+        asleep = period.sum("wall", "keep_and_sleep", state="blocked")
+        assert asleep == pytest.approx(period.raw["duration"], abs=1000)
+    for period in heap[2:-2]:
+        assert period.sum("inuse_space", "keep_and_sleep") // MIB == 8
+        assert period.sum("alloc_space", "keep_and_sleep") == 0
+    for period in vmem[2:-2]:
+        assert period.sum("reserved_space", "keep_and_sleep") >= 32 * MIB
+    assert not any(UNKNOWN & period.names() for period in cpu + heap + calls)
+
+
+def entries_in(pid, map_name):
+    bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
+    details = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    own = set(map(int, re.findall(r"map_id:\s+(\d+)", details)))
+    (found,) = (
+        number
+        for number in own
+        if json.loads(sh(bpftool, "-j", "map", "show", "id", number)).get("name") == map_name
+    )
+    return len(json.loads(sh(bpftool, "-j", "map", "dump", "id", found)))
+
+
+def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
+    workload = start(SYSTEM_PYTHON, WORKLOADS / "comeback.py")
+    attached = Attached(
+        *("-p", workload.pid, "--children", "--every", "1s", "-F", 2000, "-e", "cpu,heap", "-v"),
+        *("--func", "libc.so.6:getppid", "--max-overhead=100", "-o", "out.pb.gz"),
+    )
+    release(workload)
+    assert workload.stdout.readline() == "done\n"
+    assert all(entries_in(attached.process.pid, name) > 10 for name in ("tallies", "call_paths"))
+
+    def has_forgotten(line):
+        kept = re.search(r"keeping (\d+) stacks, (\d+) functions, (\d+) threads and (\d+) p", line)
+        return kept and all(int(n) <= most for n, most in zip(kept.groups(), (20, 25, 12, 1)))
+
+    read_until(attached, lambda line: "keeping" in line and not has_forgotten(line))
+    read_until(attached, has_forgotten)
+    assert all(entries_in(attached.process.pid, name) < 10 for name in ("tallies", "call_paths"))
+    before = len(periods("cpu"))
+    assert workload.communicate("\n")[0] == "done\n"
+    attached.finish()
+    for event in ("cpu", "heap", "calls"):
+        later = periods(event)[before:]
+        assert any(period.having("old_friend") for period in later), event
+        assert not any(UNKNOWN & period.names() for period in later)
+
+
+def test_each_format_gets_a_file_named_by_its_period():
+    endings = ["pb.gz", "folded", "html", "svg", "speedscope.json"]
+    began = datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
+    outputs = [f"--output=out.{ending}" for ending in endings]
+    result = tracer("--every", "1s", "-d", "2s", *outputs, "-p", start(build("shares.c")).pid)
+    assert result.returncode == 0, result.stderr
+    stamps = sorted({path.name.split(".")[1] for path in Path().iterdir()})
+    assert {path.name for path in Path().iterdir()} == {
+        f"out.{stamp}.{ending}" for stamp in stamps for ending in endings
+    }
+    first, second = (datetime.datetime.strptime(stamp, "%Y%m%dT%H%M%S%z") for stamp in stamps)
+    assert (second - first).seconds == 1 and 0 <= (first - began).total_seconds() < 60
+
+
+def test_recording_goes_on_through_a_full_disk():
+    Path("small").mkdir()
+    workload = start(SYSTEM_PYTHON, WORKLOADS / "churn.py", 0)
+    release(workload)
+    mount = 'mount -t tmpfs -o size=4m none small && exec "$@"'
+    attached = Attached(
+        *("-p", workload.pid, "--every", "200ms", "-F", 999, "-o", "small/out.pb.gz"),
+        prefix=["unshare", "--mount", "sh", "-c", mount, "-"],
+    )
+    small = Path(f"/proc/{attached.process.pid}/cwd/small")
+    read_until(attached, lambda line: "wrote" in line)
+    with pytest.raises(OSError, match="No space"):
+        (small / "filler").write_bytes(bytes(4 * MIB))
+    said = read_until(attached, lambda line: "No space left" in line)
+    assert "free some space" in said
+    read_until(attached, lambda line: "recording goes on" in line)
+    (small / "filler").unlink()
+    read_until(attached, lambda line: "wrote" in line)
+    attached.process.send_signal(signal.SIGSTOP)
+    written = sorted(small.glob("out.*"))
+    assert len(written) >= 2 and all(Profile(path).count for path in written)
+    assert not Path(small.parent, re.search(r"small/\S+gz", said)[0]).exists()
+    attached.process.send_signal(signal.SIGCONT)
+    assert "could not be written" in attached.finish(signal.SIGINT, status=1)
+
+
+@pytest.mark.parametrize(
+    "words, status, remedy",
+    [
+        ("--every 10ms", 2, "100ms or more"),
+        ("--every 1s -o - --format folded", 2, "give -o a file"),
+        ("--every 1s -o /dev/stdout --format folded", 1, "give -o a file"),
+        ("--every 1s -o missing/out.html", 1, "create its folder"),
+        ("--every 1s --budget main:cpu<=1s", 2, "leave out --every or --budget"),
+        ("top --every 1s", 2, "leave it out"),
+    ],
+)
+def test_wrong_usage(words, status, remedy):
+    result = tracer(*words.split(), "--", "touch", "ran")
+    assert result.returncode == status and remedy in result.stderr and not list(Path().iterdir())
