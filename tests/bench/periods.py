@@ -1,4 +1,4 @@
-"""Whether memory stays flat under --every and `tracer serve`, while the target keeps making threads,
+"""Whether memory stays flat under --every and `serve`, while the target keeps making threads,
 processes, stacks and functions."""
 
 import contextlib
@@ -53,7 +53,7 @@ def serving(flags):
 
 
 def watch(tool, flags, seconds):
-    """A reading in MiB for each second, for each process and for the maps; and the share of a CPU."""
+    """MiB at each second, for each process and for the maps; and the share of a CPU."""
     workload = harness.start(harness.SYSTEM_PYTHON, harness.WORKLOADS / "churn.py", ROUNDS_PER_FORK)
     readings = []
     with tool(["-p", workload.pid, "--children", "-F", 999, *flags]) as (attached, pids):

@@ -134,7 +134,8 @@ def test_prometheus_scrapes_with_a_token_and_names_stay_text():
 
     def query(text):
         with contextlib.suppress(OSError):
-            with direct.open(f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}") as r:
+            url = f"http://{address}/api/v1/query?query={urllib.parse.quote(text)}"
+            with direct.open(url) as r:
                 return json.load(r)["data"]["result"]
 
     wait_until(lambda: query("tracer_context_cpu_seconds_total > 0.1"))
@@ -211,7 +212,7 @@ def test_the_server_has_no_privilege_and_its_end_is_noticed():
     served = serve_churn()
     server = Path(f"/proc/{served.server_pid()}")
     status = dict(line.split(":", 1) for line in (server / "status").read_text().splitlines())
-    assert set(status["Uid"].split() + status["Gid"].split() + status["Groups"].split()) == {"65534"}
+    assert set((status["Uid"] + status["Gid"] + status["Groups"]).split()) == {"65534"}
     assert int(status["CapPrm"], 16) == 0 and int(status["NoNewPrivs"]) == 1
     held = [os.readlink(path) for path in (server / "fd").iterdir()]
     held.append((server / "maps").read_text())

@@ -1,4 +1,4 @@
-"""Runs a function, then threads and processes that end, and after each pause that function again."""
+"""Runs a function, then threads and processes that end, and that function after each pause."""
 
 import os
 import sys
