@@ -7,6 +7,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpfto
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 600
 VERSION := $(shell sed -n 's/.*TRACER_VERSION "\(.*\)"/\1/p' user/cli/help.h)
 
 # `make lint` adds -Werror. A newer compiler's warnings must not stop a user's build.
@@ -24,7 +25,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units install uninstall deb static demo test test-kernels bench lint format clean FORCE
+.PHONY: all units fuzzers fuzz  install uninstall deb static demo test test-kernels bench lint format clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer
@@ -55,6 +56,17 @@ $(UNIT_PROGRAMS): %: %.o $(filter-out %/main.o,$(USER_OBJECTS))
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -lcmocka -o $@
 
 units: $(UNIT_PROGRAMS)
+
+FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
+SANITIZED = BUILD=$(BUILD)/sanitized CC=$(CLANG) \
+	CFLAGS="-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
+
+$(BUILD)/fuzz: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) \
+		$(filter-out %/main.o $(BUILD)/user/cli/% $(BUILD)/user/serve/%,$(USER_OBJECTS))
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LIBS) -o $@
+
+fuzzers:
+	@$(MAKE) $(SANITIZED) $(BUILD)/sanitized/fuzz
 
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)
 # Each is SOURCE:DESTINATION. Debian's zsh reads site-functions under /usr/local only.
@@ -116,7 +128,10 @@ demo:
 
 test:
 	@tests/setup.sh build package test
-	@$(BUILD_IN_PARALLEL) all units && $(IN_TESTS) $(PYTHON) -m pytest -q tests $(ARGS); $(HAND_BACK)
+	@$(BUILD_IN_PARALLEL) all units fuzzers && $(IN_TESTS) $(PYTHON) -m pytest -q tests $(ARGS); $(HAND_BACK)
+
+fuzz:
+	@TRACER_FUZZ_SECONDS=$(FUZZ_SECONDS) $(MAKE) --no-print-directory test ARGS="-k test_fuzzer $(ARGS)"
 
 test-kernels:
 	@TRACER_ENGINE_KERNELS="6.1 6.12" $(MAKE) --no-print-directory test ARGS="-k kernels $(ARGS)"
@@ -126,6 +141,8 @@ bench:
 	@$(BUILD_IN_PARALLEL) all && $(IN_TESTS) $(PYTHON) tests/bench/run.py $(ARGS); $(HAND_BACK)
 
 C_FILES = $(shell find bpf include user tests -name '*.[ch]' -o -name '*.cpp')
+WORKLOAD_HEADERS = -isystem /usr/include/lua5.4 \
+	$(addprefix -isystem ,$(wildcard /usr/lib/jvm/*/include /usr/lib/jvm/*/include/linux))
 TIDY = xargs -P$$(nproc) -I{} clang-tidy --quiet {} --
 
 lint:
@@ -133,8 +150,8 @@ lint:
 	$(BUILD_IN_PARALLEL) BUILD=$(BUILD)/lint WERROR=-Werror all units
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(BPF_SOURCES) | $(TIDY) $(BPF_FLAGS)
-	@printf '%s\n' $(USER_SOURCES) $(STATIC_SOURCE) $(UNIT_SOURCES) $(wildcard tests/workloads/*.c) | \
-		$(TIDY) $(USER_FLAGS) -isystem $(BUILD)/lint
+	@printf '%s\n' $(USER_SOURCES) $(STATIC_SOURCE) $(UNIT_SOURCES) $(FUZZ_SOURCES) $(wildcard tests/workloads/*.c) | \
+		$(TIDY) $(USER_FLAGS) -isystem $(BUILD)/lint $(WORKLOAD_HEADERS)
 	$(PYTHON) -m flake8 tests
 	shellcheck .ci/run tests/*.sh user/packaging/*.sh user/packaging/*.bash
 
@@ -144,4 +161,5 @@ format:
 clean:
 	rm -rf $(BUILD)
 
--include $(BPF_OBJECTS:.o=.d) $(USER_OBJECTS:.o=.d) $(UNIT_PROGRAMS:=.d)
+-include $(BPF_OBJECTS:.o=.d) $(USER_OBJECTS:.o=.d) $(UNIT_PROGRAMS:=.d) \
+	$(FUZZ_SOURCES:%.c=$(BUILD)/%.d)

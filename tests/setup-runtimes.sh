@@ -23,6 +23,12 @@ install_native_image() {
     touch "$cache/native-image/.complete"
 }
 
+install_bazels() {
+    install_first_offered bazel-bootstrap
+    conda_environment bazel-7 bazel=7
+    conda_environment bazel-9 bazel=9
+}
+
 install_runtimes() {
     local version
     install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
@@ -47,8 +53,7 @@ install_runtimes() {
     for version in 21 25; do
         conda_environment "openjdk-$version" "openjdk=$version"
     done
-    conda_environment bazel-7 bazel=7
-    conda_environment bazel-9 bazel=9
+    install_bazels
     conda_environment graalpy graalpy=23.0.0
 }
 
@@ -57,4 +62,6 @@ install_peers() {
     conda_environment peers austin py-spy memray
     conda_environment rbspy rbspy
     conda_environment ruby-3.4 ruby=3.4
+    command -v node >/dev/null || install_packages nodejs
+    install_bazels
 }

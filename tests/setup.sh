@@ -152,6 +152,7 @@ for_test() {
         libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql git groff-base zsh iproute2 systemd
     install_first_offered chromium-driver
     install_first_offered clang-19
+    install_first_offered libclang-rt-dev
     rustc --version >/dev/null 2>&1 || install_packages rustc
     guest_kernel 6.1 linux-image-cloud-amd64
     guest_kernel 6.12 linux-image-6.12-cloud-amd64
@@ -162,14 +163,16 @@ for_test() {
 }
 
 for_bench() {
-    install_packages python3-pytest bpftrace systemtap-sdt-dev heaptrack python3-selenium
+    install_packages golang-go golang-github-google-pprof-dev busybox-static \
+        python3-pytest bpftrace systemtap-sdt-dev heaptrack python3-selenium
     install_first_offered chromium-driver
     install_first_offered linux-perf linux-tools-generic
     install_peers
 }
 
 for_lint() {
-    install_packages clang-format clang-tidy flake8 shellcheck libcmocka-dev systemtap-sdt-dev
+    install_packages clang-format clang-tidy flake8 shellcheck libcmocka-dev systemtap-sdt-dev liblua5.4-dev
+    install_first_offered openjdk-17-jdk-headless
 }
 
 if ! command -v apt-get >/dev/null; then

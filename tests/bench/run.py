@@ -11,11 +11,15 @@ import memory
 import periods
 import probes
 import reports
+import runtimes
 import sampling
+import starlark
 import trees
 
 PARTS = {
     "sampling": sampling.run,
+    "runtimes": runtimes.run,
+    "starlark": starlark.run,
     "probes": probes.run,
     "memory": memory.run,
     "contexts": contexts.run,

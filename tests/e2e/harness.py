@@ -19,7 +19,7 @@ CACHE = Path(os.environ.get("TRACER_TEST_CACHE", "/var/cache/tracer-tests"))
 WORKLOADS = ROOT / "tests/workloads"
 TRACER = BUILD / "tracer"
 SYSTEM_PYTHON = "/usr/bin/python3"
-TIMEOUT = int(os.environ.get("TRACER_TEST_TIMEOUT", 120))
+TIMEOUT = 120
 
 _children = []
 
