@@ -13,13 +13,16 @@ from harness import (
     WORKLOADS,
     Attached,
     Profile,
+    assert_most,
     build,
     number_in,
     release,
+    require,
     sh,
     start,
     tracer,
 )
+from java import java
 
 MIB = 1 << 20
 UNKNOWN = {"[unknown function]", "[unknown stack]"}
@@ -183,3 +186,16 @@ def test_recording_goes_on_through_a_full_disk():
 def test_wrong_usage(words, status, remedy):
     result = tracer(*words.split(), "--", "touch", "ran")
     assert result.returncode == status and remedy in result.stderr and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("runtime", ["lua", "java"])
+def test_script_names_outlast_the_sweeps(runtime):
+    lua = [require("lua5.4"), WORKLOADS / "script.lua"]
+    workload = start(*(lua if runtime == "lua" else java("17", "Shapes")), "deep", 20)
+    flags = ["--every", "500ms", "-d", "4500ms", "-F", 500, "-o", "out.pb.gz"]
+    Attached("-p", workload.pid, *flags).finish()
+    profiles = [Profile(path) for path in sorted(Path().glob("out.*.pb.gz"))]
+    recursive = "down" if runtime == "lua" else "Shapes.deep"
+    for profile in profiles[1:9]:
+        assert not UNKNOWN & profile.names()
+        assert_most(profile.samples, lambda s: s.names.count(recursive) == 20, 0.9)

@@ -247,7 +247,7 @@ def test_an_unknown_layout_gives_native_stacks():
     lua = altered_copy(os.path.realpath(require("lua5.3")), "./lua", b"Lua 5.3", b"Lua 5.4")
     os.chmod(lua, 0o755)
     profile = record_midway([lua, SCRIPT, "deep", 3])
-    assert_native_with_one_warning(profile, "structures were not as this tracer expects")
+    assert_native_with_one_warning(profile, "structures are not as expected")
 
 
 @pytest.mark.parametrize("version, mode", [("5.1", "pool"), ("5.5", "pool"), ("5.4", "plain")])

@@ -7,7 +7,7 @@ import guest
 import pytest
 from containers import python_files
 from guest import messages_of, profile_of
-from harness import TRACER, WORKLOADS, Profile, assert_most, build, reaches_root
+from harness import TRACER, WORKLOADS, Profile, assert_most, build, reaches_root, require
 from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import FRAMES, call_counts
 from stats import Stats
@@ -22,6 +22,8 @@ step python tracer -F 199 -o python.pb.gz -- /usr/bin/python3 -S -B /python_shar
 step namespace unshare -p -f --mount-proc tracer -F 199 -o namespace.pb.gz -- frames deep 3
 step probes tracer -F 199 -e cpu,calls --probes /calc.ini --func calc_leave -o probes.pb.gz -- \\
     calc_events jumps
+step lua tracer -F 199 --every 1s -e cpu,heap -o lua.pb.gz -- lua /script.lua shares 3
+step jit tracer -F 499 -o jit.pb.gz -- jit
 step header tracer -F 199 -o header.pb.gz -- calc_contexts
 step vmem tracer -e vmem -o vmem.pb.gz -- mappings random 1 20000
 step stack tracer -e vmem -o stack.pb.gz -- mappings steps
@@ -59,6 +61,9 @@ def results(request, tmp_path_factory):
         "/bin/instances": build("instances.c", "-DWITH_HEADER"),
         "/bin/own_counters": build("own_counters.c"),
         "/bin/waits": build("waits.c"),
+        "/bin/lua": require("lua5.4"),
+        "/bin/jit": build("jit.c"),
+        "/script.lua": WORKLOADS / "script.lua",
         "/calc.ini": probe_file,
         "/python_shares.py": WORKLOADS / "python_shares.py",
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
@@ -102,6 +107,19 @@ def test_python_stacks(results):
         0.98,
     )
     assert {s.labels["thread"] for s in profile.having("late")} == {"première", "作業者"}
+
+
+def test_lua_stacks_in_periods(results):
+    messages_of(results, "lua")
+    periods = [Profile(path) for path in results.glob("lua.cpu.*.pb.gz")]
+    burning = [sample for profile in periods for sample in profile.having("burn")]
+    assert len(periods) >= 3
+    assert_most(burning, lambda s: s.has("main chunk", "large", "burn") and reaches_root(s), 0.98)
+
+
+def test_a_perf_map(results):
+    profile = profile_of(results, "jit")
+    assert sum(bool(profile.having(f"made {number:02}", "work")) for number in range(40)) >= 15
 
 
 def test_probes(results):

@@ -84,7 +84,7 @@ static struct table_entry *allocate_entry(struct table *table, size_t key_size)
     if (table->frees_singly) {
         table->free_size = size;
         table->free_space = alloc_zeroed(size);
-    } else if (size > table->free_size) {
+    } else if (size > table->free_size || !table->free_space) {
         table->free_size = MAX(size, MIN((table->entries.count + 4) * size, MAX_CHUNK_SIZE));
         table->free_space = alloc_zeroed(table->free_size);
         array_push(&table->chunks, table->free_space);

@@ -55,8 +55,8 @@ static void note_samples(struct results *results)
         [WALK_BAD_FRAME] =
             "caught while a frame was changing, or with a damaged one: [unwind failed]",
         [WALK_NOT_ATTACHED] = "with no script frames, from before the interpreter was found",
-        [WALK_NOT_FOUND] = "with no script frames, as the interpreter's structures were not as "
-                           "this tracer expects",
+        [WALK_NOT_FOUND] =
+            "with no script frames: the interpreter's structures are not as expected",
     };
 
     note(&results->sample_notes, totals->lost - totals->kernel.untracked_ticks, "sample",

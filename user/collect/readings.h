@@ -1,0 +1,7 @@
+/* Takes what a runtime reads of its contexts and threads into the statistics. */
+#pragma once
+
+#include "collect/statistician.h"
+
+void readings_ask_runtime(struct statistician *statistician, struct watched *watched,
+                          enum runtime_id runtime, pid_t tid);
