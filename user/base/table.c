@@ -181,6 +181,7 @@ void table_sweep(struct table *table, table_keep_fn *keep, void *context)
 {
     struct table kept = {.value_size = table->value_size, .frees_singly = table->frees_singly};
 
+    array_reserve(&kept.entries, 1);
     for (EACH_ID(id, table)) {
         size_t size;
         const void *key = table_key(table, id, &size);
