@@ -22,8 +22,8 @@ static const char *kept_name(struct statistician *statistician, const char *name
 }
 
 /* For a name that may not last. */
-static struct measure *kept_measure(struct statistician *statistician, struct measures *measures,
-                                    enum measure_kind kind, const char *name)
+struct measure *readings_measure(struct statistician *statistician, struct measures *measures,
+                                 enum measure_kind kind, const char *name)
 {
     return measures_find(measures, kind, name)
                ?: measures_get(measures, kind, kept_name(statistician, name));
@@ -34,7 +34,7 @@ static void take_measures(struct statistician *statistician, struct measures *me
 {
     for (const struct measure *read = reading->measures; read < reading->measures + reading->count;
          read++) {
-        struct measure *kept = kept_measure(statistician, measures, read->kind, read->name);
+        struct measure *kept = readings_measure(statistician, measures, read->kind, read->name);
 
         /* A report can be older than the last reading. */
         kept->value = read->kind == MEASURE_COUNTER ? MAX(kept->value, read->value) : read->value;

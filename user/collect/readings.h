@@ -5,3 +5,7 @@
 
 void readings_ask_runtime(struct statistician *statistician, struct watched *watched,
                           enum runtime_id runtime, pid_t tid);
+
+/* Adds it if it is new, with a copy of its name. */
+struct measure *readings_measure(struct statistician *statistician, struct measures *measures,
+                                 enum measure_kind kind, const char *name);

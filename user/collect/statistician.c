@@ -95,7 +95,7 @@ void statistician_on_tick(struct statistician *statistician, const struct thread
     struct usage *by_thread = &statistician_thread(watched, thread->key.tid)->usage;
 
     if (phase)
-        kept_measure(statistician, &by_thread->measures, MEASURE_PHASE, phase->name)->value +=
+        readings_measure(statistician, &by_thread->measures, MEASURE_PHASE, phase->name)->value +=
             statistician->period_ns;
     if (!thread->last_place.id)
         return;
@@ -108,7 +108,7 @@ void statistician_on_tick(struct statistician *statistician, const struct thread
     context->last_thread = thread->id;
     context->stats.has_no_label = !thread->last_context;
     if (phase)
-        kept_measure(statistician, &context->stats.usage.measures, MEASURE_PHASE, phase->name)
+        readings_measure(statistician, &context->stats.usage.measures, MEASURE_PHASE, phase->name)
             ->value += statistician->period_ns;
     /* A tick that a reading has overtaken would make the heap seem to shrink and grow again. */
     if (time < statistician->read_time)
