@@ -25,7 +25,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units fuzzers fuzz  install uninstall deb static demo test test-kernels bench lint format clean FORCE
+.PHONY: all units fuzzers fuzz install uninstall deb static demo test test-kernels bench lint format clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer

@@ -27,6 +27,18 @@ struct features {
     bool counter_stacks; /* for budgets */
 };
 
+/* Whether the kernel adds anything up by stack. */
+SHARED_INLINE bool features_have_tallies(const struct features *features)
+{
+    return features->heap || features->rss || features->counter_stacks || features->wall;
+}
+
+/* Whether stacks have values other than ticks and calls. */
+SHARED_INLINE bool features_have_keyed_values(const struct features *features)
+{
+    return features_have_tallies(features) || features->vmem;
+}
+
 /* Read-only once loaded, so the verifier drops the code that a run does not need. */
 struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */
@@ -94,6 +106,7 @@ struct counters {
     u64 lost_ticks;          /* the ring buffer was full */
     u64 untracked_ticks;     /* the thread map was full */
     u64 untracked_processes; /* the process map was full */
+    u64 too_deep_cgroups;
     u64 lost_events;
     u64 lost_reports; /* of statistics */
     u64 untracked_contexts;

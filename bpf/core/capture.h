@@ -8,7 +8,7 @@
 #define SAMPLE_PAYLOAD_SIZE (64 * 1024)
 #define FUNCTION_PAYLOAD_SIZE (16 * 1024)
 #define STACK_WINDOW_SIZE 1024
-#define RECENT_MAPPINGS 4
+#define RECENT_MAPPINGS 8
 #define RECENT_FUNCTIONS 512
 #define RECENT_RULES 512
 #define RECENT_SITES 1024
@@ -57,12 +57,13 @@ struct native_cursor {
     u64 generated_stack_pointer; /* of the innermost frame in generated code */
     u64 copy_address;
     u64 copy_end;
+    u64 mappings_version;
     u32 runtimes; /* whose interpreters the stack passed through */
     u32 mapping_count;
     u16 has_generated_code;
     u16 is_executable;        /* the last frame's */
     u32 is_in_generated_code; /* the last frame is, and has not been left yet */
-    struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for one sample */
+    struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for that version */
     struct recent_rule rules[RECENT_RULES];        /* valid for ever */
     struct recent_site sites[RECENT_SITES];
 };
@@ -170,6 +171,12 @@ SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *
     }
     peek_forget(&capture->peeks);
     cursor->first_stack_pointer = task->mm->start_stack;
+
+    u64 version = mappings_version(task->mm, capture->sample.thread.image);
+
+    if (!version || version != cursor->mappings_version)
+        cursor->mapping_count = 0;
+    cursor->mappings_version = version;
     capture->futex = settings.features.wall && task_system_call(task) == SYSCALL_FUTEX
                          ? cursor->registers.value[ARGUMENT_REGISTER(0)]
                          : 0;

@@ -22,3 +22,26 @@ struct mapping_scratch {
 
 /* Looks in the current process. Returns 0 if nothing is mapped there. */
 int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_scratch *scratch);
+
+/* From 6.4 the kernel counts the times that a process's mappings were locked for a change. The
+ * counter's type changed later. */
+struct mm_struct___6_4 {
+    int mm_lock_seq;
+} __attribute__((preserve_access_index));
+
+struct mm_struct___6_14 {
+    struct seqcount mm_lock_seq;
+} __attribute__((preserve_access_index));
+
+/* The same for as long as the mappings are. 0 if this kernel does not tell. */
+SHARED_INLINE u64 mappings_version(struct mm_struct *mm, u64 image)
+{
+    struct mm_struct___6_4 *plain = (void *)mm;
+    struct mm_struct___6_14 *sequenced = (void *)mm;
+
+    if (bpf_core_field_exists(sequenced->mm_lock_seq.sequence))
+        return hash_mix(hash_mix(image, 0), sequenced->mm_lock_seq.sequence) | 1;
+    if (bpf_core_field_exists(plain->mm_lock_seq))
+        return hash_mix(hash_mix(image, 0), plain->mm_lock_seq) | 1;
+    return 0;
+}

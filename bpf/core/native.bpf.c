@@ -73,9 +73,8 @@ GLOBAL int native_search_table(const struct file_state *file, u32 offset, struct
     return 0;
 }
 
-/* The index in `mappings` of the code at `address`, or -1 if there is none. Generated code is not
- * executable while its compiler adds to it. */
-GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
+/* The index in `mappings` of the one at `address`, or -1 if there is none. */
+GLOBAL int native_find_mapping(struct native_cursor *cursor, u64 address)
 {
     if (!cursor)
         return -1;
@@ -86,9 +85,7 @@ GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
     u32 index = cursor->mapping_count % RECENT_MAPPINGS;
     struct code_mapping *mapping = &cursor->mappings[index];
 
-    if (!mapping_find(address, &mapping->info, &cursor->scratch) ||
-        (!(mapping->info.flags & AREA_EXECUTE) &&
-         (mapping->info.file_key || cursor->registers.by_frame_pointer)))
+    if (!mapping_find(address, &mapping->info, &cursor->scratch))
         return -1;
 
     u64 key = mapping->info.file_key;
@@ -96,9 +93,18 @@ GLOBAL int native_find_code(struct native_cursor *cursor, u64 address)
 
     mapping->file = file ? *file : (struct file_state){0};
     mapping->file_is_known = file || !key;
-    cursor->runtimes |= mapping->file.runtimes;
+    /* The tracer is about to load it. */
+    if (!mapping->file_is_known)
+        cursor->mappings_version = 0;
     cursor->mapping_count++;
     return (int)index;
+}
+
+/* Generated code is not executable while its compiler adds to it. */
+static __always_inline bool could_be_code(const struct mapping_info *mapping,
+                                          const struct registers *registers)
+{
+    return (mapping->flags & AREA_EXECUTE) || (!mapping->file_key && !registers->by_frame_pointer);
 }
 
 GLOBAL int native_leave_frame(struct native_cursor *cursor, const struct unwind_rule *rule,
@@ -114,21 +120,21 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
 {
     struct native_cursor *cursor = &capture->native;
     u64 address = unwind_lookup_address(&cursor->registers);
-    int index = native_find_code(cursor, address);
+    int index = native_find_mapping(cursor, address);
+    const struct code_mapping *mapping = &cursor->mappings[(u32)index % RECENT_MAPPINGS];
 
-    if (index < 0)
+    if (index < 0 || !could_be_code(&mapping->info, &cursor->registers))
         return cursor->registers.by_frame_pointer ? WALK_NO_UNWIND_INFO : WALK_BAD_FRAME;
     if (capture->sample.native_count == MAX_NATIVE_FRAMES)
         return WALK_TRUNCATED;
 
-    const struct code_mapping *mapping = &cursor->mappings[(u32)index % RECENT_MAPPINGS];
     u64 file_key = mapping->info.file_key;
     u32 offset = address - mapping->info.start + mapping->info.file_offset;
     struct frame *frame = file_key ? capture_add_frame(capture, FRAME_FILE, file_key, offset)
                                    : capture_add_frame(capture, FRAME_ANONYMOUS, address, 0);
 
     frame->stack_address = cursor->registers.value[REGISTER_SP];
-    frame->runtime = mapping->file.runtimes;
+    cursor->runtimes |= frame->runtime = mapping->file.runtimes;
     capture->sample.native_count++;
     if (!mapping->file_is_known)
         return WALK_DEFERRED;
@@ -223,7 +229,7 @@ GLOBAL int native_walk(struct capture *capture)
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
     cursor->registers.is_at_entry = capture->sample.flags & SAMPLE_AT_ENTRY;
     cursor->leaf = cursor->registers;
-    cursor->mapping_count = cursor->runtimes = cursor->has_generated_code = 0;
+    cursor->runtimes = cursor->has_generated_code = 0;
     bpf_loop(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture, 0);
     if (cursor->has_generated_code)
         measure_perf_map(capture);

@@ -33,6 +33,11 @@ FOR_EACH_COMPILING_RUNTIME(DECLARE_STEP)
         return (const config_type *)config->words;                                                 \
     }
 
+/* For a search among the runtime's threads. The first notes where another thread's state is. The
+ * second gives what was noted of this one, which may be out of date, or 0. */
+int script_pass_thread(struct capture *capture, u64 thread_pointer, u64 address);
+u64 script_passed_thread(struct capture *capture);
+
 /* Adds a frame further out than those so far. */
 SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)
 {

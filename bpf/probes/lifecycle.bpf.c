@@ -45,6 +45,8 @@ GLOBAL int cgroup_is_in_target(u64 address)
             return 1;
         cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
     }
+    if (cgroup)
+        count(too_deep_cgroups, 1);
     return 0;
 }
 

@@ -360,7 +360,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     const struct cpython_offsets *offsets = &config_of(config)->offsets;
     struct walker *walker = walker_of(capture);
     u64 interpreter = read_target_word(config_of(config)->runtime + offsets->runtime_interpreters);
-    u64 last_found = capture->script.hint;
+    u64 last_found = capture->script.hint ?: script_passed_thread(capture);
 
     walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size =
         walker->unconfirmed = 0;
@@ -372,6 +372,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
         cpython_try_thread(capture, offsets, last_found) &&
         loaded_thread_is_linked(walker, offsets, last_found)) {
         cpython_label(capture, config_of(config), last_found, true);
+        capture->script.hint = last_found;
         walker->next_interpreter = 0;
         return WALK_CONTINUE;
     }
@@ -403,6 +404,8 @@ GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *co
             cpython_label(capture, config_of(config), thread, !walker->next_interpreter);
         if (found)
             capture->script.hint = thread;
+        else
+            script_pass_thread(capture, FIELD(u64, walker, offsets->thread_id), thread);
         walker->thread = found ? 0 : FIELD(u64, walker, offsets->thread_next);
         return WALK_CONTINUE;
     }

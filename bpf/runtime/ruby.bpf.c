@@ -284,6 +284,10 @@ static __always_inline int search(struct capture *capture, const struct ruby_con
         walker->ractor_link = peek(capture, walker->ractor_link);
     } else if (ruby_is_this_thread(capture, layout, walker->thread_link)) {
         ruby_enter_thread(capture, config, walker->thread_link);
+    } else {
+        u64 native = native_part(capture, layout, walker->thread_link);
+
+        script_pass_thread(capture, peek(capture, native + layout->native_id), walker->thread_link);
     }
     return WALK_CONTINUE;
 }
@@ -295,10 +299,11 @@ GLOBAL int ruby_begin(struct capture *capture, const struct runtime_config *give
 
     const struct ruby_config *config = config_of(given);
     struct walker *walker = walker_of(capture);
+    u64 last_found = capture->script.hint ?: script_passed_thread(capture);
 
     *walker = (struct walker){.is_innermost = true};
-    if (ruby_is_this_thread(capture, &config->layout, capture->script.hint))
-        ruby_enter_thread(capture, config, capture->script.hint);
+    if (ruby_is_this_thread(capture, &config->layout, last_found))
+        ruby_enter_thread(capture, config, last_found);
     else
         walker->ractor_link = peek(capture, config->vm + RUBY_VM_RACTORS);
     return WALK_CONTINUE;

@@ -56,9 +56,8 @@ static bool index_find(const struct source_map *map, const struct range_index *i
            dwarf_offdie(map->dwarf, index->ranges.items[rank - 1].die, die);
 }
 
-/* libdw decompresses every section that it knows, and these say nothing of lines. */
 /* libdw inflates each compressed section whole, to the size that the file claims. */
-static bool inflates_too_far(const struct elf_file *file)
+bool source_map_inflates_too_far(const struct elf_file *file)
 {
     size_t names = 0;
     u64 room = MAX_INFLATION * (u64)file->size;
@@ -87,13 +86,15 @@ static bool inflates_too_far(const struct elf_file *file)
 
 static Dwarf *open_dwarf(const struct elf_file *file)
 {
+    /* libdw decompresses every section that it knows, and these say nothing of lines. */
     static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
                                          ".debug_macinfo", ".debug_pubnames", ".debug_frame",
                                          ".debug_aranges"};
 
     for (size_t i = 0; i < COUNT_OF(unused); i++)
         elf_file_hide_section(file, unused[i]);
-    return inflates_too_far(file) ? NULL : dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    return source_map_inflates_too_far(file) ? NULL
+                                             : dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 }
 
 struct source_map *source_map_open(const struct elf_file *file, const struct elf_file *shared)

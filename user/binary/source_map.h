@@ -16,6 +16,8 @@ struct source_place {
 /* `shared` is the file that dwz split off, or null. Returns null if there is no usable DWARF. */
 struct source_map *source_map_open(const struct elf_file *file, const struct elf_file *shared);
 void source_map_close(struct source_map *map);
+/* One reason for which a map does not open. */
+bool source_map_inflates_too_far(const struct elf_file *file);
 
 /* Fills `places` from the innermost inlined function out to the real one. Returns how many. */
 size_t source_map_find(struct source_map *map, u64 address,

@@ -75,6 +75,8 @@ static void note_samples(struct results *results)
         "reused the thread's previous stack, because walking each would slow the target; lower -F");
     note(&results->sample_notes, totals->kernel.untracked_processes, "fork",
          "not followed because there were too many processes");
+    note(&results->sample_notes, totals->kernel.too_deep_cgroups, "time",
+         "a process was not followed because its cgroup is nested too deep to check");
     note(&results->sample_notes, totals->kernel.lost_reports, "report",
          "of statistics lost because the tracer fell behind, so totals are too low");
     note(&results->sample_notes, totals->kernel.untracked_contexts, "event",
@@ -82,6 +84,9 @@ static void note_samples(struct results *results)
     note(&results->sample_notes, totals->kernel.lost_events, "event", "of fork, exec or exit lost");
     note(&results->sample_notes, collector->files.without_room, "file",
          "found no room for unwind tables in the kernel");
+    note(&results->sample_notes, collector->files.descriptor_shortages, "time",
+         "a file of the target's could not be opened, so frames may be missing or unnamed; raise "
+         "the limit on open files with `ulimit -n`");
     note(&results->sample_notes, collector->files.rules.dropped, "unwind row",
          "dropped: no room for more rules");
     if (kernel_max_frequency() < results->options->frequency && totals->ticks)
@@ -213,7 +218,7 @@ static void note_keyed_events(struct results *results)
                                 units_duration(reused_ns).text));
     note(&results->sample_notes, totals->kernel.untracked_switches, "wait",
          "not timed because there were too many threads");
-    if (!events[EVENT_HEAP] && !events[EVENT_RSS] && !events[EVENT_VMEM] && !events[EVENT_WALL])
+    if (!features_have_keyed_values(&results->options->features))
         return;
     note(&results->sample_notes, totals->incomplete_keyed_stacks, "distinct stack",
          "of memory or waits could not be walked to the root: [unwind failed] or [truncated]");

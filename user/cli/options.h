@@ -43,7 +43,6 @@ struct budget {
 };
 
 struct statistics_options {
-
     const char *path;
     u64 interval_ns;
     bool prints_table;
@@ -92,6 +91,11 @@ struct options {
     struct grouping grouping;
     ARRAY(char *) owned_text;
 };
+
+static inline bool options_follow_children(const struct options *options)
+{
+    return options->follows_children || !options->pids.count;
+}
 
 static inline bool options_have_periods(const struct options *options)
 {

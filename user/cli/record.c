@@ -55,8 +55,7 @@ static bool can_write(const struct options *options)
 static bool prepare(struct recording *recording, struct feed *feed)
 {
     const struct options *options = recording->options;
-    struct kernel_options kernel_options = {options->frequency,
-                                            options->follows_children || !options->pids.count,
+    struct kernel_options kernel_options = {options->frequency, options_follow_children(options),
                                             options->features, options_have_periods(options)};
 
     if (targets_open(&recording->targets, options) || !kernel_is_supported() || !can_write(options))

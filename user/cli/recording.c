@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/notes.h"
+#include "cli/summary.h"
 #include "collect/sweep.h"
 #include "collect/wall.h"
 
@@ -90,9 +91,7 @@ void recording_print_totals(const struct recording *recording, const struct resu
     log_info("%s: recorded for %s", recording->collector->description,
              units_duration(recording->end_ns - recording->start_ns).text);
     if (recording->options->events[EVENT_CPU])
-        log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
-                 units_plural(totals->samples), units_count(totals->lost).text,
-                 units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
+        summary_print_samples(totals);
     notes_gather(&whole, NULL);
     for (int event = 0; event < EVENT_COUNT; event++)
         notes_print(&whole.memory_notes[event]);

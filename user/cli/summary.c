@@ -171,6 +171,13 @@ static void print_cost(const struct results *results)
     buffer_free(&text);
 }
 
+void summary_print_samples(const struct totals *totals)
+{
+    log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
+             units_plural(totals->samples), units_count(totals->lost).text,
+             units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
+}
+
 void summary_print(const struct results *results)
 {
     const struct collector *collector = results->collector;
@@ -196,9 +203,7 @@ void summary_print(const struct results *results)
     if (cpu && !totals->ticks)
         log_info("no tick found the target on a CPU; give it work, record for longer, or raise -F");
     if (cpu)
-        log_info("%s sample%s, %s lost, %s incomplete", units_count(totals->samples).text,
-                 units_plural(totals->samples), units_count(totals->lost).text,
-                 units_count(totals->samples - totals->by_status[WALK_COMPLETE]).text);
+        summary_print_samples(totals);
     memory_summary_print_counts(results);
     notes_print(&results->sample_notes);
     if (results->probes.counters.hits ||

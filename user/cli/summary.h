@@ -4,3 +4,4 @@
 #include "cli/results.h"
 
 void summary_print(const struct results *results);
+void summary_print_samples(const struct totals *totals);

@@ -60,9 +60,8 @@ int targets_open(struct targets *targets, const struct options *options)
 {
     int error = 0;
 
-    *targets =
-        (struct targets){.is_command = options->command != NULL,
-                         .follows_children = options->follows_children || !options->pids.count};
+    *targets = (struct targets){.is_command = options->command != NULL,
+                                .follows_children = options_follow_children(options)};
     if (targets->is_command)
         return launch(targets, options);
     if (options->container)

@@ -24,10 +24,7 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
     functions_init(&collector->functions);
     jit_names_init(&collector->jit_names, kernel, &collector->functions);
     stacks_init(&collector->stacks, choice,
-                features->heap || features->rss || features->vmem || features->counter_stacks ||
-                        features->wall
-                    ? VALUE_COUNT
-                    : VALUE_FIRST_TALLY,
+                features_have_keyed_values(features) ? VALUE_COUNT : VALUE_FIRST_TALLY,
                 &collector->files, &collector->functions);
     counters_init(&collector->counters);
     memory_watch_init(&collector->memory, features, &collector->threads, &collector->stacks);

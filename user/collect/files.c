@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -86,8 +87,8 @@ static struct file *add(struct files *files, u64 key, const char *path, struct e
 
 struct file *files_add_unreadable(struct files *files, u64 key, const char *path)
 {
-    log_warning("cannot read %s as an ELF file; its frames will have no names, and are unwound by "
-                "frame pointer",
+    log_warning("cannot read %s as an ELF file, or it is too large; its frames will have no names, "
+                "and are unwound by frame pointer",
                 path);
     return add(files, key, path, NULL);
 }
@@ -104,9 +105,15 @@ static struct file *load_vdso(struct files *files)
                elf_file_copy(header, header->e_shoff + (u64)header->e_shnum * header->e_shentsize));
 }
 
-static struct elf_file *open_found(int found)
+int files_note_error(struct files *files, int result)
 {
-    int fd = reopen_regular_file(found);
+    files->descriptor_shortages += result == -EMFILE || result == -ENFILE;
+    return result;
+}
+
+static struct elf_file *open_found(struct files *files, int found)
+{
+    int fd = files_note_error(files, reopen_regular_file(found));
 
     if (fd < 0)
         return NULL;
@@ -117,19 +124,25 @@ static struct elf_file *open_found(int found)
     return elf;
 }
 
+struct debug_search {
+    struct files *files;
+    pid_t tid;
+};
+
 /* The host may have debug files that a container lacks. A match is checked either way. */
-static struct elf_file *open_debug_file(void *tid, const char *path)
+static struct elf_file *open_debug_file(void *context, const char *path)
 {
-    struct elf_file *elf = open_found(process_find_path(*(pid_t *)tid, path));
+    const struct debug_search *search = context;
+    struct elf_file *elf = open_found(search->files, process_find_path(search->tid, path));
 
     if (!elf && text_starts_with(path, "/usr/lib/debug/.build-id/"))
-        elf = open_found(open(path, O_PATH | O_CLOEXEC));
+        elf = open_found(search->files, open(path, O_PATH | O_CLOEXEC));
     return elf;
 }
 
 static struct file *load_found(struct files *files, pid_t tid, const char *path, int found)
 {
-    struct elf_file *elf = open_found(found);
+    struct elf_file *elf = open_found(files, found);
     u64 key = elf ? kernel_file_key(files->kernel, elf->image) : 0;
     struct file *file = files_find(files, key);
 
@@ -138,7 +151,7 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
         return file;
     }
     file = add(files, key, path, elf);
-    debug_files_find(&file->debug, elf, path, open_debug_file, &tid);
+    debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
     elf_file_release_pages(elf);
     return file;
 }
@@ -149,7 +162,7 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
 
     if (!mapping->inode && strcmp(mapping->path, VDSO_NAME) == 0)
         return load_vdso(files);
-    if (found < 0)
+    if (files_note_error(files, found) < 0)
         return NULL;
     if (fstat(found, &status)) {
         close(found);

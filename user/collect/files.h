@@ -24,6 +24,7 @@ struct files {
     struct unwind_rules rules;
     u32 rules_in_kernel;
     u64 without_room; /* files whose tables the kernel's maps could not take */
+    u64 descriptor_shortages;
 };
 
 void files_init(struct files *files, struct kernel *kernel);
@@ -38,6 +39,9 @@ struct file *files_preload(struct files *files, pid_t tid, const char *path);
 
 /* For a key that BPF reports and that files_load() failed on: stops BPF from asking again. */
 struct file *files_add_unreadable(struct files *files, u64 key, const char *path);
+
+/* Takes a result of opening something of the target's, and returns it. */
+int files_note_error(struct files *files, int result);
 
 struct file *files_find(const struct files *files, u64 key);
 

@@ -24,6 +24,7 @@ static u32 offset_in_file(const struct module *module, u64 address)
 static const struct file *load_first_file(struct processes *processes, struct process *process,
                                           const struct sample_record *sample, u64 key, u64 address)
 {
+    u64 shortages = processes->files->descriptor_shortages;
     bool is_scanned = process->scan_time < sample->time &&
                       !processes_scan(processes, process, (pid_t)sample->thread.tid);
     const struct file *file = files_find(processes->files, key);
@@ -31,6 +32,7 @@ static const struct file *load_first_file(struct processes *processes, struct pr
 
     /* If the process is still there, the file is what cannot be read. */
     if (!file && is_scanned && module && !module->file &&
+        shortages == processes->files->descriptor_shortages &&
         process_live_thread((pid_t)sample->thread.tid))
         return files_add_unreadable(processes->files, key, module->mapping.path);
     return file;

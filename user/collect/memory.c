@@ -183,7 +183,7 @@ static void add_tally(void *context, u64 key, const void *tally)
 
 void memory_watch_give_values(struct memory_watch *watch, bool saw_frees, u8 counted_slot)
 {
-    if (!is_wanted(watch) && !watch->features.counter_stacks && !watch->features.wall)
+    if (!features_have_keyed_values(&watch->features))
         return;
     watch->saw_frees = saw_frees;
     watch->counted_slot = counted_slot;

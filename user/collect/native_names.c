@@ -55,6 +55,10 @@ struct native_names *native_names_open(const struct file *file, struct profile *
         names->shared_debug = if_intact(file->debug.shared);
         symbols_read(&names->symbols, names->elf, debug);
         names->sources = source_map_open(debug ? debug : names->elf, names->shared_debug);
+        if (!names->sources && source_map_inflates_too_far(debug ? debug : names->elf))
+            log_warning("the debug sections of %s inflate too far, so its frames have no lines; "
+                        "decompress them with `objcopy --decompress-debug-sections`",
+                        file->path);
     }
     return names;
 }

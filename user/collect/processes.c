@@ -214,6 +214,38 @@ void processes_add_allocator(struct processes *processes, struct process *proces
     }
 }
 
+/* A file may have more mappings than the tracer has descriptors. */
+static u32 first_of_its_file(struct table *firsts, const struct mapping *mapping, u32 index)
+{
+    u64 key[] = {mapping->device, mapping->inode, hash_bytes(mapping->path, strlen(mapping->path))};
+    bool added;
+    u32 *first = table_put(firsts, key, sizeof(key), &added);
+
+    return *first = added ? index : *first;
+}
+
+/* All files are found before any is read, as the process may end while a large one is. */
+static void load_modules(struct files *files, struct process *process, pid_t tid,
+                         const struct mappings *mappings)
+{
+    const struct mapping *all = mappings->code.items;
+    int *found = alloc_zeroed(mappings->code.count * sizeof(*found));
+    struct table firsts = TABLE_OF(u32);
+
+    for (u32 i = 0; i < mappings->code.count; i++)
+        if (first_of_its_file(&firsts, &all[i], i) == i)
+            found[i] = process_find_mapped_file(tid, &all[i]);
+    for (u32 i = 0; i < mappings->code.count; i++) {
+        u32 first = first_of_its_file(&firsts, &all[i], i);
+
+        array_push(&process->modules,
+                   {all[i], first == i ? files_load(files, tid, &all[i], found[i])
+                                       : process->modules.items[first].file});
+    }
+    table_free(&firsts);
+    free(found);
+}
+
 int processes_scan(struct processes *processes, struct process *process, pid_t tid)
 {
     struct mappings mappings;
@@ -227,21 +259,13 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
                    kernel_process(processes->files->kernel, process->pid).image != process->image))
         error = -ESRCH;
     if (error) {
+        files_note_error(processes->files, error);
         mappings_free(&mappings);
         return error;
     }
     forget_modules(process);
 
-    /* All are found before any is read, as the process may end while a large one is. */
-    int *found = alloc_zeroed(mappings.code.count * sizeof(*found));
-
-    for (size_t i = 0; i < mappings.code.count; i++)
-        found[i] = process_find_mapped_file(tid, &mappings.code.items[i]);
-    for (size_t i = 0; i < mappings.code.count; i++)
-        array_push(&process->modules,
-                   {mappings.code.items[i],
-                    files_load(processes->files, tid, &mappings.code.items[i], found[i])});
-    free(found);
+    load_modules(processes->files, process, tid, &mappings);
     array_free(&mappings.code);
 
     const struct module *program = find_program(process);

@@ -53,13 +53,6 @@ static void settle(struct vmem *vmem, u64 time)
                         vmem->ledger.total.now[series]);
 }
 
-static void note_peaks(struct space *space)
-{
-    space->peaks[SERIES_RESERVED] = MAX(space->peaks[SERIES_RESERVED], space->regions.total_bytes);
-    space->peaks[SERIES_COMMITTED] =
-        MAX(space->peaks[SERIES_COMMITTED], space->regions.committed_bytes);
-}
-
 static void drop_waiting(struct space *space)
 {
     array_for_each (call, &space->waiting)
@@ -104,7 +97,7 @@ static void seed_child(struct vmem *vmem, const struct space *parent,
 
 static void apply(struct vmem *vmem, struct space *space, const struct mapping_record *call)
 {
-    note_peaks(space);
+    space_note_peaks(space);
     space->applied = call->order.sequence;
     if (!regions_apply(&space->regions, call, stack_of(vmem, space, call)) ||
         !matches_counters(space, &call->order)) {
@@ -127,27 +120,28 @@ static bool is_next(const struct space *space, u64 sequence)
 /* Applies the waiting calls that are next, and across any gap those up to `forced`. */
 static void catch_up(struct vmem *vmem, struct space *space, u64 forced)
 {
-    while (space->waiting.count) {
-        struct waiting_call call = space->waiting.items[space->waiting.count - 1];
+    struct waiting_call *all = space->waiting.items;
+    size_t done = 0;
 
-        if (call.sequence > forced && !is_next(space, call.sequence))
-            return;
-        space->waiting.count--;
-        apply(vmem, space, call.record);
-        free(call.record);
+    for (; done < space->waiting.count &&
+           (all[done].sequence <= forced || is_next(space, all[done].sequence));
+         done++) {
+        apply(vmem, space, all[done].record);
+        free(all[done].record);
     }
+    space->waiting.count -= done;
+    if (done)
+        memmove(all, all + done, space->waiting.count * sizeof(*all));
 }
 
 static void keep_waiting(struct space *space, const struct mapping_record *call)
 {
-    size_t place = 0;
+    size_t place = array_rank(&space->waiting, sequence, call->order.sequence);
 
     array_reserve(&space->waiting, 1);
 
     struct waiting_call *all = space->waiting.items;
 
-    while (place < space->waiting.count && all[place].sequence > call->order.sequence)
-        place++;
     memmove(all + place + 1, all + place, (space->waiting.count++ - place) * sizeof(*all));
     all[place] = (struct waiting_call){call->order.sequence, alloc_copy(call, sizeof(*call))};
 }
@@ -322,78 +316,6 @@ void vmem_check_size(struct vmem *vmem, const struct process *process, u64 reser
     space->suspected_at = is_wrong ? space->applied + 1 : 0;
 }
 
-void vmem_read_resident(struct vmem *vmem)
-{
-    array_for_each (entry, &vmem->live) {
-        struct space *space = *entry;
-        pid_t pid = (pid_t)space->process->pid;
-        u64 resident[MAX_CATEGORIES] = {0};
-        struct areas areas = {0};
-
-        /* If it has exited meanwhile, the list is cut short. */
-        if (!space->process->has_ended && areas_read(process_live_thread(pid), true, &areas) &&
-            process_live_thread(pid)) {
-            regions_share_resident(&space->regions, &areas, resident);
-            space->resident.count = 0;
-            for (u32 id = 0; id < table_count(&vmem->ledger.categories); id++)
-                array_push(&space->resident, resident[id]);
-            space->resident_time = now_ns();
-        }
-        areas_free(&areas);
-    }
-}
-
-static void total_resident(struct vmem *vmem, const struct space *space, u64 end_time)
-{
-    u64 age = space->resident_time ? end_time - MIN(end_time, space->resident_time) : UINT64_MAX;
-
-    vmem->resident_age_ns = MAX(vmem->resident_age_ns, age);
-    for (u32 id = 0; id < space->resident.count; id++) {
-        struct category_total *category = table_value(&vmem->ledger.categories, id);
-
-        category->resident += space->resident.items[id];
-        vmem->ledger.total.resident += space->resident.items[id];
-    }
-}
-
-static void give_values(struct vmem *vmem, u32 account)
-{
-    const struct account_key *key = table_key(&vmem->ledger.accounts, account, NULL);
-    const struct gauge *gauges = table_value(&vmem->ledger.accounts, account);
-    size_t frame_count;
-    struct stack_place place = stacks_get(vmem->stacks, key->stack, &frame_count)->place;
-
-    place.category = key->category + 1;
-
-    u64 *values = stacks_values(
-        vmem->stacks, stacks_extend(vmem->stacks, place, NULL, 0, key->stack, WALK_COMPLETE));
-
-    for (int series = 0; series < GAUGE_COUNT; series++) {
-        values[VALUE_RESERVED + series] = gauges[series].now;
-        values[VALUE_PEAK_RESERVED + series] =
-            ledger_at_peak(&vmem->ledger, series, &gauges[series]);
-    }
-}
-
-void vmem_give_values(struct vmem *vmem)
-{
-    for (u32 account = 0; account < table_count(&vmem->ledger.accounts); account++)
-        give_values(vmem, account);
-}
-
-bool vmem_process_totals(const struct vmem *vmem, const struct process *process,
-                         u64 bytes[MAX_CATEGORIES][GAUGE_COUNT], u64 peaks[GAUGE_COUNT])
-{
-    struct space *space = table_get(&vmem->by_image, &process->image, sizeof(process->image));
-
-    if (!space || !space->is_live || !space->is_seeded)
-        return false;
-    note_peaks(space);
-    regions_total(&space->regions, bytes);
-    memcpy(peaks, space->peaks, sizeof(space->peaks));
-    return true;
-}
-
 void vmem_finish(struct vmem *vmem)
 {
     u64 end_time = now_ns();
@@ -403,9 +325,7 @@ void vmem_finish(struct vmem *vmem)
         (*space)->is_out_of_step |= (*space)->waiting.count > 0;
     vmem_after_drain(vmem);
     vmem_after_drain(vmem);
-    vmem_read_resident(vmem);
-    array_for_each (space, &vmem->live)
-        total_resident(vmem, *space, end_time);
+    vmem_total_resident(vmem, end_time);
     for (u32 id = 0; id < table_count(&vmem->by_image); id++)
         vmem->ended_out_of_step +=
             ((struct space *)table_value(&vmem->by_image, id))->is_out_of_step;

@@ -26,7 +26,7 @@ struct space {
     u64 lost;
     u64 named_at; /* a hash of the last call and the runtimes, when these last named their parts */
     u64 suspected_at;                   /* a sequence plus one, at which the size was wrong */
-    ARRAY(struct waiting_call) waiting; /* the earliest last */
+    ARRAY(struct waiting_call) waiting; /* in order */
     struct snapshot snapshot;           /* one that waits for its calls to be read */
     ARRAY(u64) resident;                /* by category */
     u64 resident_time;
@@ -36,3 +36,13 @@ struct space {
     bool has_data_offset;
     bool is_out_of_step;
 };
+
+static inline void space_note_peaks(struct space *space)
+{
+    space->peaks[SERIES_RESERVED] = MAX(space->peaks[SERIES_RESERVED], space->regions.total_bytes);
+    space->peaks[SERIES_COMMITTED] =
+        MAX(space->peaks[SERIES_COMMITTED], space->regions.committed_bytes);
+}
+
+/* Reads it once more, and adds it to the ledger. */
+void vmem_total_resident(struct vmem *vmem, u64 end_time);

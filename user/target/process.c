@@ -263,8 +263,9 @@ const char *mapping_parse(char *line, struct mapping *mapping)
     const char *permissions = line + 1;
 
     mapping->offset = strtoull(line + 6, &line, 16);
-    line += strspn(line, " ");
-    mapping->inode = strtoull(line + strcspn(line, " "), &line, 10);
+    mapping->device = strtoull(line, &line, 16) << 32;
+    mapping->device |= strtoull(line + (*line == ':'), &line, 16);
+    mapping->inode = strtoull(line, &line, 10);
     mapping->path = line + strspn(line, " ");
     return permissions;
 }

@@ -56,6 +56,7 @@ struct mapping {
     u64 start;
     u64 end;
     u64 offset;
+    u64 device;
     u64 inode;
     char *path; /* empty if anonymous */
     bool is_main_program;
