@@ -25,7 +25,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units fuzzers fuzz install uninstall deb static demo test test-kernels bench lint format clean FORCE
+.PHONY: all units fuzzers fuzz install uninstall deb static demo test test-sanitized test-kernels bench lint format clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer
@@ -132,6 +132,12 @@ test:
 
 fuzz:
 	@TRACER_FUZZ_SECONDS=$(FUZZ_SECONDS) $(MAKE) --no-print-directory test ARGS="-k test_fuzzer $(ARGS)"
+
+# The tests of installing make builds of their own, and the guests are too slow.
+test-sanitized:
+	@tests/setup.sh build package test
+	@$(BUILD_IN_PARALLEL) $(SANITIZED) all units && $(IN_TESTS) TRACER_BUILD=$(abspath $(BUILD))/sanitized \
+		$(PYTHON) -m pytest -q tests/unit tests/e2e --ignore tests/e2e/test_install.py $(ARGS); $(HAND_BACK)
 
 test-kernels:
 	@TRACER_ENGINE_KERNELS="6.1 6.12" $(MAKE) --no-print-directory test ARGS="-k kernels $(ARGS)"

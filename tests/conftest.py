@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import harness
 import pytest
@@ -16,6 +18,21 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     harness.end_children()
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports(monkeypatch):
+    """They go to files, so that one fails a test whatever that expects of the tracer."""
+    if harness.BUILD.name != "sanitized":
+        yield
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o1777)
+        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+            monkeypatch.setenv(name, f"log_path={folder}/report:print_stacktrace=1")
+        yield
+        reports = [path.read_text() for path in Path(folder).iterdir()]
+    assert not reports, reports[0]
 
 
 def pytest_unconfigure(config):

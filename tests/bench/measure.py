@@ -99,6 +99,10 @@ def attached(tool, pid):
     profiler.communicate()
 
 
+def quarters(values):
+    return [values[i * len(values) // 4:(i + 1) * len(values) // 4] for i in range(4)]
+
+
 def table(headings, rows):
     rows = [headings, *([str(cell) for cell in row] for row in rows)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(headings))]

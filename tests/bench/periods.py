@@ -84,7 +84,7 @@ def run(options):
         for part, values in zip(parts, series):
             # The server's sums fill and start again, so it is their highest that must not rise.
             middle = max if part == "server" else statistics.median
-            quarters = [middle(values[i * length // 4:(i + 1) * length // 4]) for i in range(4)]
+            quarters = [middle(part) for part in measure.quarters(values)]
             facts = [length, made, f"{share:.1f}%"] if part == "tracer" else [""] * 3
             rows.append([f"{name}: {part}", *(f"{value:.1f}" for value in quarters), *facts])
             if should_be_flat:

@@ -8,16 +8,21 @@ import tempfile
 import contexts
 import measure
 import memory
+import native
 import periods
 import probes
 import reports
 import runtimes
 import sampling
+import scale
+import soak
 import starlark
 import trees
 
 PARTS = {
     "sampling": sampling.run,
+    "native": native.run,
+    "scale": scale.run,
     "runtimes": runtimes.run,
     "starlark": starlark.run,
     "probes": probes.run,
@@ -26,6 +31,7 @@ PARTS = {
     "trees": trees.run,
     "reports": reports.run,
     "periods": periods.run,
+    "soak": soak.run,
 }
 
 parser = argparse.ArgumentParser()

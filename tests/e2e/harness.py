@@ -171,6 +171,18 @@ class Attached:
         return self.messages
 
 
+def map_entries(pid, map_name):
+    bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
+    details = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    own = set(map(int, re.findall(r"map_id:\s+(\d+)", details)))
+    (found,) = (
+        number
+        for number in own
+        if json.loads(sh(bpftool, "-j", "map", "show", "id", number)).get("name") == map_name
+    )
+    return json.loads(sh(bpftool, "-j", "map", "dump", "id", found))
+
+
 def stolen_seconds():
     """The CPU clock runs while a hypervisor has the CPU; the kernel's accounting does not."""
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")

@@ -3,7 +3,6 @@
 import datetime
 import json
 import re
-import shutil
 import signal
 from pathlib import Path
 
@@ -15,16 +14,17 @@ from harness import (
     Profile,
     assert_most,
     build,
+    map_entries,
     number_in,
     release,
     require,
-    sh,
     start,
     tracer,
 )
 from java import java
 
 MIB = 1 << 20
+SWEPT_MAPS = ("tallies", "call_paths")
 UNKNOWN = {"[unknown function]", "[unknown stack]"}
 
 
@@ -94,18 +94,6 @@ def test_the_periods_of_every_event_add_up():
     assert not any(UNKNOWN & period.names() for period in cpu + heap + calls)
 
 
-def entries_in(pid, map_name):
-    bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
-    details = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
-    own = set(map(int, re.findall(r"map_id:\s+(\d+)", details)))
-    (found,) = (
-        number
-        for number in own
-        if json.loads(sh(bpftool, "-j", "map", "show", "id", number)).get("name") == map_name
-    )
-    return len(json.loads(sh(bpftool, "-j", "map", "dump", "id", found)))
-
-
 def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
     workload = start(SYSTEM_PYTHON, WORKLOADS / "comeback.py")
     attached = Attached(
@@ -114,7 +102,7 @@ def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
     )
     release(workload)
     assert workload.stdout.readline() == "done\n"
-    assert all(entries_in(attached.process.pid, name) > 10 for name in ("tallies", "call_paths"))
+    assert all(len(map_entries(attached.process.pid, name)) > 10 for name in SWEPT_MAPS)
 
     def has_forgotten(line):
         kept = re.search(r"keeping (\d+) stacks, (\d+) functions, (\d+) threads and (\d+) p", line)
@@ -122,7 +110,7 @@ def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
 
     read_until(attached, lambda line: "keeping" in line and not has_forgotten(line))
     read_until(attached, has_forgotten)
-    assert all(entries_in(attached.process.pid, name) < 10 for name in ("tallies", "call_paths"))
+    assert all(len(map_entries(attached.process.pid, name)) < 10 for name in SWEPT_MAPS)
     before = len(periods("cpu"))
     assert workload.communicate("\n")[0] == "done\n"
     attached.finish()

@@ -1,10 +1,14 @@
 """Whatever happens to the tracer, the target's output stays the same, and losses are reported."""
 
 import hashlib
+import json
+import os
 import random
+import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -13,10 +17,16 @@ from harness import (
     TRACER,
     Attached,
     Profile,
+    assert_most,
+    build,
+    map_entries,
     number_in,
     require_root,
     spawn,
     start,
+    total,
+    tracer,
+    wait_until,
 )
 
 # Each round allocates, maps memory and calls a probed function. It prints a hash of all rounds.
@@ -52,10 +62,10 @@ def test_the_tracer_is_killed_at_random_moments():
     to_attach = time.monotonic() - started
     attached.finish(signal.SIGKILL, -signal.SIGKILL)
     for _ in range(4):
-        tracer = spawn(TRACER, *flags, stderr=subprocess.DEVNULL)
+        victim = spawn(TRACER, *flags, stderr=subprocess.DEVNULL)
         time.sleep(generator.uniform(0.7, 1.2) * to_attach)
-        tracer.kill()
-        assert tracer.wait() == -signal.SIGKILL
+        victim.kill()
+        assert victim.wait() == -signal.SIGKILL
     assert_unharmed(workload)
 
 
@@ -63,15 +73,15 @@ def test_the_tracer_is_killed_at_random_moments():
 def test_the_target_is_killed_during_the_attach(delay):
     require_root()
     workload = start(SYSTEM_PYTHON, "-c", STEADY)
-    tracer = spawn(TRACER, "-p", workload.pid, "-o", "out.pb.gz", stderr=subprocess.PIPE)
+    attaching = spawn(TRACER, "-p", workload.pid, "-o", "out.pb.gz", stderr=subprocess.PIPE)
     time.sleep(delay)
     workload.kill()
     workload.wait()
-    messages = tracer.communicate(None, TIMEOUT)[1]
-    if tracer.returncode == 0:
+    messages = attaching.communicate(None, TIMEOUT)[1]
+    if attaching.returncode == 0:
         assert Profile("out.pb.gz").count == number_in(messages, "N sample")
     else:
-        assert tracer.returncode == 1 and str(workload.pid) in messages, messages
+        assert attaching.returncode == 1 and str(workload.pid) in messages, messages
 
 
 def test_two_tracers_on_one_target():
@@ -85,3 +95,67 @@ def test_two_tracers_on_one_target():
     calls = [Profile(f"{name}.calls.pb.gz").sum("calls", "<module>") for name in ("inner", "outer")]
     assert 100 < calls[0] < calls[1]
     assert Profile("inner.cpu.pb.gz").share("<module>") > 0.8
+
+
+def lost_ticks(pid):
+    (counters,) = map_entries(pid, "counters")
+    return sum(cpu["value"]["lost_ticks"] for cpu in counters["formatted"]["values"])
+
+
+def test_the_tracer_is_stopped_until_its_ring_overflows():
+    workload = start(SYSTEM_PYTHON, "-c", STEADY)
+    flags = ["-p", workload.pid, *EVERYTHING, "-F", 5000, "--stats", "stats.jsonl"]
+    attached = Attached(*flags, "-o", "out.pb.gz")
+    attached.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: lost_ticks(attached.process.pid) > 100)
+    attached.process.send_signal(signal.SIGCONT)
+    messages = attached.finish(signal.SIGINT)
+    assert_unharmed(workload)
+    final = json.loads(Path("stats.jsonl").read_text().splitlines()[-1])
+    lost, ticks = final["lost"]["samples"], final["processes"][0]["cpu_ns"] // (10**9 // 5000)
+    assert lost == number_in(messages, "N samples lost because the tracer fell behind") > 100
+    assert Profile("out.cpu.pb.gz").count + lost == ticks
+    assert "mapping calls lost" in messages and "resynchronised" in messages
+
+
+def open_descriptors(pid):
+    return {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
+
+
+def test_too_few_descriptors_to_start():
+    workload = start(SYSTEM_PYTHON, "-c", STEADY)
+    flags = ["-p", workload.pid, "-F", 2000, "-o", "out.pb.gz"]
+    attached = Attached(*flags)
+    needed = len(open_descriptors(attached.process.pid))
+    attached.finish(signal.SIGINT)
+    is_whole = set()
+    for limit in (needed + extra for extra in (-8, -5, -3, -1, 0, 1, 20)):
+        result = tracer(*flags, "-d", "100ms", prefix=["prlimit", f"--nofile={limit}:{limit}"])
+        is_whole.add("ulimit -n" not in result.stderr)
+        if "ulimit -n" not in result.stderr:
+            assert result.returncode == 0, result.stderr
+            assert_most(Profile("out.pb.gz").samples, lambda s: s.has("<module>"), 0.9, 1)
+        assert result.returncode in (0, 1)
+    assert is_whole == {False, True}
+    assert_unharmed(workload)
+
+
+def test_descriptors_run_out_while_recording():
+    plugins = [build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"]
+    workload = start(build("plugin_host.c"), *plugins)
+    attached = Attached("-p", workload.pid, "-F", 500, "-o", "out.pb.gz")
+    first_free = min(set(range(1000)) - open_descriptors(attached.process.pid))
+    resource.prlimit(attached.process.pid, resource.RLIMIT_NOFILE, (first_free, first_free))
+    assert json.loads(workload.communicate("\n", TIMEOUT)[0])["plugin_a"] > 0
+    messages, profile = attached.finish(), Profile("out.pb.gz")
+    assert "could not be opened" in messages and "ulimit -n" in messages
+    assert total(profile.having("[unwind failed]")) == number_in(messages, "N incomplete") > 100
+
+
+def test_a_file_with_more_mappings_than_there_are_descriptors():
+    workload = start(build("scale.c"), "mappings", 4000)
+    limit = ["prlimit", f"--nofile={500 + 2 * os.cpu_count()}"]
+    attached = Attached("-p", workload.pid, "-F", 2000, "-o", "out.pb.gz", prefix=limit)
+    workload.communicate("\n", TIMEOUT)
+    assert "ulimit" not in attached.finish()
+    assert_most(Profile("out.pb.gz").samples, lambda s: s.has("__libc_start_main", "main"), 0.8)

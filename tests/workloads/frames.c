@@ -119,7 +119,7 @@ KEEP static void *survivor(void *unused)
 static void run_spin(void)
 {
     for (;;)
-        leaf();
+        recurse(number);
 }
 
 int main(int count, char **arguments)

@@ -17,7 +17,7 @@ static bool find_version(const struct elf_file *file, int *minor, int *patch)
 {
     static const char start[] = "Lua 5.";
     struct elf_span constants = elf_file_section(file, ".rodata");
-    const char *at = (const char *)constants.data, *end = at + constants.size;
+    const char *at = (const char *)constants.data, *end = at ? at + constants.size : NULL;
 
     *minor = *patch = -1;
     while (at && (at = memmem(at, end - at, start, strlen(start))) && end - at > 12) {
