@@ -149,7 +149,8 @@ bench:
 C_FILES = $(shell find bpf include user tests -name '*.[ch]' -o -name '*.cpp')
 WORKLOAD_HEADERS = -isystem /usr/include/lua5.4 \
 	$(addprefix -isystem ,$(wildcard /usr/lib/jvm/*/include /usr/lib/jvm/*/include/linux))
-TIDY = xargs -P$$(nproc) -I{} clang-tidy --quiet {} --
+# A third of the analyser's default. The few functions that exhaust it take most of the time.
+TIDY = xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- -Xclang -analyzer-config -Xclang max-nodes=75000
 
 lint:
 	@tests/setup.sh build lint

@@ -23,14 +23,12 @@ install_native_image() {
     touch "$cache/native-image/.complete"
 }
 
-install_bazels() {
-    install_first_offered bazel-bootstrap
+install_conda_bazels() {
     conda_environment bazel-7 bazel=7
     conda_environment bazel-9 bazel=9
 }
 
-install_runtimes() {
-    local version
+install_debian_runtimes() {
     install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
         php-cli libfcgi-bin
     command -v node >/dev/null || install_packages nodejs
@@ -38,6 +36,11 @@ install_runtimes() {
     install_native_image
     install_first_offered python3.11-dbg
     install_first_offered openjdk-17-jdk-headless
+    install_first_offered bazel-bootstrap
+}
+
+install_conda_runtimes() {
+    local version
     for version in 3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
         conda_environment "python-$version" "python=$version"
     done
@@ -53,7 +56,7 @@ install_runtimes() {
     for version in 21 25; do
         conda_environment "openjdk-$version" "openjdk=$version"
     done
-    install_bazels
+    install_conda_bazels
     conda_environment graalpy graalpy=23.0.0
 }
 
@@ -63,5 +66,6 @@ install_peers() {
     conda_environment rbspy rbspy
     conda_environment ruby-3.4 ruby=3.4
     command -v node >/dev/null || install_packages nodejs
-    install_bazels
+    install_first_offered bazel-bootstrap
+    install_conda_bazels
 }

@@ -50,12 +50,15 @@ install_first_offered() {
     done
 }
 
+install_micromamba() {
+    command -v micromamba >/dev/null || install_first_offered micromamba
+}
+
 # conda_environment NAME SPEC...
 conda_environment() {
     local prefix=$cache/$1
     shift
     [ ! -e "$prefix/.complete" ] || return 0
-    command -v micromamba >/dev/null || install_first_offered micromamba
     if ! command -v micromamba >/dev/null; then
         echo "setup: no micromamba on PATH, so no $*"
         return
@@ -84,7 +87,7 @@ unpack() {
 # guest_kernel SERIES META-PACKAGE: unpacked, not installed.
 guest_kernel() {
     local image=$cache/kernels/vmlinuz-$1 package scratch
-        [ ! -e "$image.overlay.ko" ] || return 0
+    [ ! -e "$image.overlay.ko" ] || return 0
     refresh_lists
     package=$(apt-cache depends "$2" 2>/dev/null | sed -n "s/.*Depends: \(linux-image-$1\..*\)/\1/p") || true
     if [ -z "$package" ]; then
@@ -114,9 +117,7 @@ guest_engines() {
 # The programs whose files `tracer report` reads, and a viewer that reads ours.
 other_profilers() {
     local viewer=$cache/speedscope
-    install_first_offered bazel-bootstrap
     install_first_offered linux-perf linux-tools-generic
-    conda_environment py-spy py-spy
     [ ! -e "$viewer/.complete" ] || return 0
     command -v npm >/dev/null || install_packages npm
     echo "setup: installing speedscope from npm"
@@ -146,6 +147,10 @@ for_package() {
 }
 
 for_test() {
+    local from_conda
+    install_micromamba
+    { install_conda_runtimes; conda_environment py-spy py-spy; } &
+    from_conda=$!
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
@@ -157,9 +162,10 @@ for_test() {
     guest_kernel 6.1 linux-image-cloud-amd64
     guest_kernel 6.12 linux-image-6.12-cloud-amd64
     guest_engines
-    install_runtimes
+    install_debian_runtimes
     other_profilers
     prometheus
+    wait "$from_conda"
 }
 
 for_bench() {
@@ -167,6 +173,7 @@ for_bench() {
         python3-pytest bpftrace systemtap-sdt-dev heaptrack python3-selenium
     install_first_offered chromium-driver
     install_first_offered linux-perf linux-tools-generic
+    install_micromamba
     install_peers
 }
 

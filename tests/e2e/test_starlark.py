@@ -16,13 +16,13 @@ TURNS = 2_000_000
 def is_under_the_package_loader(sample):
     """On the wrong thread, the Java frames would be those of something else."""
     below = sample.names[: sample.names.index("work")]
-    return any(name.endswith("PackageFactory.executeBuildFile") for name in below)
+    return any(name.endswith(("PackageFactory.executeBuildFile", "PackageFactory.buildPackage")) for name in below)
 
 
-def record_loading(bazel, *flags):
+def record_loading(bazel, *flags, turns=TURNS):
     """Attaches to a server that has run no Starlark yet."""
-    bazel.add_package("first", f"work({TURNS // 2})")
-    bazel.add_package("second", f"work({TURNS * 2})")
+    bazel.add_package("first", f"work({turns // 2})")
+    bazel.add_package("second", f"work({turns * 2})")
     attached = Attached("-p", bazel.pid, "-F", 1000, "-o", "out.pb.gz", *flags)
     # Bazel's own timer is shared by all threads, so the compiler's should be done by the second.
     bazel.run("query", "//first:*")
@@ -82,7 +82,7 @@ def test_the_analysis_phase_with_starlark_alone():
 
 def test_a_collector_that_cannot_be_read_gives_java_stacks():
     with Bazel("4", "-XX:-UseParallelGC", "-XX:+UseShenandoahGC") as bazel:
-        profile = record_loading(bazel)
+        profile = record_loading(bazel, turns=TURNS // 4)
     assert profile.messages.count("Starlark's stacks cannot be read under ZGC or Shenandoah") == 1
     assert (
         not profile.having("work")

@@ -48,6 +48,11 @@ def test_contexts_from_creation_to_close():
     process = wait_for(lambda p: p["counters"]["heap_walks_dropped"] > dropped + 3)
     assert sizes(process) == pytest.approx(truth, rel=0.15)
     release(workload)
+    assert workload.stdout.readline() == "calm\n"
+
+    # A context that closes while the others move would make those seem new.
+    wait_for(lambda p: len(sizes(p)) == 2)
+    release(workload)
     assert workload.stdout.readline() == "closed\n"
     assert sizes(wait_for(lambda p: len(sizes(p)) == 1)) == pytest.approx(truth[1:], rel=0.15)
 
@@ -61,7 +66,5 @@ def test_contexts_from_creation_to_close():
 
     limited = attach(workload, "--heap-limit", "20M", "-d", "1")
     (context,) = Stats(limited.finish(status=3)).process["contexts"]
-    assert (
-        20 << 20 < context["heap"]["used_bytes"] < 21 << 20
-        and "heap" in context["lower_bounds"]
-    )
+    assert 20 << 20 < context["heap"]["used_bytes"] < 21 << 20
+    assert "heap" in context["lower_bounds"]

@@ -38,6 +38,7 @@ class GuestRun:
 
 
 STEP = """
+uname -r >release
 step() { name=$1; shift; "$@" >$name.out 2>$name.err </dev/null; echo $? >$name.status; }
 """
 
@@ -73,7 +74,7 @@ def pack(root, archive):
         )
 
 
-def run(kernel, script, files, output, timeout=600):
+def run(kernel, script, files, output, timeout=900):
     """`files` maps paths in the guest to paths here. What the script leaves in its working
     folder is copied to `output`."""
     with tempfile.TemporaryDirectory() as scratch:

@@ -2,12 +2,12 @@
 
 import os
 
-import guest
 import pytest
 from guest import messages_of, profile_of
 from harness import CACHE, TRACER, Profile, assert_most, build, unavailable
 from memory_truth import GROWTH
 
+KERNELS = os.environ.get("TRACER_ENGINE_KERNELS", "6.1").split()
 ENGINES = CACHE / "engines"
 PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman conmon crun".split()
 
@@ -91,9 +91,7 @@ record_during rootless "-c mine" "su user -c '$podman exec mine /service late 0.
 """
 
 
-@pytest.fixture(scope="module", params=os.environ.get("TRACER_ENGINE_KERNELS", "6.1").split())
-def results(request, tmp_path_factory):
-    kernel = guest.kernel_image(request.param)
+def prepare_guest(kernel, scratch):
     if not (ENGINES / ".complete").exists():
         unavailable("Docker and Podman are not unpacked; tests/setup.sh fetches Debian's")
     files = {
@@ -102,8 +100,7 @@ def results(request, tmp_path_factory):
         "/image/service": build("service.c", "-static"),
         **{f"/usr/bin/{name}": next(ENGINES.glob(f"usr/*bin/{name}")) for name in PROGRAMS},
     }
-    script = PREPARE + CGROUPS + DOCKER + PODMAN
-    return guest.run(kernel, script, files, tmp_path_factory.mktemp("engines")).files
+    return PREPARE + CGROUPS + DOCKER + PODMAN, files
 
 
 def assert_serves(profile, processes, container):

@@ -3,7 +3,6 @@ Kernel settings are changed here only."""
 
 import json
 
-import guest
 import pytest
 from containers import python_files
 from guest import messages_of, profile_of
@@ -12,8 +11,9 @@ from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_coun
 from probing import FRAMES, call_counts
 from stats import Stats
 
+KERNELS = ["6.1", "6.12"]
+
 SCRIPT = """
-uname -r >release
 step doctor tracer doctor -v
 step native tracer -F 199 -o native.pb.gz -- frames signal
 step kernel tracer -F 199 -o kernel.pb.gz -- frames kernel
@@ -44,10 +44,8 @@ step rate tracer -F 2000 -o rate.pb.gz -- true
 """
 
 
-@pytest.fixture(scope="module", params=["6.1", "6.12"])
-def results(request, tmp_path_factory):
-    kernel = guest.kernel_image(request.param)
-    probe_file = tmp_path_factory.mktemp("probes") / "calc.ini"
+def prepare_guest(kernel, scratch):
+    probe_file = scratch / "calc.ini"
     probe_file.write_text(FRAMES["usdt-auto"])
     files = {
         "/bin/tracer": TRACER,
@@ -69,9 +67,7 @@ def results(request, tmp_path_factory):
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
         **python_files(),
     }
-    folder = guest.run(kernel, SCRIPT, files, tmp_path_factory.mktemp("guest")).files
-    assert (folder / "release").read_text().startswith(request.param + ".")
-    return folder
+    return SCRIPT, files
 
 
 def test_the_programs_load(results):

@@ -36,6 +36,7 @@ public class Polyglot {
             System.gc();
         }
         System.in.read();
+        step("calm");
         small.close();
         step("closed");
         large.close();

@@ -29,9 +29,11 @@ static void context_free(void *pointer)
 void contexts_free(struct contexts *contexts)
 {
     tdestroy(contexts->tree, context_free);
-    array_for_each (type, &contexts->process->types) {
-        measures_free(&(*type)->folded.usage.measures);
-        measures_free(&(*type)->all.usage.measures);
+    for (EACH_ID(id, &contexts->types)) {
+        struct type_stats *type = table_value(&contexts->types, id);
+
+        measures_free(&type->folded.usage.measures);
+        measures_free(&type->all.usage.measures);
     }
     array_free(&contexts->process->types);
     array_free(&contexts->process->contexts);
@@ -86,7 +88,6 @@ static struct type_stats *type_named(struct contexts *contexts, const struct run
                                     runtime->contexts_have_no_ticks,
                                     .folded.heap = UNKNOWN_HEAP,
                                     .all.heap = UNKNOWN_HEAP};
-        array_push(&contexts->process->types, type);
     }
     return type;
 }
@@ -95,8 +96,9 @@ void contexts_name(struct contexts *contexts, struct context *context, const cha
 {
     const char *type_name = name;
 
-    if (context->stats.type)
+    if (context_is_named(context))
         return;
+    context->awaits_name = false;
     if (text_starts_with(name, "0x"))
         type_name = "[unnamed]";
     else if (table_count(&contexts->types) >= MAX_TYPES &&
@@ -104,6 +106,15 @@ void contexts_name(struct contexts *contexts, struct context *context, const cha
         type_name = "[other]";
     context->stats.type = type_named(contexts, runtimes[context->runtime], type_name);
     context->stats.own_name = type_name == name ? NULL : alloc_text(name);
+}
+
+/* A reading can find a context whose name is still in the ring buffer. */
+static void name_for_now(struct contexts *contexts, struct context *context)
+{
+    if (context_is_named(context))
+        return;
+    contexts_name(contexts, context, "[unknown]");
+    context->awaits_name = true;
 }
 
 static void add_known(u64 *sum, u64 more)
@@ -131,8 +142,8 @@ static void add_to_total(struct type_total *total, const struct context_stats *c
 
 void contexts_total(struct contexts *contexts)
 {
-    array_for_each (entry, &contexts->process->types) {
-        struct type_stats *type = *entry;
+    for (EACH_ID(id, &contexts->types)) {
+        struct type_stats *type = table_value(&contexts->types, id);
 
         measures_free(&type->all.usage.measures);
         type->all = type->folded;
@@ -141,10 +152,14 @@ void contexts_total(struct contexts *contexts)
         type->live = 0;
     }
     array_for_each (context, &contexts->process->contexts) {
-        contexts_name(contexts, context_of(*context), "[unknown]");
+        name_for_now(contexts, context_of(*context));
         add_to_total(&(*context)->type->all, *context);
         (*context)->type->live += !(*context)->is_closed;
     }
+    contexts->process->types.count = 0;
+    for (EACH_ID(id, &contexts->types))
+        if (((struct type_stats *)table_value(&contexts->types, id))->all.count)
+            array_push(&contexts->process->types, table_value(&contexts->types, id));
 }
 
 void contexts_fold(struct contexts *contexts)
@@ -159,7 +174,7 @@ void contexts_fold(struct contexts *contexts)
             process->contexts.items[kept++] = context;
             continue;
         }
-        contexts_name(contexts, context_of(context), "[unknown]");
+        name_for_now(contexts, context_of(context));
         add_to_total(&context->type->folded, context);
         tdelete(context, &contexts->tree, by_identity);
         context_free(context);

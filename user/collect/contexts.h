@@ -18,6 +18,7 @@ struct context {
     u8 missed;              /* readings in a row that did not find it */
     u8 limits_exceeded;     /* for the observer of heaps */
     bool is_seen;           /* in this reading */
+    bool awaits_name;       /* it is "[unknown]" for now */
     bool has_read_counters; /* from the target's memory, so they end with the last reading */
 };
 
@@ -34,6 +35,11 @@ void contexts_free(struct contexts *contexts);
 /* Adds it if it is new. One that was found with no serial takes the first that comes. */
 struct context *contexts_get(struct contexts *contexts, u64 id, u64 serial,
                              enum runtime_id runtime);
+
+static inline bool context_is_named(const struct context *context)
+{
+    return context->stats.type && !context->awaits_name;
+}
 
 /* Only the first name counts. */
 void contexts_name(struct contexts *contexts, struct context *context, const char *name);

@@ -38,6 +38,14 @@ static const struct file *load_first_file(struct processes *processes, struct pr
     return file;
 }
 
+#define OR_IS_ATTACHED(name) || process_runtime(process, RUNTIME_##name)
+
+/* Only its step in BPF can leave such code. A frame pointer would skip frames unseen. */
+static bool has_compiling_runtime(const struct process *process)
+{
+    return false FOR_EACH_COMPILING_RUNTIME(OR_IS_ATTACHED);
+}
+
 void late_unwind(struct processes *processes, struct process *process,
                  const struct sample_record *sample, const struct stack_copy *copy,
                  struct walk *walk)
@@ -61,7 +69,8 @@ void late_unwind(struct processes *processes, struct process *process,
 
         u64 address = unwind_lookup_address(&registers);
         const struct module *module = process_module_at(process, address);
-        bool is_known = module && (module->file || !module->mapping.inode);
+        bool is_known =
+            module && (module->file || (!module->mapping.inode && !has_compiling_runtime(process)));
 
         if (!is_known || walk->count == MAX_NATIVE_FRAMES) {
             walk->status = is_known ? WALK_TRUNCATED : WALK_DEFERRED;

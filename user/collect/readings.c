@@ -74,7 +74,7 @@ static void take_context(const struct sink_context *sink, const struct reading *
     context->label = reading->label;
     context->address = reading->address ?: context->address;
     context->is_seen = true;
-    if (!stats->type)
+    if (!context_is_named(context))
         name_by_label(sink, context, memory);
     take_measures(statistician, &stats->usage.measures, reading);
     for (size_t i = 0; i < reading->count; i++)

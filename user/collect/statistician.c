@@ -80,7 +80,7 @@ static struct context *get_labelled(struct statistician *statistician, struct wa
         contexts_get(&watched->contexts, place.id == CONTEXT_ID_ZERO ? 0 : place.id, place.serial,
                      place.runtime % RUNTIME_COUNT);
     const struct function *name =
-        context->stats.type ? NULL : functions_find(statistician->functions, label);
+        context_is_named(context) ? NULL : functions_find(statistician->functions, label);
 
     if (name)
         contexts_name(&watched->contexts, context, name->name);

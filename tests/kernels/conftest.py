@@ -1,0 +1,39 @@
+"""A module here gives KERNELS and prepare_guest(), and its tests get each guest's `results`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import guest
+import pytest
+
+
+def pytest_generate_tests(metafunc):
+    if "results" in metafunc.fixturenames:
+        metafunc.parametrize("results", metafunc.module.KERNELS, indirect=True)
+
+
+@pytest.fixture(scope="session")
+def guests(request, tmp_path_factory):
+    """All that the chosen tests need start together, as each keeps only about one core busy."""
+    tests = [test for test in request.session.items if "results" in test.fixturenames]
+    runs = {}
+    with ThreadPoolExecutor() as pool:
+        for module, series in {(test.module, test.callspec.params["results"]) for test in tests}:
+            try:
+                kernel = guest.kernel_image(series)
+                script, files = module.prepare_guest(kernel, tmp_path_factory.mktemp("files"))
+                output = tmp_path_factory.mktemp("guest")
+                run = pool.submit(guest.run, kernel, script, files, output)
+            except (pytest.skip.Exception, pytest.fail.Exception) as unavailable:
+                run = unavailable
+            runs[module, series] = run
+    return runs
+
+
+@pytest.fixture
+def results(request, guests):
+    run = guests[request.module, request.param]
+    if isinstance(run, BaseException):
+        raise run
+    folder = run.result().files
+    assert (folder / "release").read_text().startswith(request.param + ".")
+    return folder
