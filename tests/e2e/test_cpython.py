@@ -11,6 +11,7 @@ from harness import (
     ROOT,
     SYSTEM_PYTHON,
     WORKLOADS,
+    Attached,
     Profile,
     assert_matches_truth,
     assert_most,
@@ -20,6 +21,7 @@ from harness import (
     reaches_root,
     record,
     sh,
+    start,
     total,
     tracer,
 )
@@ -228,3 +230,13 @@ def test_offsets_equal_those_of_the_headers(version):
         ):
             del theirs[name]
     assert len(theirs) > 30 and theirs == {name: ours[name] for name in theirs}
+
+
+@pytest.mark.parametrize("version", ["3.8", "system", "3.14t"])
+def test_each_of_many_sleeping_threads_has_its_name_and_its_stack(version):
+    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    workload = start(python, WORKLOADS / "python_threads.py", 400)
+    Attached("-p", workload.pid, "-e", "wall", "-d", "100ms", "-o", "out.pb.gz").finish()
+    waiting = Profile("out.pb.gz").having("work")
+    numbers = {s.labels["tid"]: s.labels["thread"].split()[0] for s in waiting}
+    assert set(numbers.values()) == {f"Thread-{number}" for number in range(1, 401)}

@@ -16,7 +16,8 @@ TURNS = 2_000_000
 def is_under_the_package_loader(sample):
     """On the wrong thread, the Java frames would be those of something else."""
     below = sample.names[: sample.names.index("work")]
-    return any(name.endswith(("PackageFactory.executeBuildFile", "PackageFactory.buildPackage")) for name in below)
+    loaders = "PackageFactory.executeBuildFile", "PackageFactory.buildPackage"
+    return any(name.endswith(loaders) for name in below)
 
 
 def record_loading(bazel, *flags, turns=TURNS):

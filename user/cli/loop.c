@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -65,6 +66,13 @@ static void show_progress(u64 elapsed_ns, u64 duration_ns, u64 samples)
                      units_count(samples).text);
 }
 
+/* As one among thousands of runnable threads, the tracer would not get to read the ring in time.
+ * Its work is the same, only sooner. A priority that the user chose stays. */
+static bool raise_priority(void)
+{
+    return !getpriority(PRIO_PROCESS, 0) && !setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+}
+
 enum loop_end loop_run(struct recording *recording, struct loop_task task)
 {
     struct targets *targets = &recording->targets;
@@ -77,6 +85,7 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
     u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0,
         drain_due = 0;
     enum loop_end end = LOOP_DURATION;
+    bool is_raised = raise_priority();
 
     waits[WAIT_SIGNAL] = (struct pollfd){.fd = recording->signal_fd, .events = POLLIN};
     waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(collector->kernel), .events = POLLIN};
@@ -117,6 +126,8 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
             break;
         drain_due = MIN(drain_due, MIN(monitor_due, task_due));
     }
+    if (is_raised)
+        setpriority(PRIO_PROCESS, 0, 0);
     free(waits);
     return end;
 }

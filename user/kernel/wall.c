@@ -12,6 +12,8 @@
 #define COPIED_PAGES 4
 #define MAX_COPIES 2048
 #define MAX_ROUNDS 4096
+#define USUAL_ROUNDS 32
+#define NEIGHBOURHOOD (32ULL * TARGET_PAGE_SIZE)
 
 int kernel_load_sleeper_reader(struct kernel *kernel)
 {
@@ -62,6 +64,16 @@ static void copy_page(struct kernel *kernel, struct copies *copies,
         kernel_map_update(MAP_FD(kernel, page_copies), &key, &copy);
         array_push(&copies->keys, key);
     }
+}
+
+/* A long list takes a round for each of its pages, and those lie near each other. */
+static void copy_neighbours(struct kernel *kernel, struct copies *copies, struct wanted_page wanted)
+{
+    u64 start = wanted.key.address & -NEIGHBOURHOOD;
+
+    for (wanted.key.address = start; wanted.key.address < start + NEIGHBOURHOOD;
+         wanted.key.address += TARGET_PAGE_SIZE)
+        copy_page(kernel, copies, &wanted);
 }
 
 static void drop_copies(struct kernel *kernel, struct copies *copies)
@@ -115,6 +127,8 @@ void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), 
             drop_copies(kernel, &copies);
         for (u64 i = 0; i < MIN(wanted->count, MAX_WANTED_PAGES); i++)
             copy_page(kernel, &copies, &wanted->pages[i]);
+        if (round >= USUAL_ROUNDS && wanted->is_shared)
+            copy_neighbours(kernel, &copies, wanted->pages[(wanted->count - 1) % MAX_WANTED_PAGES]);
         between(context);
     }
     drop_copies(kernel, &copies);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define MAX_DICT_ENTRIES 65536
+#define MAX_DICT_SLOTS_TRIED 128
 #define ELLIPSIS 0x2026
 #define TYPE_HAS_INLINE_VALUES (1 << 2)
 #define TYPE_HAS_MANAGED_DICT (1 << 4)
@@ -50,55 +51,55 @@ static bool text_equals(const struct cpython_heap *heap, u64 text, const char *e
     return equal;
 }
 
-/* A PyDictKeysObject's entries: [hash,] key, value. */
-struct entries {
-    u64 *words;
-    size_t count;
-    size_t stride;
+/* A PyDictKeysObject: a hash table of indexes, then the entries: [hash,] key, value. */
+struct dict_keys {
+    u64 slots;
+    u64 slot_count;
+    u64 slot_size;
+    u64 entries;
+    size_t entry_count;
+    size_t stride; /* in words */
 };
 
-static struct entries read_entries(const struct cpython_heap *heap, u64 keys)
+static struct dict_keys read_keys(const struct cpython_heap *heap, u64 address)
 {
-    struct entries entries = {.stride = 3};
-    u64 header[5], first;
+    struct dict_keys keys = {.stride = 3};
+    u64 header[5];
 
-    if (!memory_read(heap->memory, keys, header, sizeof(header)))
-        return entries;
+    if (!memory_read(heap->memory, address, header, sizeof(header)))
+        return keys;
     if (heap->layout->minor <= 10) {
-        u64 slots = header[1];
-
-        first = keys + 40 + slots * (slots <= 0xff ? 1 : slots <= 0xffff ? 2 : 4);
-        entries.count = header[4];
+        keys.slots = address + 40;
+        keys.slot_count = header[1];
+        keys.entry_count = header[4];
     } else {
-        u8 log2_index_bytes = header[1] >> 8, has_only_text_keys = header[1] >> 16;
-
-        first = keys + 32 + (1ULL << (log2_index_bytes % 64));
-        entries.count = header[3];
-        entries.stride -= has_only_text_keys != 0;
+        keys.slots = address + 32;
+        keys.slot_count = 1ULL << header[1] % 64;
+        keys.entry_count = header[3];
+        keys.stride -= (u8)(header[1] >> 16) != 0; /* it has only text keys */
     }
-    entries.count = MIN(entries.count, MAX_DICT_ENTRIES);
-
-    size_t size = entries.count * entries.stride * sizeof(u64);
-
-    entries.words = alloc_zeroed(size);
-    if (!memory_read(heap->memory, first, entries.words, size))
-        entries.count = 0;
-    return entries;
+    keys.slot_size = keys.slot_count <= 0xff ? 1 : keys.slot_count <= 0xffff ? 2 : 4;
+    keys.entries = keys.slots + keys.slot_count * keys.slot_size;
+    keys.entry_count = MIN(keys.entry_count, MAX_DICT_ENTRIES);
+    return keys;
 }
 
 /* Instances share their keys; each then has its own array of `values`. */
-static u64 find_text_key(const struct cpython_heap *heap, u64 keys, u64 values, const char *key)
+static u64 find_text_key(const struct cpython_heap *heap, u64 address, u64 values, const char *key)
 {
-    struct entries entries = read_entries(heap, keys);
-    u64 value = 0;
+    struct dict_keys keys = read_keys(heap, address);
+    size_t size = keys.entry_count * keys.stride * sizeof(u64);
+    u64 *words = alloc_zeroed(size), value = 0;
 
-    for (size_t i = 0; i < entries.count && !value; i++) {
-        const u64 *pair = &entries.words[(i + 1) * entries.stride - 2];
+    if (!memory_read(heap->memory, keys.entries, words, size))
+        keys.entry_count = 0;
+    for (size_t i = 0; i < keys.entry_count && !value; i++) {
+        const u64 *pair = &words[(i + 1) * keys.stride - 2];
 
         if (pair[0] && text_equals(heap, pair[0], key))
             value = values ? memory_word(heap->memory, values + i * sizeof(u64)) : pair[1];
     }
-    free(entries.words);
+    free(words);
     return value;
 }
 
@@ -115,18 +116,30 @@ u64 cpython_dict_get_text(const struct cpython_heap *heap, u64 dict, const char 
                          key);
 }
 
-/* An integer below 2^61 is its own hash. */
+/* An integer below 2^61 is its own hash. The slots are tried in the dictionary's own order. */
 u64 cpython_dict_get_integer(const struct cpython_heap *heap, u64 dict, u64 key)
 {
-    struct entries entries =
-        read_entries(heap, memory_word(heap->memory, dict + heap->layout->dict_keys));
-    u64 value = 0;
+    struct dict_keys keys =
+        read_keys(heap, memory_word(heap->memory, dict + heap->layout->dict_keys));
+    u64 slot = key, rest = key, empty = (1ULL << 8 * keys.slot_size) - 1;
 
-    for (size_t i = 0; i < entries.count && entries.stride == 3 && !value; i++)
-        if (entries.words[3 * i] == key)
-            value = entries.words[3 * i + 2];
-    free(entries.words);
-    return value;
+    for (int tried = 0; tried < MAX_DICT_SLOTS_TRIED && keys.entry_count && keys.stride == 3;
+         tried++) {
+        u64 index = 0, entry[3];
+
+        slot &= keys.slot_count - 1;
+        if (!memory_read(heap->memory, keys.slots + slot * keys.slot_size, &index,
+                         keys.slot_size) ||
+            index == empty)
+            break;
+        if (index < keys.entry_count &&
+            memory_read(heap->memory, keys.entries + index * sizeof(entry), entry, sizeof(entry)) &&
+            entry[0] == key)
+            return entry[2];
+        rest >>= 5;
+        slot = 5 * slot + rest + 1;
+    }
+    return 0;
 }
 
 u64 cpython_dict_length(const struct cpython_heap *heap, u64 dict)
