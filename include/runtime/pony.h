@@ -26,7 +26,6 @@ enum pony_phase {
 
 /* A function record's address is a phase, or the linked address of a type's dispatch function. */
 #define PONY_LABEL_IN_BRACKETS 8
-#define PONY_FIRST_TYPE_LABEL 16
 
 enum pony_hook {
     PONY_HOOK_CREATE,

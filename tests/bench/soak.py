@@ -1,6 +1,5 @@
 """Every event for 20 minutes, against targets that keep making threads, processes and code."""
 
-import json
 import os
 import signal
 import statistics
@@ -13,18 +12,6 @@ from periods import EVERYTHING, ROUNDS_PER_FORK, own_mebibytes
 
 RATE = 999
 PERIOD_SECONDS = 10
-
-
-def counted_ticks(path):
-    """The kernel counts them by thread, apart from the samples. A process is listed until it has
-    ended."""
-    listed, total = {}, 0
-    for line in Path(path).read_text().splitlines():
-        reading = json.loads(line)
-        now = {(p["pid"], p["name"]): p.get("cpu_ns", 0) for p in reading["processes"]}
-        total += sum(used for process, used in listed.items() if process not in now)
-        listed = now
-    return (total + sum(listed.values())) // (10**9 // RATE)
 
 
 def run(options):
@@ -47,9 +34,15 @@ def run(options):
         descriptors = len(os.listdir(f"/proc/{tracer.pid}/fd"))
         maps = measure.map_bytes(tracer.pid) / 2**20
         readings.append([own_mebibytes(tracer.pid), maps, descriptors])
+    for workload in workloads:
+        workload.send_signal(signal.SIGSTOP)
+    time.sleep(1)
+    dropped = harness.dropped_ticks(tracer.pid)
     tracer.send_signal(signal.SIGINT)
     tracer.wait()
     said = Path("messages").read_text()
+    for workload in workloads:
+        workload.send_signal(signal.SIGCONT)
     made = sum(int(workload.communicate("")[0]) for workload in workloads)
     assert tracer.returncode == 0, said[-2000:]
 
@@ -59,9 +52,11 @@ def run(options):
         rows.append([name, *(f"{value:.1f}" for value in quarters)])
         verdicts.append((f"growth of {name}", quarters[3] / quarters[1], 1.1, " times"))
     written = sum(harness.Profile(path).count for path in Path().glob("soak.cpu.*"))
-    lost = harness.number_in(said[said.rindex("recorded for"):], "N lost")
-    ticks = counted_ticks("stats.jsonl")
-    print(f"{seconds} s, {made:,} functions: {ticks:,} ticks, {written:,} written, {lost:,} lost")
+    # The tracer calls lost what the kernel's counts by thread have more than its samples.
+    totals = said[said.rindex("recorded for"):]
+    ticks = harness.number_in(totals, "N samples,") + harness.number_in(totals, "N lost")
+    print(f"{seconds} s, {made:,} functions: {ticks:,} ticks, {written:,} written,", end=" ")
+    print(f"{dropped:,} dropped by BPF")
     measure.table(["median of each quarter", "1st", "2nd", "3rd", "4th"], rows)
-    verdicts.append(("ticks neither written nor lost", abs(ticks - written - lost), 0))
+    verdicts.append(("ticks neither written nor lost", abs(ticks - written - dropped), 0))
     return all([measure.verdict(*verdict) for verdict in verdicts])

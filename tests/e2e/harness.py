@@ -183,6 +183,12 @@ def map_entries(pid, map_name):
     return json.loads(sh(bpftool, "-j", "map", "dump", "id", found))
 
 
+def dropped_ticks(pid):
+    """Those for which this tracer's ring buffer had no room."""
+    (counters,) = map_entries(pid, "counters")
+    return sum(cpu["value"]["lost_ticks"] for cpu in counters["formatted"]["values"])
+
+
 def stolen_seconds():
     """The CPU clock runs while a hypervisor has the CPU; the kernel's accounting does not."""
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")

@@ -19,7 +19,7 @@ from harness import (
     Profile,
     assert_most,
     build,
-    map_entries,
+    dropped_ticks,
     number_in,
     require_root,
     spawn,
@@ -97,17 +97,12 @@ def test_two_tracers_on_one_target():
     assert Profile("inner.cpu.pb.gz").share("<module>") > 0.8
 
 
-def lost_ticks(pid):
-    (counters,) = map_entries(pid, "counters")
-    return sum(cpu["value"]["lost_ticks"] for cpu in counters["formatted"]["values"])
-
-
 def test_the_tracer_is_stopped_until_its_ring_overflows():
     workload = start(SYSTEM_PYTHON, "-c", STEADY)
     flags = ["-p", workload.pid, *EVERYTHING, "-F", 5000, "--stats", "stats.jsonl"]
     attached = Attached(*flags, "-o", "out.pb.gz")
     attached.process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: lost_ticks(attached.process.pid) > 100)
+    wait_until(lambda: dropped_ticks(attached.process.pid) > 100)
     attached.process.send_signal(signal.SIGCONT)
     messages = attached.finish(signal.SIGINT)
     assert_unharmed(workload)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/elf_file.h"
+#include "target/memory.h"
 
 struct fuzzer {
     const char *name;
@@ -9,3 +10,6 @@ struct fuzzer {
 };
 
 extern const struct fuzzer parser_fuzzers[], runtime_fuzzers[]; /* each ends with a null name */
+
+/* The input as a target's memory, from address 0. It lasts as long as `pieces`. */
+struct memory fuzz_memory(const u8 *data, size_t size, struct buffer *pieces);

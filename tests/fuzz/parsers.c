@@ -53,6 +53,24 @@ static void find_probe_sites(const struct code_view *code)
     }
 }
 
+/* The file is its process's memory too. A JVM's tables are read even without its version. */
+static void attach_runtimes(const struct elf_file *file, const struct unwind_table *table)
+{
+    struct buffer pieces = {0};
+    struct memory memory = fuzz_memory(file->image, file->size, &pieces);
+
+    for (int id = 0; id < RUNTIME_COUNT; id++) {
+        struct interpreter *found = runtimes[id]->detect ? runtimes[id]->detect(file, table) : NULL;
+        struct loaded_file loaded = {file, found, 0};
+
+        if (found ? !found->refusal : id == RUNTIME_starlark)
+            runtimes[id]->attach(&(struct runtime_instance){.interpreter = found}, &memory,
+                                 &(struct loaded_files){loaded, &loaded, 1});
+        free(found);
+    }
+    buffer_free(&pieces);
+}
+
 static void fuzz_elf(const u8 *data, size_t size)
 {
     struct elf_file *file = elf_file_copy(data, size);
@@ -68,8 +86,7 @@ static void fuzz_elf(const u8 *data, size_t size)
     debug_files_find(&debug, file, "/program", open_nothing, NULL);
     read_tracepoints(file);
     find_probe_sites(&(struct code_view){file, &table, &rules, &symbols});
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        free(runtimes[runtime]->detect ? runtimes[runtime]->detect(file, &table) : NULL);
+    attach_runtimes(file, &table);
     symbols_free(&symbols);
     unwind_table_free(&table);
     table_free(&rules.table);

@@ -3,9 +3,10 @@
  */
 #include "fuzz.h"
 
+#include "base/clock.h"
 #include "runtime/cpython/cpython.h"
 #include "runtime/header.h"
-#include "runtime/jvm/jvm.h"
+#include "runtime/jvm/object_graph.h"
 #include "runtime/lua/lua.h"
 #include "runtime/pony/pony.h"
 #include "runtime/ruby/ruby.h"
@@ -15,6 +16,14 @@ struct choices {
     u8 version;
     struct runtime_instance instance;
 };
+
+struct memory fuzz_memory(const u8 *data, size_t size, struct buffer *pieces)
+{
+    buffer_add(pieces, &(struct memory_piece){0, size}, sizeof(struct memory_piece));
+    buffer_add(pieces, data, size);
+    buffer_add(pieces, &(u64){0}, -size % 8);
+    return (struct memory){.pieces = pieces->data, .pieces_size = pieces->size};
+}
 
 static void take_reading(void *context, const struct reading *reading, const struct memory *memory)
 {
@@ -64,12 +73,7 @@ static void read_all(enum runtime_id id, const void *interpreter, struct choices
     struct runtime_instance *instance = &choices->instance;
     struct buffer pieces = {0}, name = {0};
     size_t sum = 0;
-
-    buffer_add(&pieces, &(struct memory_piece){0, size}, sizeof(struct memory_piece));
-    buffer_add(&pieces, data, size);
-    buffer_add(&pieces, &(u64){0}, -size % 8);
-
-    struct memory memory = {.pieces = pieces.data, .pieces_size = pieces.size};
+    struct memory memory = fuzz_memory(data, size, &pieces);
     struct reading_sink sink = {take_reading, &sum,
                                 &(struct known_context){choices->address, 1, .thread_pointer = 64},
                                 .known_count = 1};
@@ -138,6 +142,24 @@ static void fuzz_pony(const u8 *data, size_t size)
     free(pony);
 }
 
+static enum object_rule rule_by_length(const char *class)
+{
+    return strlen(class) % 8 < 2 ? OBJECT_COLLECT - strlen(class) % 8 : OBJECT_FOLLOW;
+}
+
+/* No fuzzer would guess the names that lead to a context's objects. */
+static void walk_objects(const struct choices *choices, const u8 *data, size_t size)
+{
+    struct buffer pieces = {0};
+    struct memory memory = fuzz_memory(data, size, &pieces);
+    struct object_graph graph = {java_of(&choices->instance, &memory), rule_by_length,
+                                 .deadline = now_ns() + 100 * NS_PER_MS};
+
+    object_graph_walk(&graph, choices->address);
+    object_graph_free(&graph);
+    buffer_free(&pieces);
+}
+
 /* The target's own tables give all offsets, so any is possible. Sizes are the tracer's. */
 static void fuzz_java(enum runtime_id id, const u8 *data, size_t size)
 {
@@ -147,7 +169,10 @@ static void fuzz_java(enum runtime_id id, const u8 *data, size_t size)
     jvm->version = 17 + choices.version % 3 * 4;
     jvm->objects.reference_size = choices.version & 4 ? 4 : 8;
     jvm->objects.class_size = choices.version / 8 % 3 * 4;
+    jvm->object_alignment = jvm->object_alignment ?: 8;
     read_all(id, &(struct interpreter){0}, &choices, data, size);
+    if (id == RUNTIME_truffle)
+        walk_objects(&choices, data, size);
 }
 
 #define DEFINE_JAVA_FUZZER(name)                                                                   \

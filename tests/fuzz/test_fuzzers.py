@@ -31,6 +31,8 @@ def write_seeds(name, folder):
         flags = ["-shared", "-fPIC", "-g", "-Wl,-z,noseparate-code"]
         shutil.copy(build("plugin.c", *flags), folder)
         shutil.copy(build("calc_library.c", *flags), folder)
+        at_zero = ["-nostdlib", "-static", "-Wl,-N,-e0,-Ttext-segment=0,--no-warn-rwx-segments"]
+        shutil.copy(build("jvm_tables.c", *at_zero), folder)
     elif name == "probe_file":
         for path in (ROOT / "docs/probes").glob("*.ini"):
             shutil.copy(path, folder)

@@ -33,9 +33,12 @@ static const void *find_in_pieces(const struct memory *memory, u64 address, size
     return NULL;
 }
 
-struct page_cache *page_cache_new(void)
+struct memory memory_cached(const struct memory *memory)
 {
-    return alloc_zeroed(sizeof(struct page_cache));
+    struct memory cached = *memory;
+
+    cached.cache = alloc_zeroed(sizeof(struct page_cache));
+    return cached;
 }
 
 void page_cache_free(struct page_cache *cache)

@@ -5,10 +5,6 @@
 
 #include <sys/types.h>
 
-/* For many small reads that may all be as of the first. */
-struct page_cache *page_cache_new(void);
-void page_cache_free(struct page_cache *cache);
-
 struct memory {
     pid_t tid; /* reads fail once this thread has ended; with 0, only the pieces are read */
     /* Pieces that BPF copied, each a struct memory_piece and its bytes. They come first. */
@@ -16,6 +12,10 @@ struct memory {
     size_t pieces_size;
     struct page_cache *cache; /* may be null */
 };
+
+/* For many small reads that may all be as of the first. The caller frees its cache. */
+struct memory memory_cached(const struct memory *memory);
+void page_cache_free(struct page_cache *cache);
 
 bool memory_read(const struct memory *memory, u64 address, void *to, size_t size);
 

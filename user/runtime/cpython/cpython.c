@@ -4,7 +4,6 @@
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
 {
-
     const struct cpython *python = cpython_of(instance);
     const struct cpython_offsets *offsets = &python->layout.walker;
     struct cpython_config config = {

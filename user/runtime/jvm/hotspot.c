@@ -19,7 +19,8 @@ struct space_node {
     u64 size;
 };
 
-int jvm_version(const struct elf_file *file)
+/* 0 if the file is no JVM's. */
+static int jvm_version(const struct elf_file *file)
 {
     static const char before[] = " Server VM (";
 
@@ -72,9 +73,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
 static bool read_code(const struct runtime_instance *instance, const struct memory *memory,
                       u64 address, struct script_function *function)
 {
-    struct memory cached = *memory;
-
-    cached.cache = page_cache_new();
+    struct memory cached = memory_cached(memory);
 
     struct java java = java_of(instance, &cached);
     bool is_read = address == HOTSPOT_LABEL_COMPILED ? hotspot_read_compiled(java, function)

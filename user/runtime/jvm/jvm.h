@@ -46,8 +46,6 @@ static inline struct java java_of(const struct runtime_instance *instance,
 /* For a runtime that lives inside a JVM, and has no version of its own. */
 struct interpreter *jvm_detect_guest(const struct elf_file *file, const struct unwind_table *table);
 
-/* 0 if the file is no JVM's. */
-int jvm_version(const struct elf_file *file);
 bool jvm_is_known(int version);
 
 /* Fills in the instance's notes, and `config` unless that is null. */

@@ -92,7 +92,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     if (result != ATTACH_DONE)
         return result == ATTACH_MISMATCH ? ATTACH_DONE : result;
 
-    struct memory cached = {.tid = memory->tid, .cache = page_cache_new()};
+    struct memory cached = memory_cached(memory);
     struct java java = java_of(instance, &cached);
     struct starlark_config config = {java.jvm->objects, .thread_class = 0};
     u64 classes[CLASS_COUNT];

@@ -257,7 +257,7 @@ static void read_code_cache(struct tables *tables, struct jvm *jvm, struct hotsp
 enum attach_result jvm_attach(struct runtime_instance *instance, const struct memory *memory,
                               const struct loaded_files *files, struct hotspot_config *config)
 {
-    struct memory cached = {.tid = memory->tid, .cache = page_cache_new()};
+    struct memory cached = memory_cached(memory);
     struct tables tables = {&cached, &files->interpreters[0], .values = TABLE_OF(u64)};
     struct jvm *jvm = (struct jvm *)instance->notes;
 

@@ -261,10 +261,10 @@ static void report_all(const struct survey *survey, bool is_listed, const struct
 }
 
 /* Returns false if it is to be tried again at once. */
-static bool attempt(struct truffle_notes *notes, pid_t tid, u64 deadline, bool is_last,
-                    const struct reading_sink *sink)
+static bool attempt(struct truffle_notes *notes, const struct memory *live, u64 deadline,
+                    bool is_last, const struct reading_sink *sink)
 {
-    struct memory memory = {.tid = tid, .cache = page_cache_new()};
+    struct memory memory = memory_cached(live);
     struct survey survey = {{&notes->jvm, &memory},
                             memory_u32(&memory, notes->jvm.collections),
                             sink->heap_limit,
@@ -287,9 +287,9 @@ static bool attempt(struct truffle_notes *notes, pid_t tid, u64 deadline, bool i
     return is_whole || is_last;
 }
 
-static bool find_engine_class(struct truffle_notes *notes, pid_t tid)
+static bool find_engine_class(struct truffle_notes *notes, const struct memory *live)
 {
-    struct memory cached = {.tid = tid, .cache = page_cache_new()};
+    struct memory cached = memory_cached(live);
 
     java_find_classes((struct java){&notes->jvm, &cached},
                       (const char *const[]){"org.graalvm.polyglot.Engine"}, &notes->engine_class,
@@ -308,12 +308,11 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
     struct reading process = {.subject = SUBJECT_PROCESS};
     u64 start = now_ns(), deadline = start < notes->next_walk ? 0 : start + WALK_TIME;
 
-    if (!notes->engine_class && deadline && notes->jvm.version &&
-        !find_engine_class(notes, memory->tid))
+    if (!notes->engine_class && deadline && notes->jvm.version && !find_engine_class(notes, memory))
         notes->next_walk = start + (now_ns() - start) * SEARCH_SHARE;
     if (!notes->engine_class || !notes->jvm.objects.heap_size)
         return;
-    for (int count = 1; !attempt(notes, memory->tid, deadline, count == MAX_ATTEMPTS, sink);)
+    for (int count = 1; !attempt(notes, memory, deadline, count == MAX_ATTEMPTS, sink);)
         count++;
     if (deadline)
         notes->next_walk = start + (now_ns() - start) * CPU_SHARE;
