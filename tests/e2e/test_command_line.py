@@ -359,3 +359,11 @@ def test_a_terminal_shows_progress_and_then_the_summary(spinner, tmp_path):
     assert re.search(r"(9\d|100)\.\d% +(9\d|100)\.\d% +leaf", summary)
     assert re.search(rf"100\.0% +{spinner.pid} +frames", summary)
     assert all(text in summary for text in ("0 lost", "incomplete", "cost:", "wrote out.html"))
+
+
+@pytest.mark.parametrize("niceness", [0, 5])
+def test_the_tracer_hurries_unless_it_was_given_a_priority(niceness):
+    given = os.getpriority(os.PRIO_PROCESS, 0) + niceness
+    command = ["sh", "-c", "sleep 0.2; nice; cut -d' ' -f19 /proc/$PPID/stat"]
+    result = tracer("-o", "out.pb.gz", "--", *command, prefix=["nice", "-n", niceness])
+    assert result.stdout.split() == [str(given), str(given or -20)], result.stderr

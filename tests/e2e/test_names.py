@@ -1,5 +1,6 @@
 """Where the names of native frames come from."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -101,3 +102,20 @@ def test_rust_names(flags):
     profile = record([build("names.rs", *flags)])
     expected = {"names::shapes::Grid::solve", "<names::shapes::Grid>::solve"}
     assert_most(profile.samples, lambda s: expected & set(s.names) and s.has("names::main"), 0.95)
+
+
+def test_debug_sections_that_inflate_too_far_are_left_with_a_warning():
+    Path("zeros").write_bytes(bytes(8 << 20))
+    sh("objcopy", "--add-section", ".debug_pubtypes=zeros", build("frames.c", "-g"), "program")
+    sh("objcopy", "--compress-debug-sections=zlib", "program")
+    profile = record(["./program", "deep", 3])
+    assert profile.messages.count("inflate too far") == 1
+    assert {s.frame("leaf").line for s in profile.having("main", "leaf")} == {0}
+
+
+def test_a_file_that_is_mostly_holes_is_left_with_a_warning():
+    shutil.copy(build("frames.c"), "program")
+    os.truncate("program", 300 << 20)
+    profile = record(["./program", "deep", 3])
+    assert profile.messages.count("or it is too large") == 1
+    assert profile.count > 100 and not profile.having("leaf")
