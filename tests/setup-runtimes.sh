@@ -62,7 +62,8 @@ install_conda_runtimes() {
 
 install_peers() {
     install_packages lua5.4 ruby php-cli
-    conda_environment peers austin py-spy memray
+    # Left to choose, the solver may take an Austin that spins forever on Python 3.11.
+    conda_environment peers austin=3.7 py-spy memray
     conda_environment rbspy rbspy
     conda_environment ruby-3.4 ruby=3.4
     command -v node >/dev/null || install_packages nodejs

@@ -13,6 +13,7 @@ from pathlib import Path
 from harness import TRACER
 
 LIBC = ctypes.CDLL(None, use_errno=True)
+PATIENCE_SECONDS = 120
 
 
 def enable_bpf_statistics():
@@ -63,10 +64,13 @@ def start(*command, **options):
 def finish(process):
     """Waits for it. Returns its CPU time in nanoseconds and its peak resident bytes."""
     # The peak that wait4() gives would be this process's, which exec does not reset.
-    peak = 0
+    peak, deadline = 0, time.monotonic() + PATIENCE_SECONDS
     while found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
         peak = int(found[1]) * 1024
         time.sleep(0.001)
+        if time.monotonic() > deadline:
+            process.kill()
+            raise TimeoutError(f"{process.args[0]} did not end within {PATIENCE_SECONDS} s")
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return int((usage.ru_utime + usage.ru_stime) * 1e9), peak
