@@ -62,8 +62,10 @@ install_conda_runtimes() {
 
 install_peers() {
     install_packages lua5.4 ruby php-cli
-    # Left to choose, the solver may take an Austin that spins forever on Python 3.11.
-    conda_environment peers austin=3.7 py-spy memray
+    # Beside memray the solver takes an Austin that spins forever on Python 3.11.
+    conda_environment austin austin=3.7
+    conda_environment memray memray python=3.13
+    conda_environment py-spy py-spy
     conda_environment rbspy rbspy
     conda_environment ruby-3.4 ruby=3.4
     command -v node >/dev/null || install_packages nodejs

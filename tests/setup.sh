@@ -56,7 +56,7 @@ install_micromamba() {
 
 # conda_environment NAME SPEC...
 conda_environment() {
-    local prefix=$cache/$1
+    local prefix=$cache/$1 said
     shift
     [ ! -e "$prefix/.complete" ] || return 0
     if ! command -v micromamba >/dev/null; then
@@ -65,7 +65,10 @@ conda_environment() {
     fi
     echo "setup: installing $* from conda-forge"
     rm -rf "$prefix"
-    micromamba create -q -y -p "$prefix" -c conda-forge "$@" >/dev/null
+    if ! said=$(micromamba create -y -p "$prefix" -c conda-forge "$@" 2>&1); then
+        echo "$said" >&2
+        exit 1
+    fi
     touch "$prefix/.complete"
 }
 

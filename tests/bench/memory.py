@@ -57,7 +57,7 @@ def python_slowdown(options):
     cases = {name: ([options.python, *job], tool) for name, tool in tools.items()}
     cases["heaptrack"] = (["heaptrack", "-o", "heaptrack", options.python, *job],)
     # memray is a module, so it needs the interpreter that it was installed for.
-    peer = CACHE / "peers/bin/python"
+    peer = CACHE / "memray/bin/python"
     cases["nothing, memray's Python"] = ([peer, *job],)
     cases["memray"] = ([peer, "-m", "memray", "run", "-q", "-f", "-o", "memray.bin", *job],)
     results = in_turns(options.rounds, cases)

@@ -7,14 +7,15 @@ import peers
 from harness import CACHE, WORKLOADS
 
 DEPTH = 42
+AUSTIN, PY_SPY = CACHE / "austin/bin/austin", CACHE / "py-spy/bin/py-spy"
 
 
 def tools(pid, options):
-    rate, seconds, folder = options.frequency, options.seconds, CACHE / "peers/bin"
-    austin = [folder / "austin", "-p", pid, "-i", 10**6 // rate, "-x", seconds, "-o", "out"]
+    rate, seconds = options.frequency, options.seconds
+    austin = [AUSTIN, "-p", pid, "-i", 10**6 // rate, "-x", seconds, "-o", "out"]
 
     def spy(*flags):
-        command = [folder / "py-spy", "record", "-p", pid, "-r", rate, "-d", seconds, *flags]
+        command = [PY_SPY, "record", "-p", pid, "-r", rate, "-d", seconds, *flags]
         command += ["-f", "raw", "-o", "out"]
         return peers.Tool(command, lambda: peers.count_folded("out", "spin"))
 
