@@ -105,13 +105,14 @@ void contexts_name(struct contexts *contexts, struct context *context, const cha
              !table_get(&contexts->types, name, strlen(name)))
         type_name = "[other]";
     context->stats.type = type_named(contexts, runtimes[context->runtime], type_name);
+    free(context->stats.own_name);
     context->stats.own_name = type_name == name ? NULL : alloc_text(name);
 }
 
 /* A reading can find a context whose name is still in the ring buffer. */
 static void name_for_now(struct contexts *contexts, struct context *context)
 {
-    if (context_is_named(context))
+    if (context->stats.type)
         return;
     contexts_name(contexts, context, "[unknown]");
     context->awaits_name = true;
@@ -157,9 +158,12 @@ void contexts_total(struct contexts *contexts)
         (*context)->type->live += !(*context)->is_closed;
     }
     contexts->process->types.count = 0;
-    for (EACH_ID(id, &contexts->types))
-        if (((struct type_stats *)table_value(&contexts->types, id))->all.count)
-            array_push(&contexts->process->types, table_value(&contexts->types, id));
+    for (EACH_ID(id, &contexts->types)) {
+        struct type_stats *type = table_value(&contexts->types, id);
+
+        if (type->all.count)
+            array_push(&contexts->process->types, type);
+    }
 }
 
 void contexts_fold(struct contexts *contexts)

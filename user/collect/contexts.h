@@ -41,7 +41,7 @@ static inline bool context_is_named(const struct context *context)
     return context->stats.type && !context->awaits_name;
 }
 
-/* Only the first name counts. */
+/* Only the first real name counts. */
 void contexts_name(struct contexts *contexts, struct context *context, const char *name);
 
 /* Brings each type's totals up to date. */
