@@ -13,9 +13,9 @@ from pathlib import Path
 
 import harness
 import measure
+from harness import EVERYTHING
 from serving import Served
 
-EVERYTHING = ["-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"]
 ROUNDS_PER_FORK = 10
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import harness
 import measure
-from periods import EVERYTHING, ROUNDS_PER_FORK, own_mebibytes
+from harness import EVERYTHING
+from periods import ROUNDS_PER_FORK, own_mebibytes
 
 RATE = 999
 PERIOD_SECONDS = 10

@@ -20,6 +20,8 @@ WORKLOADS = ROOT / "tests/workloads"
 TRACER = BUILD / "tracer"
 SYSTEM_PYTHON = "/usr/bin/python3"
 TIMEOUT = 120
+# Every event, for a workload that calls getppid().
+EVERYTHING = ["-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"]
 
 _children = []
 

@@ -1,13 +1,13 @@
 """--every: the periods add up, and what has been written is let go of."""
 
 import datetime
-import json
 import re
 import signal
 from pathlib import Path
 
 import pytest
 from harness import (
+    EVERYTHING,
     SYSTEM_PYTHON,
     WORKLOADS,
     Attached,
@@ -22,8 +22,9 @@ from harness import (
     tracer,
 )
 from java import java
+from memory_truth import MIB
+from stats import Stats
 
-MIB = 1 << 20
 SWEPT_MAPS = ("tallies", "call_paths")
 UNKNOWN = {"[unknown function]", "[unknown stack]"}
 
@@ -55,8 +56,7 @@ def in_made_functions(profiles, sample_type):
 def test_the_periods_of_every_event_add_up():
     workload = start(SYSTEM_PYTHON, WORKLOADS / "churn.py", 0)
     attached = Attached(
-        *("-p", workload.pid, "--every", "500ms", "-F", 999, "-e", "cpu,wall,heap,rss,vmem", "-v"),
-        *("--func", "libc.so.6:getppid", "--max-overhead=100", "-o", "out.pb.gz"),
+        *("-p", workload.pid, "--every", "500ms", "-F", 999, *EVERYTHING, "-v", "-o", "out.pb.gz"),
         *("--stats", "stats.jsonl", "--stats-interval", "200ms"),
     )
     release(workload)
@@ -64,7 +64,7 @@ def test_the_periods_of_every_event_add_up():
         read_until(attached, lambda line: "keeping" in line)
     made = int(workload.communicate("")[0])
     messages = attached.finish()
-    final = json.loads(Path("stats.jsonl").read_text().splitlines()[-1])
+    final = Stats(path="stats.jsonl").last
     (process,) = final["processes"]
     cpu, wall, heap, rss, vmem, calls = map(periods, "cpu wall heap rss vmem calls".split())
 

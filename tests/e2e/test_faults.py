@@ -8,10 +8,10 @@ import resource
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from harness import (
+    EVERYTHING,
     SYSTEM_PYTHON,
     TIMEOUT,
     TRACER,
@@ -28,6 +28,7 @@ from harness import (
     tracer,
     wait_until,
 )
+from stats import Stats
 
 # Each round allocates, maps memory and calls a probed function. It prints a hash of all rounds.
 STEADY = """
@@ -42,7 +43,6 @@ while not select.select([sys.stdin], [], [], 0)[0]:
     rounds += 1
 print(rounds, digest.hexdigest())
 """
-EVERYTHING = ["-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"]
 
 
 def assert_unharmed(workload):
@@ -106,7 +106,7 @@ def test_the_tracer_is_stopped_until_its_ring_overflows():
     attached.process.send_signal(signal.SIGCONT)
     messages = attached.finish(signal.SIGINT)
     assert_unharmed(workload)
-    final = json.loads(Path("stats.jsonl").read_text().splitlines()[-1])
+    final = Stats(path="stats.jsonl").last
     lost, ticks = final["lost"]["samples"], final["processes"][0]["cpu_ns"] // (10**9 // 5000)
     assert lost == number_in(messages, "N samples lost because the tracer fell behind") > 100
     assert Profile("out.cpu.pb.gz").count + lost == ticks

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 from browsing import Page, open_browser
 from harness import (
+    EVERYTHING,
     SYSTEM_PYTHON,
     WORKLOADS,
     build,
@@ -28,10 +29,10 @@ from harness import (
     tracer,
     wait_until,
 )
+from memory_truth import MIB
 from selenium.common.exceptions import WebDriverException
 from serving import Served, as_profile, receive
 
-MIB = 1 << 20
 TOKEN = "a-token-for-this-test"
 
 
@@ -58,9 +59,7 @@ def go_pprof(*arguments):
 
 
 def test_go_tool_pprof_reads_each_event():
-    served = serve_churn(
-        "-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"
-    )
+    served = serve_churn(*EVERYTHING)
     profiles = f"{served.address}/debug/pprof"
     waiting = {
         name: served.send(f"/debug/pprof/{name}?seconds=1")
