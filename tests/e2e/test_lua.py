@@ -167,10 +167,10 @@ def test_fifty_states_on_four_threads(version, linking):
     }
     if linking == "shared":
         assert len({c["serial"] for c in stats.reports() if c["closed"]}) == 3
+    assert_most(profile.having("spin"), lambda s: script_frames(s)[-1].name == "spin", 1)
+    # The rest are in what the evaluator calls to start the loop and to return.
     assert_most(
-        profile.having("spin"),
-        lambda s: s.names[-1] == "spin" or s.frames[-1].binary == "[kernel]",
-        1,
+        profile.having("spin"), lambda s: s.names[-1] == "spin" or s.frames[-1].binary == "[kernel]"
     )
     assert_most(profile.having("spin"), lambda s: script_frames(s)[0].file == "job.lua", 1)
     assert len({s.labels["tid"] for s in profile.having("spin")}) == 4
