@@ -24,7 +24,8 @@ def run_new(number):
 
 def keep_and_sleep(ended):
     kept = bytearray(8 << 20), mmap.mmap(-1, 32 << 20)
-    sys.stdin.read()
+    while os.read(0, 1):  # sys.stdin would add a buffer to what is kept
+        pass
     ended.set()
     return kept
 
