@@ -47,7 +47,8 @@ def test_native_code_between_java_frames():
         ("17", []),
         ("21", []),
         ("25", []),
-        ("25", ["-XX:+UseCompactObjectHeaders", "-XX:+UseParallelGC"]),
+        # Freeing a large heap at exit takes over 1% of the ticks, with no user stack left.
+        ("25", ["-XX:+UseCompactObjectHeaders", "-XX:+UseParallelGC", "-Xmn32m"]),
     ],
 )
 def test_shares_threads_and_phases_while_code_is_recompiled(version, flags):
