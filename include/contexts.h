@@ -16,7 +16,6 @@ enum counter_slot {
     SLOT_ALLOCS,
     SLOT_ALLOC_BYTES,
     SLOT_FREES,
-    SLOT_FIRST_OTHER,
 };
 
 struct context_key {

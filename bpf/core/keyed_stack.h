@@ -14,6 +14,12 @@ DEFINE_ARRAY(pooled_captures, BPF_MAP_TYPE_ARRAY, struct pooled_capture, 1);
 /* Returns the index of a capture that is now the caller's, or -1. */
 int capture_claim(void);
 
+SHARED_INLINE void capture_release(struct pooled_capture *pooled)
+{
+    barrier();
+    pooled->is_taken = 0;
+}
+
 /* Sends the stack if it is new, and returns its key. */
 u64 capture_send_once(struct capture *capture, struct thread_state *thread);
 
@@ -33,7 +39,6 @@ SHARED_INLINE u64 keyed_stack_take(const struct thread_key *key, struct thread_s
         capture_stacks(&pooled->capture, thread, bpf_get_current_task_btf());
         stack = capture_send_once(&pooled->capture, thread);
     }
-    barrier();
-    pooled->is_taken = 0;
+    capture_release(pooled);
     return stack;
 }

@@ -56,8 +56,7 @@ static __always_inline void take_stack(struct task_struct *task, struct wall_thr
         if (state->awaits_gil && thread->state == WALL_BLOCKED)
             thread->state = WALL_GIL;
     }
-    barrier();
-    pooled->is_taken = 0;
+    capture_release(pooled);
 }
 
 SEC("iter/task")

@@ -11,7 +11,7 @@ struct walker {
     u64 has_live_frame;
 };
 
-#define WALKER(capture) ((struct walker *)(capture)->script.state)
+DEFINE_WALKER_TYPES(struct walker, struct probe_config)
 
 GLOBAL int probes_place(struct capture *capture, struct probe_thread *thread)
 {
@@ -35,7 +35,7 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
     if (!settings.features.has_probes || !capture || !config || !probe_control.is_enabled)
         return WALK_COMPLETE;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     struct thread_key key = capture->sample.thread;
     struct probe_thread *thread = bpf_map_lookup_elem(&probe_threads, &key);
     u64 id = thread ? thread->stack : 0;
@@ -55,7 +55,7 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
         if (thread->phases.depth)
             capture->sample.phase = shadow_phase(thread, walker->stack_pointer);
     }
-    if (((const struct probe_config *)config->words)->is_go) {
+    if (config_of(config)->is_go) {
         u64 goroutine = capture->native.registers.value[REGISTER_GOROUTINE];
 
         id = shadow_stack_id(key.image, OWNER_GOROUTINE, goroutine);
@@ -72,10 +72,10 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
 
 GLOBAL int probes_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!settings.features.has_probes || !capture || !WALKER(capture)->stack.depth)
+    if (!settings.features.has_probes || !capture || !walker_of(capture)->stack.depth)
         return WALK_COMPLETE;
 
-    struct walker *walker = WALKER(capture);
+    struct walker *walker = walker_of(capture);
     u32 index = --walker->stack.depth;
     struct shadow_entry *entry = shadow_entry_at(&walker->stack, index);
 

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import floor
 import measure
-from harness import TRACER
+from harness import MIB, TRACER
 
 MARGIN_SECONDS = 1.5
-MIB = 1 << 20
 PERF = "perf record + script"
 
 Tool = collections.namedtuple("Tool", "command count_samples")

@@ -7,7 +7,6 @@ import harness
 import measure
 
 RATE = 10_000
-MIB = 1 << 20
 
 
 def jobs():
@@ -37,7 +36,7 @@ def run_once(command, events):
     messages = attached.finish()
     harness.end_children()
     counts = [harness.number_in(messages, pattern) for pattern in ("N samples,", "N lost")]
-    return own / 1e9, bpf / 1e9, (resident + maps) / MIB, *counts
+    return own / 1e9, bpf / 1e9, (resident + maps) / harness.MIB, *counts
 
 
 def run(options):

@@ -19,6 +19,7 @@ CACHE = Path(os.environ.get("TRACER_TEST_CACHE", "/var/cache/tracer-tests"))
 WORKLOADS = ROOT / "tests/workloads"
 TRACER = BUILD / "tracer"
 SYSTEM_PYTHON = "/usr/bin/python3"
+MIB = 1 << 20
 TIMEOUT = 120
 # Every event, for a workload that calls getppid().
 EVERYTHING = ["-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"]

@@ -1,8 +1,8 @@
 """Compares memory profiles with what the workloads say of themselves."""
 
 import pytest
+from harness import MIB
 
-MIB = 1 << 20
 GROWTH = "resident_growth"
 HEAP_TYPES = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
 

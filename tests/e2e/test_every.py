@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import (
     EVERYTHING,
+    MIB,
     SYSTEM_PYTHON,
     WORKLOADS,
     Attached,
@@ -22,7 +23,6 @@ from harness import (
     tracer,
 )
 from java import java
-from memory_truth import MIB
 from stats import Stats
 
 SWEPT_MAPS = ("tallies", "call_paths")

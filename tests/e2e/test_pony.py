@@ -9,10 +9,9 @@ import signal
 import statistics
 
 import pytest
-from harness import WORKLOADS, Profile, assert_most, build, release, sh, start, tracer
+from harness import MIB, WORKLOADS, Profile, assert_most, build, release, sh, start, tracer
 from stats import Stats, attach, watch
 
-MIB = 1 << 20
 PHASES = ("app", "system", "gc_mark", "gc_sweep")
 
 

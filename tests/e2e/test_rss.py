@@ -1,8 +1,8 @@
 """-e rss, against the growth that the workload reads from /proc."""
 
 import pytest
-from harness import build, record
-from memory_truth import GROWTH, MIB, assert_growth_is_charged
+from harness import MIB, build, record
+from memory_truth import GROWTH, assert_growth_is_charged
 
 
 def test_growth_goes_to_the_stack_that_touched_the_pages():

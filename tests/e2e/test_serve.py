@@ -16,6 +16,7 @@ import pytest
 from browsing import Page, open_browser
 from harness import (
     EVERYTHING,
+    MIB,
     SYSTEM_PYTHON,
     WORKLOADS,
     build,
@@ -29,7 +30,6 @@ from harness import (
     tracer,
     wait_until,
 )
-from memory_truth import MIB
 from selenium.common.exceptions import WebDriverException
 from serving import Served, as_profile, receive
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    MIB,
     SYSTEM_PYTHON,
     WORKLOADS,
     Profile,
@@ -20,7 +21,6 @@ from harness import (
 from probing import CONTEXTS, probe_file
 from stats import Stats, attach, instances, watch
 
-MIB = 1 << 20
 ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
 
 

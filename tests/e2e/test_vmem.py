@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    MIB,
     TIMEOUT,
     WORKLOADS,
     Attached,
@@ -21,7 +22,7 @@ from harness import (
     tracer,
     wait_until,
 )
-from memory_truth import MIB, assert_equals_proc, totals
+from memory_truth import assert_equals_proc, totals
 
 STAYING = {**os.environ, "STAY": "1"}
 

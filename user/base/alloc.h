@@ -1,6 +1,7 @@
 /* Allocation that ends the program when memory runs out, so that callers need no error path. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -12,3 +13,4 @@ void *alloc_resize(void *old, size_t size) __attribute__((returns_nonnull));
 void *alloc_copy(const void *data, size_t size) __attribute__((returns_nonnull));
 char *alloc_text(const char *text) __attribute__((returns_nonnull));
 char *alloc_printf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *alloc_vprintf(const char *format, va_list arguments) __attribute__((returns_nonnull));

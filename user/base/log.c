@@ -46,14 +46,11 @@ static void hold(const struct buffer *line)
 static void emit(const char *prefix, bool is_progress, const char *format, va_list arguments)
 {
     struct buffer line = {0};
-    char *message;
 
-    if (vasprintf(&message, format, arguments) < 0)
-        return;
     if (progress_is_shown)
         buffer_add_text(&line, "\r\033[K");
     buffer_add_text(&line, prefix);
-    text_add_printable(&line, message);
+    text_vprintf_printable(&line, format, arguments);
     if (!is_progress)
         buffer_add_byte(&line, '\n');
     if (!is_holding)
@@ -62,7 +59,6 @@ static void emit(const char *prefix, bool is_progress, const char *format, va_li
         hold(&line);
     progress_is_shown = is_progress && !is_holding;
     buffer_free(&line);
-    free(message);
 }
 
 #define DEFINE_LOG(name, prefix, is_progress, condition)                                           \

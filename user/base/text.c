@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/array.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -78,6 +80,14 @@ void text_add_printable(struct buffer *out, const char *text)
         else
             text_add_character(out, character);
     }
+}
+
+void text_vprintf_printable(struct buffer *out, const char *format, va_list arguments)
+{
+    char *text = alloc_vprintf(format, arguments);
+
+    text_add_printable(out, text);
+    free(text);
 }
 
 void text_add_json(struct buffer *out, const char *text)

@@ -3,6 +3,8 @@
 
 #include "base/buffer.h"
 
+#include <stdarg.h>
+
 #define REPLACEMENT_CHARACTER 0xfffd
 
 /* Decodes one character and moves past it. A bad byte gives the replacement character. */
@@ -15,6 +17,7 @@ void text_add_valid(struct buffer *out, const char *text);
 
 /* Writes as \xNN or \uNNNN what would end a line or steer a terminal. */
 void text_add_printable(struct buffer *out, const char *text);
+void text_vprintf_printable(struct buffer *out, const char *format, va_list arguments);
 
 /* A quoted JSON string that is also safe inside an HTML script element. */
 void text_add_json(struct buffer *out, const char *text);

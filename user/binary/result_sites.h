@@ -23,7 +23,6 @@ struct result_sites {
 };
 
 /* Each call of the function passes one of them, also after a tail call, unless that leaves the
- * file or is indirect. Returns null,
- * or why it cannot be done. */
+ * file or is indirect. Returns null, or why it cannot be done. */
 const char *code_result_sites(const struct code_view *code, u32 function, enum result_moment moment,
                               struct result_sites *sites);

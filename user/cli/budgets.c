@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/describe.h"
 
 struct finding {
     bool is_seen;

@@ -63,11 +63,9 @@ static bool choose_formats(struct options *options)
     return true;
 }
 
-/* out.pb.gz becomes out.cpu.pb.gz. */
 static const char *path_for_event(struct options *options, const char *path, enum event event)
 {
-    int stem = (int)(strlen(path) - format_ending_length(path));
-    char *result = alloc_printf("%.*s.%s%s", stem, path, event_names[event], path + stem);
+    char *result = format_tagged_path(path, event_names[event]);
 
     array_push(&options->owned_text, result);
     return result;

@@ -5,25 +5,22 @@
 #include "collect/processes.h"
 #include "kernel/support.h"
 #include "target/perf_map.h"
+#include "collect/attachments.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#define HIGHEST_FREQUENCY 10000
 
 /* The report is doctor's result, so it goes to standard output. */
 __attribute__((format(printf, 3, 4))) static void report(const char *verdict, const char *subject,
                                                          const char *format, ...)
 {
     struct buffer line = {0};
-    char finding[8192];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(finding, sizeof(finding), format, arguments);
+    text_vprintf_printable(&line, format, arguments);
     va_end(arguments);
-    text_add_printable(&line, finding);
     printf("%-5s %-12s %s\n", verdict, subject, buffer_text(&line));
     fflush(stdout);
     buffer_free(&line);
@@ -52,13 +49,13 @@ static bool check_ticks(struct kernel *kernel)
     kernel_stop(kernel);
     if (!works)
         report("FAIL", "perf events", "the CPU clock cannot be opened; see the error above");
-    else if (limit < HIGHEST_FREQUENCY)
+    else if (limit < MAX_FREQUENCY)
         report("note", "perf events",
                "the CPU clock works up to %u Hz; for more, raise the sysctl "
                "kernel.perf_event_max_sample_rate",
                limit);
     else
-        report("ok", "perf events", "the CPU clock works up to %d Hz", HIGHEST_FREQUENCY);
+        report("ok", "perf events", "the CPU clock works up to %d Hz", MAX_FREQUENCY);
     return works;
 }
 

@@ -7,8 +7,6 @@
 
 #include <limits.h>
 
-#define MAX_FREQUENCY 10000
-
 static int find_word(const char *word, const char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)

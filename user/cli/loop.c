@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 /* A wake-up costs as much as dozens of samples. BPF asks for one when something cannot wait. */
-#define MAX_EXTRA_DRAINS 3
 #define IDLE_INTERVAL NS_PER_SECOND
+
+#define MAX_EXTRA_DRAINS 3
 
 enum {
     WAIT_SIGNAL,

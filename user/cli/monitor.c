@@ -207,18 +207,16 @@ static void read_and_report(struct monitor *monitor)
 static void write_snapshot(struct monitor *monitor)
 {
     struct probe_totals probes = prober_totals(monitor->prober);
+    char tag[32];
 
-    monitor->snapshots++;
+    snprintf(tag, sizeof(tag), "limit-%lu", ++monitor->snapshots);
     memory_watch_give_values(&monitor->collector->memory,
                              probe_totals_saw_frees(&probes, &monitor->options->probes), NO_SLOT);
     if (monitor->options->features.wall)
         wall_give_values(monitor->collector, monitor->start_time, now_ns());
     array_for_each (wanted, &monitor->options->outputs) {
         const char *path = strcmp(wanted->output.path, "-") ? wanted->output.path : "tracer";
-        int stem = (int)(strlen(path) - format_ending_length(path));
-        struct output output = {
-            alloc_printf("%.*s.limit-%lu%s", stem, path, monitor->snapshots, path + stem),
-            wanted->output.format};
+        struct output output = {format_tagged_path(path, tag), wanted->output.format};
         struct profile *profile = event_profile(
             monitor->collector, wanted->event == EVENT_CALLS ? EVENT_CPU : wanted->event,
             period_of(monitor));

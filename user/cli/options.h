@@ -6,6 +6,8 @@
 #include "probe/spec.h"
 #include "serve/access.h"
 
+#define MAX_FREQUENCY 10000
+
 enum exit_status {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,

@@ -9,15 +9,13 @@
 static struct output stamped(const struct output *output, u64 time_ns, u64 every_ns)
 {
     time_t seconds = (time_t)(time_ns / NS_PER_SECOND);
-    int stem = (int)(strlen(output->path) - format_ending_length(output->path));
     char stamp[32];
-    size_t length = strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%S", gmtime(&seconds));
+    size_t length = strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime(&seconds));
 
     if (every_ns % NS_PER_SECOND)
-        snprintf(stamp + length, sizeof(stamp) - length, ".%03llu",
+        snprintf(stamp + length - 1, sizeof(stamp) - length, ".%03lluZ",
                  time_ns % NS_PER_SECOND / NS_PER_MS);
-    return (struct output){
-        alloc_printf("%.*s.%sZ%s", stem, output->path, stamp, output->path + stem), output->format};
+    return (struct output){format_tagged_path(output->path, stamp), output->format};
 }
 
 int periods_check(const struct options *options)

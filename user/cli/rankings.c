@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "profile/hottest.h"
+#include "profile/describe.h"
 
 #include <stdio.h>
 

@@ -5,6 +5,7 @@
 #include "cli/report_summary.h"
 #include "input/input.h"
 #include "profile/combine.h"
+#include "profile/describe.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "profile/hottest.h"
+#include "profile/describe.h"
 
 #include <stdarg.h>
 
@@ -18,17 +19,12 @@ static __attribute__((format(printf, 2, 3))) void print(const struct summary *su
 {
     struct buffer line = {0};
     va_list arguments;
-    char *text;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    text_vprintf_printable(&line, format, arguments);
     va_end(arguments);
-    if (length < 0)
-        return;
-    text_add_printable(&line, text);
     fprintf(summary->out, "%s\n", buffer_text(&line));
     buffer_free(&line);
-    free(text);
 }
 
 static void print_rest(const struct summary *summary, size_t count, size_t shown)

@@ -2,19 +2,7 @@
 
 #include "kernel/sweep.h"
 #include "kernel/uprobes.h"
-
-/* A path as it was last read. */
-struct reported_path {
-    struct call_path path;
-    bool is_needed; /* during a sweep */
-};
-
-/* Of one function, since BPF began to time it. */
-struct reported_calls {
-    u64 ended;
-    u64 counted;
-    bool has_path; /* during a sweep */
-};
+#include "collect/calls_reported.h"
 
 struct function_sum {
     struct function_calls row;
@@ -25,7 +13,7 @@ struct call_reading {
     struct collector *collector;
     struct call_table *table;
     struct table paths;
-    struct table tallies;
+    struct table sums;
 };
 
 static void keep_path(void *paths, u64 key, const void *value)
@@ -39,13 +27,13 @@ static const struct call_path *parent_of(const struct call_reading *reading,
     return table_get(&reading->paths, &path->parent, sizeof(path->parent));
 }
 
-static struct function_sum *tally_of(struct call_reading *reading, u64 function)
+static struct function_sum *sum_of(struct call_reading *reading, u64 function)
 {
-    struct function_sum *tally = table_put(&reading->tallies, &function, sizeof(function), NULL);
+    struct function_sum *sum = table_put(&reading->sums, &function, sizeof(function), NULL);
 
-    tally->row.function =
-        tally->row.function ?: functions_find(&reading->collector->functions, function);
-    return tally;
+    sum->row.function =
+        sum->row.function ?: functions_find(&reading->collector->functions, function);
+    return sum;
 }
 
 /* A script call's callers are its parents, down to a native call, whose stack was taken whole. */
@@ -83,7 +71,7 @@ static void add_path(struct call_reading *reading, u32 id)
 {
     const struct call_path *path = table_value(&reading->paths, id), *caller = path;
     u64 *values = stacks_values(&reading->collector->stacks, intern_path(reading, path));
-    struct function_calls *row = &tally_of(reading, path->function)->row;
+    struct function_calls *row = &sum_of(reading, path->function)->row;
 
     values[VALUE_CALLS] += path->calls;
     values[VALUE_ELAPSED] += path->self_ns;
@@ -91,10 +79,10 @@ static void add_path(struct call_reading *reading, u32 id)
     row->self_ns += path->self_ns;
     for (int depth = 0; caller && depth < MAX_SHADOW_DEPTH;
          caller = parent_of(reading, caller), depth++) {
-        struct function_sum *tally = tally_of(reading, caller->function);
+        struct function_sum *sum = sum_of(reading, caller->function);
 
-        tally->row.total_ns += tally->counted_until <= id ? path->self_ns : 0;
-        tally->counted_until = id + 1;
+        sum->row.total_ns += sum->counted_until <= id ? path->self_ns : 0;
+        sum->counted_until = id + 1;
     }
 }
 
@@ -122,7 +110,7 @@ static void add_times(void *context, u64 function, const void *value)
 {
     struct call_reading *reading = context;
     const struct call_times *times = value;
-    struct function_calls *row = &tally_of(reading, function)->row;
+    struct function_calls *row = &sum_of(reading, function)->row;
 
     row->p50_ns = percentile(times, 50);
     row->p99_ns = percentile(times, 99);
@@ -138,11 +126,6 @@ static int by_total(const void *left, const void *right)
     const struct function_calls *a = left, *b = right;
 
     return ORDER(b->total_ns, a->total_ns) ?: ORDER(b->calls, a->calls);
-}
-
-static struct reported_calls *reported_calls_of(struct collector *collector, u64 function)
-{
-    return table_put(&collector->reported_calls, &function, sizeof(function), NULL);
 }
 
 static void note_ended(void *collector, u64 function, const void *times)
@@ -226,11 +209,11 @@ void calls_collect(struct collector *collector, struct call_table *table)
     for (u32 id = 0; id < table_count(&reading.paths); id++)
         add_path(&reading, id);
     kernel_each_call_times(collector->kernel, add_times, &reading);
-    for (u32 id = 0; id < table_count(&reading.tallies); id++)
-        array_push(&table->rows, ((struct function_sum *)table_value(&reading.tallies, id))->row);
+    for (u32 id = 0; id < table_count(&reading.sums); id++)
+        array_push(&table->rows, ((struct function_sum *)table_value(&reading.sums, id))->row);
     array_sort(&table->rows, by_total);
     table_free(&reading.paths);
-    table_free(&reading.tallies);
+    table_free(&reading.sums);
 }
 
 void calls_init(struct collector *collector)
@@ -243,75 +226,4 @@ void calls_free(struct collector *collector)
 {
     table_free(&collector->reported_paths);
     table_free(&collector->reported_calls);
-}
-
-/* With its callers. */
-static void need_path(void *context, u64 key)
-{
-    struct collector *collector = context;
-
-    for (struct reported_path *reported;
-         (reported = table_get(&collector->reported_paths, &key, sizeof(key))) &&
-         !reported->is_needed;
-         key = reported->path.parent)
-        reported->is_needed = true;
-}
-
-static void need_path_if_in_use(void *context, u64 key, const void *value)
-{
-    struct collector *collector = context;
-    const struct call_path *path = value;
-    const struct reported_path *reported = table_get(&collector->reported_paths, &key, sizeof(key));
-
-    if (reported && reported->path.calls == path->calls &&
-        reported->path.self_ns == path->self_ns &&
-        !kernel_bank_is_active(collector->kernel, path->stack))
-        return;
-    need_path(collector, key);
-    need_path(collector, path->parent);
-}
-
-static bool keep_reported_path(void *kernel, const void *key, void *value)
-{
-    struct reported_path *reported = value;
-    bool is_needed = reported->is_needed;
-
-    reported->is_needed = false;
-    if (!is_needed)
-        kernel_forget_call_path(kernel, *(const u64 *)key);
-    return is_needed;
-}
-
-/* No call begins in the idle bank, so a path there that has no open call will not change again. */
-void calls_sweep_paths(struct collector *collector)
-{
-    if (!collector->memory.features.count_calls)
-        return;
-    kernel_each_open_call_word(collector->kernel, need_path, collector);
-    kernel_each_call_path(collector->kernel, need_path_if_in_use, collector);
-    table_sweep(&collector->reported_paths, keep_reported_path, collector->kernel);
-}
-
-static bool keep_reported_calls(void *context, const void *key, void *value)
-{
-    struct collector *collector = context;
-    struct reported_calls *calls = value;
-
-    /* A function whose name was lost has no key to go by. */
-    if (calls->has_path || functions_find(&collector->functions, *(const u64 *)key))
-        return true;
-    kernel_forget_call_times(collector->kernel, *(const u64 *)key);
-    return false;
-}
-
-void calls_sweep_functions(struct collector *collector)
-{
-    for (EACH_ID(id, &collector->reported_calls))
-        ((struct reported_calls *)table_value(&collector->reported_calls, id))->has_path = false;
-    for (EACH_ID(id, &collector->reported_paths)) {
-        const struct reported_path *reported = table_value(&collector->reported_paths, id);
-
-        reported_calls_of(collector, reported->path.function)->has_path = true;
-    }
-    table_sweep(&collector->reported_calls, keep_reported_calls, collector);
 }

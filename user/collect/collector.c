@@ -7,6 +7,7 @@
 #include "collect/late_unwind.h"
 #include "collect/naming.h"
 #include "kernel/wall.h"
+#include "collect/attachments.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -172,12 +173,11 @@ static void on_keyed_stack(struct collector *collector, const struct thread *thr
     bool is_new;
     struct keyed_stack *keyed = table_put(&stacks->by_key, &sample->key, sizeof(u64), &is_new);
 
-    collector->totals.keyed_stacks += is_new;
-    collector->totals.incomplete_keyed_stacks +=
-        is_new && stacks_status(stacks, &walks) != WALK_COMPLETE;
     *keyed = (struct keyed_stack){
         .id = stacks_intern(
             stacks, stacks_place(stacks, thread->id, sample->context, sample->phase), &walks)};
+    collector->totals.incomplete_keyed_stacks +=
+        is_new && stacks_status(stacks, &walks) != WALK_COMPLETE;
 }
 
 static void on_tick(struct collector *collector, struct thread *thread,
@@ -227,10 +227,10 @@ static void act_on_news(struct collector *collector, struct process *process,
                         const struct function_record *record, struct function_news news)
 {
     if (news.allocator && collector->memory.features.allocators)
-        processes_add_allocator(&collector->processes, process, record->runtime, news.allocator);
+        attachments_add_allocator(&collector->processes, process, record->runtime, news.allocator);
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         if (news.loading_runtimes >> runtime & 1)
-            processes_complete_runtime(&collector->processes, process, runtime);
+            attachments_complete(&collector->processes, process, runtime);
 }
 
 static void on_function(struct collector *collector, const struct function_record *record,

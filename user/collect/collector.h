@@ -3,8 +3,8 @@
 
 #include "collect/counters.h"
 #include "collect/jit_names.h"
-#include "collect/memory.h"
-#include "collect/statistician.h"
+#include "collect/memory/watch.h"
+#include "collect/statistics/statistician.h"
 
 /* Ticks equal samples plus lost. */
 struct totals {
@@ -16,7 +16,6 @@ struct totals {
     u64 by_status[WALK_STATUS_COUNT];
     struct counters kernel;
     u64 counts[THREAD_COUNT_COUNT];
-    u64 keyed_stacks;
     u64 incomplete_keyed_stacks;
 };
 

@@ -1,5 +1,7 @@
 #include "collect/counters.h"
 
+#include "collect/attachments.h"
+
 struct counter_source {
     const struct process *process;
     u64 runtime;

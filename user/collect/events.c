@@ -2,6 +2,7 @@
 
 #include "collect/naming.h"
 #include "collect/wall.h"
+#include "profile/describe.h"
 
 #define TALLY(name) (VALUE_FIRST_TALLY + TALLY_##name)
 

@@ -6,7 +6,7 @@
 #include "collect/merge.h"
 #include "kernel/kernel.h"
 #include "runtime/runtime.h"
-#include "target/process.h"
+#include "target/mappings.h"
 
 struct file {
     u64 key;

@@ -1,6 +1,7 @@
 #include "collect/functions.h"
 
 #include "collect/idle.h"
+#include "collect/attachments.h"
 
 #include <fnmatch.h>
 
@@ -185,12 +186,6 @@ void functions_use_key(struct functions *functions, u64 key)
         keyed->idle_sweeps = 0;
 }
 
-static bool keep_added(void *processes, const void *key, void *value)
-{
-    (void)value;
-    return !processes_is_gone(processes, *(const u64 *)key);
-}
-
 static bool keep_key(void *marks, const void *key, void *value)
 {
     struct keyed_function *keyed = value;
@@ -205,7 +200,7 @@ void functions_sweep_keys(struct functions *functions, const struct processes *p
                           bool *marks)
 {
     table_free(&functions->by_call);
-    table_sweep(&functions->added, keep_added, (void *)processes);
+    table_sweep(&functions->added, processes_keep_unless_gone, (void *)processes);
     for (EACH_ID(id, &functions->added))
         functions_use_key(functions, ((const u64 *)table_key(&functions->added, id, NULL))[1]);
     table_sweep(&functions->by_key, keep_key, marks);

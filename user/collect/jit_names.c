@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "runtime/perf_map.h"
 #include "target/perf_map.h"
+#include "collect/attachments.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -15,6 +15,7 @@ static bool unwind_read(struct unwind_memory *memory, u64 address, u64 *word)
 }
 
 #include "unwind_step.h"
+#include "collect/attachments.h"
 
 static u32 offset_in_file(const struct module *module, u64 address)
 {

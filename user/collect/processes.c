@@ -1,13 +1,9 @@
 #include "collect/processes.h"
 
 #include "base/clock.h"
-#include "base/log.h"
+#include "collect/attachments.h"
 
 #include <errno.h>
-
-/* The process runs while it is checked, so one mismatch may be a race. */
-#define MAX_MISMATCHES 3
-#define ATTEMPTS_IN_A_ROW 16
 
 void processes_init(struct processes *processes, struct files *files)
 {
@@ -58,160 +54,12 @@ const struct module *process_module_at(const struct process *process, u64 addres
     return module && address < module->mapping.end ? module : NULL;
 }
 
-struct runtime_instance *process_runtime(const struct process *process, enum runtime_id runtime)
-{
-    struct attachment *attachment = process->attachments[runtime];
-
-    return attachment && attachment->instance.interpreter ? &attachment->instance : NULL;
-}
-
-static struct loaded_file as_loaded(const struct module *module, enum runtime_id runtime)
-{
-    const struct mapping *mapping = &module->mapping;
-    const struct elf_file *elf = module->file->elf;
-
-    return (struct loaded_file){elf, module->file->interpreters[runtime],
-                                elf_file_bias(elf, mapping->start, mapping->end, mapping->offset)};
-}
-
-static const struct module *find_program(const struct process *process)
+const struct module *process_program_module(const struct process *process)
 {
     array_for_each (module, &process->modules)
         if (module->mapping.is_main_program && module->file && module->file->elf)
             return module;
     return NULL;
-}
-
-const struct interpreter *process_interpreter(const struct process *process,
-                                              enum runtime_id runtime)
-{
-    array_for_each (module, &process->modules)
-        if (module->file && module->file->interpreters[runtime])
-            return module->file->interpreters[runtime];
-    return NULL;
-}
-
-static struct attachment *get_attachment(struct process *process, enum runtime_id runtime)
-{
-    if (!process->attachments[runtime])
-        process->attachments[runtime] = alloc_zeroed(sizeof(struct attachment));
-    return process->attachments[runtime];
-}
-
-static int publish(struct processes *processes, struct process *process, enum runtime_id runtime)
-{
-    static const struct runtime_config nothing;
-    const struct attachment *attachment = process->attachments[runtime];
-
-    if (!*process->runtime_name && attachment->instance.interpreter)
-        process->runtime_name = attachment->instance.interpreter->version;
-    return kernel_set_runtime(processes->files->kernel, process->image, runtime,
-                              attachment->is_muted ? &nothing : &attachment->instance.config);
-}
-
-void processes_set_runtime(struct processes *processes, struct process *process,
-                           enum runtime_id runtime, const struct runtime_instance *instance)
-{
-    get_attachment(process, runtime)->instance = *instance;
-    publish(processes, process, runtime);
-}
-
-void processes_mute_interpreters(struct processes *processes, struct process *process,
-                                 const struct file *file, bool is_muted)
-{
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
-        if (file->interpreters[runtime]) {
-            get_attachment(process, runtime)->is_muted = is_muted;
-            publish(processes, process, runtime);
-        }
-    }
-}
-
-/* Returns false if it should be tried again. */
-static bool try_attach(struct process *process, pid_t tid, enum runtime_id runtime,
-                       const struct loaded_files *files)
-{
-    struct attachment *attachment = get_attachment(process, runtime);
-    struct runtime_instance instance = {.interpreter = files->interpreters[0].interpreter};
-    struct memory memory = {.tid = tid};
-    enum attach_result result = runtimes[runtime]->attach(&instance, &memory, files);
-
-    if (result == ATTACH_NOT_READY ||
-        (result == ATTACH_MISMATCH && ++attachment->mismatches < MAX_MISMATCHES))
-        return false;
-    if (result == ATTACH_DONE)
-        attachment->instance = instance;
-    else
-        log_warning("%s in process %u does not have the structures that this tracer expects; "
-                    "its stacks will have native frames only",
-                    instance.interpreter->version, process->pid);
-    return true;
-}
-
-static void attach(struct processes *processes, struct process *process, pid_t tid,
-                   enum runtime_id runtime)
-{
-    const struct module *program = find_program(process);
-    ARRAY(struct loaded_file) found = {0};
-    u64 hash = 0;
-
-    if (program && program->file->interpreters[runtime] &&
-        !program->file->interpreters[runtime]->refusal)
-        array_push(&found, as_loaded(program, runtime));
-    array_for_each (module, &process->modules) {
-        const struct interpreter *interpreter =
-            module->file ? module->file->interpreters[runtime] : NULL;
-
-        if (interpreter && !interpreter->refusal &&
-            (!found.count || (found.items[0].elf != module->file->elf &&
-                              found.items[found.count - 1].elf != module->file->elf)))
-            array_push(&found, as_loaded(module, runtime));
-    }
-    array_for_each (file, &found)
-        hash = hash_mix(hash_mix(hash, (u64)file->elf), file->bias);
-
-    struct loaded_files files = {.interpreters = found.items, .count = found.count};
-
-    if (program)
-        files.program = as_loaded(program, runtime);
-    if (found.count && get_attachment(process, runtime)->settled_for != hash &&
-        try_attach(process, tid, runtime, &files) && !publish(processes, process, runtime))
-        process->attachments[runtime]->settled_for = hash;
-    array_free(&found);
-}
-
-void processes_complete_runtime(struct processes *processes, struct process *process,
-                                enum runtime_id runtime)
-{
-    struct attachment *attachment = process->attachments[runtime];
-    u64 start = now_ns();
-
-    if (!attachment || !attachment->instance.is_partial || start < attachment->next_attempt)
-        return;
-    attachment->settled_for = 0;
-    attach(processes, process, process_live_thread((pid_t)process->pid), runtime);
-    attachment->next_attempt =
-        now_ns() +
-        (now_ns() - start) * (1 + attachment->attempts * attachment->attempts / ATTEMPTS_IN_A_ROW);
-    attachment->attempts++;
-}
-
-void processes_add_allocator(struct processes *processes, struct process *process,
-                             enum runtime_id runtime, u64 address)
-{
-    u64 *known = get_attachment(process, runtime)->allocators;
-
-    for (size_t i = 0; i < MAX_FOUND_ALLOCATORS && known[i] != address; i++) {
-        if (!known[i]) {
-            known[i] = address;
-            processes_scan(processes, process, process_live_thread((pid_t)process->pid));
-            return;
-        }
-        if (i + 1 == MAX_FOUND_ALLOCATORS && !process->attachments[runtime]->has_more_allocators++)
-            log_warning(
-                "process %u has more than %d allocators of its own, and the rest are not probed",
-                process->pid, MAX_FOUND_ALLOCATORS);
-    }
 }
 
 /* A file may have more mappings than the tracer has descriptors. */
@@ -268,29 +116,14 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
     load_modules(processes->files, process, tid, &mappings);
     array_free(&mappings.code);
 
-    const struct module *program = find_program(process);
+    const struct module *program = process_program_module(process);
 
     process->program = program ? program->file : process->program;
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        attach(processes, process, tid, runtime);
+        attachments_update(processes, process, tid, runtime);
     if (processes->on_scan)
         processes->on_scan(processes->observer, process);
     return 0;
-}
-
-/* BPF gave the child the parent's config as it was at the fork, which may have been none yet. */
-static void inherit(struct processes *processes, struct process *child,
-                    const struct process *parent)
-{
-    child->program = parent->program;
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
-        const struct attachment *attachment = parent->attachments[runtime];
-
-        if (!attachment || !attachment->settled_for || child->attachments[runtime])
-            continue;
-        child->attachments[runtime] = alloc_copy(attachment, sizeof(*attachment));
-        publish(processes, child, runtime);
-    }
 }
 
 void processes_find_container(struct processes *processes, struct process *process)
@@ -318,8 +151,10 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         processes_find_container(processes, process);
     if (record->event == PROCESS_JOIN)
         processes_scan(processes, process, process_live_thread((pid_t)record->pid));
-    if (record->event == PROCESS_FORK && previous)
-        inherit(processes, process, previous);
+    if (record->event == PROCESS_FORK && previous) {
+        process->program = previous->program;
+        attachments_inherit(processes, process, previous);
+    }
     if (record->event == PROCESS_EXEC) {
         kernel_forget_runtimes(processes->files->kernel, record->previous_image);
         if (previous) {
@@ -356,11 +191,13 @@ void processes_sweep(struct processes *processes)
     processes->exited.count = kept;
 }
 
-bool processes_is_gone(const struct processes *processes, u64 image)
+bool processes_keep_unless_gone(void *processes, const void *image, void *value)
 {
-    const struct process *process = table_get(&processes->by_image, &image, sizeof(image));
+    const struct process *process =
+        table_get(&((struct processes *)processes)->by_image, image, sizeof(u64));
 
-    return !process || process->is_gone;
+    (void)value;
+    return process && !process->is_gone;
 }
 
 static bool keep_process(void *context, const void *key, void *value)

@@ -68,33 +68,13 @@ void processes_find_container(struct processes *processes, struct process *proce
 /* Reads the mappings through a live thread, loads new files and attaches runtimes. */
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);
 
-/* Attaches a partial runtime again, ever less often. */
-void processes_complete_runtime(struct processes *processes, struct process *process,
-                                enum runtime_id runtime);
-
-/* For an allocator function that was found in the runtime's memory. */
-void processes_add_allocator(struct processes *processes, struct process *process,
-                             enum runtime_id runtime, u64 address);
-
-/* For a runtime that is set up from outside, not detected. */
-void processes_set_runtime(struct processes *processes, struct process *process,
-                           enum runtime_id runtime, const struct runtime_instance *instance);
-
-/* Turns off, or on again, the walkers of the interpreters in this file. */
-void processes_mute_interpreters(struct processes *processes, struct process *process,
-                                 const struct file *file, bool is_muted);
-
 /* Removes from the kernel's map the processes that are gone. */
 void processes_sweep(struct processes *processes);
 
-bool processes_is_gone(const struct processes *processes, u64 image); /* or has been freed */
+/* For table_sweep(), where keys start with an image. */
+bool processes_keep_unless_gone(void *processes, const void *image, void *value);
 void processes_forget_gone(struct processes *processes);
 
+/* These are null if there is none. */
+const struct module *process_program_module(const struct process *process);
 const struct module *process_module_at(const struct process *process, u64 address);
-
-/* Null if no mapped file holds one. */
-const struct interpreter *process_interpreter(const struct process *process,
-                                              enum runtime_id runtime);
-
-/* Null unless the runtime is attached. */
-struct runtime_instance *process_runtime(const struct process *process, enum runtime_id runtime);

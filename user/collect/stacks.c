@@ -35,6 +35,8 @@ enum walk_status stacks_status(const struct stacks *stacks, const struct walks *
 {
     enum walk_status native = walks->native.status, script = walks->script.status;
 
+    if (walks->is_too_deep)
+        return WALK_TRUNCATED;
     if (stacks->choice == FRAMES_NATIVE ||
         (walks->compiled_count && !walks->script.count && script == WALK_COMPLETE))
         return native;
@@ -195,6 +197,7 @@ u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks 
 
     begin(&builder, stacks, place);
     add_walks(&builder, walks);
+    walks->is_too_deep = builder.is_full;
     /* Before a runtime is attached, the native stack is all there is, and it may well be whole. */
     if ((status == WALK_NOT_ATTACHED || status == WALK_NOT_FOUND) && stacks->choice == FRAMES_MIXED)
         status = walks->native.status;

@@ -85,6 +85,7 @@ struct walks {
     struct walk native;
     struct walk script;
     size_t compiled_count; /* of the native frames, those that are script frames too */
+    bool is_too_deep;      /* set by stacks_intern() */
 };
 
 /* Each stack has room for the values below `value_count`. */

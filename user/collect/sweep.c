@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "collect/calls.h"
 #include "collect/idle.h"
-#include "collect/statistics_sweep.h"
+#include "collect/statistics/sweep.h"
 #include "kernel/sweep.h"
 
 #include <malloc.h>
@@ -158,13 +158,6 @@ static void mark_gone_processes(struct collector *collector)
     }
 }
 
-/* For a table by image. */
-static bool keep_unless_gone(void *processes, const void *image, void *value)
-{
-    (void)value;
-    return !processes_is_gone(processes, *(const u64 *)image);
-}
-
 static void sweep_threads_and_processes(struct collector *collector)
 {
     struct processes *processes = &collector->processes;
@@ -173,7 +166,7 @@ static void sweep_threads_and_processes(struct collector *collector)
     mark_gone_processes(collector);
     threads_forget_gone(&collector->threads, collector->totals.counts);
     memory_watch_forget_gone(&collector->memory);
-    table_sweep(&collector->jit_names.by_image, keep_unless_gone, processes);
+    table_sweep(&collector->jit_names.by_image, processes_keep_unless_gone, processes);
     if (collector->statistician)
         statistics_forget_gone(collector->statistician);
     processes_forget_gone(processes);

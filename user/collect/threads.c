@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "collect/idle.h"
+#include "collect/attachments.h"
 
 /* A new thread is often named a moment after it starts; an old one is rarely renamed. */
 #define FIRST_NAME_INTERVAL (10 * NS_PER_MS)
@@ -117,13 +118,13 @@ void threads_sweep(struct threads *threads)
 {
     if (table_count(&threads->by_key) - threads->count_at_sweep < SWEEP_AFTER_THREADS)
         return;
-    kernel_each_thread(threads->processes->files->kernel, collect_counts, threads);
+    kernel_each_thread(threads_kernel(threads), collect_counts, threads);
     threads->count_at_sweep = table_count(&threads->by_key);
 }
 
 void threads_update(struct threads *threads)
 {
-    kernel_each_thread(threads->processes->files->kernel, collect_counts, threads);
+    kernel_each_thread(threads_kernel(threads), collect_counts, threads);
     for (u32 id = 0; id < table_count(&threads->by_key); id++) {
         struct thread *thread = table_value(&threads->by_key, id);
 

@@ -35,6 +35,11 @@ struct threads {
     u32 count_at_sweep;
 };
 
+static inline struct kernel *threads_kernel(const struct threads *threads)
+{
+    return threads->processes->files->kernel;
+}
+
 void threads_init(struct threads *threads, struct processes *processes);
 void threads_free(struct threads *threads);
 

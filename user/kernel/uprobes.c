@@ -2,7 +2,7 @@
  * maps the file. */
 #include "kernel/internal.h"
 
-#include "target/process.h"
+#include "target/mappings.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,6 +3,7 @@
 #include "output/format.h"
 
 #include "base/text.h"
+#include "profile/describe.h"
 
 static void add_name(struct buffer *line, const char *name)
 {

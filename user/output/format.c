@@ -43,11 +43,12 @@ const struct format *format_of_path(const char *path)
     return NULL;
 }
 
-size_t format_ending_length(const char *path)
+char *format_tagged_path(const char *path, const char *tag)
 {
     const struct format *format = format_of_path(path);
+    size_t stem = strlen(path) - (format ? matching_ending(format, path) : 0);
 
-    return format ? matching_ending(format, path) : 0;
+    return alloc_printf("%.*s.%s%s", (int)stem, path, tag, path + stem);
 }
 
 char *format_list_names(void)

@@ -22,8 +22,8 @@ format_encode_fn html_encode_live; /* a page that reloads itself */
 const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 
-/* 0 if it has no known ending. */
-size_t format_ending_length(const char *path);
+/* out.pb.gz becomes out.TAG.pb.gz. The caller frees it. */
+char *format_tagged_path(const char *path, const char *tag);
 
 /* For messages. The caller frees them. */
 char *format_list_names(void);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "profile/shown.h"
+#include "profile/describe.h"
 
 #define WIDTH 1200
 #define MARGIN 10

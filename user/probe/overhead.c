@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "target/process.h"
+#include "target/mappings.h"
 
 #include <unistd.h>
 

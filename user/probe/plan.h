@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collect/functions.h"
-#include "collect/slots.h"
+#include "collect/statistics/slots.h"
 #include "kernel/uprobes.h"
 #include "probe/points.h"
 

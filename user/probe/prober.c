@@ -2,54 +2,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "kernel/contexts.h"
-#include "probe/matching.h"
-#include "probe/overhead.h"
+#include "probe/prober_state.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 #define AWAITING_INTERVAL (10 * NS_PER_MS)
 #define GUARDING_INTERVAL (50 * NS_PER_MS)
 #define STARTING_TIME NS_PER_SECOND
-
-/* Detaching takes the kernel a while for each probe. Past this many waiting, new children go
- * without, or a build that forks all the time would keep the tracer from ending. */
-#define MAX_DETACH_BACKLOG 128
-
-struct attached {
-    const struct plan *plan;
-    struct uprobe_links *links;
-};
-
-/* Uprobes belong to a thread, so they outlast an exec. */
-struct probed_process {
-    struct process *process;
-    pid_t tid;
-    bool is_named;
-    bool is_starting;
-    u64 since;
-    section_set awaited; /* whose file is not mapped yet */
-    ARRAY(struct attached) attached;
-};
-
-struct prober {
-    const struct probe_spec *spec;
-    struct processes *processes;
-    struct kernel *kernel;
-    struct planner planner;
-    struct overhead overhead;
-    struct interpreter interpreter;
-    section_set user_sections;
-    section_set optional_sections; /* allocators and hooks: the tracer's own, which a target need
-                                      not have */
-    struct matcher matcher;
-    ARRAY(struct probed_process *) probed;
-    struct probe_totals totals;
-    u64 start_time;
-    u64 unfollowed_forks;
-    bool is_detached;
-};
 
 static struct probed_process *find(const struct prober *prober, u32 pid)
 {
@@ -59,125 +18,12 @@ static struct probed_process *find(const struct prober *prober, u32 pid)
     return NULL;
 }
 
-static void attach_plan(struct prober *prober, struct probed_process *probed,
-                        const struct plan *plan)
+static void on_scan(void *prober, struct process *process)
 {
-    struct attached attached = {.plan = plan};
-    bool matters = plan->sections & prober->user_sections;
-
-    array_for_each (known, &probed->attached)
-        if (known->plan->file == plan->file && known->plan->found_function == plan->found_function)
-            return;
-    array_push(&probed->attached, attached);
-    if (!probed->is_named && kernel_detach_backlog(prober->kernel) > MAX_DETACH_BACKLOG) {
-        prober->totals.missed_attachments += matters;
-        return;
-    }
-
-    int error = kernel_attach_uprobes(prober->kernel, probed->tid, plan->file->elf->image,
-                                      plan->uprobes.items, plan->uprobes.count,
-                                      &probed->attached.items[probed->attached.count - 1].links);
-
-    if (!matters)
-        return;
-    if (!error) {
-        prober->totals.never_attached &= ~plan->sections;
-        if (prober->planner.slots)
-            kernel_set_counted_slots(prober->kernel, prober->planner.slots->counted |= plan->slots);
-        prober->totals.late_attachments += prober->start_time != 0;
-    } else if (error == -ESRCH || prober->totals.has_failed) {
-        prober->totals.missed_attachments++;
-    } else {
-        log_error("cannot attach the probes in %s: %s; %s", plan->file->path, strerror(-error),
-                  error == -EACCES || error == -EPERM ? "run it with sudo"
-                                                      : "choose other points, or see -v");
-        prober->totals.has_failed = true;
-    }
-}
-
-/* Returns the sections that the files have. */
-static section_set attach_files(struct prober *prober, struct probed_process *probed,
-                                const struct file_list *files, const struct file *program)
-{
-    ARRAY(const struct plan *) plans = {0};
-    section_set present = 0;
-
-    array_for_each (file, &files->all) {
-        const struct plan *plan =
-            planner_plan(&prober->planner, *file,
-                         matcher_sections_for(&prober->matcher, *file, *file == program), 0);
-
-        prober->totals.has_failed |= plan->refused != 0;
-        present |= plan->sections | plan->refused;
-        if (plan->uprobes.count)
-            array_push(&plans, plan);
-    }
-    array_for_each (plan, &plans)
-        if ((present & prober->user_sections) && !prober->is_detached &&
-            (prober->start_time || !prober->totals.has_failed))
-            attach_plan(prober, probed, *plan);
-    array_free(&plans);
-    return present;
-}
-
-/* Tells the tick that this process has shadow stacks. Where they describe an interpreter that the
- * tracer also knows, its frames would show twice, so that walker is turned off. */
-static void configure(struct prober *prober, const struct probed_process *probed)
-{
-    struct runtime_instance instance = {.interpreter = &prober->interpreter,
-                                        .config.is_everywhere = true};
-    struct probe_config config = {0};
-
-    array_for_each (attached, &probed->attached) {
-        config.is_go |= attached->plan->is_go;
-        for (size_t index = 0; index < prober->spec->sections.count; index++)
-            if ((attached->plan->sections >> index & 1) &&
-                prober->spec->sections.items[index].kind == SECTION_FRAME)
-                processes_mute_interpreters(prober->processes, probed->process,
-                                            attached->plan->file, !prober->is_detached);
-    }
-    memcpy(instance.config.words, &config, sizeof(config));
-    processes_set_runtime(prober->processes, probed->process, RUNTIME_probes, &instance);
-}
-
-static void attach_found_allocators(struct prober *prober, struct probed_process *probed,
-                                    size_t index)
-{
-    const struct section *section = &prober->spec->sections.items[index];
-    const struct attachment *attachment = probed->process->attachments[section->runtime];
-
-    for (size_t i = 0; attachment && i < MAX_FOUND_ALLOCATORS && !prober->is_detached; i++) {
-        const struct module *module = process_module_at(probed->process, attachment->allocators[i]);
-        const struct plan *plan =
-            module && module->file
-                ? planner_plan(&prober->planner, module->file, 1ULL << index,
-                               attachment->allocators[i] - module->mapping.start +
-                                   module->mapping.offset)
-                : NULL;
-
-        if (plan && plan->uprobes.count)
-            attach_plan(prober, probed, plan);
-    }
-}
-
-static void on_scan(void *context, struct process *process)
-{
-    struct prober *prober = context;
     struct probed_process *probed = find(prober, process->pid);
-    struct file_list files = {0};
 
-    if (!probed || probed->process != process)
-        return;
-    matcher_list_mapped(process, &files);
-    probed->awaited &= ~attach_files(prober, probed, &files, process->program);
-    prober->totals.has_failed = prober->totals.has_failed ||
-                                matcher_report_missing(&prober->matcher, &files, probed->awaited);
-    for (size_t index = 0; index < prober->spec->sections.count; index++)
-        if (prober->spec->sections.items[index].allocator &&
-            prober->spec->sections.items[index].allocator->is_found_in_memory)
-            attach_found_allocators(prober, probed, index);
-    configure(prober, probed);
-    array_free(&files.all);
+    if (probed && probed->process == process)
+        probed_attach_mapped(prober, probed);
 }
 
 static struct probed_process *add(struct prober *prober, struct process *process, bool is_named)
@@ -218,7 +64,7 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
     matcher_add_guesses(&prober->matcher, probed->tid, program, &files);
 
     section_set missing = prober->user_sections & ~prober->optional_sections &
-                          ~attach_files(prober, probed, &files, program);
+                          ~probed_attach_files(prober, probed, &files, program);
 
     prober->totals.has_failed =
         prober->totals.has_failed || matcher_report_missing(&prober->matcher, &files, missing);
@@ -244,13 +90,6 @@ void prober_add_member(struct prober *prober, struct process *process)
     on_scan(prober, process);
 }
 
-static void detach(struct prober *prober, struct probed_process *probed)
-{
-    array_for_each (attached, &probed->attached)
-        kernel_detach_uprobes(prober->kernel, attached->links);
-    array_free(&probed->attached);
-}
-
 static void on_event(void *context, struct process *process, const struct process_record *record)
 {
     enum process_event event = record->event;
@@ -258,7 +97,7 @@ static void on_event(void *context, struct process *process, const struct proces
     struct probed_process *probed = find(prober, process->pid);
 
     if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK || event == PROCESS_JOIN)) {
-        detach(prober, probed);
+        probed_detach(prober, probed);
         overhead_remove_process(&prober->overhead, (pid_t)process->pid,
                                 event == PROCESS_EXIT ? record->cpu_ns : 0);
         array_for_each (entry, &prober->probed)
@@ -274,10 +113,10 @@ static void on_event(void *context, struct process *process, const struct proces
     probed->process = process;
     if (event == PROCESS_PROBED_THREAD_EXIT) {
         process->missed_frees = true;
-        detach(prober, probed);
+        probed_detach(prober, probed);
         probed->tid = process_other_thread((pid_t)process->pid, probed->tid);
     }
-    configure(prober, probed);
+    probed_configure(prober, probed);
     if (event == PROCESS_EXEC) {
         probed->is_starting = true;
         probed->since = now_ns();
@@ -338,8 +177,8 @@ static void detach_all(struct prober *prober)
     prober->is_detached = true;
     prober->totals.target_cpu_ns = overhead_target_cpu_ns(&prober->overhead);
     array_for_each (probed, &prober->probed) {
-        configure(prober, *probed);
-        detach(prober, *probed);
+        probed_configure(prober, *probed);
+        probed_detach(prober, *probed);
     }
 }
 
@@ -426,7 +265,7 @@ void prober_free(struct prober *prober)
     if (!prober)
         return;
     array_for_each (probed, &prober->probed) {
-        detach(prober, *probed);
+        probed_detach(prober, *probed);
         free(*probed);
     }
     array_free(&prober->probed);

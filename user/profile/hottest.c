@@ -113,7 +113,7 @@ void profile_rank_changes(const struct profile *profile, u32 sample_type, enum r
 
     add_up(profile, sample_type, by, true, &before);
     add_up(profile, sample_type, by, false, &after);
-    *changes = (struct changes){.total_before = before.total, .total_after = after.total};
+    *changes = (struct changes){0};
     for (size_t id = 0; id < MIN(before.shares.count, after.shares.count); id++) {
         struct function_change change = {before.shares.items[id], after.shares.items[id]};
 

@@ -33,8 +33,6 @@ struct function_change {
 
 struct changes {
     ARRAY(struct function_change) shares;
-    s64 total_before;
-    s64 total_after;
 };
 
 void profile_rank_changes(const struct profile *profile, u32 sample_type, enum rank_by by,

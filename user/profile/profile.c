@@ -167,17 +167,6 @@ int profile_find_sample_type(const struct profile *profile, const char *name)
     return -1;
 }
 
-char *profile_list_sample_types(const struct profile *profile)
-{
-    struct buffer list = {0};
-
-    for (u32 i = 0; i < profile->sample_type_count; i++)
-        buffer_printf(&list, "%s%s/%s", i ? ", " : "",
-                      profile_string(profile, profile->sample_types[i].name),
-                      profile_string(profile, profile->sample_types[i].unit));
-    return buffer_text(&list);
-}
-
 static void add_identity(struct buffer *key, const struct profile *profile,
                          struct profile_function function)
 {
@@ -225,70 +214,12 @@ void profile_expand(const struct profile *profile, const struct profile_sample *
     }
 }
 
-char *profile_group_name(const struct profile *profile, u32 label_set, const char *key)
-{
-    const struct profile_label *label = profile_find_label(profile, label_set, key);
-
-    if (!label)
-        return alloc_printf("[no %s]", key);
-    if (label->text)
-        return alloc_printf("[%s: %s]", key, profile_string(profile, label->text));
-    return alloc_printf("[%s: %ld]", key, label->number);
-}
-
-char *profile_describe_stack(const struct profile *profile, const struct profile_sample *sample)
-{
-    struct profile_stack stack = {0};
-    struct buffer text = {0};
-
-    profile_expand(profile, sample, &stack);
-    array_for_each (line, &stack.lines) {
-        const struct profile_function *function = profile_function(profile, line->function);
-
-        buffer_printf(&text, "%s%s", text.size ? " > " : "",
-                      profile_string(profile, function->name));
-        if (function->kind == FUNCTION_SCRIPT && function->file && line->line)
-            buffer_printf(&text, " (%s:%u)",
-                          text_base_name(profile_string(profile, function->file)), line->line);
-    }
-    array_free(&stack.lines);
-    return buffer_text(&text);
-}
-
-struct short_text profile_describe_value(const struct profile *profile, u32 sample_type, u64 value)
-{
-    const char *unit = profile_string(profile, profile->sample_types[sample_type].unit);
-
-    if (strcmp(unit, "nanoseconds") == 0)
-        return units_duration(value);
-    return strcmp(unit, "bytes") == 0 ? units_size(value) : units_count(value);
-}
-
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
                                const char *key)
 {
     const struct profile_label *label = profile_find_label(profile, sample->label_set, key);
 
     return profile_string(profile, label ? label->text : 0);
-}
-
-#define MAX_NAME_WIDTH 100
-
-char *profile_describe_function(const struct profile *profile, u32 id)
-{
-    const struct profile_function *function = profile_function(profile, id);
-    const char *name = profile_string(profile, function->name);
-    const char *file = text_base_name(profile_string(
-        profile, function->kind == FUNCTION_SCRIPT ? function->file : function->binary));
-    struct buffer text = {0};
-
-    buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
-                  strlen(name) > MAX_NAME_WIDTH ? "..." : "");
-    if (function->kind == FUNCTION_SCRIPT && *file && function->first_line)
-        buffer_printf(&text, "  %s:%u", file, function->first_line);
-    else if (*file && !text_starts_with(name, file))
-        buffer_printf(&text, "  %s", file);
-    return buffer_text(&text);
 }
 
 bool profile_stack_has(const struct profile *profile, const struct profile_sample *sample,

@@ -129,9 +129,6 @@ bool profile_has_kind(const struct profile *profile, enum function_kind kind);
 /* By name, in any letter case; -1 if there is none. */
 int profile_find_sample_type(const struct profile *profile, const char *name);
 
-/* Such as "samples/count, cpu/nanoseconds". The caller frees it. */
-char *profile_list_sample_types(const struct profile *profile);
-
 static inline u32 profile_sample_count(const struct profile *profile)
 {
     return table_count(&profile->samples);
@@ -149,17 +146,8 @@ struct profile_stack {
 void profile_expand(const struct profile *profile, const struct profile_sample *sample,
                     struct profile_stack *stack);
 
-/* The same as one line, such as "main > run > parse (app.py:12)". The caller frees it. */
-char *profile_describe_stack(const struct profile *profile, const struct profile_sample *sample);
-
-/* Its name and where it is. The caller frees it. */
-char *profile_describe_function(const struct profile *profile, u32 function);
-
 bool profile_stack_has(const struct profile *profile, const struct profile_sample *sample,
                        const char *name);
-
-/* A value with its unit, as people read it. */
-struct short_text profile_describe_value(const struct profile *profile, u32 sample_type, u64 value);
 
 /* The text of a label of the sample; empty if it has none. */
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
@@ -169,6 +157,3 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 struct grouping {
     ARRAY(const char *) keys;
 };
-
-/* Such as "[thread: worker]". The caller frees it. */
-char *profile_group_name(const struct profile *profile, u32 label_set, const char *key);

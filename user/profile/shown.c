@@ -1,5 +1,7 @@
 #include "profile/shown.h"
 
+#include "profile/describe.h"
+
 struct shown shown_new(const struct profile *profile, const struct grouping *grouping)
 {
     return (struct shown){

@@ -4,7 +4,7 @@
 #include "base/invoker.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "target/process.h"
+#include "target/mappings.h"
 
 #include <errno.h>
 #include <fcntl.h>

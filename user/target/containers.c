@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "target/members.h"
+#include "target/mappings.h"
 
 #include <glob.h>
 #include <jansson.h>

@@ -1,7 +1,7 @@
 #include "target/memory_use.h"
 
 #include "base/text.h"
-#include "target/process.h"
+#include "target/mappings.h"
 
 #define MAX_GUARD_SIZE (1 << 20)
 

@@ -1,7 +1,7 @@
 #include "target/perf_map.h"
 
 #include "base/clock.h"
-#include "target/process.h"
+#include "target/mappings.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -12,6 +12,11 @@
  * ended. On failure it logs why and returns a negative errno. */
 int process_open(pid_t pid);
 
+#define PROC_PATH_SIZE 96
+
+/* Writes /proc/PID/ENTRY to `path`, and returns that. */
+const char *proc_path(char path[PROC_PATH_SIZE], pid_t pid, const char *entry);
+
 /* Appends a file of /proc/PID. */
 int process_read_entry(struct buffer *out, pid_t pid, const char *entry);
 
@@ -50,36 +55,3 @@ void process_name(pid_t pid, char name[COMM_SIZE]);
 
 /* From the environment that it started with, or null. The caller frees it. */
 char *process_variable(pid_t tid, const char *name);
-
-/* An executable mapping. */
-struct mapping {
-    u64 start;
-    u64 end;
-    u64 offset;
-    u64 device;
-    u64 inode;
-    char *path; /* empty if anonymous */
-    bool is_main_program;
-};
-
-struct mappings {
-    ARRAY(struct mapping) code;
-};
-
-/* For a line of /proc/PID/maps, which `path` then points into. Returns its "rwxp", or null. */
-const char *mapping_parse(char *line, struct mapping *mapping);
-
-int process_read_mappings(pid_t tid, struct mappings *mappings);
-void mappings_free(struct mappings *mappings);
-
-/* The tracer's own mapping at an address, executable or not. Its path is not set. */
-bool process_own_mapping(u64 address, struct mapping *mapping);
-
-/* These return a descriptor that can only be passed to fstat() and reopen_regular_file(), or a
- * negative errno. The first finds the mapped file even if it was deleted or replaced; the second
- * resolves a path, symbolic links included, inside the process's root. */
-int process_find_mapped_file(pid_t tid, const struct mapping *mapping);
-int process_find_path(pid_t tid, const char *path);
-
-/* Opens for reading what `found` refers to, and closes `found`. A FIFO or device is refused. */
-int reopen_regular_file(int found);

@@ -1,6 +1,8 @@
 /* A runtime that keeps its own frames through include/tracer.h. */
 #include "runtime/header/readings.h"
 
+#include "runtime/lines.h"
+
 #include <stdio.h>
 
 #define MAX_TEXT_SIZE 511
@@ -102,12 +104,6 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     return true;
 }
 
-static u32 line(const void *lines, size_t size, u32 first_line, u32 position)
-{
-    (void)lines, (void)size, (void)first_line;
-    return position;
-}
-
 static void hooks(const struct interpreter *interpreter, const struct elf_file *file,
                   struct hooks *hooks)
 {
@@ -128,7 +124,7 @@ const struct runtime_ops header_runtime = {
     .detect = detect,
     .attach = attach,
     .read_function = read_function,
-    .line = line,
+    .line = lines_are_positions,
     .context_kind = "context",
     .read_statistics = header_read_statistics,
     .read_report = header_read_report,

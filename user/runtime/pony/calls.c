@@ -80,14 +80,10 @@ static struct listing calls_in(const struct elf_file *file, const struct elf_sym
                                u64 *offset)
 {
     struct listing listing = {0};
-    size_t kept = 0;
 
     if (elf_file_offset_of(file, function->address, offset))
         listing_decode(file, (struct code_range){*offset, function->size}, &listing);
-    array_for_each (instruction, &listing.instructions)
-        if (instruction->mnemonic == ZYDIS_MNEMONIC_CALL)
-            listing.instructions.items[kept++] = *instruction;
-    listing.instructions.count = kept;
+    array_keep_if(&listing.instructions, instruction, instruction->mnemonic == ZYDIS_MNEMONIC_CALL);
     return listing;
 }
 

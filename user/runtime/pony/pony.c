@@ -2,6 +2,7 @@
 #include "runtime/pony/pony.h"
 
 #include "runtime/lines.h"
+#include "binary/code_search.h"
 
 static const char *const phase_names[] = {
     [PONY_MISC] = "misc",         [PONY_APP] = "app",
@@ -70,12 +71,8 @@ static void hooks(const struct interpreter *interpreter, const struct elf_file *
            sizeof(struct pony_layout));
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         struct hook hook = all[i];
-        struct elf_symbol symbol;
-        u64 offset = 0;
 
-        if (elf_file_find_symbol(file, hook.name, &symbol))
-            elf_file_offset_of(file, symbol.address, &offset);
-        hook.function = offset;
+        hook.function = code_of_symbol(file, hook.name).offset;
         hook.need = hook.need ?: HOOK_FOR_EXACT;
         array_push(&hooks->all, hook);
     }

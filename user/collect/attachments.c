@@ -1,0 +1,171 @@
+#include "collect/attachments.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+/* The process runs while it is checked, so one mismatch may be a race. */
+#define MAX_MISMATCHES 3
+#define ATTEMPTS_IN_A_ROW 16
+
+struct runtime_instance *process_runtime(const struct process *process, enum runtime_id runtime)
+{
+    struct attachment *attachment = process->attachments[runtime];
+
+    return attachment && attachment->instance.interpreter ? &attachment->instance : NULL;
+}
+
+static struct loaded_file as_loaded(const struct module *module, enum runtime_id runtime)
+{
+    const struct mapping *mapping = &module->mapping;
+    const struct elf_file *elf = module->file->elf;
+
+    return (struct loaded_file){elf, module->file->interpreters[runtime],
+                                elf_file_bias(elf, mapping->start, mapping->end, mapping->offset)};
+}
+
+const struct interpreter *process_interpreter(const struct process *process,
+                                              enum runtime_id runtime)
+{
+    array_for_each (module, &process->modules)
+        if (module->file && module->file->interpreters[runtime])
+            return module->file->interpreters[runtime];
+    return NULL;
+}
+
+static struct attachment *get_attachment(struct process *process, enum runtime_id runtime)
+{
+    if (!process->attachments[runtime])
+        process->attachments[runtime] = alloc_zeroed(sizeof(struct attachment));
+    return process->attachments[runtime];
+}
+
+static int publish(struct processes *processes, struct process *process, enum runtime_id runtime)
+{
+    static const struct runtime_config nothing;
+    const struct attachment *attachment = process->attachments[runtime];
+
+    if (!*process->runtime_name && attachment->instance.interpreter)
+        process->runtime_name = attachment->instance.interpreter->version;
+    return kernel_set_runtime(processes->files->kernel, process->image, runtime,
+                              attachment->is_muted ? &nothing : &attachment->instance.config);
+}
+
+void attachments_set(struct processes *processes, struct process *process, enum runtime_id runtime,
+                     const struct runtime_instance *instance)
+{
+    get_attachment(process, runtime)->instance = *instance;
+    publish(processes, process, runtime);
+}
+
+void attachments_mute(struct processes *processes, struct process *process, const struct file *file,
+                      bool is_muted)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        if (file->interpreters[runtime]) {
+            get_attachment(process, runtime)->is_muted = is_muted;
+            publish(processes, process, runtime);
+        }
+    }
+}
+
+/* Returns false if it should be tried again. */
+static bool try_attach(struct process *process, pid_t tid, enum runtime_id runtime,
+                       const struct loaded_files *files)
+{
+    struct attachment *attachment = get_attachment(process, runtime);
+    struct runtime_instance instance = {.interpreter = files->interpreters[0].interpreter};
+    struct memory memory = {.tid = tid};
+    enum attach_result result = runtimes[runtime]->attach(&instance, &memory, files);
+
+    if (result == ATTACH_NOT_READY ||
+        (result == ATTACH_MISMATCH && ++attachment->mismatches < MAX_MISMATCHES))
+        return false;
+    if (result == ATTACH_DONE)
+        attachment->instance = instance;
+    else
+        log_warning("%s in process %u does not have the structures that this tracer expects; "
+                    "its stacks will have native frames only",
+                    instance.interpreter->version, process->pid);
+    return true;
+}
+
+void attachments_update(struct processes *processes, struct process *process, pid_t tid,
+                        enum runtime_id runtime)
+{
+    const struct module *program = process_program_module(process);
+    ARRAY(struct loaded_file) found = {0};
+    u64 hash = 0;
+
+    if (program && program->file->interpreters[runtime] &&
+        !program->file->interpreters[runtime]->refusal)
+        array_push(&found, as_loaded(program, runtime));
+    array_for_each (module, &process->modules) {
+        const struct interpreter *interpreter =
+            module->file ? module->file->interpreters[runtime] : NULL;
+
+        if (interpreter && !interpreter->refusal &&
+            (!found.count || (found.items[0].elf != module->file->elf &&
+                              found.items[found.count - 1].elf != module->file->elf)))
+            array_push(&found, as_loaded(module, runtime));
+    }
+    array_for_each (file, &found)
+        hash = hash_mix(hash_mix(hash, (u64)file->elf), file->bias);
+
+    struct loaded_files files = {.interpreters = found.items, .count = found.count};
+
+    if (program)
+        files.program = as_loaded(program, runtime);
+    if (found.count && get_attachment(process, runtime)->settled_for != hash &&
+        try_attach(process, tid, runtime, &files) && !publish(processes, process, runtime))
+        process->attachments[runtime]->settled_for = hash;
+    array_free(&found);
+}
+
+void attachments_complete(struct processes *processes, struct process *process,
+                          enum runtime_id runtime)
+{
+    struct attachment *attachment = process->attachments[runtime];
+    u64 start = now_ns();
+
+    if (!attachment || !attachment->instance.is_partial || start < attachment->next_attempt)
+        return;
+    attachment->settled_for = 0;
+    attachments_update(processes, process, process_live_thread((pid_t)process->pid), runtime);
+    attachment->next_attempt =
+        now_ns() +
+        (now_ns() - start) * (1 + attachment->attempts * attachment->attempts / ATTEMPTS_IN_A_ROW);
+    attachment->attempts++;
+}
+
+void attachments_add_allocator(struct processes *processes, struct process *process,
+                               enum runtime_id runtime, u64 address)
+{
+    u64 *known = get_attachment(process, runtime)->allocators;
+
+    for (size_t i = 0; i < MAX_FOUND_ALLOCATORS && known[i] != address; i++) {
+        if (!known[i]) {
+            known[i] = address;
+            processes_scan(processes, process, process_live_thread((pid_t)process->pid));
+            return;
+        }
+        if (i + 1 == MAX_FOUND_ALLOCATORS && !process->attachments[runtime]->has_more_allocators++)
+            log_warning(
+                "process %u has more than %d allocators of its own, and the rest are not probed",
+                process->pid, MAX_FOUND_ALLOCATORS);
+    }
+}
+
+/* BPF gave the child the parent's config as it was at the fork, which may have been none yet. */
+void attachments_inherit(struct processes *processes, struct process *child,
+                         const struct process *parent)
+{
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        const struct attachment *attachment = parent->attachments[runtime];
+
+        if (!attachment || !attachment->settled_for || child->attachments[runtime])
+            continue;
+        child->attachments[runtime] = alloc_copy(attachment, sizeof(*attachment));
+        publish(processes, child, runtime);
+    }
+}

@@ -1,0 +1,136 @@
+/* Puts the probes into one process, and takes them out. */
+#include "probe/prober_state.h"
+
+#include "base/log.h"
+#include "collect/attachments.h"
+#include "kernel/contexts.h"
+
+#include <errno.h>
+
+/* Detaching takes the kernel a while for each probe. Past this many waiting, new children go
+ * without, or a build that forks all the time would keep the tracer from ending. */
+#define MAX_DETACH_BACKLOG 128
+
+static void attach_plan(struct prober *prober, struct probed_process *probed,
+                        const struct plan *plan)
+{
+    struct attached attached = {.plan = plan};
+    bool matters = plan->sections & prober->user_sections;
+
+    array_for_each (known, &probed->attached)
+        if (known->plan->file == plan->file && known->plan->found_function == plan->found_function)
+            return;
+    array_push(&probed->attached, attached);
+    if (!probed->is_named && kernel_detach_backlog(prober->kernel) > MAX_DETACH_BACKLOG) {
+        prober->totals.missed_attachments += matters;
+        return;
+    }
+
+    int error = kernel_attach_uprobes(prober->kernel, probed->tid, plan->file->elf->image,
+                                      plan->uprobes.items, plan->uprobes.count,
+                                      &probed->attached.items[probed->attached.count - 1].links);
+
+    if (!matters)
+        return;
+    if (!error) {
+        prober->totals.never_attached &= ~plan->sections;
+        if (prober->planner.slots)
+            kernel_set_counted_slots(prober->kernel, prober->planner.slots->counted |= plan->slots);
+        prober->totals.late_attachments += prober->start_time != 0;
+    } else if (error == -ESRCH || prober->totals.has_failed) {
+        prober->totals.missed_attachments++;
+    } else {
+        log_error("cannot attach the probes in %s: %s; %s", plan->file->path, strerror(-error),
+                  error == -EACCES || error == -EPERM ? "run it with sudo"
+                                                      : "choose other points, or see -v");
+        prober->totals.has_failed = true;
+    }
+}
+
+section_set probed_attach_files(struct prober *prober, struct probed_process *probed,
+                                const struct file_list *files, const struct file *program)
+{
+    ARRAY(const struct plan *) plans = {0};
+    section_set present = 0;
+
+    array_for_each (file, &files->all) {
+        const struct plan *plan =
+            planner_plan(&prober->planner, *file,
+                         matcher_sections_for(&prober->matcher, *file, *file == program), 0);
+
+        prober->totals.has_failed |= plan->refused != 0;
+        present |= plan->sections | plan->refused;
+        if (plan->uprobes.count)
+            array_push(&plans, plan);
+    }
+    array_for_each (plan, &plans)
+        if ((present & prober->user_sections) && !prober->is_detached &&
+            (prober->start_time || !prober->totals.has_failed))
+            attach_plan(prober, probed, *plan);
+    array_free(&plans);
+    return present;
+}
+
+/* Tells the tick that this process has shadow stacks. Where they describe an interpreter that the
+ * tracer also knows, its frames would show twice, so that walker is turned off. */
+void probed_configure(struct prober *prober, const struct probed_process *probed)
+{
+    struct runtime_instance instance = {.interpreter = &prober->interpreter,
+                                        .config.is_everywhere = true};
+    struct probe_config config = {0};
+
+    array_for_each (attached, &probed->attached) {
+        config.is_go |= attached->plan->is_go;
+        for (size_t index = 0; index < prober->spec->sections.count; index++)
+            if ((attached->plan->sections >> index & 1) &&
+                prober->spec->sections.items[index].kind == SECTION_FRAME)
+                attachments_mute(prober->processes, probed->process, attached->plan->file,
+                                 !prober->is_detached);
+    }
+    memcpy(instance.config.words, &config, sizeof(config));
+    attachments_set(prober->processes, probed->process, RUNTIME_probes, &instance);
+}
+
+static void attach_found_allocators(struct prober *prober, struct probed_process *probed,
+                                    size_t index)
+{
+    const struct section *section = &prober->spec->sections.items[index];
+    const struct attachment *attachment = probed->process->attachments[section->runtime];
+
+    for (size_t i = 0; attachment && i < MAX_FOUND_ALLOCATORS && !prober->is_detached; i++) {
+        const struct module *module = process_module_at(probed->process, attachment->allocators[i]);
+        const struct plan *plan =
+            module && module->file
+                ? planner_plan(&prober->planner, module->file, 1ULL << index,
+                               attachment->allocators[i] - module->mapping.start +
+                                   module->mapping.offset)
+                : NULL;
+
+        if (plan && plan->uprobes.count)
+            attach_plan(prober, probed, plan);
+    }
+}
+
+void probed_attach_mapped(struct prober *prober, struct probed_process *probed)
+{
+    const struct process *process = probed->process;
+    struct file_list files = {0};
+
+    matcher_list_mapped(process, &files);
+    probed->awaited &= ~probed_attach_files(prober, probed, &files, process->program);
+    prober->totals.has_failed = prober->totals.has_failed ||
+                                matcher_report_missing(&prober->matcher, &files, probed->awaited);
+    for (size_t index = 0; index < prober->spec->sections.count; index++)
+        if (prober->spec->sections.items[index].allocator &&
+            prober->spec->sections.items[index].allocator->is_found_in_memory)
+            attach_found_allocators(prober, probed, index);
+    probed_configure(prober, probed);
+    array_free(&files.all);
+}
+
+void probed_detach(struct prober *prober, struct probed_process *probed)
+{
+    array_for_each (attached, &probed->attached)
+        kernel_detach_uprobes(prober->kernel, attached->links);
+    array_free(&probed->attached);
+}

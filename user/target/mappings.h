@@ -1,0 +1,37 @@
+/* What a process has mapped, and the way to its files. */
+#pragma once
+
+#include "target/process.h"
+
+/* An executable mapping. */
+struct mapping {
+    u64 start;
+    u64 end;
+    u64 offset;
+    u64 device;
+    u64 inode;
+    char *path; /* empty if anonymous */
+    bool is_main_program;
+};
+
+struct mappings {
+    ARRAY(struct mapping) code;
+};
+
+/* For a line of /proc/PID/maps, which `path` then points into. Returns its "rwxp", or null. */
+const char *mapping_parse(char *line, struct mapping *mapping);
+
+int process_read_mappings(pid_t tid, struct mappings *mappings);
+void mappings_free(struct mappings *mappings);
+
+/* The tracer's own mapping at an address, executable or not. Its path is not set. */
+bool process_own_mapping(u64 address, struct mapping *mapping);
+
+/* These return a descriptor that can only be passed to fstat() and reopen_regular_file(), or a
+ * negative errno. The first finds the mapped file even if it was deleted or replaced; the second
+ * resolves a path, symbolic links included, inside the process's root. */
+int process_find_mapped_file(pid_t tid, const struct mapping *mapping);
+int process_find_path(pid_t tid, const char *path);
+
+/* Opens for reading what `found` refers to, and closes `found`. A FIFO or device is refused. */
+int reopen_regular_file(int found);
