@@ -6,6 +6,12 @@
 
 volatile u64 attached_runtimes;
 
+/* Takes the place of each walker that the tracer leaves out. See user/kernel/copies.c. */
+GLOBAL int walker_not_loaded(struct capture *capture, const struct runtime_config *config)
+{
+    return WALK_NOT_ATTACHED;
+}
+
 struct walk {
     struct capture *capture;
     const struct runtime_config *config;

@@ -43,7 +43,10 @@ def _descriptors(pid, kind):
 
 
 def bpf_ns(pid):
-    return sum(int(program["run_time_ns"]) for program in _descriptors(pid, "prog"))
+    programs = _descriptors(pid, "prog")
+    linked = {link["prog_id"] for link in _descriptors(pid, "link")}
+    assert linked <= {program["prog_id"] for program in programs}, "a program would be left out"
+    return sum(int(program["run_time_ns"]) for program in programs)
 
 
 def map_bytes(pid):

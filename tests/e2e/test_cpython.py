@@ -18,6 +18,7 @@ from harness import (
     build,
     conda_python,
     line_of,
+    number_in,
     reaches_root,
     record,
     sh,
@@ -165,6 +166,17 @@ def test_forked_children_of_a_command():
     profile = Profile("out.pb.gz")
     assert result.returncode == 0 and profile.share("<module>", "child") > 0.85
     assert {s.labels["process"] for s in profile.having("child")} == {"python3"}
+
+
+def test_an_interpreter_that_comes_after_the_attach():
+    script = "import time\ndef late():\n    while time.process_time() < 2: pass\nlate()"
+    shell = ["sh", "-c", 'echo ready; read x; exec "$0" -c "$1"', SYSTEM_PYTHON, script]
+    profile = record(shell, frequency=999)
+    assert 1.9 <= profile.seconds() <= 2.2 + profile.stolen
+    assert profile.share("<module>", "late") > 0.3
+    # Until its walker is loaded, samples have native frames only, and are counted.
+    without = total(s for s in profile.having("_PyEval_EvalFrameDefault") if not s.has("late"))
+    assert 0 < without <= number_in(profile.messages, "N stacks with no script frames")
 
 
 def assert_refused(profile, reason):

@@ -124,7 +124,7 @@ def test_too_few_descriptors_to_start():
     needed = len(open_descriptors(attached.process.pid))
     attached.finish(signal.SIGINT)
     is_whole = set()
-    for limit in (needed + extra for extra in (-8, -5, -3, -1, 0, 1, 20)):
+    for limit in (needed + extra for extra in (*range(-20, 2), 20, 60)):
         result = tracer(*flags, "-d", "100ms", prefix=["prlimit", f"--nofile={limit}:{limit}"])
         is_whole.add("ulimit -n" not in result.stderr)
         if "ulimit -n" not in result.stderr:

@@ -12,12 +12,20 @@
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers and libbpf do not have. */
 #define ATTACH_MANY_UPROBES 48
 
+#define ALL_WALKERS UINT32_MAX
+
 /* Threads that take links from a pipe and destroy them. */
 struct detacher {
     int pipe[2];
     pthread_t threads[16];
     size_t thread_count;
     s64 backlog;
+};
+
+/* The descriptors for one CPU. */
+struct cpu_clock {
+    int event;
+    int link;
 };
 
 struct kernel {
@@ -29,6 +37,10 @@ struct kernel {
     void *record_context;
     u64 drain_deadline;
     ARRAY(struct bpf_link *) links;
+    ARRAY(struct cpu_clock) clocks;
+    int tick_program;
+    u32 tick_walkers; /* a bit for each runtime */
+    int walker_error;
     int cpu_count;
     u64 last_image;
     u32 last_node;
@@ -53,4 +65,14 @@ int kernel_load_sleeper_reader(struct kernel *kernel);
 
 void kernel_await_detacher(struct detacher *detacher);
 
-struct tracer_bpf *kernel_open_programs(void);
+struct bpf_object_open_opts kernel_open_options(void);
+
+/* Opens one with no program chosen, and with these runtimes' walkers. The caller destroys it, also
+ * after a failure. */
+int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf **copy);
+
+void kernel_log_load_failure(int error);
+
+/* Makes sure that ticks have the runtime's walker. */
+int kernel_add_walker(struct kernel *kernel, enum runtime_id runtime);
+void kernel_stop_ticks(struct kernel *kernel);

@@ -7,11 +7,14 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define MIN_RING_SIZE (2U << 20)
 #define MAX_RING_SIZE (32U << 20)
+#define ENOUGH_DESCRIPTORS 128
 #define CPU_PARTS_PER_CPU 1024
 #define DENSE_HEAP_SAMPLE (64 * 1024)
 
@@ -107,6 +110,16 @@ static void configure_wall(struct kernel *kernel)
     }
 }
 
+/* Loading a walker later takes a moment, which a short-lived child or an exact count cannot spare.
+ */
+static bool needs_all_walkers(const struct kernel_options *options)
+{
+    const struct features *features = &options->features;
+
+    return options->expects_new_files || features->has_probes || features->wall || features->rss ||
+           features->vmem;
+}
+
 static void configure(struct kernel *kernel)
 {
     struct tracer_bpf *bpf = kernel->bpf;
@@ -119,6 +132,8 @@ static void configure(struct kernel *kernel)
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
+    kernel->tick_walkers = needs_all_walkers(&kernel->options) ? ALL_WALKERS : 0;
+    bpf_program__set_autoload(bpf->progs.on_tick, kernel->tick_walkers);
     configure_probes(kernel);
     configure_memory(kernel);
     configure_wall(kernel);
@@ -167,22 +182,23 @@ static int on_record(void *context, void *record, size_t size)
 
 /* libbpf looks for a type that the kernel lacks in its modules, which takes CAP_SYS_ADMIN. Given a
  * path it does not, but then reads the kernel's types twice. */
-struct tracer_bpf *kernel_open_programs(void)
+struct bpf_object_open_opts kernel_open_options(void)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options,
                 .btf_custom_path = kernel_grants_admin() ? NULL : "/sys/kernel/btf/vmlinux");
 
-    return tracer_bpf__open_opts(&options);
+    return options;
 }
 
 static int load(struct kernel *kernel)
 {
+    struct bpf_object_open_opts options = kernel_open_options();
     int error;
 
     kernel->cpu_count = libbpf_num_possible_cpus();
     if (kernel->cpu_count < 0)
         return kernel->cpu_count;
-    kernel->bpf = kernel_open_programs();
+    kernel->bpf = tracer_bpf__open_opts(&options);
     if (!kernel->bpf)
         return -errno;
     configure(kernel);
@@ -195,13 +211,22 @@ static int load(struct kernel *kernel)
 
 static const char *remedy_for(int error)
 {
+    struct rlimit files = {RLIM_INFINITY, RLIM_INFINITY};
+
+    getrlimit(RLIMIT_NOFILE, &files);
     if (error == -EPERM)
         return "run it with sudo, outside any sandbox or user namespace that forbids bpf()";
-    if (error == -EMFILE || error == -ENFILE)
+    /* libbpf takes a feature test that found no descriptor for a feature that the kernel lacks. */
+    if (error == -EMFILE || error == -ENFILE || files.rlim_cur < ENOUGH_DESCRIPTORS)
         return "raise the limit on open files with `ulimit -n`";
     if (error == -ENOMEM)
         return "free some memory, or raise this cgroup's limit";
     return "run again with -v, and report what it prints with your kernel's version";
+}
+
+void kernel_log_load_failure(int error)
+{
+    log_error("cannot load the BPF programs: %s; %s", strerror(-error), remedy_for(error));
 }
 
 struct kernel *kernel_open(const struct kernel_options *options)
@@ -209,12 +234,13 @@ struct kernel *kernel_open(const struct kernel_options *options)
     struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
 
     kernel->options = *options;
+    kernel->tick_program = -1;
     libbpf_set_print(print_libbpf);
 
     int error = load(kernel);
 
     if (error) {
-        log_error("cannot load the BPF programs: %s; %s", strerror(-error), remedy_for(error));
+        kernel_log_load_failure(error);
     } else if (!kernel_file_key(kernel, (const void *)kernel_open)) {
         /* The unwinder reads the kernel's tree of mappings. Here the answer is known. */
         log_error("this kernel keeps memory mappings in a way that the tracer does not know; "
@@ -241,6 +267,7 @@ bool kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context
 
 void kernel_stop(struct kernel *kernel)
 {
+    kernel_stop_ticks(kernel);
     while (kernel->links.count)
         bpf_link__destroy(kernel->links.items[--kernel->links.count]);
 }
@@ -253,6 +280,8 @@ void kernel_close(struct kernel *kernel)
     kernel_await_detacher(&kernel->detacher);
     array_free(&kernel->links);
     ring_buffer__free(kernel->ring);
+    if (kernel->tick_program >= 0)
+        close(kernel->tick_program);
     tracer_bpf__destroy(kernel->sleeper_reader);
     tracer_bpf__destroy(kernel->bpf);
     free(kernel);

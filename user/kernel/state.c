@@ -60,7 +60,10 @@ int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime
                        const struct runtime_config *config)
 {
     struct runtime_key key = {.image = image, .runtime = runtime};
+    int error = kernel_add_walker(kernel, runtime);
 
+    if (error)
+        return error;
     kernel->bpf->bss->attached_runtimes |= 1ULL << runtime;
     return kernel_map_update(MAP_FD(kernel, runtime_configs), &key, config);
 }

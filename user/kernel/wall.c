@@ -17,23 +17,15 @@
 
 int kernel_load_sleeper_reader(struct kernel *kernel)
 {
-    struct tracer_bpf *reader = kernel->sleeper_reader = kernel_open_programs();
-    struct bpf_program *program;
-    struct bpf_map *map;
-    int error = 0;
+    int error = kernel_open_copy(kernel, ALL_WALKERS, &kernel->sleeper_reader);
+    struct tracer_bpf *reader = kernel->sleeper_reader;
 
-    if (!reader)
-        return -errno;
-    reader->rodata->settings = kernel->bpf->rodata->settings;
+    if (error)
+        return error;
     reader->rodata->settings.reads_sleepers = true;
     reader->rodata->settings.features.statistics = false;
-    bpf_object__for_each_program (program, reader->obj)
-        bpf_program__set_autoload(program, program == reader->progs.find_threads);
-    bpf_object__for_each_map (map, reader->obj)
-        if (!bpf_map__is_internal(map) && !error)
-            error = bpf_map__reuse_fd(
-                map, bpf_object__find_map_fd_by_name(kernel->bpf->obj, bpf_map__name(map)));
-    return error ?: tracer_bpf__load(reader);
+    bpf_program__set_autoload(reader->progs.find_threads, true);
+    return tracer_bpf__load(reader);
 }
 
 struct copies {
@@ -86,13 +78,6 @@ static void drop_copies(struct kernel *kernel, struct copies *copies)
     array_free(&copies->memory);
 }
 
-/* The second copy has variables of its own. */
-static void share_variables(struct kernel *kernel)
-{
-    kernel->sleeper_reader->bss->attached_runtimes = kernel->bpf->bss->attached_runtimes;
-    kernel->sleeper_reader->bss->probe_control = kernel->bpf->bss->probe_control;
-}
-
 static bool run_once(struct bpf_link *link)
 {
     int fd = bpf_iter_create(bpf_link__fd(link));
@@ -119,7 +104,6 @@ void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), 
                     strerror(errno));
     for (int round = 0; link && round < MAX_ROUNDS && (!round || wanted->count); round++) {
         wanted->count = wanted->is_shared = 0;
-        share_variables(kernel);
         if (kernel_map_update(MAP_FD(kernel, wanted_pages), &zero, wanted) || !run_once(link) ||
             bpf_map_lookup_elem(MAP_FD(kernel, wanted_pages), &zero, wanted))
             break;

@@ -1,0 +1,87 @@
+/* Further copies of the programs, which share the first one's maps and variables. */
+#include "kernel/internal.h"
+
+#include <elf.h>
+#include <errno.h>
+
+#define LIST_ENTRIES(name) {RUNTIME_##name, #name "_begin"}, {RUNTIME_##name, #name "_next"},
+#define LIST_STEP(name) {RUNTIME_##name, #name "_step"},
+
+static const struct {
+    enum runtime_id runtime;
+    const char *name;
+} entries[] = {FOR_EACH_WALKED_RUNTIME(LIST_ENTRIES) FOR_EACH_COMPILING_RUNTIME(LIST_STEP)};
+
+static u32 symbol_named(const u8 *image, const Elf64_Shdr *sections, u32 table, const char *name)
+{
+    const Elf64_Sym *symbols = (const void *)(image + sections[table].sh_offset);
+    const char *names = (const char *)image + sections[sections[table].sh_link].sh_offset;
+    u32 index = sections[table].sh_size / sizeof(*symbols) - 1;
+
+    while (index && strcmp(names + symbols[index].st_name, name) != 0)
+        index--;
+    return index;
+}
+
+/* libbpf loads only the functions that a program calls. A branch that is never taken would not do:
+ * the verifier spends much of its time on all the code that it is given. */
+static void redirect_calls(u8 *image, const char *from, const char *to)
+{
+    const Elf64_Ehdr *header = (const void *)image;
+    const Elf64_Shdr *sections = (const void *)(image + header->e_shoff);
+
+    for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
+        if (section->sh_type != SHT_REL)
+            continue;
+
+        Elf64_Rel *calls = (void *)(image + section->sh_offset);
+        u32 old = symbol_named(image, sections, section->sh_link, from);
+        u32 new = symbol_named(image, sections, section->sh_link, to);
+
+        for (size_t i = 0; i < section->sh_size / sizeof(*calls); i++)
+            if (ELF64_R_SYM(calls[i].r_info) == old)
+                calls[i].r_info = ELF64_R_INFO(new, ELF64_R_TYPE(calls[i].r_info));
+    }
+}
+
+static struct tracer_bpf *open_with_walkers(u32 walkers)
+{
+    struct tracer_bpf *bpf = alloc_zeroed(sizeof(*bpf));
+    int error = tracer_bpf__create_skeleton(bpf);
+
+    if (!error) {
+        struct bpf_object_open_opts options = kernel_open_options();
+        u8 *image = alloc_copy(bpf->skeleton->data, bpf->skeleton->data_sz);
+
+        for (size_t i = 0; i < COUNT_OF(entries); i++)
+            if (!(walkers >> entries[i].runtime & 1))
+                redirect_calls(image, entries[i].name, "walker_not_loaded");
+        bpf->skeleton->data = image;
+        error = bpf_object__open_skeleton(bpf->skeleton, &options);
+        free(image);
+    }
+    if (error)
+        tracer_bpf__destroy(bpf);
+    errno = -error;
+    return error ? NULL : bpf;
+}
+
+int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf **result)
+{
+    struct tracer_bpf *copy = *result = open_with_walkers(walkers);
+    struct bpf_map *map, *original = NULL;
+    struct bpf_program *program;
+    int error = 0;
+
+    if (!copy)
+        return -errno;
+    copy->rodata->settings = kernel->bpf->rodata->settings;
+    bpf_object__for_each_program (program, copy->obj)
+        bpf_program__set_autoload(program, false);
+    bpf_object__for_each_map (map, copy->obj) {
+        original = bpf_object__next_map(kernel->bpf->obj, original);
+        if (!error && (!bpf_map__is_internal(map) || map == copy->maps.bss))
+            error = bpf_map__reuse_fd(map, bpf_map__fd(original));
+    }
+    return error;
+}
