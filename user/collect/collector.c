@@ -226,6 +226,12 @@ static void on_sample(struct collector *collector, const struct sample_record *s
 static void act_on_news(struct collector *collector, struct process *process,
                         const struct function_record *record, struct function_news news)
 {
+    struct runtime_instance *instance = process_runtime(process, record->runtime);
+
+    if (news.is_marker && instance && instance->has_stand_ins) {
+        instance->is_partial = true;
+        news.loading_runtimes |= 1U << record->runtime;
+    }
     if (news.allocator && collector->memory.features.allocators)
         attachments_add_allocator(&collector->processes, process, record->runtime, news.allocator);
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)

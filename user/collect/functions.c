@@ -110,7 +110,7 @@ struct function_news functions_on_record(struct functions *functions, const stru
         set_key(functions, record->key, intern(functions, record->runtime, &read, false), false);
     for (struct script_function *part = &read; part; part = part->inlined_into)
         news.loading_runtimes |= hosted_runtimes(buffer_text(&part->name));
-    news.loading_runtimes |= read.is_marker << record->runtime;
+    news.is_marker = read.is_marker;
     news.allocator = read.allocator;
     script_function_free(&read);
     return news;

@@ -35,6 +35,7 @@ void functions_free(struct functions *functions);
 struct function_news {
     u64 allocator;
     u32 loading_runtimes; /* a bit for each of which more code may have been loaded */
+    bool is_marker;
 };
 
 struct function_news functions_on_record(struct functions *functions, const struct process *process,

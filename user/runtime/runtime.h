@@ -41,8 +41,9 @@ struct runtime_instance {
     const struct interpreter *interpreter;
     struct runtime_config config; /* all zero tells the walker to find nothing */
     u64 notes[40];                /* the runtime's own */
-    bool is_partial; /* its code is not all loaded, so it is attached again when more of that is
-                        seen */
+    bool is_partial;    /* its code is not all loaded, so it is attached again when more of that is
+                           seen */
+    bool has_stand_ins; /* it is partial again when a marker stands for one of its functions */
 };
 
 enum attach_result {

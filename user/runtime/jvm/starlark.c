@@ -110,7 +110,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
         config.thread_class = classes[THREAD];
         config.function_class = classes[FUNCTION];
         memcpy(instance->config.words, &config, sizeof(config));
-        instance->is_partial = count_loaded(classes, CLASS_COUNT) < CLASS_COUNT;
+        instance->has_stand_ins = count_loaded(classes, CLASS_COUNT) < CLASS_COUNT;
     }
     page_cache_free(cached.cache);
     return ATTACH_DONE;
