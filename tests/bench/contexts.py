@@ -7,23 +7,18 @@ import subprocess
 import time
 
 import measure
-from harness import WORKLOADS, sh
+from harness import WORKLOADS, release, sh
 from stats import instances
 
 STATS = ["--stats", "stats.json"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 
 
-def go(workload):
-    workload.stdin.write("\n")
-    workload.stdin.flush()
-
-
 def share_of_cpu(command, seconds=5):
     """BPF time and the tracer's own, each in percent of the target's CPU time."""
     workload = measure.start(*command, **PIPES)
     workload.stdout.readline()
-    go(workload)
+    release(workload)
     with measure.attached(measure.with_tracer(*STATS), workload.pid) as profiler:
 
         def clocks():
@@ -70,7 +65,7 @@ def peak_memory(route, mode, count):
     workload.stdout.readline()
     with measure.attached(measure.with_tracer(*STATS, *flags), workload.pid) as profiler:
         for _ in range(4 if mode == "live" else 1):
-            go(workload)
+            release(workload)
             workload.stdout.readline()
             time.sleep(1.5)
         mebibytes = measure.peak_mebibytes(profiler.pid)

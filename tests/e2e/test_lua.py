@@ -16,6 +16,7 @@ from harness import (
     Profile,
     assert_most,
     build,
+    free_port,
     installed,
     line_of,
     reaches_root,
@@ -182,11 +183,6 @@ def test_a_call_with_no_protection():
     assert profile.share("work", "job.lua:5", "spin") == pytest.approx(
         profile.share("spin") / 2, abs=0.15
     )
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def record_server(server, ask):

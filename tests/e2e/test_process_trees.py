@@ -21,6 +21,7 @@ from harness import (
     Profile,
     assert_most,
     build,
+    free_port,
     reaches_root,
     record,
     require,
@@ -140,9 +141,8 @@ def test_gunicorn_with_a_worker_that_is_restarted():
 def test_postgresql_under_pgbench():
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
     programs = programs or unavailable("PostgreSQL is not installed; see tests/setup.sh")
-    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-        probe.close()
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
         shutil.chown(folder, "nobody")
         as_nobody = {"user": "nobody", "cwd": folder}
         sh(programs / "initdb", "--no-sync", "-A", "trust", "data", **as_nobody)

@@ -20,6 +20,7 @@ from harness import (
     SYSTEM_PYTHON,
     WORKLOADS,
     build,
+    free_port,
     installed,
     number_in,
     release,
@@ -99,11 +100,6 @@ def test_a_profile_has_its_own_seconds_only_and_is_answered_at_the_end():
     profile = as_profile(receive(during))
     assert profile.count == pytest.approx(number_in(served.finish(), r"N samples,"), abs=2)
     assert profile.count > 100 and not Path(f"/proc/{server}").exists()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def check_metrics(text):
