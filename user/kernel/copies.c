@@ -12,15 +12,15 @@ static const struct {
     const char *name;
 } entries[] = {FOR_EACH_WALKED_RUNTIME(LIST_ENTRIES) FOR_EACH_COMPILING_RUNTIME(LIST_STEP)};
 
-static u32 symbol_named(const u8 *image, const Elf64_Shdr *sections, u32 table, const char *name)
+static u64 symbol_named(const u8 *image, const Elf64_Shdr *sections, u32 table, const char *name)
 {
     const Elf64_Sym *symbols = (const void *)(image + sections[table].sh_offset);
     const char *names = (const char *)image + sections[sections[table].sh_link].sh_offset;
-    u32 index = sections[table].sh_size / sizeof(*symbols) - 1;
 
-    while (index && strcmp(names + symbols[index].st_name, name) != 0)
-        index--;
-    return index;
+    for (u64 index = 0; index < sections[table].sh_size / sizeof(*symbols); index++)
+        if (strcmp(names + symbols[index].st_name, name) == 0)
+            return index;
+    return STN_UNDEF;
 }
 
 /* libbpf loads only the functions that a program calls. A branch that is never taken would not do:
@@ -35,8 +35,8 @@ static void redirect_calls(u8 *image, const char *from, const char *to)
             continue;
 
         Elf64_Rel *calls = (void *)(image + section->sh_offset);
-        u32 old = symbol_named(image, sections, section->sh_link, from);
-        u32 new = symbol_named(image, sections, section->sh_link, to);
+        u64 old = symbol_named(image, sections, section->sh_link, from);
+        u64 new = symbol_named(image, sections, section->sh_link, to);
 
         for (size_t i = 0; i < section->sh_size / sizeof(*calls); i++)
             if (ELF64_R_SYM(calls[i].r_info) == old)
