@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,17 @@ def test_attaching_in_the_middle_of_the_calls():
     workload = start(build("mappings.c"), "random", 6, 1_000_000, env=STAYING)
     release(workload)
     attached = Attached("-p", workload.pid, "-e", "vmem", "-o", "out.pb.gz")
+    truth = json.loads(workload.stdout.readline())
+    assert_equals_proc(Profile("out.pb.gz", attached.finish(signal.SIGINT)), truth)
+
+
+@pytest.mark.parametrize("attempt", range(5))
+def test_attaching_while_mappings_move(attempt):
+    workload = start(build("mappings.c"), "shuffle", env=STAYING)
+    release(workload)
+    attached = Attached("-p", workload.pid, "-e", "vmem", "-o", "out.pb.gz")
+    time.sleep(0.2)
+    release(workload)
     truth = json.loads(workload.stdout.readline())
     assert_equals_proc(Profile("out.pb.gz", attached.finish(signal.SIGINT)), truth)
 

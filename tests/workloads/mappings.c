@@ -2,6 +2,7 @@
 #include "workload.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <string.h>
@@ -97,6 +98,25 @@ static void run_random(unsigned seed)
         pthread_join(threads[i], NULL);
 }
 
+/* Moves pages of two kinds among their places until there is input. The totals never change. */
+static void run_shuffle(void)
+{
+    const int places = 64;
+    unsigned seed = 1;
+    char *vacant = arena;
+
+    for (int i = 1; i < places; i++)
+        (void)mmap(arena + 2 * PAGE * i, PAGE, i % 2 ? PROT_READ : PROT_NONE, ANONYMOUS | MAP_FIXED,
+                   -1, 0);
+    while (!poll(&(struct pollfd){.events = POLLIN}, 1, 0)) {
+        char *from = arena + rand_r(&seed) % places * PAGE * 2;
+
+        if (mremap(from, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, vacant) != MAP_FAILED)
+            vacant = from;
+    }
+    getchar();
+}
+
 static KEEP char *map(char *at, long size, int access, int flags, int fd)
 {
     char *result = mmap(at, size, access, flags, fd, 0);
@@ -189,6 +209,8 @@ int main(int count, char **arguments)
     if (!strcmp(mode, "random")) {
         calls_each = strtol(arguments[3], NULL, 10) / THREADS;
         run_random(strtol(arguments[2], NULL, 10));
+    } else if (!strcmp(mode, "shuffle")) {
+        run_shuffle();
     } else if (!strcmp(mode, "fork")) {
         run_fork();
     } else if (!strcmp(mode, "unfollowed")) { /* maps its ring by a call that is not followed */

@@ -9,6 +9,7 @@
  */
 #define MAX_WAITING_CALLS 65536
 #define FORK_PATIENCE_NS NS_PER_SECOND
+#define SNAPSHOT_SHARE 20 /* reading holds up the target's calls, so it takes 1/20 of the time */
 
 static struct space *space_of(struct vmem *vmem, u64 image, u32 pid)
 {
@@ -91,12 +92,19 @@ static void seed_child(struct vmem *vmem, const struct space *parent,
     child->is_out_of_step = parent->is_out_of_step;
 }
 
+/* The snapshot may have it already, and to move twice is not to move once. */
+static bool is_doubtful_move(const struct space *space, const struct mapping_record *call)
+{
+    return call->call == CALL_MREMAP && call->result >= 0 &&
+           call->order.sequence < space->checked_from;
+}
+
 static void apply(struct vmem *vmem, struct space *space, const struct mapping_record *call)
 {
     space_note_peaks(space);
     space->applied = call->order.sequence;
     if (!regions_apply(&space->regions, call, stack_of(vmem, space, call)) ||
-        !matches_counters(space, &call->order)) {
+        !matches_counters(space, &call->order) || is_doubtful_move(space, call)) {
         if (!space->is_out_of_step)
             log_debug("process %u is out of step at its call %lu, of kind %d with result %ld",
                       space->process->pid, space->applied, call->call, call->result);
@@ -188,6 +196,7 @@ void vmem_on_call(struct vmem *vmem, const struct mapping_record *record, size_t
 static bool take_snapshot(struct vmem *vmem, struct space *space)
 {
     const struct process *process = space->process;
+    u64 started = now_ns();
     struct process_state before = kernel_process(threads_kernel(vmem->threads), process->pid);
     bool is_read =
         areas_read(process_live_thread((pid_t)process->pid), false, &space->snapshot.areas);
@@ -200,6 +209,8 @@ static bool take_snapshot(struct vmem *vmem, struct space *space)
     areas_mark_stacks((pid_t)process->pid, &space->snapshot.areas);
     space->snapshot.first = MAX(before.mapping_sequence, space->applied);
     space->snapshot.last = after.mapping_sequence;
+    space->next_snapshot_at = started + (now_ns() - started) * SNAPSHOT_SHARE;
+
     return true;
 }
 
@@ -266,7 +277,7 @@ static void note_losses(struct vmem *vmem, struct space *space)
         space->is_out_of_step = true;
 }
 
-void vmem_after_drain(struct vmem *vmem)
+static void keep_in_step(struct vmem *vmem, bool is_last_chance)
 {
     /* Applying a fork adds to the array. */
     for (size_t i = 0; i < vmem->live.count; i++) {
@@ -277,11 +288,17 @@ void vmem_after_drain(struct vmem *vmem)
         catch_up(vmem, space, 0);
         ask_runtimes(space);
         note_losses(vmem, space);
-        if (space->is_out_of_step && !space->process->has_ended)
+        if (space->is_out_of_step && !space->process->has_ended &&
+            (is_last_chance || now_ns() >= space->next_snapshot_at))
             take_snapshot(vmem, space);
     }
     release_ended(vmem);
     settle(vmem, 0);
+}
+
+void vmem_after_drain(struct vmem *vmem)
+{
+    keep_in_step(vmem, false);
 }
 
 void vmem_on_process_end(struct vmem *vmem, const struct process *process, u64 lost_calls)
@@ -319,8 +336,8 @@ void vmem_finish(struct vmem *vmem)
     /* A call that had not ended when recording stopped leaves a gap. */
     array_for_each (space, &vmem->live)
         (*space)->is_out_of_step |= (*space)->waiting.count > 0;
-    vmem_after_drain(vmem);
-    vmem_after_drain(vmem);
+    keep_in_step(vmem, true);
+    keep_in_step(vmem, false); /* adopts the snapshots */
     vmem_total_resident(vmem, end_time);
     for (u32 id = 0; id < table_count(&vmem->by_image); id++)
         vmem->ended_out_of_step +=

@@ -9,7 +9,7 @@ struct waiting_call {
 };
 
 /* /proc cannot be read at one instant. A snapshot has all calls up to `first`, and may have some of
- * those up to `last`; applying those again does no harm. */
+ * those up to `last`; applying those again does no harm, unless they move something. */
 struct snapshot {
     struct areas areas;
     u64 first;
@@ -24,6 +24,8 @@ struct space {
     u64 checked_from; /* and of the first whose counters must match */
     u64 data_offset;  /* a seed cannot tell all that the kernel counts as stack */
     u64 lost;
+    u64 next_snapshot_at;
+
     u64 named_at; /* a hash of the last call and the runtimes, when these last named their parts */
     u64 suspected_at;                   /* a sequence plus one, at which the size was wrong */
     ARRAY(struct waiting_call) waiting; /* in order */

@@ -142,6 +142,7 @@ void readings_ask_runtime(struct statistician *statistician, struct watched *wat
         return;
     watched->stats.has_unlisted_contexts |=
         runtimes[runtime]->has_no_list && statistician->is_baseline;
+    array_reserve(&known, 0); /* runtimes compute its end, which NULL has not */
     array_for_each (stats, &watched->stats.contexts) {
         const struct context *one = context_of(*stats);
         const struct thread *thread = one->last_thread == TABLE_NONE
