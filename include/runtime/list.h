@@ -11,6 +11,9 @@
 /* NAME_step, for code that it generates. */
 #define FOR_EACH_COMPILING_RUNTIME(X) X(hotspot) X(ruby)
 
+/* No evaluator on the native stack shows that its frames are missing, so it is always loaded. */
+#define FOR_EACH_UNMARKED_RUNTIME(X) X(header) X(pony)
+
 /* NAME_hook, for probes of its own. */
 #define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)
 

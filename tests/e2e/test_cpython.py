@@ -157,7 +157,7 @@ def test_forked_children_of_a_command():
     script = (
         "import os, time\n"
         "def child():\n"
-        "    while time.process_time() < .3: pass\n"
+        "    while time.process_time() < 1: pass\n"
         "os.wait() if os.fork() else child()"
     )
     result = tracer(

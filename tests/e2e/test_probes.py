@@ -177,13 +177,16 @@ def test_the_header_1000_deep_and_after_threads_that_exit():
     )
 
 
-def test_the_header_in_a_stripped_library_under_python():
+@pytest.mark.parametrize("frames", ["mixed", "script"])
+def test_the_header_in_a_stripped_library_under_python(frames):
     sh("strip", build("calc_library.c", "-shared", "-fPIC", "-DWITH_HEADER"), "-o", "libcalc.so")
     code = (
         "import ctypes; print('ready', flush=True); input()\n"
         "def caller(): ctypes.CDLL('./libcalc.so').run(ctypes.c_double(.4))\ncaller()"
     )
-    assert record([SYSTEM_PYTHON, "-c", code]).share("<module>", "caller", "in_library") > 0.9
+    profile = record([SYSTEM_PYTHON, "-c", code], "--frames", frames)
+    assert profile.share("<module>", "caller", "in_library") > 0.9
+    assert bool(profile.having("calc_call")) == (frames == "mixed")
 
 
 @pytest.mark.parametrize(

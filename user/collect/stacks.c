@@ -92,11 +92,19 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
     }
 }
 
+static bool is_in_walk(const struct walk *walk, const struct frame *frame)
+{
+    return ((uintptr_t)frame - (uintptr_t)walk->frames) / sizeof(*frame) < walk->count;
+}
+
 static const struct frame *script_caller(const struct walk *script, const struct frame *frame)
 {
-    size_t index = ((uintptr_t)frame - (uintptr_t)script->frames) / sizeof(*frame);
+    return is_in_walk(script, frame) && is_in_walk(script, frame + 1) ? frame + 1 : NULL;
+}
 
-    return index < script->count && index + 1 < script->count ? frame + 1 : NULL;
+static bool has_several_runtimes(const struct walk *script)
+{
+    return script->count && script->frames[0].runtime != script->frames[script->count - 1].runtime;
 }
 
 static void add_guest_walks(struct builder *builder, const struct walks *walks)
@@ -124,6 +132,8 @@ static void add_walks(struct builder *builder, struct walks *walks)
     const struct walk nothing = {.status = WALK_COMPLETE};
     enum frame_choice choice = builder->stacks->choice;
     const struct frame *merged[MAX_USER_FRAMES];
+    /* Only the native stack tells which runtime has called which. */
+    bool needs_native = choice != FRAMES_SCRIPT || has_several_runtimes(&walks->script);
 
     /* All but the first are return addresses. */
     for (size_t i = 0; choice != FRAMES_SCRIPT && i < walks->kernel_count; i++)
@@ -136,7 +146,7 @@ static void add_walks(struct builder *builder, struct walks *walks)
         add_guest_walks(builder, walks);
         return;
     }
-    if (choice == FRAMES_MIXED && walks->script.count)
+    if (choice != FRAMES_NATIVE && needs_native && walks->script.count)
         files_mark_evaluators(builder->stacks->files, &walks->native);
 
     if (choice == FRAMES_SCRIPT && walks->native.count &&
@@ -148,11 +158,12 @@ static void add_walks(struct builder *builder, struct walks *walks)
         if (walks->native.frames[i].kind == FRAME_SCRIPT)
             add_user_frame(builder, &walks->native.frames[i], NULL);
 
-    size_t count = merge_stacks(choice == FRAMES_SCRIPT ? &nothing : &walks->native,
+    size_t count = merge_stacks(needs_native ? &walks->native : &nothing,
                                 choice == FRAMES_NATIVE ? &nothing : &walks->script, merged);
 
     for (size_t i = 0; i < count; i++)
-        add_user_frame(builder, merged[i], script_caller(&walks->script, merged[i]));
+        if (choice != FRAMES_SCRIPT || is_in_walk(&walks->script, merged[i]))
+            add_user_frame(builder, merged[i], script_caller(&walks->script, merged[i]));
 }
 
 struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 context_key,

@@ -12,6 +12,8 @@
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers and libbpf do not have. */
 #define ATTACH_MANY_UPROBES 48
 
+#define WALKER_BIT(name) | 1U << RUNTIME_##name
+#define UNMARKED_WALKERS (0 FOR_EACH_UNMARKED_RUNTIME(WALKER_BIT))
 #define ALL_WALKERS UINT32_MAX
 
 /* Threads that take links from a pipe and destroy them. */

@@ -91,7 +91,7 @@ int kernel_start_ticks(struct kernel *kernel)
         return -ERANGE;
     }
 
-    int error = load_program(kernel, kernel->bpf->bss->attached_runtimes);
+    int error = load_program(kernel, kernel->tick_walkers | kernel->bpf->bss->attached_runtimes);
 
     if (error)
         return error;
