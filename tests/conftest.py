@@ -23,7 +23,7 @@ def in_own_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_sanitizer_reports(monkeypatch):
     """They go to files, so that one fails a test whatever that expects of the tracer."""
-    if harness.BUILD.name != "sanitized":
+    if not harness.IS_SANITIZED:
         yield
         return
     with tempfile.TemporaryDirectory() as folder:

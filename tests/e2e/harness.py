@@ -16,6 +16,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TRACER_BUILD", ROOT / "build"))
+IS_SANITIZED = BUILD.name == "sanitized"
+
 CACHE = Path(os.environ.get("TRACER_TEST_CACHE", "/var/cache/tracer-tests"))
 WORKLOADS = ROOT / "tests/workloads"
 TRACER = BUILD / "tracer"

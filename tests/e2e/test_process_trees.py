@@ -14,6 +14,7 @@ from pathlib import Path
 
 from containers import children_of
 from harness import (
+    IS_SANITIZED,
     ROOT,
     TIMEOUT,
     WORKLOADS,
@@ -95,7 +96,9 @@ def record_service(pid, load):
     seconds, stolen = tree_seconds(pid) - before, stolen_seconds() - stolen
     profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
     print(f"{profile.seconds():.2f} s of {seconds:.2f} s, {stolen:.2f} s stolen", profile.messages)
-    assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), 0.99, 1000)
+    # Under the sanitizers, unwind tables take several times as long to build.
+    share = 0.97 if IS_SANITIZED else 0.99
+    assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), share, 1000)
     assert 0.95 * seconds <= profile.seconds() <= 1.05 * seconds + stolen
     return profile
 
