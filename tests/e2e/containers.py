@@ -7,7 +7,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from harness import SYSTEM_PYTHON, WORKLOADS, require_root, start
+from harness import SYSTEM_PYTHON, WORKLOADS, record_started, require_root, start
 
 
 def libraries(program):
@@ -61,3 +61,7 @@ def start_contained(image, *command, own_users=False):
     (workload.host_pid,) = children_of(workload.pid)
     workload.root = Path(f"/proc/{workload.host_pid}/root")
     return workload
+
+
+def record_contained(workload, *flags, frequency=999):
+    return record_started(workload, workload.host_pid, *flags, frequency=frequency)

@@ -206,16 +206,20 @@ def stolen_seconds():
 
 
 def record(command, *flags, frequency=2000, **options):
-    """Attaches to a workload, lets it work, and returns its profile."""
     workload = start(*command, **options)
-    attached = Attached("-p", workload.pid, "-F", frequency, "-o", "out.pb.gz", *flags)
+    return record_started(workload, workload.pid, *flags, frequency=frequency)
+
+
+def record_started(workload, pid, *flags, frequency):
+    """Attaches to a workload, lets it work, and returns its profile."""
+    attached = Attached("-p", pid, "-F", frequency, "-o", "out.pb.gz", *flags)
     stolen = stolen_seconds()
     output, _ = workload.communicate("\n", TIMEOUT)
     stolen = stolen_seconds() - stolen
     assert workload.returncode == 0
     profile = Profile("out.pb.gz", attached.finish())
     profile.truth = json.loads(output) if output else None
-    profile.pid, profile.stolen = workload.pid, stolen
+    profile.pid, profile.stolen = pid, stolen
     return profile
 
 

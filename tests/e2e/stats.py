@@ -4,9 +4,11 @@ import json
 import signal
 from pathlib import Path
 
+import pytest
 from harness import TIMEOUT, Attached, build, release, start, stolen_seconds
 from probing import probe_file
 
+ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
 INSTANCES = """
 [context]
 enter = uprobe:instance_run

@@ -1,13 +1,12 @@
 """Targets in their own namespaces and root, and files that such a target may have made."""
 
-import json
 import os
 import random
 import shutil
 from pathlib import Path
 
 import pytest
-from containers import make_image, python_files, start_contained
+from containers import make_image, python_files, record_contained, start_contained
 from harness import (
     SYSTEM_PYTHON,
     TIMEOUT,
@@ -26,18 +25,9 @@ from harness import (
 )
 from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import call_counts
-from stats import Stats, instances
+from stats import ROUTES, Stats, instances
 
 MUSL_LOADER = "/lib/ld-musl-x86_64.so.1"
-
-
-def record_contained(workload, *flags, **options):
-    attached = Attached("-p", workload.host_pid, "-F", 999, "-o", "out.pb.gz", *flags, **options)
-    output, _ = workload.communicate("\n", TIMEOUT)
-    assert workload.returncode == 0
-    profile = Profile("out.pb.gz", attached.finish())
-    profile.truth = json.loads(output)
-    return profile
 
 
 def assert_named(profile):
@@ -78,7 +68,7 @@ def test_memory_events(event, source, arguments):
         assert heap_counts(profile, ["by_calloc"])["by_calloc"] == profile.truth["by_calloc"]
 
 
-@pytest.mark.parametrize("route", ["header", "probes"])
+@ROUTES
 def test_contexts_and_their_counters(route):
     program, flags = instances(route)
     workload = start_contained(make_image({"/app": program}), "/app", own_users=True)

@@ -9,12 +9,16 @@ SOURCE = WORKLOADS / "Shapes.java"
 WORKER = "a worker with a long name, 作業者"
 
 
-@pytest.mark.parametrize("version", JDKS)
-def test_stacks_equal_javas_own(version):
+def with_library():
     headers = [f"-I{jdk('17')}/include", f"-I{jdk('17')}/include/linux"]
     library = build("through_c.c", "-shared", "-fPIC", *headers)
+    return f"-Dlibrary={library}"
+
+
+@pytest.mark.parametrize("version", JDKS)
+def test_stacks_equal_javas_own(version):
     profile = record(
-        [*java(version, "Shapes", "-Xbatch", f"-Dlibrary={library}"), "shapes"],
+        [*java(version, "Shapes", "-Xbatch", with_library()), "shapes"],
         "--frames",
         "script",
     )
@@ -31,9 +35,7 @@ def test_stacks_equal_javas_own(version):
 
 
 def test_native_code_between_java_frames():
-    headers = [f"-I{jdk('17')}/include", f"-I{jdk('17')}/include/linux"]
-    library = build("through_c.c", "-shared", "-fPIC", *headers)
-    profile = record([*java("21", "Shapes", f"-Dlibrary={library}"), "shapes"])
+    profile = record([*java("21", "Shapes", with_library()), "shapes"])
     names = "JavaMain", "Shapes.main", "Shapes.throughC", "Java_Shapes_throughC", "Shapes.witness"
     assert_most(
         profile.having("Shapes.throughC", "Shapes.burn"),

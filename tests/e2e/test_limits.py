@@ -10,9 +10,8 @@ import tempfile
 import pytest
 from harness import SYSTEM_PYTHON, TIMEOUT, Attached, Profile, build, release, sh, tracer
 from probing import FRAMES
-from stats import instances, watch
+from stats import ROUTES, instances, watch
 
-ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
 LIMITS = [
     "--heap-warn",
     "5MiB",

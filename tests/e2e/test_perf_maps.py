@@ -5,7 +5,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from containers import make_image, start_contained
+from containers import make_image, record_contained, start_contained
 from harness import (
     TIMEOUT,
     WORKLOADS,
@@ -54,13 +54,7 @@ def test_entries_that_are_replaced():
 def test_a_map_in_a_container():
     image = make_image({"/jit": build("jit.c")})
     (image / "tmp").mkdir()
-    workload = start_contained(image, "/jit")
-    attached = Attached("-p", workload.host_pid, "-F", 2000, "-o", "out.pb.gz")
-    stolen = harness.stolen_seconds()
-    workload.communicate("\n", TIMEOUT)
-    profile = Profile("out.pb.gz", attached.finish())
-    profile.stolen = harness.stolen_seconds() - stolen
-    assert_each_has_its_own_ticks(profile)
+    assert_each_has_its_own_ticks(record_contained(start_contained(image, "/jit"), frequency=2000))
 
 
 @pytest.mark.parametrize("fault", ["another user's", "older than the process"])

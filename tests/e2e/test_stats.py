@@ -19,9 +19,7 @@ from harness import (
     wait_until,
 )
 from probing import CONTEXTS, probe_file
-from stats import Stats, attach, instances, watch
-
-ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
+from stats import ROUTES, Stats, attach, instances, watch
 
 
 @ROUTES

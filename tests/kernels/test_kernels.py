@@ -36,6 +36,10 @@ sleep 30 | waits >ready &
 until [ -s ready ]; do sleep 0.1; done
 step wall tracer -e wall -d 2s -o wall.pb.gz -p $!
 kill $!
+sleep 300 | python3 -S -B /python_waits.py >python_ready &
+until [ -s python_ready ]; do sleep 0.1; done
+step attached tracer -F 199 -d 2s -o attached.pb.gz -p $!
+kill $!
 step kernel_thread tracer -p 2
 echo 2 >/proc/sys/kernel/kptr_restrict
 step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
@@ -64,6 +68,7 @@ def prepare_guest(kernel, scratch):
         "/script.lua": WORKLOADS / "script.lua",
         "/calc.ini": probe_file,
         "/python_shares.py": WORKLOADS / "python_shares.py",
+        "/python_waits.py": WORKLOADS / "python_waits.py",
         **{f"/{x}.so": build("plugin.c", "-shared", "-fPIC", f"-DNAME=plugin_{x}") for x in "ab"},
         **python_files(),
     }
@@ -103,6 +108,10 @@ def test_python_stacks(results):
         0.98,
     )
     assert {s.labels["thread"] for s in profile.having("late")} == {"première", "作業者"}
+
+
+def test_with_only_the_walkers_that_a_running_process_needs(results):
+    assert profile_of(results, "attached").share("Thread.run", "compute") > 0.8
 
 
 def test_lua_stacks_in_periods(results):
