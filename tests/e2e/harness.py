@@ -1,6 +1,7 @@
 """Builds and starts workloads, runs the tracer on them, and reads what it wrote."""
 
 import collections
+import contextlib
 import functools
 import hashlib
 import json
@@ -184,7 +185,10 @@ class Attached:
 
 def map_entries(pid, map_name):
     bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
-    details = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    details = ""
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
+            details += path.read_text()
     own = set(map(int, re.findall(r"map_id:\s+(\d+)", details)))
     (found,) = (
         number

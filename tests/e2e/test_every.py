@@ -1,8 +1,10 @@
 """--every: the periods add up, and what has been written is let go of."""
 
 import datetime
+import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -118,6 +120,23 @@ def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
         later = periods(event)[before:]
         assert any(period.having("old_friend") for period in later), event
         assert not any(UNKNOWN & period.names() for period in later)
+
+
+def test_nothing_is_lost_while_a_period_takes_long_to_write():
+    workload = start(require("lua5.4"), WORKLOADS / "script.lua", "deep", 300)
+    attached = Attached("-p", workload.pid, "--every", "200ms", "-F", 2000, "-o", "out.pb.gz")
+    # With its pipe full, the tracer waits as it says "wrote". The ring holds far less than 2 s.
+    pipe = os.open(f"/proc/{attached.process.pid}/fd/2", os.O_WRONLY | os.O_NONBLOCK)
+    with pytest.raises(BlockingIOError):
+        while True:
+            os.write(pipe, b".")
+    os.close(pipe)
+    time.sleep(2)
+    read_until(attached, lambda line: line.rstrip().endswith(".gz") and ".." in line)
+    messages = attached.finish(signal.SIGINT)
+    written = [Profile(path) for path in Path().glob("out.*.pb.gz")]
+    assert sum(period.count for period in written) == number_in(messages, "N samples, 0 lost")
+    assert max(period.count for period in written) > 1000
 
 
 def test_each_format_gets_a_file_named_by_its_period():

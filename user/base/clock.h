@@ -15,6 +15,11 @@ static inline u64 clock_ns(clockid_t clock)
     return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
 }
 
+static inline struct timespec as_timespec(u64 ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+}
+
 /* The clock of BPF's time stamps. */
 static inline u64 now_ns(void)
 {

@@ -104,11 +104,10 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
         }
 
         u64 probes_due = prober ? prober_poll(prober) : UINT64_MAX;
-        u64 wait = MIN(MIN(next_turn, limit) - elapsed, MIN(probes_due, drain_due));
+        struct timespec wait =
+            as_timespec(MIN(MIN(next_turn, limit) - elapsed, MIN(probes_due, drain_due)));
 
-        ppoll(waits, count,
-              &(struct timespec){(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)},
-              NULL);
+        ppoll(waits, count, &wait, NULL);
         note_ended(targets, waits + WAIT_FIRST_PROCESS);
         if (waits[WAIT_SIGNAL].revents || targets_have_ended(targets)) {
             end = waits[WAIT_SIGNAL].revents ? LOOP_SIGNAL : LOOP_TARGETS_ENDED;
@@ -125,7 +124,7 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
         if (monitor_due == MONITOR_QUIT || task_due == LOOP_QUIT ||
             (waits[WAIT_KEYS].revents & (POLLHUP | POLLERR)))
             break;
-        drain_due = MIN(drain_due, MIN(monitor_due, task_due));
+        drain_due = collector->is_behind ? 0 : MIN(drain_due, MIN(monitor_due, task_due));
     }
     if (is_raised)
         setpriority(PRIO_PROCESS, 0, 0);

@@ -209,6 +209,7 @@ static void write_snapshot(struct monitor *monitor)
     struct probe_totals probes = prober_totals(monitor->prober);
     char tag[32];
 
+    kernel_hold_records(monitor->collector->kernel);
     snprintf(tag, sizeof(tag), "limit-%lu", ++monitor->snapshots);
     memory_watch_give_values(&monitor->collector->memory,
                              probe_totals_saw_frees(&probes, &monitor->options->probes), NO_SLOT);

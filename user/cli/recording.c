@@ -26,6 +26,7 @@ static void catch_up(struct recording *recording, struct results *results)
     do
         collector_drain(recording->collector);
     while (recording->collector->is_behind && ++drains < MAX_DRAINS);
+    kernel_hold_records(recording->collector->kernel);
     collector_update(recording->collector);
     if (recording->prober)
         results->probes = prober_totals(recording->prober);

@@ -182,6 +182,7 @@ static void collect_period(struct call_reading *reading)
     kernel_each_call_path(collector->kernel, keep_path, &reading->paths);
     fetch_parents(reading);
     collector_drain(collector);
+    kernel_hold_records(collector->kernel);
     for (EACH_ID(id, &reading->paths))
         add_new_part(reading, id);
     for (EACH_ID(id, &collector->reported_calls)) {

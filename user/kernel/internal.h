@@ -8,6 +8,7 @@
 
 #include <bpf/bpf.h>
 #include <pthread.h>
+#include <semaphore.h>
 
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers and libbpf do not have. */
 #define ATTACH_MANY_UPROBES 48
@@ -30,14 +31,25 @@ struct cpu_clock {
     int link;
 };
 
+/* While there is a holder, only that thread reads the ring buffer and adds to `held`. */
+struct ring {
+    struct ring_buffer *reader;
+    kernel_record_fn *handle;
+    void *context;
+    u64 deadline;
+    ARRAY(u64) held; /* each record after its size */
+    size_t next_held;
+    pthread_t holder;
+    sem_t stop;
+    bool has_holder;
+    bool is_holding;
+};
+
 struct kernel {
     struct kernel_options options;
     struct tracer_bpf *bpf;
     struct tracer_bpf *sleeper_reader; /* a second copy, with the same maps */
-    struct ring_buffer *ring;
-    kernel_record_fn *handle_record;
-    void *record_context;
-    u64 drain_deadline;
+    struct ring ring;
     ARRAY(struct bpf_link *) links;
     ARRAY(struct cpu_clock) clocks;
     int tick_program;
@@ -62,6 +74,9 @@ void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *
 
 /* For a per-CPU array with one value, made of u64 words. */
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size);
+
+int kernel_open_ring(struct kernel *kernel);
+void kernel_close_ring(struct kernel *kernel);
 
 int kernel_load_sleeper_reader(struct kernel *kernel);
 

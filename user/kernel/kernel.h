@@ -25,6 +25,8 @@ typedef void kernel_record_fn(void *context, const void *record, size_t size);
 int kernel_ring_fd(const struct kernel *kernel);
 /* False if it ran out of time before the ring was empty. */
 bool kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context);
+/* Before long work. Until the next drain, a thread moves the records to memory. */
+void kernel_hold_records(struct kernel *kernel);
 
 /* Processes. From here on, BPF follows those that become members. */
 void kernel_set_membership(struct kernel *kernel, const struct membership *membership);

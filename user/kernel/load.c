@@ -171,15 +171,6 @@ static int attach_tracepoints(struct kernel *kernel)
     return 0;
 }
 
-/* A target can fill the ring as fast as it is read, and the event loop must still turn. */
-static int on_record(void *context, void *record, size_t size)
-{
-    struct kernel *kernel = context;
-
-    kernel->handle_record(kernel->record_context, record, size);
-    return kernel->links.count && now_ns() > kernel->drain_deadline ? -EINTR : 0;
-}
-
 /* libbpf looks for a type that the kernel lacks in its modules, which takes CAP_SYS_ADMIN. Given a
  * path it does not, but then reads the kernel's types twice. */
 struct bpf_object_open_opts kernel_open_options(void)
@@ -205,8 +196,7 @@ static int load(struct kernel *kernel)
     if ((error = tracer_bpf__load(kernel->bpf)) || (error = attach_tracepoints(kernel)) ||
         (kernel->options.features.wall && (error = kernel_load_sleeper_reader(kernel))))
         return error;
-    kernel->ring = ring_buffer__new(MAP_FD(kernel, ring), on_record, kernel, NULL);
-    return kernel->ring ? 0 : -errno;
+    return kernel_open_ring(kernel);
 }
 
 static const char *remedy_for(int error)
@@ -252,19 +242,6 @@ struct kernel *kernel_open(const struct kernel_options *options)
     return NULL;
 }
 
-int kernel_ring_fd(const struct kernel *kernel)
-{
-    return MAP_FD(kernel, ring);
-}
-
-bool kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context)
-{
-    kernel->handle_record = handle;
-    kernel->record_context = context;
-    kernel->drain_deadline = now_ns() + 100 * NS_PER_MS;
-    return ring_buffer__consume(kernel->ring) != -EINTR;
-}
-
 void kernel_stop(struct kernel *kernel)
 {
     kernel_stop_ticks(kernel);
@@ -279,7 +256,7 @@ void kernel_close(struct kernel *kernel)
     kernel_stop(kernel);
     kernel_await_detacher(&kernel->detacher);
     array_free(&kernel->links);
-    ring_buffer__free(kernel->ring);
+    kernel_close_ring(kernel);
     if (kernel->tick_program >= 0)
         close(kernel->tick_program);
     tracer_bpf__destroy(kernel->sleeper_reader);

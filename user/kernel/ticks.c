@@ -22,7 +22,7 @@ static void wait_for_turn(const struct kernel *kernel, int cpu, u64 first_starte
 {
     u64 spread = MIN(NS_PER_SECOND / kernel->options.frequency, MAX_SPREAD_NS);
     u64 turn = first_started + spread * cpu / kernel->cpu_count;
-    struct timespec until = {(time_t)(turn / NS_PER_SECOND), (long)(turn % NS_PER_SECOND)};
+    struct timespec until = as_timespec(turn);
 
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
