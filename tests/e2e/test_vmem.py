@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     MIB,
+    SYSTEM_PYTHON,
     TIMEOUT,
     WORKLOADS,
     Attached,
@@ -147,6 +148,13 @@ def test_a_launched_command_is_followed_through_exec_and_fork():
     assert totals(profile, "[inherited]")[0] > 1024 * MIB
     assert totals(profile, "commit_by_mmap", pid=child["pid"]) == (0, 64 * MIB)
     assert profile.having("[exec]") and not profile.having("[before attach]")
+
+
+def test_a_child_does_not_inherit_the_page_for_probes():
+    script = "import os; os.getppid(); os.wait() if os.fork() else bytearray(1 << 24)"
+    flags = ["-e", "vmem", "--func", "libc.so.6:getppid", "-o", "out.pb.gz"]
+    run = tracer(*flags, "--", SYSTEM_PYTHON, "-Sc", script)
+    assert run.returncode == 0 and "resynchronised" not in run.stderr, run.stderr
 
 
 def test_children_that_have_ended_hold_nothing():

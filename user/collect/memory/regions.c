@@ -85,12 +85,18 @@ void regions_clear(struct regions *regions)
     ranges_free(&regions->map);
 }
 
+/* The page where the kernel steps over probes. A child gets its own at its first probe. */
+static bool is_for_uprobes(const struct region *region)
+{
+    return (region->flags & (AREA_SPECIAL | AREA_ANY_ACCESS)) == (AREA_SPECIAL | AREA_EXECUTE);
+}
+
 void regions_copy(struct regions *regions, const struct regions *original, u32 stack)
 {
     regions->program_break = original->program_break;
     for_each_piece (piece, original, 0, UINT64_MAX) {
         piece.region.reserver = piece.region.committer = stack;
-        if (piece.is_mapped)
+        if (piece.is_mapped && !is_for_uprobes(&piece.region))
             regions_put(regions, piece.start, piece.end, piece.region);
     }
 }
