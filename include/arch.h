@@ -88,6 +88,12 @@ SHARED_INLINE bool code_calls_through_slot(u64 code)
     return (u16)(code >> 16) == 0x15ff;
 }
 
+/* Likewise: call *small_offset(%reg), as for a virtual function. */
+SHARED_INLINE bool code_calls_through_table(u64 code)
+{
+    return (code >> 40 & 0xf8ff) == 0x50ff;
+}
+
 /* Likewise: call *%reg. */
 SHARED_INLINE bool code_calls_register(u64 code)
 {

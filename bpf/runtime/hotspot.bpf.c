@@ -126,8 +126,7 @@ GLOBAL int hotspot_leave_interpreted(struct capture *capture, const struct hotsp
     u64 constants = peek(capture, method + offsets->method_constants);
     u64 class =
         peek(capture, peek(capture, constants + offsets->constants_pool) + offsets->pool_class);
-    /* After an unloading, another method may lie here. A name has its hash above its count of uses.
-     */
+    /* After an unloading, another method may lie here. A name's hash is above its use count. */
     u64 name = peek(capture, peek(capture, class + offsets->class_name)) >> 16;
 
     if (!name || fp - SLOT_BYTECODE < registers->value[REGISTER_SP])
@@ -315,11 +314,13 @@ static __always_inline int leave_compiled(struct capture *capture,
     return hotspot_return_at_depth(capture, depth);
 }
 
-static __always_inline bool is_called_indirectly(struct capture *capture, u64 return_address)
+/* Of any kind, since the function called may have jumped on to a stub. */
+static __always_inline bool follows_call(struct capture *capture, u64 return_address)
 {
     u64 before = peek_bytes(capture, return_address - 8);
 
-    return code_calls_register(before) || code_calls_through_slot(before);
+    return code_calls_register(before) || code_calls_through_slot(before) ||
+           code_calls_through_table(before) || code_call_target(before, return_address);
 }
 
 /* A stub is written by hand, and says nothing of its frame until it calls. */
@@ -332,8 +333,8 @@ static __always_inline int leave_stub(struct capture *capture, const struct hots
     if (!registers->interrupted)
         return frame_size ? hotspot_return_at_depth(capture, frame_size - 8)
                           : hotspot_return_by_frame_pointer(capture);
-    /* The JVM's own code calls some of them.  */
-    if (returns_at(capture, config, 0) || is_called_indirectly(capture, peek(capture, sp)))
+    /* The JVM's own code calls some of them. */
+    if (returns_at(capture, config, 0) || follows_call(capture, peek(capture, sp)))
         return hotspot_return_at_depth(capture, 0);
     if (peek(capture, sp) == registers->value[REGISTER_FP] && returns_at(capture, config, 8))
         return hotspot_return_at_depth(capture, 8);

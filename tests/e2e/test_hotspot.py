@@ -49,8 +49,7 @@ def test_native_code_between_java_frames():
         ("17", []),
         ("21", []),
         ("25", []),
-        # Freeing a large heap at exit takes over 1% of the ticks, with no user stack left.
-        ("25", ["-XX:+UseCompactObjectHeaders", "-XX:+UseParallelGC", "-Xmn32m"]),
+        ("25", ["-XX:+UseCompactObjectHeaders", "-XX:+UseParallelGC"]),
     ],
 )
 def test_shares_threads_and_phases_while_code_is_recompiled(version, flags):
@@ -61,7 +60,8 @@ def test_shares_threads_and_phases_while_code_is_recompiled(version, flags):
         share = total(profile.having(f"Shapes.{name}")) / total(working)
         assert share == pytest.approx(seconds / sum(profile.truth.values()), abs=0.03), name
     assert_most(working, lambda s: reaches_root(s) and s.has("java.lang.Thread.run"), 0.98)
-    assert_most(profile.samples, reaches_root, 0.98)
+    # The kernel frees the heap at exit, when there is no user stack left to find.
+    assert_most([s for s in profile.samples if not s.has("do_exit")], reaches_root, 0.98)
     assert_most(
         working, lambda s: "[unknown function]" not in s.names and "phase" not in s.labels, 0.999
     )
