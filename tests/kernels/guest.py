@@ -19,6 +19,8 @@ fi
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
+# Not before: QEMU can miss that one CPU patches code that the other runs, which hangs a boot.
+echo 1 >/sys/devices/system/cpu/cpu1/online || poweroff -f
 export PATH=/bin:/usr/bin
 cd /out
 sh /script >/out/.log 2>&1
@@ -117,7 +119,7 @@ def run(kernel, script, files, output, timeout=900):
                 "-initrd",
                 scratch / "initramfs",
                 "-append",
-                "console=ttyS0 quiet panic=-1 mitigations=off",
+                "console=ttyS0 quiet panic=-1 mitigations=off maxcpus=1",
             ],
             stdin=subprocess.DEVNULL,
             capture_output=True,
