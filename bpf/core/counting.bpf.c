@@ -6,6 +6,23 @@ static u64 last_serial;
 
 DEFINE_ARRAY(shared_answers, BPF_MAP_TYPE_ARRAY, struct shared_answer, SHARED_ANSWERS);
 
+GLOBAL int counting_begin_thread(void)
+{
+    u32 tid = bpf_get_current_pid_tgid();
+
+    return !settings.features.statistics ||
+           !bpf_map_update_elem(&countings, &tid, zero_page, BPF_ANY);
+}
+
+GLOBAL int counting_end_thread(void)
+{
+    u32 tid = bpf_get_current_pid_tgid();
+
+    if (settings.features.statistics)
+        bpf_map_delete_elem(&countings, &tid);
+    return 0;
+}
+
 GLOBAL u64 context_open(u64 image, const struct context_place *place, u64 label)
 {
     if (!place)

@@ -27,23 +27,25 @@ struct counting {
     u64 scratch[80]; /* a hook's */
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct counting);
-} countings SEC(".maps") __weak;
-
+/* By tid. Task storage would be simpler, but a probe that sleeps while it makes its own keeps all
+ * other threads on that CPU from theirs. */
+DEFINE_HASH(countings, u32, struct counting, MAX_THREADS);
 DEFINE_HASH(contexts, struct context_key, struct context_state, MAX_CONTEXTS);
 
-/* The current thread's. Null without statistics. */
+/* The current thread's. Null without statistics, and before its first hit. */
 SHARED_INLINE struct counting *counting_now(void)
 {
     if (!settings.features.statistics)
         return NULL;
-    return bpf_task_storage_get(&countings, bpf_get_current_task_btf(), NULL,
-                                BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    u32 tid = bpf_get_current_pid_tgid();
+
+    return bpf_map_lookup_elem(&countings, &tid);
 }
+
+/* For the current thread. The first returns 0 if there is no room. */
+int counting_begin_thread(void);
+int counting_end_thread(void);
 
 /* For the context and the stack only. */
 SHARED_INLINE void counting_note(struct counting *counting, u8 slot, u64 amount)
@@ -81,7 +83,8 @@ SHARED_INLINE void context_place_tick(struct sample_record *sample, u64 id, u32 
     const struct counting *counting = counting_now();
     struct context_place *place = &sample->place;
 
-    if (!counting || (counting->closing == id && !context_find(sample->thread.image, id)))
+    if (!settings.features.statistics ||
+        (counting && counting->closing == id && !context_find(sample->thread.image, id)))
         return;
     *place = (struct context_place){id, 0, runtime, has_own_heap};
     place->serial = context_open(sample->thread.image, place, sample->context);

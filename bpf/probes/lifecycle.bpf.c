@@ -1,5 +1,5 @@
 /* Follows the target through fork, exec and exit, and into and out of its container or cgroup. */
-#include "core/shadow.h"
+#include "core/counting.h"
 #include "core/target.h"
 
 #define MAX_CGROUP_DEPTH 32
@@ -156,8 +156,10 @@ static __always_inline void end_probed_thread(struct task_struct *task)
 {
     struct thread_key key;
 
-    if (settings.features.has_probes && target_identify(task, &key))
-        shadow_end_thread(&key);
+    if (!settings.features.has_probes || !target_identify(task, &key))
+        return;
+    shadow_end_thread(&key);
+    counting_end_thread();
 }
 
 SEC("tp_btf/sched_process_exec")

@@ -189,7 +189,7 @@ static __always_inline int handle_hit(struct pt_regs *context)
 
     struct probe_thread *thread = find_or_add(&probe_threads, &key);
 
-    if (!thread) {
+    if (!thread || (!thread->key.image && !counting_begin_thread())) {
         count_probe(without_room, 1);
         return 0;
     }

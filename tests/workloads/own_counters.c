@@ -7,6 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* So many that some have their first probe hit while others ask. */
+#define THREADS 300
+
 static long ask(tracer_scope scope, const char *name)
 {
     uint64_t value;
@@ -36,7 +39,7 @@ static void *check_own_thread(void *argument)
 {
     long wrong = 0;
 
-    for (long round = 0; round < 200; round++) {
+    for (long round = 0; round < 20; round++) {
         long before = ask(TRACER_THREAD, "allocs");
 
         allocate(round % 5);
@@ -60,7 +63,7 @@ static int can_write(void)
 int main(void)
 {
     tracer_context *context = tracer_context_create("request"), *outer;
-    pthread_t threads[4];
+    pthread_t threads[THREADS];
     long wrong = 0;
 
     wait_for_start();
@@ -74,9 +77,9 @@ int main(void)
            ask(TRACER_CONTEXT, "alloc_bytes"), ask(TRACER_CONTEXT, "frees"),
            ask(TRACER_CONTEXT, "messages"));
     tracer_context_leave(outer);
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, check_own_thread, NULL);
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < THREADS; i++) {
         void *result;
 
         pthread_join(threads[i], &result);

@@ -84,6 +84,8 @@ static void configure_memory(struct kernel *kernel)
         bpf_map__set_max_entries(bpf->maps.cpu_parts, CPU_PARTS_PER_CPU * kernel->cpu_count);
     if (!features->statistics)
         bpf_map__set_max_entries(bpf->maps.contexts, 1);
+    if (!features->statistics || !features->has_probes)
+        bpf_map__set_max_entries(bpf->maps.countings, 1);
     if (!features_have_tallies(features))
         bpf_map__set_max_entries(bpf->maps.tallies, 1);
     if (!features->heap)
