@@ -12,6 +12,8 @@ from bazel import PERIOD_US, Bazel, share_errors
 from harness import Attached, Profile, end_children, total
 
 TURNS = 12_000_000
+# Enough for thousands of Bazel's samples. With hundreds, their noise alone passes the bound.
+PACKAGES = [f"compared{number}" for number in range(12)]
 
 
 def evaluate(bazel, name, *options):
@@ -36,9 +38,10 @@ def measure_cost(bazel, name):
 
 def measure_errors(bazel):
     attached = Attached("-p", bazel.pid, "-F", 500, "-o", "out.pb.gz")
-    for name in ("a", "b"):
+    for name in PACKAGES:
         bazel.add_package(name, f"work({TURNS})")
-    bazel.run("query", "//a:* + //b:*", f"--starlark_cpu_profile={os.getcwd()}/own.gz")
+    targets = " + ".join(f"//{name}:*" for name in PACKAGES)
+    bazel.run("query", targets, f"--starlark_cpu_profile={os.getcwd()}/own.gz")
     attached.finish(signal.SIGINT)
     own = Profile("own.gz")
     errors = share_errors(own, Profile("out.pb.gz").having("work")).values()
