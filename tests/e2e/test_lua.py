@@ -195,7 +195,7 @@ def test_a_script_in_redis():
     os.symlink(require("redis-check-rdb"), "redis-server")
     server = spawn("./redis-server", "--port", 0, "--unixsocket", "socket", "--save", "")
     wait_until(Path("socket").exists)
-    script = f"{BUSY}\ninner()\nfor i = 1, 1e5 do redis.call('incr', 'n') end"
+    script = f"{BUSY}\ninner()\nfor i = 1, 1e6 do redis.call('incr', 'n') end"
     profile = record_server(server, lambda: sh("redis-cli", "-s", "socket", "eval", script, 0))
     assert_most(
         profile.having("inner"),

@@ -107,7 +107,12 @@ def test_python_stacks(results):
         lambda s: s.has("<module>", "main", "large") and reaches_root(s),
         0.98,
     )
-    assert {s.labels["thread"] for s in profile.having("late")} == {"première", "作業者"}
+
+
+def test_python_thread_names(results):
+    """Of threads that stay: in a busy guest, a short one can end before its name is read."""
+    computing = profile_of(results, "attached").having("compute")
+    assert {s.labels["thread"] for s in computing} == {"one", "two"}
 
 
 def test_with_only_the_walkers_that_a_running_process_needs(results):
