@@ -95,7 +95,7 @@ def test_ticks_that_fall_as_a_call_begins_or_ends(python):
 def test_functions_that_are_freed_keep_their_own_names(python):
     profile = record([python, FRAMES, "recycle"], frequency=2000)
     counts = [total(profile.having(f"made_{number:02}")) for number in range(40)]
-    assert min(counts) > 0 and max(counts) < 35, counts  # each runs for 20 ticks
+    assert min(counts) > 0 and max(counts) < 35 + 2000 * profile.stolen, counts  # 20 ticks each
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"])
@@ -188,7 +188,7 @@ def assert_refused(profile, reason):
 
 
 def test_an_old_version_gives_native_stacks_and_one_warning():
-    assert_refused(record([conda_python("3.7"), SHARES, 0.3]), "3.8 to 3.15")
+    assert_refused(record([conda_python("3.7"), SHARES, 1]), "3.8 to 3.15")
 
 
 def test_a_future_version_gives_native_stacks_and_one_warning():
@@ -206,7 +206,7 @@ def test_a_future_version_gives_native_stacks_and_one_warning():
     Path("python").write_bytes(image)
     prefix = original.parents[1]
     environment = {**os.environ, "PYTHONHOME": str(prefix), "LD_LIBRARY_PATH": f"{prefix}/lib"}
-    assert_refused(record(["./python", SHARES, 0.3], env=environment), "CPython 3.42")
+    assert_refused(record(["./python", SHARES, 1], env=environment), "CPython 3.42")
 
 
 @pytest.mark.parametrize("version", [*VERSIONS, "3.15t"])

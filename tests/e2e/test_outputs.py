@@ -8,6 +8,7 @@ from harness import (
     CACHE,
     SYSTEM_PYTHON,
     WORKLOADS,
+    assert_most,
     build,
     read_folded,
     record,
@@ -60,7 +61,7 @@ def test_folded_stacks_equal_the_pprof_file():
 def test_hostile_names_stay_text():
     profile = record([SYSTEM_PYTHON, FRAMES, "hostile"], "-o", "out.folded", "--group-by", "thread")
     name = "a;b\nc\x1b[31m</script><img src=x onerror=document.title='owned'>\ufffd 12"
-    assert profile.share("hostile", name) > 0.9
+    assert_most(profile.having("hostile"), lambda s: s.has("hostile", name))
     assert "\x1b" not in profile.messages and r"a;b\x0ac\x1b[31m" in profile.messages
     assert "\x1b" not in Path("out.folded").read_text()
     names, _ = max(read_folded("out.folded"), key=lambda row: row[1])

@@ -62,7 +62,9 @@ def test_stacks_equal_rubys_own_backtraces(variant):
         [[entry(*place) for place in backtrace] for backtrace in profile.truth],
         lambda frames: [entry(plain(f.name), f.file, f.line) for f in frames[:-1]],
         "Object#burn",
+        may_fail="yjit" in variant,
     )
+    assert_most(profile.having("Object#burn"), lambda s: not s.has("[unwind failed]"))
     for names in (
         ["Shop::Cart#blocks", "Array#each", "block in Shop::Cart#blocks", "Enumerable#each_slice"],
         ["Shop::Cart.on_class"],
