@@ -103,8 +103,10 @@ def test_shares_in_node(node):
         [node, *FLAGS, "--no-turbo-inlining", "--no-maglev-inlining", SCRIPT, "shares", 2.2],
         frequency=2500,
     )
+    script = profile.share("shares")  # The rest is V8's compiler threads and the exit.
+    assert script > 0.95
     for name, seconds in profile.truth.items():
-        assert profile.share("shares", name) == pytest.approx(
+        assert profile.share("shares", name) / script == pytest.approx(
             seconds / sum(profile.truth.values()), abs=0.02
         )
     assert_most(profile.having("burn"), lambda s: reaches_root(s) and s.has("shares"))
