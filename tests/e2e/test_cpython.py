@@ -26,6 +26,7 @@ from harness import (
     total,
     tracer,
 )
+from scripts import assert_recycled_functions_keep_their_names
 
 VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 SHARES = WORKLOADS / "python_shares.py"
@@ -93,9 +94,7 @@ def test_ticks_that_fall_as_a_call_begins_or_ends(python):
 
 
 def test_functions_that_are_freed_keep_their_own_names(python):
-    profile = record([python, FRAMES, "recycle"], frequency=2000)
-    counts = [total(profile.having(f"made_{number:02}")) for number in range(40)]
-    assert min(counts) > 0 and max(counts) < 35 + 2000 * profile.stolen, counts  # 20 ticks each
+    assert_recycled_functions_keep_their_names([python, FRAMES], "made_{:02}")
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"])
