@@ -78,18 +78,35 @@ u64 java_pool_entry(struct java java, u64 pool, u32 index)
     return memory_word(java.memory, pool + java.jvm->pool_size + 8ULL * index);
 }
 
+struct trail {
+    u32 steps;
+    u64 mark;
+    bool has_ended;
+};
+
+/* Lists that change as they are read can lead in a circle. The mark moves at each power of two,
+ * so it comes to lie in any circle for a whole lap. */
+static bool step_to(struct trail *trail, u64 address)
+{
+    if (!address)
+        return false;
+    trail->has_ended |= address == trail->mark || ++trail->steps >= MAX_CLASSES;
+    if (!(trail->steps & (trail->steps - 1)))
+        trail->mark = address;
+    return !trail->has_ended;
+}
+
 void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count)
 {
     const struct jvm *jvm = java.jvm;
     struct buffer name = {0};
-    int seen = 0;
+    struct trail trail = {0};
 
     memset(classes, 0, count * sizeof(*classes));
-    for (u64 loader = memory_word(java.memory, jvm->loaders); loader && ++seen < MAX_CLASSES;
+    for (u64 loader = memory_word(java.memory, jvm->loaders); step_to(&trail, loader);
          loader = memory_word(java.memory, loader + jvm->loader_next)) {
         for (u64 class = memory_word(java.memory, loader + jvm->loader_classes);
-             class && ++seen < MAX_CLASSES;
-             class = memory_word(java.memory, class + jvm->class_next)) {
+             step_to(&trail, class); class = memory_word(java.memory, class + jvm->class_next)) {
             name.size = 0;
             java_read_class_name(java, class, &name);
             for (size_t i = 0; i < count; i++)

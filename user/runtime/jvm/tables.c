@@ -94,9 +94,17 @@ static u32 flag(struct tables *tables, const char *name, size_t size)
     u64 stride = need(tables, "JVMFlag"), name_at = need(tables, "JVMFlag::_name");
     u32 value = 0;
 
-    for (u64 i = 0; i < MIN(count, MAX_FLAGS); i++, entry += stride)
-        if (strcmp(text_at(tables, memory_word(tables->memory, entry + name_at)) ?: "", name) == 0)
+    for (u64 i = 0; i < MIN(count, MAX_FLAGS); i++, entry += stride) {
+        u64 name_address = memory_word(tables->memory, entry + name_at);
+
+        /* The last entry has no name. */
+        if (!name_address)
+            break;
+        if (strcmp(text_at(tables, name_address) ?: "", name) == 0) {
             memory_read(tables->memory, word_of(tables, entry, "JVMFlag::_addr"), &value, size);
+            break;
+        }
+    }
     return value;
 }
 
