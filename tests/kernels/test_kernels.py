@@ -32,11 +32,11 @@ step rss tracer -e rss -o rss.pb.gz -- touch_pages
 step heap tracer -e heap,vmem --heap-sample 0 -o memory.pb.gz -- heap pool
 step stats tracer --stats stats.json --exact -o stats.pb.gz -- instances
 step share tracer --share-stats -o share.pb.gz -- own_counters
-sleep 30 | waits >ready &
+sleep 1d | waits >ready &
 until [ -s ready ]; do sleep 0.1; done
 step wall tracer -e wall -d 2s -o wall.pb.gz -p $!
 kill $!
-sleep 300 | python3 -S -B /python_waits.py >python_ready &
+sleep 1d | python3 -S -B /python_waits.py >python_ready &
 until [ -s python_ready ]; do sleep 0.1; done
 step attached tracer -F 199 -d 2s -o attached.pb.gz -p $!
 kill $!
@@ -182,7 +182,8 @@ def test_statistics(results):
 def test_wall_time(results):
     profile = profile_of(results, "wall")
     elapsed = profile.sum("wall", "never_wakes", "pause", state="blocked")
-    assert elapsed == pytest.approx(2e9, rel=0.2)
+    assert profile.raw["duration"] >= 2e9
+    assert elapsed == pytest.approx(profile.raw["duration"], rel=0.01)
     assert profile.sum("wall") == pytest.approx(3 * elapsed, rel=0.03)
 
 
