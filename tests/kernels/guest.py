@@ -98,7 +98,8 @@ def run(kernel, script, files, output, timeout=900):
                 "-accel",
                 "tcg",
                 "-cpu",
-                "max",
+                # With these the guest copies by `rep movsb`, which QEMU does a byte at a time.
+                "max,-erms,-fsrm",
                 "-smp",
                 "2",
                 "-m",
