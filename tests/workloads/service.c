@@ -21,12 +21,14 @@ KEEP static void serve(void)
 int main(int count, char **arguments)
 {
     double seconds = count > 2 ? cpu_seconds() + strtod(arguments[2], NULL) : 1e9;
+    /* One that stays is mostly idle, or it would take the guest's CPUs from the engines. */
+    struct timespec rest = {.tv_nsec = count > 2 ? 4000000 : 30000000};
 
     mallopt(M_MMAP_THRESHOLD, ANSWER_SIZE / 2);
     if (count > 1)
         prctl(PR_SET_NAME, arguments[1]);
     while (cpu_seconds() < seconds) {
         serve();
-        nanosleep(&(struct timespec){.tv_nsec = 4000000}, NULL);
+        nanosleep(&rest, NULL);
     }
 }
