@@ -16,6 +16,10 @@
 #define MAX_COST_NS 100000
 #define MAX_GAP (512 * 1024)
 
+#define HUGE_PAGE_PAGES 512
+/* Linux 6.1's count of a thread's faults is above this only while a fault moves its part. */
+#define MAX_UNMOVED_FAULTS 65
+
 struct mm_struct___6_2 {
     struct percpu_counter rss_stat[PAGE_KIND_COUNT];
 } __attribute__((preserve_access_index));
@@ -118,6 +122,21 @@ static __always_inline bool is_releasing(s64 call)
            call == SYSCALL_MREMAP || call == SYSCALL_EXIT || call == SYSCALL_EXIT_GROUP;
 }
 
+/* For 6.1. Two threads can get here in another order than they changed the shared part, and one's
+ * release would then come back as growth. A thread's part is exact: it is cleared after this. */
+static __always_inline s64 change_in_this_thread(struct task_struct *task, u64 kind, s64 call,
+                                                 s64 shared)
+{
+    struct task_rss_stat own = {0};
+
+    if (!bpf_core_field_exists(task->rss_stat))
+        return shared;
+    BPF_CORE_READ_INTO(&own, task, rss_stat);
+    if (own.events > MAX_UNMOVED_FAULTS || (is_releasing(call) && shared != HUGE_PAGE_PAGES))
+        return own.count[kind];
+    return shared < HUGE_PAGE_PAGES ? shared : HUGE_PAGE_PAGES;
+}
+
 GLOBAL int rss_pace(struct fault_pacing *pacing, u64 start)
 {
     u64 now = bpf_ktime_get_ns(), cost = now - start;
@@ -173,8 +192,10 @@ int BPF_PROG(on_resident_change, struct mm_struct *mm, int given_kind)
         return 0;
 
     s64 call = task_system_call(task);
-    s64 pages = counts_are_per_cpu() ? change_on_this_cpu(mm, process, kind, call < 0)
-                                     : shared_change(process, kind, (s64)ctx[2]);
+    s64 pages =
+        counts_are_per_cpu()
+            ? change_on_this_cpu(mm, process, kind, call < 0)
+            : change_in_this_thread(task, kind, call, shared_change(process, kind, (s64)ctx[2]));
     struct thread_key key = target_key(task, process);
     struct thread_state *thread = pages > 0 && task->mm == mm ? target_thread(&key) : NULL;
 
