@@ -23,10 +23,17 @@ def wait_for(condition):
     return next(line["processes"][0] for line in lines()[first:] if condition(line["processes"][0]))
 
 
+def open_contexts(process):
+    return [c for c in process["contexts"] if "heap" in c and not c["closed"]]
+
+
 def sizes(process):
-    return sorted(
-        c["heap"]["used_bytes"] for c in process["contexts"] if "heap" in c and not c["closed"]
-    )
+    return sorted(c["heap"]["used_bytes"] for c in open_contexts(process))
+
+
+def is_whole(process):
+    """On a slow machine some walks run out of time, and say so."""
+    return not any("heap" in c.get("lower_bounds", []) for c in open_contexts(process))
 
 
 def test_contexts_from_creation_to_close():
@@ -37,7 +44,7 @@ def test_contexts_from_creation_to_close():
     release(workload)
     truth = json.loads(workload.stdout.readline())
     assert truth[0] > 10e6 and truth[1] > 50e6
-    process = wait_for(lambda p: len(sizes(p)) == 2 and sizes(p)[1] > 50e6)
+    process = wait_for(lambda p: len(sizes(p)) == 2 and sizes(p)[1] > 50e6 and is_whole(p))
     assert sizes(process) == pytest.approx(truth, rel=0.15)
     assert all(c["kind"] == "polyglot context" and "cpu_ns" not in c for c in process["contexts"])
     ids = {c["id"] for c in process["contexts"]}
@@ -46,7 +53,9 @@ def test_contexts_from_creation_to_close():
     release(workload)
     dropped = process["counters"]["heap_walks_dropped"]
     process = wait_for(lambda p: p["counters"]["heap_walks_dropped"] > dropped + 3)
-    assert sizes(process) == pytest.approx(truth, rel=0.15)
+    least = 0.85 if is_whole(process) else 0
+    for size, true_size in zip(sizes(process), truth, strict=True):
+        assert least * true_size < size < 1.15 * true_size
     release(workload)
     assert workload.stdout.readline() == "calm\n"
 
@@ -54,7 +63,8 @@ def test_contexts_from_creation_to_close():
     wait_for(lambda p: len(sizes(p)) == 2)
     release(workload)
     assert workload.stdout.readline() == "closed\n"
-    assert sizes(wait_for(lambda p: len(sizes(p)) == 1)) == pytest.approx(truth[1:], rel=0.15)
+    process = wait_for(lambda p: len(sizes(p)) == 1 and is_whole(p))
+    assert sizes(process) == pytest.approx(truth[1:], rel=0.15)
 
     stats = Stats(attached.finish(signal.SIGINT))
     assert {c["id"] for c in stats.reports()} == ids
