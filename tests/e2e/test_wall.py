@@ -16,20 +16,23 @@ from harness import (
     conda_python,
     reaches_root,
     start,
+    stolen_seconds,
     tracer,
 )
 
 
 def record_wall(pid, seconds=2):
     attached = Attached("-p", pid, "-e", "wall", "-F", 499, "-o", "out.pb.gz")
-    began = time.monotonic()
+    began, stolen = time.monotonic(), stolen_seconds()
     time.sleep(seconds)
     elapsed = (time.monotonic() - began) * 1e9
+    stolen = (stolen_seconds() - stolen) * 1e9
     profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
     profile.threads = {s.labels["tid"] for s in profile.samples}
     for tid in profile.threads:
-        assert profile.sum("wall", tid=tid) == pytest.approx(elapsed, rel=0.03)
-    profile.elapsed = elapsed
+        assert 0.97 * elapsed < profile.sum("wall", tid=tid) < 1.03 * elapsed + stolen
+        assert profile.sum("wall", tid=tid) == pytest.approx(profile.raw["duration"], rel=0.03)
+    profile.elapsed, profile.stolen_share = profile.raw["duration"], stolen / elapsed
     return profile
 
 
@@ -60,7 +63,9 @@ def assert_python_waits(profile):
     assert share(profile, "wait_forever", thread="idle", state="blocked") > 0.97
     for thread in ("one", "two"):
         assert share(profile, "compute", thread=thread) > 0.95
-        assert share(profile, "compute", thread=thread, state="gil") == pytest.approx(0.5, abs=0.15)
+        # A thread whose CPU the hypervisor takes before it falls asleep is still running.
+        least = max(0.35 - profile.stolen_share / 2, 0.1)
+        assert least < share(profile, "compute", thread=thread, state="gil") < 0.65
         assert share(profile, thread=thread, state="blocked") < 0.02
 
 
