@@ -98,7 +98,7 @@ def run(kernel, script, files, output, timeout=900):
                 "-accel",
                 "tcg",
                 "-cpu",
-                # With these the guest copies by `rep movsb`, which QEMU does a byte at a time.
+                # ERMS and FSRM invite copies by `rep movsb`, which QEMU does a byte at a time.
                 "max,-erms,-fsrm",
                 "-smp",
                 "2",
