@@ -1,9 +1,9 @@
 /* Reads a JVM's classes, their fields, and objects. */
 #include "runtime/jvm/jvm.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
-#define MAX_CLASSES (1 << 20)
 #define MAX_FIELDS_SIZE (1 << 20)
 #define MAX_STRING_SIZE 1024
 #define ARRAY_DATA 4 /* of bytes and of shorts, after the length */
@@ -90,10 +90,23 @@ static bool step_to(struct trail *trail, u64 address)
 {
     if (!address)
         return false;
-    trail->has_ended |= address == trail->mark || ++trail->steps >= MAX_CLASSES;
+    trail->has_ended |= address == trail->mark || ++trail->steps > JVM_MAX_CLASSES;
     if (!(trail->steps & (trail->steps - 1)))
         trail->mark = address;
     return !trail->has_ended;
+}
+
+/* The search is repeated while a class is missing. */
+static void warn_once_of_limit(const char *missing)
+{
+    static bool has_warned;
+
+    if (!has_warned)
+        log_warning("a JVM has more than %d classes and loaders, and %s is not among the first "
+                    "ones; if it runs Starlark or Truffle, those may be missing, so attach when it "
+                    "has loaded fewer",
+                    JVM_MAX_CLASSES, missing);
+    has_warned = true;
 }
 
 void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count)
@@ -113,6 +126,9 @@ void java_find_classes(struct java java, const char *const *names, u64 *classes,
                 classes[i] = strcmp(buffer_text(&name), names[i]) == 0 ? class : classes[i];
         }
     }
+    for (size_t i = 0; i < count && trail.steps > JVM_MAX_CLASSES; i++)
+        if (!classes[i])
+            warn_once_of_limit(names[i]);
     buffer_free(&name);
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/runtime.h"
 
 #define JVM_MAX_SUPERCLASSES 64
+#define JVM_MAX_CLASSES (1 << 20) /* with their loaders, in one search */
 
 /* Offsets of fields, and addresses of variables. It is kept in an instance's notes. */
 struct jvm {
