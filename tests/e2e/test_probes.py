@@ -133,7 +133,8 @@ def test_script_frames_lie_among_the_native_ones():
 def test_a_context_with_no_name_and_no_return():
     flags = probe_file(FRAMES["auto"] + "[context]\nenter = uprobe:calc_resume\nid = arg0\n")
     result = probe([build("calc_contexts.c")], *flags, same_output=False)
-    labels = {sample.labels["context"] for sample in result.cpu.having("behave")}
+    # A tick inside the probe that switches contexts may fall between the two.
+    labels = {sample.labels["context"] for sample in result.cpu.having("behave", "work")}
     assert len(labels) == 4 and all(re.fullmatch("0x[0-9a-f]+", label) for label in labels)
 
 
