@@ -140,6 +140,7 @@ union probe_site {
 struct probe_control {
     u64 trap_ns[2]; /* by is_stepped */
     u64 is_enabled;
+    u64 has_own_stack; /* written by BPF; see bpf/probes/own_stack.h */
     u64 asking_pid;    /* the one process whose questions are answered */
     u64 counted_slots; /* a bit for each whose probes are attached */
 };

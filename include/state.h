@@ -45,6 +45,7 @@ struct settings {
     u64 wake_threshold;
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
     struct features features;
+    bool is_never_set;   /* for code that the verifier must see and must not follow */
     bool reads_sleepers; /* this copy of the programs walks other threads than the current one */
 };
 

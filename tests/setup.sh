@@ -5,6 +5,7 @@ set -euo pipefail
 
 cache=${TRACER_TEST_CACHE:-/var/cache/tracer-tests}
 lists_are_fresh=
+suite_options=()
 
 refresh_lists() {
     if [ "$(id -u)" != 0 ]; then
@@ -79,7 +80,7 @@ unpack() {
     echo "setup: fetching $*"
     downloads=$(mktemp -d)
     chown _apt "$downloads"
-    (cd "$downloads" && apt-get download -qq "$@")
+    (cd "$downloads" && apt-get "${suite_options[@]}" download -qq "$@")
     mkdir -p "$folder"
     for file in "$downloads"/*.deb; do
         dpkg -x "$file" "$folder"
@@ -87,22 +88,42 @@ unpack() {
     rm -rf "$downloads"
 }
 
-# guest_kernel SERIES META-PACKAGE: unpacked, not installed.
-guest_kernel() {
-    local image=$cache/kernels/vmlinuz-$1 package scratch
+# use_suite SUITE: points apt at another suite of this machine's Debian mirror. Its lists are kept
+# apart, so nothing can be installed from it by accident. Call it in a subshell.
+use_suite() {
+    local state=$cache/apt-$1 mirror
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
+    [ -n "$mirror" ] || return 0
+    mkdir -p "$state/lists/partial" "$state/sources"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" \
+        >"$state/sources/$1.list"
+    suite_options=(-o "Dir::State::lists=$state/lists" -o "Dir::Cache=$state" -o Dir::State::status=/dev/null
+        -o Dir::Etc::sourcelist=/dev/null -o "Dir::Etc::sourceparts=$state/sources")
+    apt-get "${suite_options[@]}" update -qq
+}
+
+# guest_kernel SERIES [SUITE]: Debian's newest cloud kernel of that series, unpacked, not installed.
+guest_kernel() (
+    local image=$cache/kernels/vmlinuz-$1 release scratch packages
     [ ! -e "$image.overlay.ko" ] || return 0
     refresh_lists
-    package=$(apt-cache depends "$2" 2>/dev/null | sed -n "s/.*Depends: \(linux-image-$1\..*\)/\1/p") || true
-    if [ -z "$package" ]; then
+    [ -z "${2:-}" ] || use_suite "$2"
+    release=$(apt-cache "${suite_options[@]}" pkgnames "linux-image-$1" |
+        sed -n "s/^linux-image-\($1[.+].*-cloud-amd64\)$/\1/p" | sort -V | tail -n 1)
+    if [ -z "$release" ]; then
         echo "setup: this distribution has no Linux $1 to test under"
         return
     fi
+    # Newer kernels come as a package for the image and one for the modules.
+    mapfile -t packages < <(apt-cache "${suite_options[@]}" pkgnames linux- |
+        grep -xF -e "linux-image-$release" -e "linux-binary-$release" -e "linux-modules-$release")
     scratch=$(mktemp -d)
-    unpack "$scratch" "$package"
-    install -D -m 644 "$scratch"/boot/vmlinuz-* "$image"
+    unpack "$scratch" "${packages[@]}"
+    install -D -m 644 "$(find "$scratch" -type f -name 'vmlinuz*' -print -quit)" "$image"
     xz -dcf "$(find "$scratch" -name 'overlay.ko*')" >"$image.overlay.ko"
     rm -rf "$scratch"
-}
+)
 
 # They run in the guests only, so that no daemon is started here.
 guest_engines() {
@@ -162,8 +183,9 @@ for_test() {
     install_first_offered clang-19
     install_first_offered libclang-rt-dev
     rustc --version >/dev/null 2>&1 || install_packages rustc
-    guest_kernel 6.1 linux-image-cloud-amd64
-    guest_kernel 6.12 linux-image-6.12-cloud-amd64
+    guest_kernel 6.1
+    guest_kernel 6.12
+    guest_kernel 7.3 trixie-backports
     guest_engines
     install_debian_runtimes
     other_profilers

@@ -3,6 +3,7 @@
 #include "core/keyed_stack.h"
 #include "core/target.h"
 #include "probes/actions.h"
+#include "probes/own_stack.h"
 
 DEFINE_HASH(probe_actions, u32, struct probe_action, MAX_PROBE_ACTIONS);
 
@@ -183,6 +184,12 @@ static __always_inline int handle_hit(struct pt_regs *context)
     union probe_site site = {.cookie = bpf_get_attach_cookie(context)};
     struct thread_key key;
 
+    decline_private_stack(context);
+    /* The tracer probes itself first, and no target unless this is found to hold. */
+    if (!probe_control.has_own_stack) {
+        probe_control.has_own_stack = frames_are_on_own_stack();
+        return 0;
+    }
     if (!site.action_count || !probe_control.is_enabled ||
         !target_identify(bpf_get_current_task_btf(), &key))
         return 0;

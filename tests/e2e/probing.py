@@ -101,3 +101,20 @@ def table_row(messages, name):
         int(row[1].replace(",", "")),
         *(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+) (\w+)", row[2])),
     ]
+
+
+CROWD_PROBES = "[frame]\nenter = uprobe:visit\nreturn = auto\nname = str(arg0)\n"
+CROWD_FLAGS = "-e calls,heap,vmem --heap-sample 0 --func allocate --probes crowd.ini -o crowd.pb.gz"
+
+
+def assert_crowd_is_exact(folder, truth):
+    """For a recording of crowd.c with CROWD_FLAGS."""
+    threads, rounds = truth["threads"], truth["rounds"]
+    assert call_counts(Profile(folder / "crowd.calls.pb.gz")) == {
+        "allocate": threads * rounds,
+        **{f"guest {number}": rounds for number in range(threads)},
+    }
+    heap = Profile(folder / "crowd.heap.pb.gz")
+    assert heap.sum("alloc_objects", "work", "allocate") == threads * rounds
+    assert heap.sum("alloc_space", "work", "allocate") == rounds * sum(range(100, 100 + threads))
+    assert heap.sum("inuse_objects", "allocate") == 0

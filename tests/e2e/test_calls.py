@@ -4,6 +4,7 @@ import json
 import os
 import re
 import statistics
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -17,7 +18,18 @@ from harness import (
     start,
     tracer,
 )
-from probing import FRAMES, call_counts, noted, probe, probe_file, script, table_row
+from probing import (
+    CROWD_FLAGS,
+    CROWD_PROBES,
+    FRAMES,
+    assert_crowd_is_exact,
+    call_counts,
+    noted,
+    probe,
+    probe_file,
+    script,
+    table_row,
+)
 
 FUNCTIONS = [
     "conditional_tail",
@@ -184,3 +196,10 @@ def test_a_commands_children_are_probed_and_marked_as_late():
     )
     assert len({sample.labels["pid"] for sample in Profile("out.pb.gz").having("after")}) == 2
     assert "counts are partial" in result.stderr
+
+
+def test_counts_stay_exact_when_threads_on_one_cpu_sleep_in_probes():
+    Path("crowd.ini").write_text(CROWD_PROBES)
+    result = tracer(*CROWD_FLAGS.split(), "--", build("crowd.c"), 400)
+    assert result.returncode == 0 and "partial" not in result.stderr
+    assert_crowd_is_exact(Path(), json.loads(result.stdout.splitlines()[1]))

@@ -1,5 +1,6 @@
 """A module here gives KERNELS and prepare_guest(), and its tests get each guest's `results`."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import guest
@@ -35,5 +36,7 @@ def results(request, guests):
     if isinstance(run, BaseException):
         raise run
     folder = run.result().files
-    assert (folder / "release").read_text().startswith(request.param + ".")
+    assert re.match(rf"{re.escape(request.param)}\D", (folder / "release").read_text())
+    kernel_log = (folder / ".dmesg").read_text(errors="replace")
+    assert not re.search(r"WARNING: |BUG: |Oops|Call Trace", kernel_log), kernel_log
     return folder

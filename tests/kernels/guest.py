@@ -25,6 +25,7 @@ export PATH=/bin:/usr/bin
 cd /out
 sh /script >/out/.log 2>&1
 echo $? >/out/.status
+dmesg >/out/.dmesg
 stty -F /dev/ttyS1 raw
 tar -cf - . >/dev/ttyS1
 stty -F /dev/ttyS1 raw
@@ -52,6 +53,11 @@ def kernel_image(series):
     for program in ("qemu-system-x86_64", "busybox", "cpio"):
         require(program)
     return kernel
+
+
+def preemption(kernel):
+    """The newest kernel preempts wherever it can, which brings out races in the programs."""
+    return "preempt=full" if kernel.name.endswith("7.3") else ""
 
 
 def messages_of(results, step, status=0):
@@ -120,7 +126,7 @@ def run(kernel, script, files, output, timeout=900):
                 "-initrd",
                 scratch / "initramfs",
                 "-append",
-                "console=ttyS0 quiet panic=-1 mitigations=off maxcpus=1",
+                f"console=ttyS0 quiet panic=-1 mitigations=off maxcpus=1 {preemption(kernel)}",
             ],
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -193,6 +193,11 @@ void kernel_await_detacher(struct detacher *detacher)
     close(detacher->pipe[0]);
 }
 
+bool kernel_probes_are_reentrant(const struct kernel *kernel)
+{
+    return kernel->bpf->bss->probe_control.has_own_stack;
+}
+
 void kernel_set_trap_costs(struct kernel *kernel, u64 emulated_ns, u64 stepped_ns)
 {
     kernel->bpf->bss->probe_control.trap_ns[0] = emulated_ns;

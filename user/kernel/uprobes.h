@@ -29,6 +29,9 @@ size_t kernel_detach_backlog(const struct kernel *kernel);
 /* A forked child has its parent's breakpoints, and pays for them. This frees those not probed. */
 void kernel_clear_inherited_uprobes(struct kernel *kernel, const struct uprobe_links *links);
 
+/* Whether several threads may be in the probes' program at once. Known after its first hit. */
+bool kernel_probes_are_reentrant(const struct kernel *kernel);
+
 void kernel_set_trap_costs(struct kernel *kernel, u64 emulated_ns, u64 stepped_ns);
 void kernel_enable_probes(struct kernel *kernel, bool enabled);
 

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "target/mappings.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 /* A share is judged once the probes have cost this much, so that a few calls in an idle process
@@ -60,7 +61,11 @@ int overhead_init(struct overhead *overhead, struct kernel *kernel, double limit
         kernel_set_trap_costs(kernel, time_call(emulated_instruction),
                               time_call(stepped_instruction));
     kernel_detach_uprobes(kernel, links);
-    return error;
+    if (error || kernel_probes_are_reentrant(kernel))
+        return error;
+    log_error("this kernel would let two threads share a probe's stack, which can crash it; record "
+              "without probes, and report your kernel's version");
+    return -ENOTSUP;
 }
 
 void overhead_free(struct overhead *overhead)
