@@ -56,9 +56,6 @@ struct sampler {
 
 struct fault_pacing {
     struct sampler sampler;
-    u64 gap;
-    u64 debt_ns;
-    u64 last_time;
     u64 last_tally;
     u64 kernel_faults;
 };

@@ -138,7 +138,6 @@ union probe_site {
 
 /* The tracer writes this while the programs run. */
 struct probe_control {
-    u64 trap_ns[2]; /* by is_stepped */
     u64 is_enabled;
     u64 has_own_stack; /* written by BPF; see bpf/probes/own_stack.h */
     u64 asking_pid;    /* the one process whose questions are answered */
@@ -201,7 +200,7 @@ SHARED_INLINE u64 duration_of_bucket(u64 bucket)
 /* Kept per CPU. */
 struct probe_counters {
     u64 hits;
-    u64 cost_ns;
+    u64 stepped_hits; /* whose trap costs more */
     u64 unmatched_returns;
     u64 unwound;   /* left by longjmp or an exception */
     u64 abandoned; /* found to be gone, with no sign of how */

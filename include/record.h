@@ -57,6 +57,7 @@ enum walk_status {
     WALK_CONTINUE,
     WALK_COMPLETE,
     WALK_TRUNCATED,
+    WALK_TIMED_OUT,
     WALK_DEFERRED, /* a file has no table yet; user space goes on from a copy of the stack */
     WALK_NO_UNWIND_INFO,
     WALK_UNREADABLE,
@@ -83,8 +84,8 @@ struct context_place {
 };
 
 enum sample_flag {
-    /* No frames follow: to spare a thread with very costly stacks, its last one counts again. */
-    SAMPLE_REPEAT = 1,
+    /* No frames follow, to spare a thread with very costly stacks. It shares the next tick's. */
+    SAMPLE_UNWALKED = 1,
     /* No tick: a stack that is sent once, under `key`. With no key, only the thread. */
     SAMPLE_KEYED = 2,
     SAMPLE_AT_ENTRY = 4, /* of a function, whose frame is not made yet */

@@ -43,6 +43,7 @@ SHARED_INLINE bool features_have_keyed_values(const struct features *features)
 struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */
     u64 wake_threshold;
+    u64 max_walk_ns;
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
     struct features features;
     bool is_never_set;   /* for code that the verifier must see and must not follow */
@@ -103,7 +104,6 @@ struct thread_state {
 
 /* Kept per CPU. */
 struct counters {
-    u64 tick_ns;
     u64 lost_ticks;          /* the ring buffer was full */
     u64 untracked_ticks;     /* the thread map was full */
     u64 untracked_processes; /* the process map was full */
@@ -113,10 +113,9 @@ struct counters {
     u64 untracked_contexts;
     u64 unfollowed_forks;
     u64 lost_mappings;
-    u64 memory_stack_ns; /* taking stacks for rss and vmem */
+    u64 unaffordable_stacks; /* of mapping calls */
     u64 untracked_switches;
-    u64 wall_stack_ns;
-    u64 wall_reused_ns; /* off the CPU, under a stack that was not taken then */
+    u64 wall_sampled_ns; /* off the CPU, in waits of which only a sample got a stack */
     u64 fault_samples;
     u64 heap_samples;
     u64 untallied;        /* samples for which the map of stacks had no room */

@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,22 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     harness.end_children()
+
+
+@pytest.fixture
+def spinner():
+    workload = harness.start(harness.build("frames.c"), "spin")
+    harness.release(workload)
+    return workload
+
+
+@pytest.fixture
+def open_folder():
+    """One that another user can reach, with a copy of the tracer."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(harness.TRACER, folder)
+        yield Path(folder)
 
 
 @pytest.fixture(autouse=True)

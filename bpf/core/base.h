@@ -24,6 +24,23 @@ extern const volatile struct settings settings;
 
 extern struct sleeper sleeper;
 
+/* What the tracer's time namespace adds to the kernel's monotonic clock. */
+extern volatile u64 clock_offset;
+
+/* By the tracer's own monotonic clock. */
+SHARED_INLINE u64 clock_now(void)
+{
+    return bpf_ktime_get_ns() + clock_offset;
+}
+
+/* It has changed if the current thread was preempted or has slept. */
+SHARED_INLINE u64 current_switches(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    return task->nvcsw + task->nivcsw;
+}
+
 /* Where the tracer has a copy of the sleeper's memory. If it has none, 0, and it is asked for. */
 u64 sleeper_find_copy(u64 address, u64 size);
 

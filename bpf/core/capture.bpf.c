@@ -10,9 +10,10 @@ GLOBAL int capture_begin(struct capture *capture, const struct thread_key *threa
         .native_status = WALK_COMPLETE,
         .script_status = WALK_COMPLETE,
         .thread = *thread,
-        .time = bpf_ktime_get_ns(),
+        .time = clock_now(),
         .thread_pointer = target_thread_pointer(),
     };
+    walk_clock_start(&capture->clock, capture->sample.time);
     /* Inside exec, the name may already be the next program's. */
     if (!BPF_CORE_READ_BITFIELD_PROBED(bpf_get_current_task_btf(), in_execve))
         bpf_get_current_comm(capture->sample.comm, sizeof(capture->sample.comm));

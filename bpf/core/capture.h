@@ -4,6 +4,7 @@
 #include "core/mapping.h"
 #include "core/maps.h"
 #include "core/peek.h"
+#include "core/walk_clock.h"
 
 #define SAMPLE_PAYLOAD_SIZE (64 * 1024)
 #define FUNCTION_PAYLOAD_SIZE (16 * 1024)
@@ -87,6 +88,7 @@ struct capture {
     u64 payload_size;
     u64 hash;  /* of the frames so far */
     u64 futex; /* that the thread waits on, or 0 */
+    struct walk_clock clock;
     struct peek_cache peeks;
     struct native_cursor native;
     struct script_cursor script;
@@ -151,6 +153,9 @@ SHARED_INLINE u64 capture_stack_top(const struct capture *capture)
                : capture->native.first_stack_pointer;
 }
 
+/* The tracer counts them, as what was cached of mappings may name one. */
+extern volatile u64 removed_files;
+
 int native_walk(struct capture *capture);
 int native_copy_stack(struct capture *capture);
 int script_walk(struct capture *capture, struct thread_state *thread);
@@ -172,7 +177,7 @@ SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *
     peek_forget(&capture->peeks);
     cursor->first_stack_pointer = task->mm->start_stack;
 
-    u64 version = mappings_version(task->mm, capture->sample.thread.image);
+    u64 version = mappings_version(task->mm, hash_mix(capture->sample.thread.image, removed_files));
 
     if (!version || version != cursor->mappings_version)
         cursor->mapping_count = 0;

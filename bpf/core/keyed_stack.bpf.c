@@ -24,6 +24,7 @@ GLOBAL u64 capture_send_once(struct capture *capture, struct thread_state *threa
 
     key = hash_mix(hash_mix(key, sample->thread.image), sample->flags);
     key = hash_mix(hash_mix(key, sample->context), sample->phase);
+    key = hash_mix(key, sample->native_status * WALK_STATUS_COUNT + sample->script_status);
     /* The rest of a deferred stack is not known, so it equals no other. */
     if (sample->native_status == WALK_DEFERRED)
         key = hash_mix(key, sample->time);

@@ -94,7 +94,7 @@ static __always_inline u64 modification_time(struct inode *inode,
 }
 
 /* The inode's address is unique while the tracer holds the file, whatever the path or overlay.
- * The rest tells apart a file that was overwritten in place. */
+ * The rest tells apart a file that was overwritten in place, or that came after one was let go. */
 static __always_inline u64 file_key(struct file *file, struct mapping_scratch *scratch)
 {
     struct inode *inode = BPF_CORE_READ(file, f_inode);
@@ -102,6 +102,7 @@ static __always_inline u64 file_key(struct file *file, struct mapping_scratch *s
 
     copy_start(scratch, inode, INODE_COPY_SIZE);
     key = hash_mix(key, inode_word(inode, i_ino));
+    key = hash_mix(key, BPF_CORE_READ(inode, i_generation));
     key = hash_mix(key, inode_word(inode, i_size));
     return hash_mix(key, modification_time(inode, scratch));
 }

@@ -34,14 +34,14 @@ struct mm_struct___6_14 {
 } __attribute__((preserve_access_index));
 
 /* The same for as long as the mappings are. 0 if this kernel does not tell. */
-SHARED_INLINE u64 mappings_version(struct mm_struct *mm, u64 image)
+SHARED_INLINE u64 mappings_version(struct mm_struct *mm, u64 seed)
 {
     struct mm_struct___6_4 *plain = (void *)mm;
     struct mm_struct___6_14 *sequenced = (void *)mm;
 
     if (bpf_core_field_exists(sequenced->mm_lock_seq.sequence))
-        return hash_mix(hash_mix(image, 0), sequenced->mm_lock_seq.sequence) | 1;
+        return hash_mix(hash_mix(seed, 0), sequenced->mm_lock_seq.sequence) | 1;
     if (bpf_core_field_exists(plain->mm_lock_seq))
-        return hash_mix(hash_mix(image, 0), plain->mm_lock_seq) | 1;
+        return hash_mix(hash_mix(seed, 0), plain->mm_lock_seq) | 1;
     return 0;
 }

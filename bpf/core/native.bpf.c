@@ -3,6 +3,8 @@
 
 #define NO_WINDOW 8
 
+volatile u64 removed_files;
+
 DEFINE_HASH(files, u64, struct file_state, MAX_FILES);
 DEFINE_HASH(unwind_nodes, u32, struct unwind_node, MAX_UNWIND_NODES);
 DEFINE_ARRAY(unwind_rules, BPF_MAP_TYPE_ARRAY, struct unwind_rule, MAX_UNWIND_RULES);
@@ -148,7 +150,7 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
         return WALK_CONTINUE;
     }
 
-    u64 key = hash_mix(file_key, offset);
+    u64 key = (u64)mapping->file.root_node << 32 | offset;
     struct recent_rule *recent = &cursor->rules[key % RECENT_RULES];
 
     if (recent->key != key) {
@@ -196,6 +198,10 @@ static long native_step_loop(u32 turn __attribute__((unused)), struct capture **
     const struct runtime_config *config;
     int status = WALK_NOT_FOUND;
 
+    if (walk_clock_step(&capture->clock)) {
+        capture->sample.native_status = WALK_TIMED_OUT;
+        return 1;
+    }
     if (native_step(capture) || !capture->native.is_in_generated_code)
         return capture->sample.native_status != WALK_CONTINUE;
     capture->native.is_in_generated_code = false;
@@ -245,7 +251,7 @@ GLOBAL int native_copy_page(struct capture *capture)
     struct native_cursor *cursor = &capture->native;
     u64 size = TARGET_PAGE_SIZE - cursor->copy_address % TARGET_PAGE_SIZE;
 
-    if (cursor->copy_address >= cursor->copy_end ||
+    if (cursor->copy_address >= cursor->copy_end || walk_clock_step(&capture->clock) ||
         capture->payload_size + size > SAMPLE_PAYLOAD_SIZE)
         return 1;
     opaque(size);

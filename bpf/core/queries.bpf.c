@@ -42,3 +42,10 @@ int query_kernel_symbol(struct symbol_query *query)
     __builtin_memcpy(query->name, name, sizeof(name));
     return 0;
 }
+
+SEC("syscall")
+int query_kernel_clock(u64 *now)
+{
+    *now = bpf_ktime_get_ns();
+    return 0;
+}

@@ -1,6 +1,6 @@
-/* Samples by bytes. They are cut into stretches of `gap`, and one byte of each, at a random place,
- * stands for its whole stretch. That has no bias, and unlike independent gaps it keeps a thread's
- * total right to within one stretch. */
+/* Samples by bytes, or by nanoseconds. They are cut into stretches of `gap`, and one byte of each,
+ * at a random place, stands for its whole stretch. That has no bias, and unlike independent gaps it
+ * keeps a thread's total right to within one stretch. */
 #pragma once
 
 #include "core/maps.h"

@@ -20,8 +20,9 @@ struct walk {
 #define DEFINE_WALK(name)                                                                          \
     static long name##_loop(u32 turn __attribute__((unused)), struct walk *walk)                   \
     {                                                                                              \
+        walk_clock_step(&walk->capture->clock);                                                    \
         walk->capture->script.status = name##_next(walk->capture, walk->config);                   \
-        return walk->capture->script.status != WALK_CONTINUE;                                      \
+        return walk->capture->script.status != WALK_CONTINUE || walk->capture->clock.is_late;      \
     }                                                                                              \
     static __always_inline void name##_walk(struct walk *walk)                                     \
     {                                                                                              \
@@ -57,8 +58,10 @@ static __always_inline void walk_finish(struct capture *capture)
 {
     u32 status = capture->script.status;
 
+    if (status == WALK_CONTINUE)
+        status = capture->clock.is_late ? WALK_TIMED_OUT : WALK_TRUNCATED;
     if (status != WALK_COMPLETE)
-        capture->sample.script_status = status == WALK_CONTINUE ? WALK_TRUNCATED : status;
+        capture->sample.script_status = status;
 }
 
 #define RUN_WALKER(name)                                                                           \

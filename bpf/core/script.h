@@ -33,10 +33,22 @@ FOR_EACH_COMPILING_RUNTIME(DECLARE_STEP)
         return (const config_type *)config->words;                                                 \
     }
 
-/* For a search among the runtime's threads. The first notes where another thread's state is. The
- * second gives what was noted of this one, which may be out of date, or 0. */
-int script_pass_thread(struct capture *capture, u64 thread_pointer, u64 address);
-u64 script_passed_thread(struct capture *capture);
+/* A search among the runtime's threads leaves notes for later walks. */
+enum search_fact {
+    SEARCH_FOUND,    /* the address of a thread's state */
+    SEARCH_STOPPED,  /* where the thread's last search ran out of time */
+    SEARCH_EXCLUDED, /* the newest serial number that cannot be the thread's */
+};
+
+/* `list` tells a runtime's lists of threads apart. */
+SHARED_INLINE u64 search_topic(enum search_fact fact, u64 list, u64 thread_pointer)
+{
+    return hash_mix(hash_mix(list, fact), thread_pointer);
+}
+
+/* A value has 48 bits. What is recalled may be out of date, and is 0 if it has been forgotten. */
+int search_note(struct capture *capture, u64 topic, u64 value);
+u64 search_recall(struct capture *capture, u64 topic);
 
 /* Adds a frame further out than those so far. */
 SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)

@@ -145,7 +145,7 @@ GLOBAL int shadow_end_thread(const struct thread_key *given)
     if (!thread)
         return 0;
 
-    u64 now = bpf_ktime_get_ns();
+    u64 now = clock_now();
 
     shadow_close(thread->stack, now, DROP_AT_EXIT);
     shadow_close(thread->own_stack, now, DROP_AT_EXIT);
@@ -170,5 +170,5 @@ GLOBAL u64 shadow_phase(struct probe_thread *thread, u64 stack_pointer)
 SEC("syscall")
 int query_close_stack(struct stack_query *query)
 {
-    return shadow_close(query->stack, bpf_ktime_get_ns(), DROP_AT_END);
+    return shadow_close(query->stack, clock_now(), DROP_AT_END);
 }

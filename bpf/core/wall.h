@@ -8,6 +8,8 @@
 
 DEFINE_HASH(wall_threads, u64, struct wall_thread, MAX_THREADS);
 
+extern volatile struct wall_control wall_control;
+
 /* One that is new to the map is taken to be running, from now. */
 SHARED_INLINE struct wall_thread *wall_thread_of(struct task_struct *task)
 {
@@ -15,7 +17,7 @@ SHARED_INLINE struct wall_thread *wall_thread_of(struct task_struct *task)
     struct wall_thread *thread = find_or_add(&wall_threads, &address);
 
     if (thread && !thread->key.image)
-        thread->since = bpf_ktime_get_ns();
+        thread->since = clock_now();
     if (!thread)
         count(untracked_switches, 1);
     return thread;

@@ -1,26 +1,25 @@
 /* The tick: a CPU-clock event on each CPU, which samples whatever thread of the target runs. */
 #include "core/capture.h"
+#include "core/cost.h"
 #include "core/target.h"
 
-/* A thread may run up this much debt, so that only a lasting cost is acted on. One tick adds a
- * bounded amount, or a pause of the virtual CPU would count as the tracer's. */
+/* A thread may run up this much debt, so that only a lasting cost is acted on. */
 #define MAX_DEBT_NS 5000000
-#define MAX_COST_NS 1000000
 
 /* One for each CPU: a per-CPU map cannot hold a value this large. */
 DEFINE_ARRAY(tick_captures, BPF_MAP_TYPE_ARRAY, struct capture, 1);
 
-static void settle_cost(struct thread_state *thread, u64 cost)
+static void settle_cost(struct thread_state *thread, u64 start)
 {
-    u64 debt = thread->debt_ns + (cost < MAX_COST_NS ? cost : MAX_COST_NS);
+    u64 debt = thread->debt_ns + (u32)cost_charge(COST_TICKS, start);
 
     thread->debt_ns = debt > settings.tick_allowance_ns ? debt - settings.tick_allowance_ns : 0;
-    count(tick_ns, cost);
 }
 
 SEC("perf_event")
 int on_tick(struct bpf_perf_event_data *context)
 {
+    u64 start = clock_now();
     struct thread_key key;
 
     if (!target_identify(bpf_get_current_task_btf(), &key))
@@ -37,7 +36,7 @@ int on_tick(struct bpf_perf_event_data *context)
     thread->counts[THREAD_TICKS]++;
     capture_begin(capture, &key);
     if (thread->debt_ns > MAX_DEBT_NS) {
-        capture->sample.flags = SAMPLE_REPEAT;
+        capture->sample.flags = SAMPLE_UNWALKED;
     } else {
         if (!registers_are_user_mode(&context->regs))
             capture_kernel_stack(capture, context);
@@ -45,6 +44,6 @@ int on_tick(struct bpf_perf_event_data *context)
     }
     if (!capture_send(capture, thread))
         count(lost_ticks, 1);
-    settle_cost(thread, bpf_ktime_get_ns() - capture->sample.time);
+    settle_cost(thread, start);
     return 0;
 }

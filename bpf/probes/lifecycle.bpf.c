@@ -1,4 +1,5 @@
 /* Follows the target through fork, exec and exit, and into and out of its container or cgroup. */
+#include "core/cost.h"
 #include "core/counting.h"
 #include "core/target.h"
 
@@ -102,7 +103,11 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
     u64 borrows = child_task->mm == parent_task->mm ? PROCESS_BORROWS_MEMORY : 0;
     bool is_followed = parent && (parent->flags & PROCESS_FOLLOW_CHILDREN) && !cgroup_decides();
 
+    if (parent && !borrows)
+        count_in(costs, copying_forks, 1);
     if (!is_followed && !is_member(child_task)) {
+        if (parent)
+            count_in(costs, unfollowed_children, 1);
         if (parent && !borrows)
             count(unfollowed_forks, 1);
         /* The pid may have been a target's, whose entry outlives it for its last ticks. */
@@ -111,6 +116,7 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
         return 0;
     }
 
+    u64 start = clock_now();
     u64 image =
         follow(child_task, PROCESS_FOLLOW_CHILDREN | borrows, parent ? parent->stack_pages : 0);
 
@@ -127,6 +133,7 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
             thread->mapping_call.child_image = image;
     }
     report(child_task, PROCESS_FORK, image, parent->image, 0);
+    cost_charge(COST_LIFECYCLE, start);
     return 0;
 }
 
@@ -176,12 +183,15 @@ int BPF_PROG(on_exec, struct task_struct *task)
     if (!process)
         return 0;
 
-    u64 previous_image = process->image, lost_mappings = process->lost_mappings;
+    u64 start = clock_now(), previous_image = process->image,
+        lost_mappings = process->lost_mappings;
 
     end_probed_thread(task);
     *process = (struct process_state){.image = new_image(),
                                       .flags = process->flags & PROCESS_FOLLOW_CHILDREN};
     report(task, PROCESS_EXEC, process->image, previous_image, lost_mappings);
+    count_in(costs, execs, 1);
+    cost_charge(COST_LIFECYCLE, start);
     return 0;
 }
 
@@ -194,6 +204,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
     if (!process)
         return 0;
 
+    u64 start = clock_now();
     u32 tid = task_tid(task);
 
     end_probed_thread(task);
@@ -201,5 +212,6 @@ int BPF_PROG(on_exit, struct task_struct *task)
         report(task, PROCESS_EXIT, process->image, 0, process->lost_mappings);
     else if (settings.features.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))
         report(task, PROCESS_PROBED_THREAD_EXIT, process->image, 0, 0);
+    cost_charge(COST_LIFECYCLE, start);
     return 0;
 }

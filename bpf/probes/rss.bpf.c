@@ -5,16 +5,14 @@
  * when it grows large. The tracepoint fires after each change, and does not give its size. In 6.1
  * the small part is the thread's, and the tracepoint fires only when it is moved: each 64 faults.
  */
+#include "core/cost.h"
 #include "core/keyed_stack.h"
 #include "core/sampler.h"
 #include "core/target.h"
 #include "probes/bank.h"
 
-/* Each fault gets its stack while that costs the thread less than this share of its time. */
-#define STACK_SHARE 64
-#define MAX_DEBT_NS 1000000
-#define MAX_COST_NS 100000
-#define MAX_GAP (512 * 1024)
+/* At the usual budget. This bounds the error of a stack's figure, whatever the stacks cost. */
+#define USUAL_MAX_GAP (512 * 1024)
 
 #define HUGE_PAGE_PAGES 512
 /* Linux 6.1's count of a thread's faults is above this only while a fault moves its part. */
@@ -137,26 +135,14 @@ static __always_inline s64 change_in_this_thread(struct task_struct *task, u64 k
     return shared < HUGE_PAGE_PAGES ? shared : HUGE_PAGE_PAGES;
 }
 
-GLOBAL int rss_pace(struct fault_pacing *pacing, u64 start)
+/* The growth that one stack stands for; 0 while each fault gets its own. */
+GLOBAL u64 rss_gap(u64 now)
 {
-    u64 now = bpf_ktime_get_ns(), cost = now - start;
+    u32 thinning = stack_thinning(COST_RSS, now);
+    u64 gap = thinning ? (u64)TARGET_PAGE_SIZE << thinning : 0;
+    u64 most = USUAL_MAX_GAP / USUAL_STACK_DIVISOR * cost_control.stack_divisor[COST_RSS];
 
-    if (!pacing)
-        return 0;
-
-    u64 debt = pacing->debt_ns + (cost < MAX_COST_NS ? cost : MAX_COST_NS);
-    u64 earned = (now - pacing->last_time) / STACK_SHARE;
-
-    debt = debt > earned ? debt - earned : 0;
-    pacing->debt_ns = debt < 2 * MAX_DEBT_NS ? debt : 2 * MAX_DEBT_NS;
-    pacing->last_time = now;
-    if (debt > MAX_DEBT_NS && pacing->gap < MAX_GAP)
-        pacing->gap = 2 * (pacing->gap ?: TARGET_PAGE_SIZE);
-    else if (debt <= MAX_DEBT_NS / 2)
-        pacing->gap = pacing->gap > TARGET_PAGE_SIZE ? pacing->gap / 2 : 0;
-    count(memory_stack_ns, cost);
-    count(fault_samples, 1);
-    return 0;
+    return gap < most ? gap : most;
 }
 
 static __always_inline u64 count_faults(struct task_struct *task, struct fault_pacing *pacing,
@@ -170,6 +156,37 @@ static __always_inline u64 count_faults(struct task_struct *task, struct fault_p
     pacing->kernel_faults = task->min_flt + task->maj_flt;
     return before && pacing->kernel_faults - before <= pages ? pacing->kernel_faults - before ?: 1
                                                              : 1;
+}
+
+static __always_inline void charge_growth(struct task_struct *task, struct process_state *process,
+                                          u64 pages, u64 now)
+{
+    struct thread_key key = target_key(task, process);
+    struct thread_state *thread = target_thread(&key);
+
+    if (!thread)
+        return;
+
+    struct fault_pacing *pacing = &thread->faults;
+    u64 size = pages * TARGET_PAGE_SIZE, faults = count_faults(task, pacing, pages);
+    u64 weight = sampler_weigh(&pacing->sampler, size, rss_gap(now));
+
+    thread->counts[THREAD_FAULTS] += faults;
+    thread->counts[THREAD_RESIDENT_GROWTH] += size;
+    if (!weight)
+        return;
+    if (counts_are_per_cpu() || !is_releasing(task_system_call(task)) || !pacing->last_tally) {
+        pacing->last_tally = tally_key(&key, keyed_stack_take(&key, thread, 0));
+        cost_charge_stack(COST_RSS, now);
+        count(fault_samples, 1);
+    }
+
+    struct tally *tally = tally_of(&key, in_active_bank(pacing->last_tally));
+
+    if (tally) {
+        tally->values[TALLY_FAULTS] += sampler_count(weight * faults, size);
+        tally->values[TALLY_RESIDENT_GROWTH] += weight;
+    }
 }
 
 SEC("tp_btf/rss_stat")
@@ -191,37 +208,17 @@ int BPF_PROG(on_resident_change, struct mm_struct *mm, int given_kind)
         (process->flags & PROCESS_BORROWS_MEMORY))
         return 0;
 
+    u64 start = clock_now();
     s64 call = task_system_call(task);
     s64 pages =
         counts_are_per_cpu()
             ? change_on_this_cpu(mm, process, kind, call < 0)
             : change_in_this_thread(task, kind, call, shared_change(process, kind, (s64)ctx[2]));
-    struct thread_key key = target_key(task, process);
-    struct thread_state *thread = pages > 0 && task->mm == mm ? target_thread(&key) : NULL;
 
-    if (!thread)
+    if (task->mm != mm)
         return 0;
-
-    struct fault_pacing *pacing = &thread->faults;
-    u64 size = pages * TARGET_PAGE_SIZE, faults = count_faults(task, pacing, pages);
-    u64 weight = sampler_weigh(&pacing->sampler, size, pacing->gap);
-
-    thread->counts[THREAD_FAULTS] += faults;
-    thread->counts[THREAD_RESIDENT_GROWTH] += size;
-    if (!weight)
-        return 0;
-    if (counts_are_per_cpu() || !is_releasing(call) || !pacing->last_tally) {
-        u64 start = bpf_ktime_get_ns();
-
-        pacing->last_tally = tally_key(&key, keyed_stack_take(&key, thread, 0));
-        rss_pace(pacing, start);
-    }
-
-    struct tally *tally = tally_of(&key, in_active_bank(pacing->last_tally));
-
-    if (tally) {
-        tally->values[TALLY_FAULTS] += sampler_count(weight * faults, size);
-        tally->values[TALLY_RESIDENT_GROWTH] += weight;
-    }
+    if (pages > 0)
+        charge_growth(task, process, pages, start);
+    cost_charge(COST_RSS, start);
     return 0;
 }

@@ -33,6 +33,12 @@ GLOBAL u64 sleeper_find_copy(u64 address, u64 size)
     return 0;
 }
 
+/* One that has run since the search began may have changed the pages that were copied. */
+static __always_inline bool is_still_asleep(const struct wall_thread *thread)
+{
+    return thread->needs_stack && thread->left_cpu_at < wall_control.search_start;
+}
+
 static __always_inline void take_stack(struct task_struct *task, struct wall_thread *thread,
                                        struct thread_state *state)
 {
@@ -50,7 +56,7 @@ static __always_inline void take_stack(struct task_struct *task, struct wall_thr
 
     u64 stack = sleeper.has_missed ? 0 : capture_send_once(&pooled->capture, state);
 
-    if (stack && thread->needs_stack) {
+    if (stack && is_still_asleep(thread)) {
         thread->stack = stack;
         thread->needs_stack = false;
         if (state->awaits_gil && thread->state == WALL_BLOCKED)
@@ -86,7 +92,7 @@ int find_threads(struct bpf_iter__task *context)
     u32 zero = 0;
     const struct wanted_pages *wanted = bpf_map_lookup_elem(&wanted_pages, &zero);
 
-    if (thread->needs_stack && wanted && wanted->count < MAX_WANTED_PAGES && !wanted->is_shared)
+    if (is_still_asleep(thread) && wanted && wanted->count < MAX_WANTED_PAGES && !wanted->is_shared)
         take_stack(task, thread, state);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* The program behind every uprobe and USDT probe. The site's cookie says what to do. */
+#include "core/cost.h"
 #include "core/counting.h"
 #include "core/keyed_stack.h"
 #include "core/target.h"
@@ -179,6 +180,34 @@ static __always_inline void finish_hit(struct probe_thread *thread, const struct
         counting_enter(thread, counting);
 }
 
+static __always_inline void run_site(struct pt_regs *context, struct probe_thread *thread,
+                                     const struct thread_key *key, union probe_site site)
+{
+    struct probe_event *event = &thread->event;
+
+    probe_registers(context, event->registers, &event->pc, &event->cpu_flags);
+    event->window_address = 1;
+    event->action_id = site.first_action;
+    event->now = clock_now();
+    if (settings.features.capture_at_calls && site.wants_stack) {
+        event->native_stack =
+            keyed_stack_take(key, target_thread(key), SAMPLE_AT_ENTRY | SAMPLE_CALL);
+        event->now = clock_now();
+    }
+    if (settings.features.statistics && thread->contexts.depth)
+        context_read_heap(thread);
+    bpf_loop(site.action_count, run_action, &thread, 0);
+    finish_hit(thread, key);
+}
+
+/* The time that a hit spends off the CPU is no cost, so such a hit counts with its trap alone. */
+GLOBAL int uprobe_charge(u64 start, u64 switches, u32 is_stepped)
+{
+    cost_charge(COST_PROBES, current_switches() == switches ? start : clock_now());
+    count_probe(stepped_hits, is_stepped);
+    return 0;
+}
+
 static __always_inline int handle_hit(struct pt_regs *context)
 {
     union probe_site site = {.cookie = bpf_get_attach_cookie(context)};
@@ -190,46 +219,27 @@ static __always_inline int handle_hit(struct pt_regs *context)
         probe_control.has_own_stack = frames_are_on_own_stack();
         return 0;
     }
-    if (!site.action_count || !probe_control.is_enabled ||
-        !target_identify(bpf_get_current_task_btf(), &key))
+
+    u64 start = clock_now(), switches = current_switches();
+
+    if (!site.action_count || !target_identify(bpf_get_current_task_btf(), &key))
         return 0;
+    /* A hit costs its trap also while the other probes are still going in. */
+    if (probe_control.is_enabled) {
+        struct probe_thread *thread = find_or_add(&probe_threads, &key);
 
-    struct probe_thread *thread = find_or_add(&probe_threads, &key);
-
-    if (!thread || (!thread->key.image && !counting_begin_thread())) {
-        count_probe(without_room, 1);
-        return 0;
+        if (!thread || (!thread->key.image && !counting_begin_thread())) {
+            count_probe(without_room, 1);
+        } else {
+            if (!thread->key.image) {
+                thread->key = key;
+                uprobe_greet_thread(thread);
+            }
+            run_site(context, thread, &key, site);
+            count_probe(hits, 1);
+        }
     }
-    if (!thread->key.image) {
-        thread->key = key;
-        uprobe_greet_thread(thread);
-    }
-
-    struct probe_event *event = &thread->event;
-    u64 start = event->now = bpf_ktime_get_ns();
-
-    probe_registers(context, event->registers, &event->pc, &event->cpu_flags);
-    event->window_address = 1;
-    event->action_id = site.first_action;
-    if (settings.features.capture_at_calls && site.wants_stack) {
-        event->native_stack =
-            keyed_stack_take(&key, target_thread(&key), SAMPLE_AT_ENTRY | SAMPLE_CALL);
-        event->now = bpf_ktime_get_ns();
-    }
-    if (settings.features.statistics && thread->contexts.depth)
-        context_read_heap(thread);
-    bpf_loop(site.action_count, run_action, &thread, 0);
-    finish_hit(thread, &key);
-
-    u32 zero = 0;
-    struct probe_counters *totals = bpf_map_lookup_elem(&probe_counters, &zero);
-
-    if (totals) {
-        __sync_fetch_and_add(&totals->hits, 1);
-        __sync_fetch_and_add(&totals->cost_ns, probe_control.trap_ns[site.is_stepped & 1] +
-                                                   bpf_ktime_get_ns() - start);
-    }
-    return 0;
+    return uprobe_charge(start, switches, site.is_stepped);
 }
 
 /* A program is loaded for one way of attaching: a perf event for each probe, or a link for many. */

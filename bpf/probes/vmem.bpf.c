@@ -3,11 +3,13 @@
  * Calls of two threads can end in another order than they took effect in. So a call gets its number
  * when it lets go of the lock on the mappings, which it still holds then, and is sent when it ends
  * and its result is known. User space puts them back in order. */
+#include "core/cost.h"
 #include "core/keyed_stack.h"
 #include "core/target.h"
 
 #define PR_SET_VMA 0x53564d41
 #define MAX_EXEC_STEPS 4096
+#define SMALL_CHANGE (64 * 1024)
 
 struct mapping_work {
     struct mapping_record record;
@@ -95,7 +97,7 @@ begin(struct task_struct *task, struct process_state *process, enum mapping_call
     work->record.type = RECORD_MAPPING;
     work->record.call = call;
     work->record.thread = target_key(task, process);
-    work->record.time = bpf_ktime_get_ns();
+    work->record.time = clock_now();
     work->record.stack = work->record.result = 0;
     work->record.order = (struct mapping_order){0};
     return work;
@@ -109,10 +111,18 @@ static __always_inline void send(struct mapping_work *work, struct process_state
         count_loss(process);
 }
 
-static __always_inline void take_stack(struct mapping_work *work, struct thread_state *thread)
+/* Over its budget, only ever larger changes get a stack. */
+static __always_inline void take_stack(struct mapping_work *work, struct thread_state *thread,
+                                       u64 size)
 {
+    u32 thinning = stack_thinning(COST_VMEM, work->record.time);
+
+    if (thinning && size < (u64)SMALL_CHANGE << thinning) {
+        count(unaffordable_stacks, 1);
+        return;
+    }
     work->record.stack = keyed_stack_take(&work->record.thread, thread, 0);
-    count(memory_stack_ns, bpf_ktime_get_ns() - work->record.time);
+    cost_charge_stack(COST_VMEM, work->record.time);
 }
 
 /* Makes the mapping at an address the record's arguments. Returns 0 if there is none. */
@@ -151,7 +161,7 @@ static __always_inline void report_implied(struct task_struct *task, struct proc
     /* A reader may get here while another thread finishes an unmap, so the counters are unsure. */
     process->stack_pages = mm->stack_vm;
     work->record.order.sequence = next_sequence(process);
-    take_stack(work, target_thread(&work->record.thread));
+    take_stack(work, target_thread(&work->record.thread), 0);
     send(work, process);
 }
 
@@ -164,6 +174,7 @@ int BPF_PROG(on_mappings_unlock, struct mm_struct *mm)
     if (!process)
         return 0;
 
+    u64 start = clock_now();
     enum mapping_call call =
         task_system_call_is_running(task) ? call_of(task_system_call(task)) : CALL_NONE;
 
@@ -180,6 +191,7 @@ int BPF_PROG(on_mappings_unlock, struct mm_struct *mm)
         else if (!thread)
             count_loss(process);
     }
+    cost_charge(COST_VMEM, start);
     return 0;
 }
 
@@ -228,21 +240,17 @@ static __always_inline bool wants_stack(const struct mapping_record *record)
            record->call != CALL_FORK;
 }
 
-SEC("tp_btf/sys_exit")
-int BPF_PROG(on_system_call_end, struct pt_regs *regs, long result)
+static __always_inline u64 size_of_change(const struct mapping_record *record)
 {
-    enum mapping_call call = call_of(registers_system_call(regs));
-
-    if (call == CALL_NONE || (call == CALL_EXEC && result) ||
-        (call == CALL_NAME && (u32)regs->di != PR_SET_VMA))
+    if (record->call == CALL_BRK)
         return 0;
+    return record->arguments[record->call == CALL_MREMAP ? 2 : record->call == CALL_SHMAT ? 3 : 1];
+}
 
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct process_state *process = own_memory_user(task);
-
-    if (!process)
-        return 0;
-
+static __always_inline void report_call(struct task_struct *task, struct process_state *process,
+                                        const struct pt_regs *regs, enum mapping_call call,
+                                        long result)
+{
     struct thread_key key = target_key(task, process);
     struct thread_state *thread = bpf_map_lookup_elem(&threads, &key);
     bool is_ordered = thread && thread->mapping_call.sequence;
@@ -256,7 +264,7 @@ int BPF_PROG(on_system_call_end, struct pt_regs *regs, long result)
         thread->counts[THREAD_MAPPING_CALLS] += call != CALL_FORK;
     }
     if (!work)
-        return 0;
+        return;
     work->record.result = result;
     system_call_arguments(regs, work->record.arguments);
     if (call == CALL_EXEC) {
@@ -270,8 +278,30 @@ int BPF_PROG(on_system_call_end, struct pt_regs *regs, long result)
             work->record.arguments[3] =
                 mapping_find(result, &work->area, &work->scratch) ? work->area.end - result : 0;
         if (wants_stack(&work->record))
-            take_stack(work, thread);
+            take_stack(work, thread, size_of_change(&work->record));
         send(work, process);
     }
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_system_call_end, struct pt_regs *regs, long result)
+{
+    enum mapping_call call = call_of(registers_system_call(regs));
+
+    cost_count_system_call(COST_VMEM);
+    if (call == CALL_NONE || (call == CALL_EXEC && result) ||
+        (call == CALL_NAME && (u32)regs->di != PR_SET_VMA))
+        return 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process_state *process = own_memory_user(task);
+
+    if (!process)
+        return 0;
+
+    u64 start = clock_now();
+
+    report_call(task, process, regs, call, result);
+    cost_charge(COST_VMEM, start);
     return 0;
 }

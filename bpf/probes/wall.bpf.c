@@ -1,61 +1,107 @@
 /* Times each thread's states from the scheduler's events. Time off the CPU goes to the stack that
- * the thread left it with. Time on it is only summed here; the ticks tell its stacks. */
+ * the thread left it with. Time on it is only summed here; the ticks tell its stacks.
+ *
+ * While stacks are within their budget, each is taken as the thread leaves the CPU. Past that, a
+ * wait in a system call is deferred: at the call's end the user stack is still the same, and the
+ * length is known. Long waits then all get their stack, and short ones are sampled by their time.
+ */
+#include "core/cost.h"
 #include "core/wall.h"
 #include "probes/bank.h"
 
 #define TASK_DEAD 0x80
 
-/* Stacks may cost a thread these shares of its time on and off the CPU. Past that, a wait at a
- * known place reuses the stack from the last time there. */
-#define RUNNING_SHARE 32
-#define WAITING_SHARE 1024
-#define MAX_DEBT_NS 2000000
-#define MAX_COST_NS 100000
+/* The time that one stack stands for is this, doubled for each level of thinning. */
+#define SHORTEST_GAP_NS 16000
 
-/* Time counts from here. Until it is set, threads are only followed. */
-volatile u64 wall_start;
+/* How long a preempted thread waits says nothing of its stack, so a recent one is a fair sample. */
+#define PREEMPTED_STACK_LIFE_NS 10000000
 
-GLOBAL int wall_change(struct wall_thread *thread, u32 next_state)
+volatile struct wall_control wall_control;
+
+/* `ns` is by enum wall_state. */
+static __always_inline void add_to_stack(struct wall_thread *thread, u64 stack, const u64 *ns)
 {
-    u64 now = bpf_ktime_get_ns();
+    struct tally *tally = tally_of(&thread->key, in_active_bank(tally_key(&thread->key, stack)));
 
+    for (int state = 0; tally && state < WALL_STATE_COUNT; state++)
+        tally->values[TALLY_RUNNING + state] += ns[state];
+}
+
+/* Gives the time that has been kept back to a stack, or with 0 to none. */
+GLOBAL int wall_settle(struct wall_thread *thread, u64 stack)
+{
+    if (!thread)
+        return 0;
+    add_to_stack(thread, stack, thread->deferred_ns);
+    __builtin_memset(thread->deferred_ns, 0, sizeof(thread->deferred_ns));
+    thread->is_deferred = false;
+    return 0;
+}
+
+GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
+{
     if (!thread)
         return 0;
 
-    u64 since = thread->since > wall_start ? thread->since : wall_start,
-        state = thread->state % WALL_STATE_COUNT;
-    u64 elapsed = wall_start && now > since ? now - since : 0;
-    u64 earned = elapsed / (state == WALL_RUNNING ? RUNNING_SHARE : WAITING_SHARE);
-    struct tally *tally =
-        elapsed ? tally_of(&thread->key, in_active_bank(tally_key(&thread->key, thread->stack)))
-                : NULL;
+    u64 start = wall_control.start, since = thread->since > start ? thread->since : start;
+    u64 elapsed = start && now > since ? now - since : 0, state = thread->state % WALL_STATE_COUNT;
 
-    if (tally)
-        tally->values[TALLY_RUNNING + state] += elapsed;
-    if (thread->is_reused)
-        count(wall_reused_ns, elapsed);
-    thread->debt_ns -= earned < thread->debt_ns ? earned : thread->debt_ns;
+    /* The tracer has walked it from outside. */
+    if (thread->is_deferred && thread->stack)
+        wall_settle(thread, thread->stack);
+    if (thread->is_deferred && state != WALL_RUNNING) {
+        thread->deferred_ns[state] += elapsed;
+    } else if (elapsed) {
+        struct tally *tally =
+            tally_of(&thread->key, in_active_bank(tally_key(&thread->key, thread->stack)));
+
+        if (tally)
+            tally->values[TALLY_RUNNING + state] += elapsed;
+    }
     thread->since = now;
     thread->state = next_state;
     return 0;
 }
 
-/* The index of the wait with this signature, or else of the one to replace. */
-GLOBAL u32 wall_find_wait(struct wall_thread *thread, u64 signature)
-{
-    for (u32 i = 0; thread && i < KNOWN_WAITS; i++)
-        if (thread->waits[i].signature == signature)
-            return i;
-    return thread ? thread->next_wait++ : 0;
-}
-
-static __always_inline u64 signature_of(struct task_struct *task, const struct thread_key *key)
+static __always_inline u64 place_of(struct task_struct *task)
 {
     const struct pt_regs *regs = task_registers(task);
-    s64 call = registers_system_call(regs);
 
-    return hash_mix(hash_mix(hash_mix(key->image, regs->sp), regs->ip),
-                    call == SYSCALL_FUTEX ? regs->di : 0);
+    return hash_mix(hash_mix(hash_mix(regs->sp, regs->ip), regs->di), registers_system_call(regs));
+}
+
+static __always_inline bool will_end_system_call(struct task_struct *task)
+{
+    s64 call = task_system_call(task);
+
+    return call >= 0 && task_system_call_is_running(task) && call != SYSCALL_EXECVE &&
+           call != SYSCALL_EXECVEAT && call != SYSCALL_EXIT && call != SYSCALL_EXIT_GROUP;
+}
+
+/* Returns whether the wait that begins now can do without a walk. */
+GLOBAL int wall_spare_walk(struct wall_thread *thread, u32 is_runnable)
+{
+    if (!thread)
+        return 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    /* The kernel has skipped the program at the end of that call. */
+    if (thread->is_deferred && thread->deferred_place != place_of(task))
+        wall_settle(thread, 0);
+    if (!thread->is_deferred && !stack_thinning(COST_WALL, thread->since))
+        return 0;
+    if (thread->is_deferred || (wall_control.can_defer && will_end_system_call(task))) {
+        thread->is_deferred = thread->needs_stack = true;
+        thread->deferred_place = place_of(task);
+        return 1;
+    }
+    wall_control.wants_to_defer = true;
+    if (!is_runnable || thread->since - thread->preempted_at > PREEMPTED_STACK_LIFE_NS)
+        return 0;
+    thread->stack = thread->preempted_stack;
+    return 1;
 }
 
 static __always_inline void leave_cpu(struct task_struct *task, bool is_runnable, bool is_dead)
@@ -68,35 +114,31 @@ static __always_inline void leave_cpu(struct task_struct *task, bool is_runnable
 
     if (!thread)
         return;
+
+    u64 now = thread->left_cpu_at = clock_now();
+
     if (is_ours)
         thread->key = key;
-    wall_change(thread, is_runnable ? WALL_RUNNABLE : WALL_BLOCKED);
+    wall_change(thread, is_runnable ? WALL_RUNNABLE : WALL_BLOCKED, now);
     if (is_dead || !is_ours) {
+        if (thread->is_deferred)
+            wall_settle(thread, 0);
         bpf_map_delete_elem(&wall_threads, &address);
         return;
     }
-
-    u64 signature = signature_of(task, &key);
-    struct known_wait *wait = &thread->waits[wall_find_wait(thread, signature) % KNOWN_WAITS];
-
-    thread->is_reused = wait->signature == signature && thread->debt_ns > MAX_DEBT_NS;
-    if (!thread->is_reused) {
+    if (!wall_spare_walk(thread, is_runnable)) {
         struct thread_state *state = target_thread(&key);
 
-        wait->stack = keyed_stack_take(&key, state, 0);
-        wait->signature = signature;
-        wait->awaits_gil = state && state->awaits_gil;
-
-        u64 cost = bpf_ktime_get_ns() - thread->since;
-
-        count(wall_stack_ns, cost);
-        thread->debt_ns += thread->debt_ns > 2 * MAX_DEBT_NS ? 0
-                           : cost < MAX_COST_NS              ? cost
-                                                             : MAX_COST_NS;
+        thread->stack = keyed_stack_take(&key, state, 0);
+        if (is_runnable) {
+            thread->preempted_stack = thread->stack;
+            thread->preempted_at = now;
+        } else if (state && state->awaits_gil) {
+            thread->state = WALL_GIL;
+        }
+        cost_charge_stack(COST_WALL, now);
     }
-    thread->stack = wait->stack;
-    if (!is_runnable && wait->awaits_gil)
-        thread->state = WALL_GIL;
+    cost_charge(COST_WALL, now);
 }
 
 SEC("tp_btf/sched_switch")
@@ -111,9 +153,64 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct 
     struct wall_thread *thread = next->pid ? bpf_map_lookup_elem(&wall_threads, &address) : NULL;
 
     if (thread) {
-        wall_change(thread, WALL_RUNNING);
-        thread->stack = thread->needs_stack = thread->is_reused = 0;
+        wall_change(thread, WALL_RUNNING, clock_now());
+        thread->stack = thread->needs_stack = 0;
+        cost_charge(COST_WALL, thread->since);
     }
+    return 0;
+}
+
+/* Makes the deferred time what a stack taken now would stand for. Returns 0 if none is to be. */
+GLOBAL int wall_weigh(struct wall_thread *thread, u64 now)
+{
+    if (!thread)
+        return 0;
+
+    u64 *ns = thread->deferred_ns, all = ns[WALL_RUNNABLE] + ns[WALL_BLOCKED];
+    u32 thinning = stack_thinning(COST_WALL, now);
+    u64 gap = thinning ? (u64)SHORTEST_GAP_NS << thinning : 0;
+    u64 weight = sampler_weigh(&thread->sampler, all, gap);
+
+    thread->is_deferred = false;
+    if (all < gap) {
+        count(wall_sampled_ns, all);
+        ns[WALL_RUNNABLE] = all ? weight * ns[WALL_RUNNABLE] / all : 0;
+        ns[WALL_BLOCKED] = weight - ns[WALL_RUNNABLE];
+    }
+    return weight != 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_wait_end)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    u64 address = (u64)task;
+    struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &address);
+
+    if (!thread)
+        return 0;
+    if (!thread->is_deferred) {
+        count_in(costs, of[COST_WALL].runs, 1);
+        return 0;
+    }
+
+    u64 now = clock_now();
+
+    if (thread->deferred_place != place_of(task)) {
+        wall_settle(thread, 0);
+    } else if (wall_weigh(thread, now)) {
+        struct thread_key key = thread->key;
+        struct thread_state *state = target_thread(&key);
+        u64 stack = keyed_stack_take(&key, state, 0);
+
+        if (state && state->awaits_gil) {
+            thread->deferred_ns[WALL_GIL] = thread->deferred_ns[WALL_BLOCKED];
+            thread->deferred_ns[WALL_BLOCKED] = 0;
+        }
+        wall_settle(thread, stack);
+        cost_charge_stack(COST_WALL, now);
+    }
+    cost_charge(COST_WALL, now);
     return 0;
 }
 
@@ -123,8 +220,10 @@ int BPF_PROG(on_wake, struct task_struct *task)
     u64 address = (u64)task;
     struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &address);
 
-    if (thread && thread->state >= WALL_BLOCKED)
-        wall_change(thread, WALL_RUNNABLE);
+    if (thread && thread->state >= WALL_BLOCKED) {
+        wall_change(thread, WALL_RUNNABLE, clock_now());
+        cost_charge(COST_WALL, thread->since);
+    }
     return 0;
 }
 
@@ -136,9 +235,11 @@ int BPF_PROG(on_wall_exec, struct task_struct *task)
     struct wall_thread *thread = target_identify(task, &key) ? wall_thread_of(task) : NULL;
 
     if (thread && thread->key.image)
-        wall_change(thread, WALL_RUNNING);
-    if (thread)
+        wall_change(thread, WALL_RUNNING, clock_now());
+    if (thread) {
         thread->key = key;
+        thread->preempted_at = 0;
+    }
     return 0;
 }
 

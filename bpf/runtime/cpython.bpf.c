@@ -1,54 +1,9 @@
-/* Walks CPython's frames.
- *
- * The thread's state is found in the interpreters' own lists, by thread_id: that is
- * pthread_self(), which is the thread pointer in glibc and in musl. Unlike the interpreter's
- * thread-local variable, this needs no symbol, and still holds while the GIL is released. A
- * thread that calls into a sub-interpreter has a state in each; newer ones are further in. */
-#include "runtime/cpython.h"
-#include "core/script.h"
+/* Walks the frames of one CPython thread state. */
+#include "runtime/cpython_walker.h"
 
 #define MAX_TEXT_SIZE 4096
-#define WINDOW_SIZE 1024
-#define NAMES_WINDOW_SIZE 512
 #define TEXT_TAIL_SIZE 16
 #define REFERENCE_TAG_BITS 7ULL
-
-struct walker {
-    u64 frame;            /* the next to read; 0 while searching */
-    u64 cframe;           /* 3.11, 3.12: of the native call that runs `frame` */
-    u64 thread;           /* the next state to search */
-    u64 next_interpreter; /* whose states to search after those */
-    u64 awaits_entry;     /* the frames so far do not end with an entry frame */
-    /* 3.11 and 3.12 link in a new _PyCFrame before they fill it. Until its frames are seen to lead
-     * to its caller's, this is the count of frames to go back to, plus one. */
-    u64 unconfirmed;
-    /* Neighbouring frames often share their code, and more often their file. */
-    u64 code, code_key, bytecode_copies;
-    u64 file, file_check;
-    u8 object[CPYTHON_OBJECT_SIZE + 8];
-    u64 has_labels;
-    u64 names_start;
-    u64 names[NAMES_WINDOW_SIZE / 8];
-    u64 window_start, window_size;
-    u8 window[WINDOW_SIZE + CPYTHON_OBJECT_SIZE + 8];
-};
-
-DEFINE_WALKER_TYPES(struct walker, struct cpython_config)
-
-#define FIELD_OF(type, bytes, offset) (*(type *)field_address(bytes, offset))
-#define FIELD(type, walker, offset) FIELD_OF(type, (walker)->object, offset)
-
-/* Through a void pointer, or the compiler loads the field byte by byte. */
-static __always_inline void *field_address(u8 *bytes, u64 offset)
-{
-    return &bytes[offset % CPYTHON_OBJECT_SIZE];
-}
-
-static __always_inline bool load_object(struct walker *walker, u64 address, u64 size)
-{
-    opaque(size);
-    return size <= CPYTHON_OBJECT_SIZE && read_target(walker->object, size, address);
-}
 
 /* A read costs as much as the rest of a frame's work, whatever its size. From 3.11 most frames lie
  * just above their callers, so one read brings several. Returns the frame's bytes, or null. */
@@ -258,161 +213,15 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     return WALK_CONTINUE;
 }
 
-/* Loads a thread state. If it is this thread's and runs code, points the walker at its frame. */
-GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offsets *offsets,
-                              u64 thread)
-{
-    if (!capture || !offsets)
-        return 0;
-
-    struct walker *walker = walker_of(capture);
-
-    if (!load_object(walker, thread, offsets->thread_id + 8) ||
-        FIELD(u64, walker, offsets->thread_id) != capture->sample.thread_pointer)
-        return 0;
-    walker->frame = FIELD(u64, walker, offsets->thread_frame);
-    if (offsets->cframe_previous) {
-        walker->cframe = walker->frame;
-        walker->frame = read_target_word(walker->cframe + offsets->cframe_frame);
-        /* The root one is part of the thread state, and has no frames. */
-        if (walker->cframe - thread >= TARGET_PAGE_SIZE) {
-            walker->unconfirmed = capture->sample.script_count + 1;
-            return 1;
-        }
-    }
-    return walker->frame != 0;
-}
-
-/* A freed state can keep its contents, but its neighbour no longer points at it. */
-static __always_inline bool
-loaded_thread_is_linked(struct walker *walker, const struct cpython_offsets *offsets, u64 thread)
-{
-    u64 previous = FIELD(u64, walker, offsets->thread_previous);
-    u64 interpreter = FIELD(u64, walker, offsets->thread_interpreter);
-
-    return thread == read_target_word(previous ? previous + offsets->thread_next
-                                               : interpreter + offsets->interpreter_threads);
-}
-
-static __always_inline u64 gil_of(const struct cpython_config *config, u64 interpreter)
-{
-    const struct cpython_offsets *offsets = &config->offsets;
-
-    return offsets->runtime_gil ? config->runtime + offsets->runtime_gil
-                                : read_target_word(interpreter + offsets->interpreter_gil);
-}
-
-static __always_inline bool holds_the_world(const struct cpython_config *config, u64 interpreter,
-                                            u64 thread)
-{
-    u64 lock[2];
-
-    if (config->offsets.interpreter_stopper)
-        return read_target_word(interpreter + config->offsets.interpreter_stopper) == thread;
-    read_target(lock, sizeof(lock), gil_of(config, interpreter) + CPYTHON_GIL_HOLDER);
-    return lock[0] == thread && (u32)lock[1] == 1;
-}
-
-/* For the innermost thread state, which is loaded. The main interpreter's id is 0. */
-GLOBAL int cpython_label(struct capture *capture, const struct cpython_config *config, u64 thread,
-                         int is_main)
-{
-    if (!capture || !config)
-        return 0;
-
-    const struct cpython_offsets *offsets = &config->offsets;
-    u64 interpreter = FIELD(u64, walker_of(capture), offsets->thread_interpreter);
-    u64 collector = offsets->gc_is_global ? config->runtime : interpreter;
-    u64 id = is_main ? 0 : read_target_word(interpreter + offsets->interpreter_id);
-
-    walker_of(capture)->has_labels = true;
-    capture->sample.place = (struct context_place){interpreter, id + 1, RUNTIME_cpython, false};
-    if (id)
-        capture->sample.context =
-            label_send(&capture->sample.thread, RUNTIME_cpython, CPYTHON_LABEL_INTERPRETER | id);
-    if ((u32)read_target_word(collector + offsets->gc_collecting) &&
-        holds_the_world(config, interpreter, thread))
-        capture->sample.phase =
-            label_send(&capture->sample.thread, RUNTIME_cpython, CPYTHON_LABEL_GC);
-    if (settings.features.wall && capture->futex &&
-        capture->futex - gil_of(config, interpreter) < CPYTHON_GIL_SIZE)
-        capture->sample.flags |= SAMPLE_AWAITS_GIL;
-    if (!settings.features.statistics || (capture->sample.flags & SAMPLE_KEYED))
-        return 0;
-
-    /* The process may be gone when the tracer next looks. */
-    u64 statistics = collector + offsets->gc_statistics;
-
-    function_add_memory(&capture->script, interpreter + offsets->interpreter_id, sizeof(id));
-    if (offsets->gc_statistics_size != CPYTHON_PLAIN_GC_STATISTICS) {
-        function_add_memory(&capture->script, statistics, sizeof(statistics));
-        statistics = read_target_word(statistics);
-    }
-    function_add_memory(&capture->script, statistics, offsets->gc_statistics_size);
-    return function_send(capture, 0, interpreter);
-}
-
-GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *config)
+GLOBAL int cpython_walk_frame(struct capture *capture, const struct cpython_config *config)
 {
     if (!capture || !config)
         return WALK_BAD_FRAME;
 
-    const struct cpython_offsets *offsets = &config_of(config)->offsets;
     struct walker *walker = walker_of(capture);
-    u64 interpreter = read_target_word(config_of(config)->runtime + offsets->runtime_interpreters);
-    u64 last_found = capture->script.hint ?: script_passed_thread(capture);
+    int status = walker->frame ? walk_frame(capture, config) : WALK_BAD_FRAME;
 
-    walker->thread = walker->code = walker->file = walker->awaits_entry = walker->window_size =
-        walker->unconfirmed = 0;
-    walker->names_start = 1;
-    walker->has_labels = false;
-    if (!interpreter)
-        return WALK_COMPLETE;
-    if (last_found && !read_target_word(interpreter + offsets->interpreter_next) &&
-        cpython_try_thread(capture, offsets, last_found) &&
-        loaded_thread_is_linked(walker, offsets, last_found)) {
-        cpython_label(capture, config_of(config), last_found, true);
-        capture->script.hint = last_found;
-        walker->next_interpreter = 0;
-        return WALK_CONTINUE;
-    }
-    walker->frame = walker->unconfirmed = 0;
-    walker->next_interpreter = interpreter;
-    return WALK_CONTINUE;
-}
-
-GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *config)
-{
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
-
-    const struct cpython_offsets *offsets = &config_of(config)->offsets;
-    struct walker *walker = walker_of(capture);
-
-    if (walker->frame || walker->awaits_entry || walker->unconfirmed) {
-        int status = walker->frame ? walk_frame(capture, config_of(config)) : WALK_BAD_FRAME;
-
-        if (walker->unconfirmed && (status == WALK_BAD_FRAME || status == WALK_UNREADABLE))
-            return cpython_skip_starting_call(capture, offsets);
-        return status;
-    }
-    if (walker->thread) {
-        u64 thread = walker->thread;
-        bool found = cpython_try_thread(capture, offsets, thread);
-
-        if (found && !walker->has_labels)
-            cpython_label(capture, config_of(config), thread, !walker->next_interpreter);
-        if (found)
-            capture->script.hint = thread;
-        else
-            script_pass_thread(capture, FIELD(u64, walker, offsets->thread_id), thread);
-        walker->thread = found ? 0 : FIELD(u64, walker, offsets->thread_next);
-        return WALK_CONTINUE;
-    }
-    if (!walker->next_interpreter)
-        return WALK_COMPLETE;
-    walker->thread = read_target_word(walker->next_interpreter + offsets->interpreter_threads);
-    walker->next_interpreter =
-        read_target_word(walker->next_interpreter + offsets->interpreter_next);
-    return WALK_CONTINUE;
+    if (walker->unconfirmed && (status == WALK_BAD_FRAME || status == WALK_UNREADABLE))
+        return cpython_skip_starting_call(capture, &config->offsets);
+    return status;
 }

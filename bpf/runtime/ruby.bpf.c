@@ -25,6 +25,7 @@
 #define MAX_JIT_FRAME_WORDS 32
 
 struct walker {
+    u64 is_resumed;               /* the search did not begin at the start of the lists */
     u64 ractor_link, thread_link; /* while searching */
     u64 frame, end;
     u64 is_innermost;
@@ -269,6 +270,11 @@ GLOBAL int ruby_enter_thread(struct capture *capture, const struct ruby_config *
     return 0;
 }
 
+static __always_inline u64 own_topic(const struct capture *capture, enum search_fact fact)
+{
+    return search_topic(fact, 0, capture->sample.thread_pointer);
+}
+
 /* Both lists are rings through their heads. */
 static __always_inline int search(struct capture *capture, const struct ruby_config *config)
 {
@@ -277,7 +283,7 @@ static __always_inline int search(struct capture *capture, const struct ruby_con
     u64 threads = walker->ractor_link - layout->ractor_link + layout->ractor_threads;
 
     if (walker->ractor_link == config->vm + RUBY_VM_RACTORS)
-        return WALK_COMPLETE;
+        return walker->is_resumed ? WALK_TIMED_OUT : WALK_COMPLETE;
     walker->thread_link = peek(capture, walker->thread_link ?: threads);
     if (!walker->thread_link || walker->thread_link == threads) {
         walker->thread_link = 0;
@@ -287,9 +293,34 @@ static __always_inline int search(struct capture *capture, const struct ruby_con
     } else {
         u64 native = native_part(capture, layout, walker->thread_link);
 
-        script_pass_thread(capture, peek(capture, native + layout->native_id), walker->thread_link);
+        search_note(capture,
+                    search_topic(SEARCH_FOUND, 0, peek(capture, native + layout->native_id)),
+                    walker->thread_link);
+        if (capture->clock.is_late)
+            search_note(capture, own_topic(capture, SEARCH_STOPPED), walker->thread_link);
     }
     return WALK_CONTINUE;
+}
+
+/* Goes on where this thread's last search ran out of time, if that is still in a list. */
+GLOBAL int ruby_start_search(struct capture *capture, const struct ruby_config *config)
+{
+    if (!capture || !config)
+        return 0;
+
+    struct walker *walker = walker_of(capture);
+    u64 stopped = search_recall(capture, own_topic(capture, SEARCH_STOPPED));
+
+    walker->ractor_link = peek(capture, config->vm + RUBY_VM_RACTORS);
+    if (!stopped)
+        return 0;
+    search_note(capture, own_topic(capture, SEARCH_STOPPED), 0);
+    if (peek(capture, peek(capture, stopped + RUBY_LINK_PREVIOUS)) != stopped)
+        return 0;
+    walker->is_resumed = true;
+    walker->thread_link = stopped;
+    walker->ractor_link = peek(capture, stopped + RUBY_THREAD_RACTOR) + config->layout.ractor_link;
+    return 0;
 }
 
 GLOBAL int ruby_begin(struct capture *capture, const struct runtime_config *given)
@@ -299,13 +330,14 @@ GLOBAL int ruby_begin(struct capture *capture, const struct runtime_config *give
 
     const struct ruby_config *config = config_of(given);
     struct walker *walker = walker_of(capture);
-    u64 last_found = capture->script.hint ?: script_passed_thread(capture);
+    u64 last_found =
+        capture->script.hint ?: search_recall(capture, own_topic(capture, SEARCH_FOUND));
 
     *walker = (struct walker){.is_innermost = true};
     if (ruby_is_this_thread(capture, &config->layout, last_found))
         ruby_enter_thread(capture, config, last_found);
     else
-        walker->ractor_link = peek(capture, config->vm + RUBY_VM_RACTORS);
+        ruby_start_search(capture, config);
     return WALK_CONTINUE;
 }
 

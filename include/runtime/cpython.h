@@ -24,7 +24,8 @@ struct cpython_offsets {
     u16 thread_next;
     u16 thread_interpreter;
     u16 thread_id;
-    u16 thread_frame; /* the frame, or with cframe_previous a _PyCFrame */
+    u16 thread_serial; /* its field `id`, counted from thread_id */
+    u16 thread_frame;  /* the frame, or with cframe_previous a _PyCFrame */
     u16 cframe_frame;
     u16 cframe_previous; /* optional */
     u16 frame_previous;

@@ -103,7 +103,7 @@ def attached(tool, pid):
         said += line
     yield profiler
     profiler.send_signal(signal.SIGINT)
-    profiler.communicate()
+    profiler.said = said + profiler.communicate()[0]
 
 
 def quarters(values):

@@ -13,6 +13,7 @@ import periods
 import probes
 import reports
 import runtimes
+import safety
 import sampling
 import scale
 import soak
@@ -20,6 +21,7 @@ import starlark
 import trees
 
 PARTS = {
+    "safety": safety.run,
     "sampling": sampling.run,
     "native": native.run,
     "scale": scale.run,

@@ -30,6 +30,7 @@ static void print_threads(void)
     OFFSET(thread_next, PyThreadState, next);
     OFFSET(thread_interpreter, PyThreadState, interp);
     OFFSET(thread_id, PyThreadState, thread_id);
+    VALUE(thread_serial, offsetof(PyThreadState, id) - offsetof(PyThreadState, thread_id));
 #if PY_MINOR_VERSION <= 10
     OFFSET(interpreter_threads, PyInterpreterState, tstate_head);
     OFFSET(thread_frame, PyThreadState, frame);

@@ -174,6 +174,16 @@ class Attached:
             assert line, f"the tracer did not attach:\n{self.messages}"
             self.messages += line
 
+    def read_until(self, condition):
+        """Reads the tracer's messages up to a line for which the condition holds."""
+        for _ in range(3000):
+            line = self.process.stderr.readline()
+            self.messages += line
+            assert line, self.messages
+            if condition(line):
+                return line
+        pytest.fail(self.messages[-3000:])
+
     def finish(self, signal=None, status=0):
         if signal:
             self.process.send_signal(signal)

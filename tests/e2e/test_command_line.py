@@ -1,13 +1,11 @@
 """Bad input, signals, users and files."""
 
 import os
-import pwd
 import re
 import shutil
 import signal
 import stat
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -28,25 +26,7 @@ from harness import (
     unavailable,
     wait_until,
 )
-
-NOBODY = pwd.getpwnam("nobody")
-AS_NOBODY = ["setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups"]
-
-
-@pytest.fixture
-def spinner():
-    workload = start(build("frames.c"), "spin")
-    release(workload)
-    return workload
-
-
-@pytest.fixture
-def open_folder():
-    """One that another user can reach, with a copy of the tracer."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        shutil.copy(TRACER, folder)
-        yield Path(folder)
+from users import AS_NOBODY, NOBODY, as_if_by_sudo
 
 
 def assert_one_line(result, status, cause, remedy):
@@ -215,7 +195,8 @@ def test_a_command_inherits_nothing_from_the_tracer():
 
 
 def test_a_command_outlives_the_duration():
-    attached = Attached("-d", "200ms", "-o", "out.pb.gz", "--", "sh", "-c", "read x; echo $x")
+    command = ["--", "sh", "-c", "read x; echo $x"]
+    attached = Attached("-d", "200ms", "-o", "out.pb.gz", *command, start_new_session=True)
     assert attached.process.wait() == 0
     output, messages = attached.process.communicate("alive\n")
     assert output == "alive\n" and "keeps running" in messages
@@ -277,7 +258,6 @@ def test_kill_9_leaves_the_target_running_and_nothing_attached(spinner):
 
 
 def test_under_sudo_the_files_and_the_command_are_the_users(open_folder):
-    sudo = {**os.environ, "SUDO_UID": str(NOBODY.pw_uid), "SUDO_GID": str(NOBODY.pw_gid)}
     result = tracer(
         "-o",
         "out.html",
@@ -285,7 +265,7 @@ def test_under_sudo_the_files_and_the_command_are_the_users(open_folder):
         "sh",
         "-c",
         "id -u; id -G; echo $HOME",
-        env=sudo,
+        env=as_if_by_sudo(),
         cwd=open_folder,
         umask=0o027,
     )

@@ -3,7 +3,9 @@
 import datetime
 import os
 import re
+import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -35,17 +37,6 @@ def periods(event):
     return [Profile(path) for path in sorted(Path().glob(f"out.{event}.*.pb.gz"))]
 
 
-def read_until(attached, condition):
-    """Reads the tracer's messages up to a line for which the condition holds."""
-    for _ in range(3000):
-        line = attached.process.stderr.readline()
-        attached.messages += line
-        assert line, attached.messages
-        if condition(line):
-            return line
-    pytest.fail(attached.messages[-3000:])
-
-
 def in_made_functions(profiles, sample_type):
     return sum(
         sample.values[[kind["Type"] for kind in profile.raw["types"]].index(sample_type)]
@@ -63,7 +54,7 @@ def test_the_periods_of_every_event_add_up():
     )
     release(workload)
     for _ in range(5):
-        read_until(attached, lambda line: "keeping" in line)
+        attached.read_until(lambda line: "keeping" in line)
     made = int(workload.communicate("")[0])
     messages = attached.finish()
     final = Stats(path="stats.jsonl").last
@@ -110,8 +101,8 @@ def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
         kept = re.search(r"keeping (\d+) stacks, (\d+) functions, (\d+) threads and (\d+) p", line)
         return kept and all(int(n) <= most for n, most in zip(kept.groups(), (20, 25, 12, 1)))
 
-    read_until(attached, lambda line: "keeping" in line and not has_forgotten(line))
-    read_until(attached, has_forgotten)
+    attached.read_until(lambda line: "keeping" in line and not has_forgotten(line))
+    attached.read_until(has_forgotten)
     assert all(len(map_entries(attached.process.pid, name)) < 10 for name in SWEPT_MAPS)
     before = len(periods("cpu"))
     assert workload.communicate("\n")[0] == "done\n"
@@ -132,7 +123,7 @@ def test_nothing_is_lost_while_a_period_takes_long_to_write():
             os.write(pipe, b".")
     os.close(pipe)
     time.sleep(2)
-    read_until(attached, lambda line: line.rstrip().endswith(".gz") and ".." in line)
+    attached.read_until(lambda line: line.rstrip().endswith(".gz") and ".." in line)
     messages = attached.finish(signal.SIGINT)
     written = [Profile(path) for path in Path().glob("out.*.pb.gz")]
     assert sum(period.count for period in written) == number_in(messages, "N samples, 0 lost")
@@ -153,7 +144,7 @@ def test_each_format_gets_a_file_named_by_its_period():
     assert (second - first).seconds == 1 and 0 <= (first - began).total_seconds() < 60
 
 
-def test_recording_goes_on_through_a_full_disk():
+def test_writing_stops_before_the_disk_is_full_and_resumes_when_there_is_room():
     Path("small").mkdir()
     workload = start(SYSTEM_PYTHON, WORKLOADS / "churn.py", 0)
     release(workload)
@@ -163,20 +154,47 @@ def test_recording_goes_on_through_a_full_disk():
         prefix=["unshare", "--mount", "sh", "-c", mount, "-"],
     )
     small = Path(f"/proc/{attached.process.pid}/cwd/small")
-    read_until(attached, lambda line: "wrote" in line)
-    with pytest.raises(OSError, match="No space"):
-        (small / "filler").write_bytes(bytes(4 * MIB))
-    said = read_until(attached, lambda line: "No space left" in line)
-    assert "free some space" in said
-    read_until(attached, lambda line: "recording goes on" in line)
+    attached.read_until(lambda line: "wrote" in line)
+    (small / "filler").write_bytes(bytes(shutil.disk_usage(small).free - MIB // 8))
+    assert "--keep" in attached.read_until(lambda line: "is nearly full" in line)
+    before, free = sorted(small.glob("out.*")), shutil.disk_usage(small).free
+    time.sleep(1)
+    assert (sorted(small.glob("out.*")), shutil.disk_usage(small).free) == (before, free)
+    assert free > MIB // 16
     (small / "filler").unlink()
-    read_until(attached, lambda line: "wrote" in line)
+    attached.read_until(lambda line: "wrote" in line)
     attached.process.send_signal(signal.SIGSTOP)
     written = sorted(small.glob("out.*"))
-    assert len(written) >= 2 and all(Profile(path).count for path in written)
-    assert not Path(small.parent, re.search(r"small/\S+gz", said)[0]).exists()
+    assert set(written) > set(before) and all(Profile(path).count for path in written)
     attached.process.send_signal(signal.SIGCONT)
     assert "could not be written" in attached.finish(signal.SIGINT, status=1)
+
+
+def test_keep_deletes_only_the_oldest_files_of_this_run(spinner):
+    earlier = Path("out.20200101T000000.000Z.pb.gz")
+    earlier.touch()
+    flags = ["--every", "100ms", "-d", "1s", "--keep", 3, "-o", "out.pb.gz", "-o", "out.folded"]
+    written = re.findall(r"wrote (\S+)", Attached("-p", spinner.pid, *flags).finish())
+    assert len(written) > 10 and set(os.listdir()) == {earlier.name, *written[-6:]}
+
+
+def test_a_binary_is_let_go_once_nothing_maps_it():
+    Path("release").mkdir()
+    script = (
+        f"mount -t tmpfs none release && cp {build('frames.c')} release && echo ready && read x;"
+        "release/frames deep 3 </dev/null >/dev/null; echo ended;"
+        "for i in $(seq 30); do umount release && echo unmounted && break; sleep 1; done; echo no;"
+        "read x"
+    )
+    workload = start("unshare", "--mount", "sh", "-c", script, stderr=subprocess.PIPE)
+    # The profile is written after the file has gone, and still has its names.
+    attached = Attached("-p", workload.pid, "--children", "-e", "cpu,heap", "-o", "out.pb.gz")
+    release(workload)
+    assert workload.stdout.readline() == "ended\n"
+    assert "busy" in workload.stderr.readline()
+    assert workload.stdout.readline() == "unmounted\n"
+    attached.finish(signal.SIGINT)
+    assert Profile("out.cpu.pb.gz").share("main", "leaf") > 0.5
 
 
 @pytest.mark.parametrize(
@@ -187,6 +205,8 @@ def test_recording_goes_on_through_a_full_disk():
         ("--every 1s -o /dev/stdout --format folded", 1, "give -o a file"),
         ("--every 1s -o missing/out.html", 1, "create its folder"),
         ("--every 1s --budget main:cpu<=1s", 2, "leave out --every or --budget"),
+        ("--keep 3", 2, "--every"),
+        ("--every 1s --keep 0", 2, "from 1 to"),
         ("top --every 1s", 2, "leave it out"),
     ],
 )

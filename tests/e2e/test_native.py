@@ -66,9 +66,9 @@ def test_a_deeper_stack_is_marked_and_counted():
     assert any("[truncated]" in comment for comment in profile.raw["comments"])
 
 
-def test_stacks_too_costly_for_the_rate_are_reused_and_counted():
+def test_ticks_too_costly_for_the_rate_share_a_stack_and_are_counted():
     profile = record([build("frames.c"), "deep", 1000], frequency=10000)
-    assert 0 < number_in(profile.messages, "N samples reused") < profile.count
+    assert 0 < number_in(profile.messages, "N samples took the stack of") < profile.count
     assert profile.share("leaf") > 0.95
 
 

@@ -33,6 +33,7 @@ from harness import (
 )
 from selenium.common.exceptions import WebDriverException
 from serving import Served, as_profile, receive
+from users import NOBODY, STRANGER, as_if_by_sudo, as_user
 
 TOKEN = "a-token-for-this-test"
 
@@ -57,6 +58,42 @@ def go_pprof(*arguments):
     environment = {"HOME": os.getcwd(), "PPROF_TMPDIR": os.getcwd(), "PATH": "/usr/bin"}
     command = [require("go"), "tool", "pprof", "-top", "-nodefraction=0", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def status_for(user, served, path="/metrics", **headers):
+    client = (
+        "import http.client, json, sys;"
+        "server = http.client.HTTPConnection(sys.argv[1], sys.argv[2]);"
+        "server.request('GET', sys.argv[3], headers=json.loads(sys.argv[4]));"
+        "print(server.getresponse().status)"
+    )
+    arguments = ["127.0.0.1", served.port, path, json.dumps(headers)]
+    return int(sh(*as_user(user), SYSTEM_PYTHON, "-c", client, *arguments, cwd="/"))
+
+
+@pytest.mark.parametrize("path", ["/", "/metrics", "/debug/pprof/profile?seconds=1"])
+def test_without_a_token_only_root_and_the_user_who_ran_sudo_are_admitted(path):
+    served = serve_churn(env=as_if_by_sudo(NOBODY))
+    assert (status_for(STRANGER, served, path), status_for(NOBODY, served, path)) == (403, 200)
+    assert served.get(path)[0] == 200
+
+
+@pytest.mark.parametrize("named", [STRANGER.pw_name, STRANGER.pw_uid])
+def test_an_allowed_user_is_admitted(named):
+    served = serve_churn("--allow-user", named)
+    assert (status_for(STRANGER, served), status_for(NOBODY, served)) == (200, 403)
+
+
+def test_with_a_token_only_an_allowed_user_goes_without_it():
+    Path("token").write_text(TOKEN)
+    served = serve_churn("--token-file", "token", "--allow-user", STRANGER.pw_name)
+    assert (status_for(STRANGER, served), status_for(NOBODY, served)) == (200, 401)
+    assert status_for(NOBODY, served, Authorization=f"Bearer {TOKEN}") == 200
+
+
+def test_an_allowed_user_must_exist(spinner):
+    result = tracer("serve", "-p", spinner.pid, "--allow-user", "no-such-user")
+    assert result.returncode == 2 and "no-such-user" in result.stderr
 
 
 def test_go_tool_pprof_reads_each_event():

@@ -10,6 +10,8 @@ from pathlib import Path
 from containers import install
 from harness import CACHE, Profile, require, unavailable
 
+BOOT_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off maxcpus=1"
+
 INIT = """#!/bin/busybox sh
 # A container cannot pivot away from the initramfs itself, but from a second mount of it.
 if [ -z "$1" ]; then
@@ -21,6 +23,12 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 # Not before: QEMU can miss that one CPU patches code that the other runs, which hangs a boot.
 echo 1 >/sys/devices/system/cpu/cpu1/online || poweroff -f
+# A guest that has systemd gets it as process 1.
+[ ! -e /lib/systemd/systemd ] || exec /lib/systemd/systemd --unit=script.service
+exec sh /main
+"""
+
+MAIN = """
 export PATH=/bin:/usr/bin
 cd /out
 sh /script >/out/.log 2>&1
@@ -30,6 +38,14 @@ stty -F /dev/ttyS1 raw
 tar -cf - . >/dev/ttyS1
 stty -F /dev/ttyS1 raw
 poweroff -f
+"""
+
+SCRIPT_UNIT = """
+[Unit]
+DefaultDependencies=no
+[Service]
+ExecStart=/bin/sh /main
+StandardOutput=null
 """
 
 
@@ -94,6 +110,10 @@ def run(kernel, script, files, output, timeout=900):
         for destination, source in files.items():
             install(root, source, destination)
         (root / "script").write_text(STEP + script)
+        (root / "main").write_text(MAIN)
+        if (root / "lib/systemd/systemd").exists():
+            (root / "etc/systemd/system/script.service").write_text(SCRIPT_UNIT)
+            (root / "etc/os-release").touch()
         (root / "init").write_text(INIT)
         (root / "init").chmod(stat.S_IRWXU)
         root.chmod(0o755)
@@ -126,7 +146,7 @@ def run(kernel, script, files, output, timeout=900):
                 "-initrd",
                 scratch / "initramfs",
                 "-append",
-                f"console=ttyS0 quiet panic=-1 mitigations=off maxcpus=1 {preemption(kernel)}",
+                f"{BOOT_OPTIONS} {preemption(kernel)}",
             ],
             stdin=subprocess.DEVNULL,
             capture_output=True,

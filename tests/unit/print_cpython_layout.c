@@ -17,8 +17,8 @@ int main(int count, char **arguments)
         return 1;
     WALKER(runtime_interpreters), WALKER(interpreter_next), WALKER(interpreter_threads),
         WALKER(thread_previous), WALKER(thread_next), WALKER(thread_interpreter), WALKER(thread_id),
-        WALKER(thread_frame), WALKER(cframe_frame), WALKER(cframe_previous), WALKER(frame_previous),
-        WALKER(frame_code), WALKER(frame_instruction), WALKER(frame_entry),
+        WALKER(thread_serial), WALKER(thread_frame), WALKER(cframe_frame), WALKER(cframe_previous),
+        WALKER(frame_previous), WALKER(frame_code), WALKER(frame_instruction), WALKER(frame_entry),
         WALKER(frame_entry_owner), WALKER(frame_bytecode_index), WALKER(object_type),
         WALKER(code_name), WALKER(code_qualified_name), WALKER(code_file), WALKER(code_first_line),
         WALKER(code_lines), WALKER(code_version), WALKER(code_bytecode_copies), WALKER(code_size),

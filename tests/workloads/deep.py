@@ -3,6 +3,7 @@
 import sys
 
 DEPTH = int(sys.argv[1])
+sys.setrecursionlimit(DEPTH + 1000)
 
 
 def spin():

@@ -3,7 +3,9 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SIZE (64 * 4096L)
@@ -35,24 +37,60 @@ static KEEP void fault(long round)
     ((volatile char *)pages)[round % 64 * 4096] = 1;
 }
 
+static KEEP void compute(long round)
+{
+    for (long i = round; i < round + 1000; i++)
+        __asm__ volatile("" : "+r"(i));
+}
+
+/* A block that is large enough to be mapped for itself. */
+static KEEP void grow(long round)
+{
+    volatile char *block = malloc(256 * SIZE);
+
+    for (long page = 0; page < 8; page++)
+        block[page * 4096] = 1;
+    free((void *)block);
+    allocate(round);
+}
+
+static KEEP void run_program(long round)
+{
+    pid_t child = fork();
+
+    if (!child)
+        _exit(execl("/bin/true", "true", NULL) + (int)round);
+    waitpid(child, NULL, 0);
+}
+
+static double seconds_with_children(void)
+{
+    struct rusage children;
+
+    getrusage(RUSAGE_CHILDREN, &children);
+    return cpu_seconds() + (double)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) +
+           (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e6;
+}
+
 int main(int count, char **arguments)
 {
     static const struct {
         const char *name;
         void (*run)(long round);
-    } kinds[] = {{"allocate", allocate}, {"call", call}, {"map", map}, {"fault", fault}};
+    } kinds[] = {{"allocate", allocate}, {"call", call}, {"map", map},          {"fault", fault},
+                 {"compute", compute},   {"grow", grow}, {"spawn", run_program}};
     long rounds = count > 2 ? strtol(arguments[2], NULL, 10) : 0;
-    size_t kind = 0;
+    size_t kind = 0, last = sizeof(kinds) / sizeof(*kinds) - 1;
 
-    while (rounds && kind < 3 && strcmp(kinds[kind].name, arguments[1]) != 0)
+    while (rounds && kind < last && strcmp(kinds[kind].name, arguments[1]) != 0)
         kind++;
     wait_for_start();
 
-    double start = cpu_seconds();
+    double start = seconds_with_children();
 
     for (long round = 0; round < rounds; round++)
         kinds[kind].run(round);
-    printf("%f\n", (cpu_seconds() - start) * 1e9 / (double)rounds);
+    printf("%f\n", (seconds_with_children() - start) * 1e9 / (double)rounds);
     fflush(stdout);
     getchar();
 }

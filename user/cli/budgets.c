@@ -126,7 +126,7 @@ static struct finding find(const struct results *results, struct collector *coll
         profile_free(profile);
     }
     found.is_seen = found.is_seen || was_entered(collector, budget->name, period_ns);
-    found.is_partial |= results->probes.detached_at_percent || totals->kernel.untracked_processes;
+    found.is_partial |= results->probes.were_too_costly || totals->kernel.untracked_processes;
     if (is_cpu(budget))
         found.doubtful += totals->lost * period_ns;
     else

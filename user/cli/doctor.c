@@ -171,6 +171,8 @@ static bool check_process(struct processes *processes, pid_t pid)
 int doctor_run(const struct options *options)
 {
     struct kernel_options kernel_options = {.frequency = 1,
+                                            .max_walk_ns = DEFAULT_MAX_WALK_NS,
+                                            .tick_allowance_ns = DEFAULT_MAX_WALK_NS,
                                             .features = {.heap_sample = MAX_HEAP_SAMPLE,
                                                          .script_frames = true,
                                                          .has_probes = true,
@@ -193,6 +195,9 @@ int doctor_run(const struct options *options)
         report(kernel ? "ok" : "FAIL", "BPF", "%s",
                kernel ? "the programs load" : "the programs do not load; see the error above");
     is_well = kernel && check_ticks(kernel);
+    if (process_paths_are_forbidden())
+        report("FAIL", "sandbox", "%s", FORBIDDEN_PATHS);
+    is_well &= !process_paths_are_forbidden();
     files_init(&files, kernel);
     processes_init(&processes, &files);
     array_for_each (pid, &options->pids)

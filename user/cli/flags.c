@@ -104,10 +104,21 @@ static bool parse_function(struct options *options, const char *value)
 static bool parse_overhead(struct options *options, const char *value)
 {
     if (units_parse_percent(value, &options->max_overhead) && options->max_overhead > 0)
-        return true;
+        return options->has_max_overhead = true;
     log_error("'%s' is not a share of CPU time; give --max-overhead a percentage above 0 and up to "
               "100, such as 5%%",
               value);
+    return false;
+}
+
+static bool parse_walk_time(struct options *options, const char *value)
+{
+    const u64 shortest = 10000, longest = 100000000;
+
+    if (units_parse_duration(value, &options->max_walk_ns) && options->max_walk_ns >= shortest &&
+        options->max_walk_ns <= longest)
+        return true;
+    log_error("'%s' is not a time for one walk; give --max-walk-time from 0.01ms to 100ms", value);
     return false;
 }
 
@@ -244,6 +255,8 @@ const struct flag flags[] = {
      "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, WRITING | REPORT},
     {"every", "TIME", parse_every, "write a timestamped profile for each period, such as 60s", 0,
      false, PLAIN},
+    {"keep", "N", parse_keep, "with --every: delete all but the last N periods of this run", 0,
+     false, PLAIN},
     {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING},
     {"group-by", "LABELS", parse_group,
      "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT},
@@ -252,7 +265,9 @@ const struct flag flags[] = {
     {"func", "[BINARY:]SYMBOL", parse_function,
      "count and time a native function; repeatable; implies -e calls", 0, false, RECORDING},
     {"max-overhead", "PERCENT", parse_overhead,
-     "detach probes that cost more (default: 5%; for a command 100%)", 0, false, RECORDING},
+     "what each event may cost (default: 5%; for a command 100%)", 0, false, RECORDING},
+    {"max-walk-time", "TIME", parse_walk_time, "cut a stack walk after this long (default: 1.7ms)",
+     0, false, RECORDING},
     {"heap-sample", "SIZE", parse_heap_sample,
      "mean bytes between heap samples (default: 512KiB); 0 records all", 0, false, RECORDING},
     {"heap-objects", NULL, parse_heap_objects, "also watch the interpreter's own object allocator",
@@ -281,6 +296,8 @@ const struct flag flags[] = {
      false, SERVE},
     {"token-file", "FILE", parse_token_file,
      "serve: holds the bearer token; needed beyond loopback", 0, false, SERVE},
+    {"allow-user", "NAME", parse_allow_user,
+     "serve: lets this local user connect without a token; repeatable", 0, false, SERVE},
     {"base", "FILE", parse_base, "report: show what changed since this profile; repeatable", 0,
      false, REPORT},
     {"normalize", NULL, parse_normalize,

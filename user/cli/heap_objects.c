@@ -3,11 +3,11 @@
 #include "base/log.h"
 #include "probe/matching.h"
 
-static bool has_variable(pid_t pid, const char *assignment)
+static bool has_variable(const struct process *process, const char *assignment)
 {
     size_t name_length = strcspn(assignment, "=");
     char *name = alloc_printf("%.*s", (int)name_length, assignment);
-    char *value = process_variable(process_live_thread(pid), name);
+    char *value = process_getenv(process, name);
     bool has_it = value && strcmp(value, assignment + name_length + 1) == 0;
 
     free(name);
@@ -15,8 +15,8 @@ static bool has_variable(pid_t pid, const char *assignment)
     return has_it;
 }
 
-static bool prepare_file(struct targets *targets, pid_t pid, const struct file *file,
-                         enum runtime_id runtime)
+static bool prepare_file(struct targets *targets, const struct process *process,
+                         const struct file *file, enum runtime_id runtime)
 {
     const struct interpreter *interpreter = file->interpreters[runtime];
     const struct allocator *allocator = runtimes[runtime]->allocator;
@@ -25,7 +25,7 @@ static bool prepare_file(struct targets *targets, pid_t pid, const struct file *
                               : NULL;
     const char *bypass = refusal && allocator->bypass ? allocator->bypass(interpreter) : NULL;
 
-    if (!refusal || (bypass && has_variable(pid, bypass)))
+    if (!refusal || (bypass && has_variable(process, bypass)))
         return true;
     if (bypass && targets->is_command) {
         log_info("probes would miss this %s's objects, as %s; it runs with %s instead",
@@ -49,12 +49,12 @@ bool heap_objects_prepare(struct targets *targets, const struct processes *proce
         matcher_list_mapped(process, &files);
         if (targets->program) {
             array_push(&files.all, targets->program);
-            library_add_dependencies(processes->files, (pid_t)process->pid, &files);
+            library_add_dependencies(processes->files, process, &files);
         }
         array_for_each (file, &files.all) {
             for (int runtime = 0; runtime < RUNTIME_COUNT && is_possible; runtime++) {
                 has_interpreter |= (*file)->interpreters[runtime] && runtimes[runtime]->allocator;
-                is_possible = prepare_file(targets, (pid_t)process->pid, *file, runtime);
+                is_possible = prepare_file(targets, process, *file, runtime);
             }
         }
         array_free(&files.all);

@@ -3,11 +3,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/cost_guard.h"
+#include "collect/release.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 /* A wake-up costs as much as dozens of samples. BPF asks for one when something cannot wait. */
@@ -22,30 +21,6 @@ enum {
     WAIT_TASK,
     WAIT_FIRST_PROCESS,
 };
-
-int loop_catch_signals(void)
-{
-    struct sigaction hang_up;
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    /* Under nohup it is ignored, and stays so. */
-    if (!sigaction(SIGHUP, NULL, &hang_up) && hang_up.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-
-    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
-    int error = errno;
-
-    if (fd < 0)
-        log_error("cannot watch for signals: %s; check the limits with `ulimit -a`",
-                  strerror(error));
-    return fd < 0 ? -error : fd;
-}
 
 static void note_ended(struct targets *targets, struct pollfd *waits)
 {
@@ -117,14 +92,18 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
         /* A reading should come after the ticks that are older than it. */
         for (int i = 0; monitor && collector->is_behind && i < MAX_EXTRA_DRAINS; i++)
             drain_due = collector_drain(collector);
+        targets_recover(targets, collector, prober);
+        release_idle_files(collector);
 
+        u64 guard_due = cost_guard_poll(recording);
         u64 monitor_due = monitor ? monitor_poll(monitor) : IDLE_INTERVAL;
         u64 task_due = task.poll ? task.poll(task.context, &waits[WAIT_TASK]) : IDLE_INTERVAL;
 
         if (monitor_due == MONITOR_QUIT || task_due == LOOP_QUIT ||
             (waits[WAIT_KEYS].revents & (POLLHUP | POLLERR)))
             break;
-        drain_due = collector->is_behind ? 0 : MIN(drain_due, MIN(monitor_due, task_due));
+        drain_due =
+            collector->is_behind ? 0 : MIN(MIN(drain_due, guard_due), MIN(monitor_due, task_due));
     }
     if (is_raised)
         setpriority(PRIO_PROCESS, 0, 0);

@@ -146,8 +146,11 @@ void memory_summary_print_counts(const struct results *results)
                  units_count(counts[THREAD_FAULTS]).text,
                  units_count(totals->kernel.fault_samples).text,
                  units_size(results->collector->memory.timeline.series[SERIES_RESIDENT].peak).text);
+    notes_print(&results->memory_notes[EVENT_RSS]);
     if (results->profiles[EVENT_VMEM])
-        log_info("vmem: %s mapping calls, %s lost", units_count(counts[THREAD_MAPPING_CALLS]).text,
-                 units_count(totals->kernel.lost_mappings).text);
+        log_info("vmem: %s mapping calls, %s%s lost",
+                 units_count(counts[THREAD_MAPPING_CALLS]).text,
+                 totals->skipped_runs[COST_VMEM] ? "up to " : "",
+                 units_count(totals->kernel.lost_mappings + totals->skipped_runs[COST_VMEM]).text);
     notes_print(&results->memory_notes[EVENT_VMEM]);
 }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/limits.h"
 #include "collect/wall.h"
+#include "output/sink.h"
 #include "output/stats_json.h"
 #include "output/stats_table.h"
 #include "output/top.h"
@@ -45,13 +46,15 @@ static struct statistics *statistics_of(const struct monitor *monitor)
 struct monitor *monitor_new(const struct options *options)
 {
     const char *path = options->statistics.path;
-    FILE *file = path ? output_open_growing(path, "--stats") : NULL;
-    struct monitor *monitor = file || !path ? alloc_zeroed(sizeof(*monitor)) : NULL;
+    int fd = path ? sink_open_growing(path, "--stats") : -1;
 
-    if (monitor) {
-        *monitor = (struct monitor){.options = options, .file = file};
-        slots_init(&monitor->slots);
-    }
+    if (path && fd < 0)
+        return NULL;
+
+    struct monitor *monitor = alloc_zeroed(sizeof(*monitor));
+
+    *monitor = (struct monitor){.options = options, .file = path ? sink_as_file(fd) : NULL};
+    slots_init(&monitor->slots);
     return monitor;
 }
 
@@ -61,7 +64,7 @@ void monitor_free(struct monitor *monitor)
         return;
     monitor_stop(monitor);
     live_profile_free(&monitor->live);
-    if (monitor->file && monitor->file != stdout)
+    if (monitor->file)
         fclose(monitor->file);
     free(monitor);
 }
@@ -115,8 +118,9 @@ int monitor_input(const struct monitor *monitor)
 
 bool monitor_is_talking(const struct monitor *monitor)
 {
-    return monitor && (monitor->options->action == ACTION_TOP ||
-                       monitor->options->statistics.prints_table || monitor->file == stdout);
+    return monitor &&
+           (monitor->options->action == ACTION_TOP || monitor->options->statistics.prints_table ||
+            (monitor->file && sink_is_standard_output(monitor->options->statistics.path)));
 }
 
 /* Until the end, a tick that the kernel has counted may be on its way, and is not lost. */
@@ -139,10 +143,18 @@ static void describe_losses(struct monitor *monitor, struct statistics *statisti
 static void write_report(struct monitor *monitor)
 {
     struct statistics *statistics = statistics_of(monitor);
+    u64 kept;
 
     statistics->time_ns = clock_ns(CLOCK_REALTIME);
     statistics->elapsed_ns = now_ns() - monitor->start_time;
     describe_losses(monitor, statistics);
+    if (monitor->file && !monitor->has_failed && options_have_periods(monitor->options) &&
+        !sink_has_room(monitor->options->statistics.path, 0, &kept)) {
+        log_error("the disk of %s is nearly full, and its last %s are left to others; recording "
+                  "goes on without statistics",
+                  monitor->options->statistics.path, units_size(kept).text);
+        monitor->has_failed = true;
+    }
 
     int error =
         monitor->file && !monitor->has_failed ? stats_json_write(statistics, monitor->file) : 0;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/cost_guard.h"
 #include "kernel/support.h"
 
 static u64 new_part(const struct notes *notes, u64 count, const char *what)
@@ -29,6 +30,12 @@ static void note(struct notes *notes, u64 count, const char *noun, const char *w
     note_state(notes, new_part(notes, count, what), noun, what);
 }
 
+static void remark(struct notes *notes, bool applies, const char *text)
+{
+    if (applies)
+        array_push(&notes->all, alloc_text(text));
+}
+
 static void note_steal(struct results *results)
 {
     const u64 least_ns = 300000000;
@@ -49,6 +56,7 @@ static void note_samples(struct results *results)
     const struct totals *totals = &collector->totals;
     static const char *const causes[WALK_STATUS_COUNT] = {
         [WALK_TRUNCATED] = "cut at the depth limit: [truncated]",
+        [WALK_TIMED_OUT] = "cut at the time limit for one walk: [truncated]; see --max-walk-time",
         [WALK_DEFERRED] = "in newly loaded code that could not be unwound in time: [unwind failed]",
         [WALK_NO_UNWIND_INFO] = "in code with no .eh_frame and no frame pointer: [unwind failed]",
         [WALK_UNREADABLE] = "with memory that could not be read: [unwind failed]",
@@ -70,9 +78,8 @@ static void note_samples(struct results *results)
          "reached the depth limit: [truncated]");
     note(&results->sample_notes, collector->stacks.unknown_functions, "stack",
          "with a script function whose name could not be read: [unknown function]");
-    note(
-        &results->sample_notes, totals->repeated, "sample",
-        "reused the thread's previous stack, because walking each would slow the target; lower -F");
+    note(&results->sample_notes, totals->unwalked, "sample",
+         "took the stack of the thread's next tick, because walking each would slow the target");
     note(&results->sample_notes, totals->kernel.untracked_processes, "fork",
          "not followed because there were too many processes");
     note(&results->sample_notes, totals->kernel.too_deep_cgroups, "time",
@@ -82,11 +89,16 @@ static void note_samples(struct results *results)
     note(&results->sample_notes, totals->kernel.untracked_contexts, "event",
          "not counted for its context, because there were too many");
     note(&results->sample_notes, totals->kernel.lost_events, "event", "of fork, exec or exit lost");
+    note(
+        &results->sample_notes, totals->skipped_runs[COST_LIFECYCLE], "event",
+        "of fork, exec or exit skipped by the kernel, in the target or elsewhere; a child may have "
+        "been followed late");
     note(&results->sample_notes, collector->files.without_room, "file",
          "found no room for unwind tables in the kernel");
     note(&results->sample_notes, collector->files.descriptor_shortages, "time",
          "a file of the target's could not be opened, so frames may be missing or unnamed; raise "
          "the limit on open files with `ulimit -n`");
+    remark(&results->sample_notes, process_paths_are_forbidden(), FORBIDDEN_PATHS);
     note(&results->sample_notes, collector->files.rules.dropped, "unwind row",
          "dropped: no room for more rules");
     if (kernel_max_frequency() < results->options->frequency && totals->ticks)
@@ -109,6 +121,23 @@ static void note_generated_code(struct results *results)
     free(remedy);
 }
 
+static void note_stop(const struct results *results, struct notes *notes, enum cost_source source)
+{
+    const struct source_overhead *cost = &results->collector->overhead.of[source];
+    struct short_text after =
+        units_duration(cost->stopped_at - MIN(cost->stopped_at, results->start_ns));
+
+    if (cost->stopped_at && source == COST_PROBES)
+        array_push(&notes->all, alloc_printf("counts are partial: after %s the probes took %.0f%% "
+                                             "of the target's CPU time, and were detached",
+                                             after.text, cost->stopped_at_percent));
+    else if (cost->stopped_at)
+        array_push(&notes->all,
+                   alloc_printf("%s is partial: after %s it took %.0f%% of the target's time, and "
+                                "was detached",
+                                cost_source_names[source], after.text, cost->stopped_at_percent));
+}
+
 static void note_probes(struct results *results)
 {
     const struct probe_totals *probes = &results->probes;
@@ -116,11 +145,10 @@ static void note_probes(struct results *results)
     const struct probe_spec *spec = &results->options->probes;
     struct notes *notes = &results->probe_notes;
 
-    if (probes->detached_at_percent)
-        array_push(&notes->all, alloc_printf("counts are partial: after %s the probes took %.0f%% "
-                                             "of the target's CPU time, and were detached",
-                                             units_duration(probes->detached_after_ns).text,
-                                             probes->detached_at_percent));
+    note_stop(results, notes, COST_PROBES);
+    note(notes, probes->left_out_processes, "program",
+         "went without probes for a while or throughout, as more would slow the machine, so counts "
+         "are partial");
     note(notes, probes->late_attachments, "time",
          "the probes went in after their code may have begun to run, so counts are partial");
     note(notes, probes->missed_attachments, "time",
@@ -150,12 +178,6 @@ static void note_probes(struct results *results)
     note(notes, counters->unreadable, "event",
          "with an address that could not be read: [unreadable]");
     note(notes, results->calls.without_stack, "call", "counted without a stack");
-}
-
-static void remark(struct notes *notes, bool applies, const char *text)
-{
-    if (applies)
-        array_push(&notes->all, alloc_text(text));
 }
 
 static void note_heap(struct results *results, struct notes *notes)
@@ -192,6 +214,10 @@ static void note_vmem(const struct collector *collector, struct notes *notes)
 
     note(notes, collector->totals.kernel.lost_mappings, "mapping call",
          "lost because the tracer fell behind");
+    note(notes, collector->totals.kernel.unaffordable_stacks, "small mapping call",
+         "got no stack, to stay within --max-overhead: [unknown stack]");
+    note(notes, collector->totals.skipped_runs[COST_VMEM], "event",
+         "for vmem skipped by the kernel, in the target or elsewhere, so calls may be missing");
     note(notes, vmem->resynchronisations, "time",
          "the mappings were out of step with the kernel's, and were resynchronised from /proc; "
          "what had changed is [unknown stack], and a peak may have been missed");
@@ -205,23 +231,31 @@ static void note_keyed_events(struct results *results)
 {
     const struct totals *totals = &results->collector->totals;
     const bool *events = results->options->events;
-    u64 reused_ns = new_part(&results->sample_notes, totals->kernel.wall_reused_ns, "reused");
+    u64 sampled_ns = new_part(&results->sample_notes, totals->kernel.wall_sampled_ns, "sampled");
 
+    note_stop(results, &results->sample_notes, COST_WALL);
+    note_stop(results, &results->memory_notes[EVENT_RSS], COST_RSS);
+    note_stop(results, &results->memory_notes[EVENT_VMEM], COST_VMEM);
     if (events[EVENT_HEAP])
         note_heap(results, &results->memory_notes[EVENT_HEAP]);
     if (events[EVENT_VMEM])
         note_vmem(results->collector, &results->memory_notes[EVENT_VMEM]);
-    if (reused_ns)
+    note(
+        &results->memory_notes[EVENT_RSS], totals->skipped_runs[COST_RSS], "event",
+        "for rss skipped by the kernel, in the target or elsewhere; their growth went to the next");
+    if (sampled_ns)
         array_push(&results->sample_notes.all,
-                   alloc_printf("%s off the CPU have the stack of an earlier wait at the same "
-                                "place, because taking each would slow the target",
-                                units_duration(reused_ns).text));
+                   alloc_printf("%s of short waits were sampled, because a stack for each would "
+                                "slow the target",
+                                units_duration(sampled_ns).text));
     note(&results->sample_notes, totals->kernel.untracked_switches, "wait",
          "not timed because there were too many threads");
     if (!features_have_keyed_values(&results->options->features))
         return;
     note(&results->sample_notes, totals->incomplete_keyed_stacks, "distinct stack",
          "of memory or waits could not be walked to the root: [unwind failed] or [truncated]");
+    note(&results->sample_notes, totals->timed_out_keyed_stacks, "distinct stack",
+         "among those cut at the time limit for one walk; see --max-walk-time");
     note(&results->sample_notes, results->collector->stacks.unknown_stacks, "stack",
          "of memory or waits lost: [unknown stack]");
     note(&results->sample_notes, totals->kernel.untallied, "sample",

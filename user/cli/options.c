@@ -9,7 +9,6 @@
 
 #include <getopt.h>
 
-#define DEFAULT_FREQUENCY 99
 #define DEFAULT_MAX_OVERHEAD 5
 #define DEFAULT_HEAP_SAMPLE (512 * 1024ULL)
 #define FIRST_LONG_ONLY 256
@@ -193,7 +192,7 @@ static bool settle_events(struct options *options)
     if (!features->allocators || options->probes.ignores_frees)
         spec_remove(&options->probes, SECTION_FREE);
     features->has_probes = options->probes.sections.count > 0;
-    if (!options->max_overhead)
+    if (!options->has_max_overhead)
         options->max_overhead = options->command ? 100 : DEFAULT_MAX_OVERHEAD;
     spec_finish(&options->probes);
     return true;
@@ -203,7 +202,9 @@ bool options_parse(struct options *options, int count, char **arguments)
 {
     bool after_dashes;
 
-    *options = (struct options){.frequency = DEFAULT_FREQUENCY, .heap_sample = DEFAULT_HEAP_SAMPLE};
+    *options = (struct options){.frequency = DEFAULT_FREQUENCY,
+                                .max_walk_ns = DEFAULT_MAX_WALK_NS,
+                                .heap_sample = DEFAULT_HEAP_SAMPLE};
     for (size_t action = 0; count > 1 && action < COUNT_OF(subcommands); action++)
         if (subcommands[action] && strcmp(arguments[1], subcommands[action]) == 0)
             options->action = action;
@@ -227,6 +228,7 @@ void options_free(struct options *options)
         free(*text);
     array_free(&options->owned_text);
     array_free(&options->pids);
+    array_free(&options->access.allowed_users);
     array_free(&options->report.files);
     array_free(&options->report.bases);
     array_free(&options->statistics.budgets);

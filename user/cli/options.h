@@ -6,7 +6,9 @@
 #include "probe/spec.h"
 #include "serve/access.h"
 
+#define DEFAULT_FREQUENCY 99
 #define MAX_FREQUENCY 10000
+#define DEFAULT_MAX_WALK_NS 1700000
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -73,13 +75,16 @@ struct options {
     const char *container;
     const char *cgroup;
     bool follows_children;
-    u64 duration_ns; /* 0 for no limit */
-    u64 every_ns;    /* 0 for one period */
+    u64 duration_ns;  /* 0 for no limit */
+    u64 every_ns;     /* 0 for one period */
+    u64 kept_periods; /* 0 for all */
     u32 frequency;
     enum frame_choice frames;
     bool events[EVENT_COUNT];
     struct probe_spec probes;
     double max_overhead; /* in percent */
+    bool has_max_overhead;
+    u64 max_walk_ns;
     u64 heap_sample;
     bool heap_objects;
     const char *heap_flag; /* one of those that need -e heap, if any was given */

@@ -4,6 +4,7 @@
 #include "base/log.h"
 
 #define MIN_PERIOD_NS (100 * NS_PER_MS)
+#define MOST_KEPT_PERIODS 1000000
 #define DEFAULT_ADDRESS "127.0.0.1:6060"
 
 bool parse_every(struct options *options, const char *value)
@@ -12,6 +13,21 @@ bool parse_every(struct options *options, const char *value)
         return true;
     log_error("'%s' is not a period; give --every a time of 100ms or more, such as 60s", value);
     return false;
+}
+
+bool parse_keep(struct options *options, const char *value)
+{
+    if (units_parse_count(value, &options->kept_periods) && options->kept_periods &&
+        options->kept_periods <= MOST_KEPT_PERIODS)
+        return true;
+    log_error("'%s' is not a number of periods; give --keep a whole number from 1 to %d", value,
+              MOST_KEPT_PERIODS);
+    return false;
+}
+
+bool parse_allow_user(struct options *options, const char *value)
+{
+    return access_allow_user(&options->access, value);
 }
 
 bool parse_listen(struct options *options, const char *value)
@@ -41,6 +57,8 @@ bool period_flags_settle(struct options *options)
     if (!address_is_loopback(&access->address) && !*access->token)
         log_error("others can reach that address, so it needs a token; add --token-file FILE, or "
                   "listen on 127.0.0.1");
+    else if (options->kept_periods && !options->every_ns)
+        log_error("--keep applies to the files of periods; add --every");
     else if (options->every_ns && writes_to_standard_output)
         log_error("--every writes a file for each period; give -o a file");
     else if (options->every_ns && options->statistics.budgets.count)

@@ -4,6 +4,8 @@
 #include "cli/options.h"
 
 bool parse_every(struct options *options, const char *value);
+bool parse_keep(struct options *options, const char *value);
+bool parse_allow_user(struct options *options, const char *value);
 bool parse_listen(struct options *options, const char *value);
 bool parse_token_file(struct options *options, const char *value);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "output/sink.h"
 
 #include <errno.h>
 
@@ -26,7 +27,7 @@ int periods_check(const struct options *options)
         struct output output =
             stamped(&wanted->output, clock_ns(CLOCK_REALTIME), options->every_ns);
 
-        if (!error && output_is_stream(&wanted->output)) {
+        if (!error && sink_is_stream(wanted->output.path)) {
             log_error("--every writes a file for each period, and %s is a stream; give -o a file",
                       wanted->output.path);
             error = -EINVAL;
@@ -35,6 +36,52 @@ int periods_check(const struct options *options)
         free((char *)output.path);
     }
     return error;
+}
+
+static bool has_room(struct periods *periods, const char *path, size_t size)
+{
+    u64 kept;
+    bool fits = sink_has_room(path, size, &kept);
+
+    if (!fits && !periods->is_out_of_room)
+        log_warning("the disk of %s is nearly full, and its last %s are left to others. No period "
+                    "is written until there is room; free some, or bound the files with --keep",
+                    path, units_size(kept).text);
+    periods->is_out_of_room = !fits;
+    return fits;
+}
+
+/* Only files that this run has written are ever deleted. */
+static void delete_old_files(struct periods *periods, const struct options *options)
+{
+    while (periods->written.count > options->kept_periods * options->outputs.count) {
+        char *path = periods->written.items[0];
+        int error = sink_remove(path);
+
+        if (error)
+            log_warning("cannot delete %s: %s", path, strerror(-error));
+        array_keep_if(&periods->written, entry, *entry != path);
+        free(path);
+    }
+}
+
+static bool write_file(struct periods *periods, const struct output *output,
+                       const struct profile *profile)
+{
+    const struct options *options = periods->recording->options;
+    struct buffer content = {0};
+    bool is_written = !output_encode(output, profile, &options->grouping, &content) &&
+                      has_room(periods, output->path, content.size) &&
+                      !sink_write(output->path, &content);
+
+    buffer_free(&content);
+    if (is_written)
+        log_info("wrote %s", output->path);
+    if (is_written && options->kept_periods) {
+        array_push(&periods->written, alloc_text(output->path));
+        delete_old_files(periods, options);
+    }
+    return is_written;
 }
 
 /* A period is named by when it was due to start, so no step of the clock makes two names equal. */
@@ -47,10 +94,7 @@ static void write_period(struct periods *periods, const struct results *results)
             stamped(&wanted->output, periods->start_time_ns + periods->index * options->every_ns,
                     options->every_ns);
 
-        if (output_write(&output, results->profiles[wanted->event], &options->grouping))
-            periods->unwritten_files++;
-        else
-            log_info("wrote %s", output.path);
+        periods->unwritten_files += !write_file(periods, &output, results->profiles[wanted->event]);
         free((char *)output.path);
     }
 }
@@ -72,7 +116,7 @@ static u64 poll_periods(void *context, struct pollfd *wait)
     u64 unwritten = periods->unwritten_files;
 
     write_period(periods, &results);
-    if (periods->unwritten_files > unwritten)
+    if (periods->unwritten_files > unwritten && !periods->is_out_of_room)
         log_warning("that period is lost; recording goes on");
     recording_next_period(recording, &results);
     memory_watch_restart_peaks(&recording->collector->memory, recording->period_start_ns);
@@ -103,5 +147,8 @@ int periods_finish(struct periods *periods)
 
     results_free(&results);
     table_free(&periods->earlier_counts);
+    array_for_each (path, &periods->written)
+        free(*path);
+    array_free(&periods->written);
     return status;
 }

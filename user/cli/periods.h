@@ -9,6 +9,8 @@ struct periods {
     u64 start_time_ns; /* of the first, since 1970 */
     u64 index;
     u64 unwritten_files;
+    bool is_out_of_room;
+    ARRAY(char *) written; /* with --keep, the oldest first */
     struct table earlier_counts;
 };
 

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "cli/budgets.h"
+#include "cli/cost_guard.h"
 #include "cli/feed.h"
 #include "cli/heap_objects.h"
 #include "cli/notes.h"
@@ -12,11 +14,12 @@
 #include "kernel/contexts.h"
 #include "kernel/support.h"
 #include "kernel/wall.h"
+#include "output/sink.h"
 
 #include <sys/resource.h>
 
 /* Ctrl-C reaches a command too, and it needs a moment to end. */
-#define INTERRUPTED_COMMAND_PATIENCE_MS 1000
+#define INTERRUPTED_COMMAND_PATIENCE_MS 500
 
 /* Each CPU and each probe takes two descriptors. */
 static void raise_descriptor_limit(void)
@@ -55,13 +58,18 @@ static bool can_write(const struct options *options)
 static bool prepare(struct recording *recording, struct feed *feed)
 {
     const struct options *options = recording->options;
-    struct kernel_options kernel_options = {options->frequency, options_follow_children(options),
-                                            options->features, options_have_periods(options)};
+    struct kernel_options kernel_options = {.frequency = options->frequency,
+                                            .expects_new_files = options_follow_children(options),
+                                            .features = options->features,
+                                            .has_periods = options_have_periods(options),
+                                            .max_walk_ns = options->max_walk_ns,
+                                            .tick_allowance_ns =
+                                                cost_guard_tick_allowance(options)};
 
     if (targets_open(&recording->targets, options) || !kernel_is_supported() || !can_write(options))
         return false;
     raise_descriptor_limit();
-    return (recording->signal_fd = loop_catch_signals()) >= 0 &&
+    return (recording->signal_fd = signals_catch()) >= 0 &&
            (options->action != ACTION_SERVE || feed_open(feed, options)) &&
            (recording->kernel = kernel_open(&kernel_options)) &&
            (!options->features.statistics || (recording->monitor = monitor_new(options)));
@@ -70,8 +78,8 @@ static bool prepare(struct recording *recording, struct feed *feed)
 static bool attach(struct recording *recording)
 {
     const struct options *options = recording->options;
-    struct collector *collector = recording->collector =
-        collector_new(recording->kernel, &options->features, options->frames);
+    struct collector *collector = recording->collector = collector_new(
+        recording->kernel, &options->features, options->frames, options->max_overhead);
 
     if (options_have_periods(options))
         sweep_prepare(collector);
@@ -79,7 +87,7 @@ static bool attach(struct recording *recording)
     if (options->features.has_probes &&
         !(recording->prober =
               prober_new(&options->probes, &collector->processes, &collector->functions,
-                         monitor_slots(recording->monitor), options->max_overhead)))
+                         monitor_slots(recording->monitor), &collector->overhead)))
         return false;
     if (recording->monitor)
         monitor_connect(recording->monitor, collector, recording->prober);
@@ -94,9 +102,8 @@ static bool attach(struct recording *recording)
     if ((options->events[EVENT_CPU] || options->events[EVENT_WALL] || recording->monitor) &&
         kernel_start_ticks(recording->kernel))
         return false;
-    if (recording->prober)
-        prober_start(recording->prober);
-    return true;
+    overhead_start(&collector->overhead);
+    return !recording->prober || prober_start(recording->prober);
 }
 
 static void announce(const struct recording *recording)
@@ -111,7 +118,8 @@ static void announce(const struct recording *recording)
         buffer_printf(&more, " at %u Hz", recording->options->frequency);
     if (count)
         log_info("attached to %u (%s)%s", recording->collector->main_process->pid,
-                 targets->is_command ? targets->command.name : recording->collector->description,
+                 targets->is_command ? targets->command.file ?: targets->command.name
+                                     : recording->collector->description,
                  buffer_text(&more));
     else
         log_info("attached to %s, which has no process yet%s", targets->name, buffer_text(&more));
@@ -126,11 +134,16 @@ static int write_results(struct recording *recording)
     ARRAY(const char *) written = {0};
     bool is_written = true;
 
-    array_for_each (wanted, &options->outputs) {
-        if (output_write(&wanted->output, results.profiles[wanted->event], &options->grouping))
-            is_written = false;
-        else if (strcmp(wanted->output.path, "-") != 0)
-            array_push(&written, wanted->output.path);
+    /* Files come first, as a stream may keep the tracer waiting. */
+    for (int is_stream = 0; is_stream <= 1; is_stream++) {
+        array_for_each (wanted, &options->outputs) {
+            if (sink_is_stream(wanted->output.path) != is_stream)
+                continue;
+            if (output_write(&wanted->output, results.profiles[wanted->event], &options->grouping))
+                is_written = false;
+            else if (strcmp(wanted->output.path, "-") != 0)
+                array_push(&written, wanted->output.path);
+        }
     }
     if (options->action != ACTION_TOP || options->outputs.count)
         summary_print(&results);
@@ -163,22 +176,21 @@ static int record(struct recording *recording, struct feed *feed)
     if (recording->monitor)
         monitor_start(recording->monitor);
 
-    enum loop_end end = loop_run(recording, task);
+    enum loop_end end = recording->end = loop_run(recording, task);
 
+    signals_forget_interrupt();
+    collector_walk_deferred_waits(recording->collector);
     recording->end_ns = now_ns();
     kernel_stop(recording->kernel);
     if (recording->monitor)
         monitor_stop(recording->monitor);
     if (end == LOOP_TARGETS_ENDED)
         collector_drain(recording->collector);
+    overhead_read(&recording->collector->overhead);
 
-    int own_status = options->every_ns  ? periods_finish(&periods)
-                     : feed->server.pid ? feed_finish(feed)
-                                        : write_results(recording);
-    int status = targets_exit_status(&recording->targets,
-                                     end == LOOP_SIGNAL ? INTERRUPTED_COMMAND_PATIENCE_MS : 0);
-
-    return status ?: own_status;
+    return options->every_ns  ? periods_finish(&periods)
+           : feed->server.pid ? feed_finish(feed)
+                              : write_results(recording);
 }
 
 int record_run(const struct options *options)
@@ -193,6 +205,12 @@ int record_run(const struct options *options)
     prober_free(recording.prober);
     collector_free(recording.collector);
     kernel_close(recording.kernel);
+    /* This can take long, so all that costs the target or holds its files has gone by now. */
+    if (recording.end_ns)
+        status =
+            targets_exit_status(&recording.targets,
+                                recording.end == LOOP_SIGNAL ? INTERRUPTED_COMMAND_PATIENCE_MS : 0)
+                ?: status;
     targets_close(&recording.targets);
     return status;
 }

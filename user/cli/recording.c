@@ -36,12 +36,17 @@ struct results recording_gather(struct recording *recording, struct table *earli
 {
     const struct options *options = recording->options;
     struct collector *collector = recording->collector;
+
+    if (!recording->end_ns)
+        collector_walk_deferred_waits(collector);
+
     u64 end = recording->end_ns ?: now_ns();
     u64 start_time = clock_ns(CLOCK_REALTIME) - (now_ns() - recording->period_start_ns);
     struct steal steal = steal_now();
     struct results results = {
         .options = options,
         .collector = collector,
+        .start_ns = recording->start_ns,
         .duration_ns = end - recording->period_start_ns,
         .steal = {.stolen_ns = steal.stolen_ns - recording->steal_before.stolen_ns,
                   .busy_ns = steal.busy_ns - recording->steal_before.busy_ns}};
@@ -86,6 +91,7 @@ void recording_print_totals(const struct recording *recording, const struct resu
     const struct totals *totals = &recording->collector->totals;
     struct results whole = {.options = last->options,
                             .collector = last->collector,
+                            .start_ns = last->start_ns,
                             .probes = last->probes,
                             .calls.without_stack = recording->calls_without_stack};
 
@@ -97,5 +103,6 @@ void recording_print_totals(const struct recording *recording, const struct resu
     for (int event = 0; event < EVENT_COUNT; event++)
         notes_print(&whole.memory_notes[event]);
     notes_print_all(&whole);
+    summary_print_cost(&whole);
     results_free(&whole);
 }

@@ -4,6 +4,12 @@
 #include "cli/monitor.h"
 #include "cli/results.h"
 
+enum loop_end {
+    LOOP_DURATION,
+    LOOP_SIGNAL,
+    LOOP_TARGETS_ENDED,
+};
+
 struct recording {
     const struct options *options;
     struct targets targets;
@@ -14,6 +20,8 @@ struct recording {
     int signal_fd;
     u64 start_ns; /* by the monotonic clock */
     u64 end_ns;   /* 0 until it has stopped */
+    enum loop_end end;
+    u64 next_cost_reading;
 
     /* Of the period that is being recorded, which may be the only one. */
     u64 period_start_ns;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/report_summary.h"
 #include "input/input.h"
+#include "output/sink.h"
 #include "profile/combine.h"
 #include "profile/describe.h"
 
@@ -200,7 +201,7 @@ static bool write_all(const struct profile *profile, const struct options *optio
 
     warn_of_unknown_labels(profile, &options->grouping);
     array_for_each (output, &options->named_outputs) {
-        if (is_standard_stream(output->path) || strcmp(output->path, "/dev/stdout") == 0)
+        if (sink_is_standard_output(output->path))
             summary = stderr;
         if (output_write(output, profile, &options->grouping))
             is_written = false;

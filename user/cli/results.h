@@ -14,6 +14,7 @@ struct notes {
 struct results {
     const struct options *options;
     const struct collector *collector;
+    u64 start_ns; /* of the recording, by the monotonic clock */
     u64 duration_ns;
     struct steal steal;                    /* during the recording */
     int status;                            /* for the exit, from the statistics */

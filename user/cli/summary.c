@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/cost_guard.h"
 #include "cli/memory_summary.h"
 #include "cli/notes.h"
 #include "cli/rankings.h"
@@ -143,32 +144,34 @@ static void print_counters(const struct results *results)
         log_plain("%13s  and %u more", "", table_count(own) - SHOWN_CALLS);
 }
 
-static void print_cost(const struct results *results)
+static void print_source_cost(const struct source_overhead *cost, enum cost_source source)
 {
-    const struct totals *totals = &results->collector->totals;
-    const struct probe_counters *probes = &results->probes.counters;
-    u64 cpu_ns = results->probes.target_cpu_ns;
-    struct buffer text = {0};
+    if (!cost->count)
+        return;
+    if (source == COST_PROBES)
+        log_info("  probe overhead: %s a hit, %s in all, %.2f%% of the target's CPU",
+                 units_duration(cost->ns / cost->count).text, units_duration(cost->ns).text,
+                 units_percent(cost->ns, MAX(cost->cpu_ns, cost->ns)));
+    else if (source == COST_TICKS)
+        log_info("  ticks: %s each with its interrupt, %s in all",
+                 units_duration(cost->ns / cost->count).text, units_duration(cost->ns).text);
+    else if (source != COST_LIFECYCLE)
+        log_info("  %s: %s, of which %s for stacks", cost_source_names[source],
+                 units_duration(cost->ns).text, units_duration(cost->stack_ns).text);
+    else if (cost->ns >= NS_PER_MS)
+        log_info("  %s: %s", cost_source_names[source], units_duration(cost->ns).text);
+}
 
-    if (totals->ticks && results->profiles[EVENT_CPU])
-        buffer_printf(&text, "%s a tick in BPF, %.2f%% of the target's CPU; ",
-                      units_duration(totals->kernel.tick_ns / totals->ticks).text,
-                      units_percent(totals->kernel.tick_ns,
-                                    totals->ticks * results->profiles[EVENT_CPU]->period));
-    log_info("cost: %s%s of CPU in the tracer", buffer_text(&text),
+void summary_print_cost(const struct results *results)
+{
+    const struct overhead *overhead = &results->collector->overhead;
+    u64 ns = overhead_total_ns(overhead);
+
+    log_info("cost: %s to the target, %.2f%% of its CPU; %s of CPU in the tracer",
+             units_duration(ns).text, units_percent(ns, MAX(overhead->cpu_ns, ns)),
              units_duration(clock_ns(CLOCK_PROCESS_CPUTIME_ID)).text);
-    if (totals->kernel.wall_stack_ns)
-        log_info("stacks for wall took the target %s",
-                 units_duration(totals->kernel.wall_stack_ns).text);
-    if (totals->kernel.memory_stack_ns)
-        log_info("stacks for rss and vmem took the target %s",
-                 units_duration(totals->kernel.memory_stack_ns).text);
-    if (probes->hits)
-        log_info("probe overhead: %s a hit, %s in all, %.2f%% of the target's CPU",
-                 units_duration(probes->cost_ns / probes->hits).text,
-                 units_duration(probes->cost_ns).text,
-                 units_percent(probes->cost_ns, MAX(cpu_ns, probes->cost_ns)));
-    buffer_free(&text);
+    for (int source = 0; source < COST_SOURCE_COUNT; source++)
+        print_source_cost(&overhead->of[source], source);
 }
 
 void summary_print_samples(const struct totals *totals)
@@ -211,5 +214,5 @@ void summary_print(const struct results *results)
         log_info("%s probe hit%s", units_count(results->probes.counters.hits).text,
                  units_plural(results->probes.counters.hits));
     notes_print(&results->probe_notes);
-    print_cost(results);
+    summary_print_cost(results);
 }

@@ -5,3 +5,4 @@
 
 void summary_print(const struct results *results);
 void summary_print_samples(const struct totals *totals);
+void summary_print_cost(const struct results *results);

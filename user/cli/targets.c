@@ -1,6 +1,9 @@
 #include "cli/targets.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/signals.h"
+#include "output/sink.h"
 #include "output/top.h"
 #include "probe/library_search.h"
 #include "target/members.h"
@@ -21,20 +24,29 @@ static int watch(struct targets *targets, pid_t pid)
     return MIN(fd, 0);
 }
 
+static bool takes_standard_output(const struct options *options)
+{
+    array_for_each (output, &options->named_outputs)
+        if (sink_is_standard_output(output->path))
+            return true;
+    return options->statistics.path && sink_is_standard_output(options->statistics.path);
+}
+
 /* The live view has the terminal, so what the command would print there goes to a file. */
 static int launch(struct targets *targets, const struct options *options)
 {
     char *path = options->action == ACTION_TOP && top_has_terminal()
                      ? alloc_printf("tracer-top-%d.log", getpid())
                      : NULL;
-    FILE *stand_in = path ? output_open_growing(path, "`cd`") : NULL;
-    int error = path && !stand_in ? -EIO
-                                  : command_prepare(&targets->command, options->command,
-                                                    stand_in ? fileno(stand_in) : -1);
+    struct command_streams streams = {path ? sink_open_growing(path, "`cd`") : -1,
+                                      takes_standard_output(options)};
+    int error = path && streams.terminal_stand_in < 0
+                    ? -EIO
+                    : command_prepare(&targets->command, options->command, streams);
 
-    if (stand_in) {
+    if (streams.terminal_stand_in >= 0) {
         log_info("what the command prints goes to %s", path);
-        fclose(stand_in);
+        close(streams.terminal_stand_in);
     }
     free(path);
     return error ?: watch(targets, targets->command.pid);
@@ -81,7 +93,8 @@ static struct members list_members(const struct targets *targets)
     struct members members = {0};
 
     array_for_each (watched, &targets->processes)
-        array_push(&members.pids, watched->pid);
+        if (watched->fd >= 0)
+            array_push(&members.pids, watched->pid);
     if (targets->membership.mount_namespace)
         members_add_mount_namespace(&members, targets->membership.mount_namespace);
     if (targets->cgroup_folder)
@@ -102,8 +115,8 @@ static int follow_members(struct targets *targets, struct collector *collector,
 
         before = targets->member_count;
         array_for_each (pid, &members.pids) {
-            if (has_failed || *pid == getpid() || kernel_process(collector->kernel, *pid).image ||
-                !process_live_thread(*pid))
+            if (has_failed || signals_ask_to_end() || *pid == getpid() ||
+                kernel_process(collector->kernel, *pid).image || !process_live_thread(*pid))
                 continue;
 
             struct process *process =
@@ -121,6 +134,20 @@ static int follow_members(struct targets *targets, struct collector *collector,
     return 0;
 }
 
+/* A program's start is when it maps and touches the most, and each of those takes a stack. */
+static void preload_libraries(struct collector *collector, const struct process *process,
+                              const struct file *program)
+{
+    const struct features *features = &collector->memory.features;
+    struct file_list needed = {0};
+
+    if (!program || !(features->rss || features->wall || features->vmem))
+        return;
+    array_push(&needed.all, program);
+    library_add_dependencies(&collector->files, process, &needed);
+    array_free(&needed.all);
+}
+
 int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober)
 {
     u64 flags = (targets->follows_children ? PROCESS_FOLLOW_CHILDREN : 0) |
@@ -129,24 +156,19 @@ int targets_follow(struct targets *targets, struct collector *collector, struct 
     /* Read ahead of its exec, so that the first samples in it are as good as the rest. */
     const struct file *program = targets->program =
         path ? files_preload(&collector->files, targets->command.pid, path) : NULL;
-    struct file_list needed = {0};
 
     free(path);
-    /* A program's start is when it maps and touches the most, and each of those takes a stack. */
-    if (program && (collector->memory.features.rss || collector->memory.features.wall ||
-                    collector->memory.features.vmem)) {
-        array_push(&needed.all, program);
-        library_add_dependencies(&collector->files, targets->command.pid, &needed);
-        array_free(&needed.all);
-    }
     collector->target_name = targets->name;
     collector->processes.container = targets->membership.mount_namespace ? targets->name : NULL;
     kernel_set_membership(collector->kernel, &targets->membership);
     array_for_each (watched, &targets->processes) {
         struct process *process = collector_add_process(collector, watched->pid, flags, true);
 
-        if (!process ||
-            (prober && !prober_add_process(prober, process, targets->is_command, program)))
+        if (!process)
+            return -EINVAL;
+        process->next_environment = targets->is_command ? &targets->command.environment : NULL;
+        preload_libraries(collector, process, program);
+        if (prober && !prober_add_process(prober, process, targets->is_command, program))
             return -EINVAL;
     }
     if (targets->follows_children && !targets->is_command &&
@@ -154,6 +176,19 @@ int targets_follow(struct targets *targets, struct collector *collector, struct 
         return -EINVAL;
     collector_describe(collector);
     return 0;
+}
+
+void targets_recover(struct targets *targets, struct collector *collector, struct prober *prober)
+{
+    if (!targets->follows_children || now_ns() < targets->checked_at + NS_PER_SECOND / 2)
+        return;
+
+    u64 skipped = kernel_skipped_runs(collector->kernel, COST_LIFECYCLE);
+
+    if (skipped > targets->skipped_events)
+        follow_members(targets, collector, prober);
+    targets->skipped_events = skipped;
+    targets->checked_at = now_ns();
 }
 
 static void read_new_program(void *collector)
@@ -180,8 +215,22 @@ bool targets_have_ended(const struct targets *targets)
     return true;
 }
 
+/* Ctrl-C reaches the command too, which decides what it means. */
+static void stay_for_command(const struct command *command, int end)
+{
+    log_info("recording has ended; waiting for '%s' (pid %d), which needs its terminal",
+             command->name, command->pid);
+    close(STDOUT_FILENO);
+    while (!signals_wait(end, POLLIN, -1)) {
+        signals_forget_interrupt();
+        if (signals_ask_to_end())
+            break;
+    }
+}
+
 int targets_exit_status(const struct targets *targets, int patience_ms)
 {
+    const struct command *command = &targets->command;
     int status = 0;
 
     if (!targets->is_command)
@@ -189,10 +238,11 @@ int targets_exit_status(const struct targets *targets, int patience_ms)
 
     struct pollfd end = {.fd = targets->processes.items[0].fd, .events = POLLIN};
 
-    if (end.fd >= 0)
-        poll(&end, 1, patience_ms);
-    if (!command_status(&targets->command, &status))
-        log_info("'%s' keeps running, as pid %d", targets->command.name, targets->command.pid);
+    if (end.fd >= 0 && !poll(&end, 1, patience_ms) && command->needs_the_tracer &&
+        !signals_ask_to_end())
+        stay_for_command(command, end.fd);
+    if (!command_status(command, &status))
+        log_info("'%s' keeps running, as pid %d", command->name, command->pid);
     return status;
 }
 
@@ -202,6 +252,7 @@ void targets_close(struct targets *targets)
         if (process->fd >= 0)
             close(process->fd);
     array_free(&targets->processes);
+    command_free(&targets->command);
     free(targets->cgroup_folder);
     free(targets->name);
 }

@@ -21,6 +21,8 @@ struct targets {
     char *cgroup_folder;
     char *name;          /* of a container or cgroup */
     size_t member_count; /* beside the watched processes, at attach */
+    u64 skipped_events;  /* as of the last check, and when that was */
+    u64 checked_at;
 };
 
 /* These log a failure. A command is forked by the first, and runs after the last.
@@ -31,9 +33,13 @@ int targets_follow(struct targets *targets, struct collector *collector, struct 
  * is not null, the program waits for it to find that. */
 int targets_start(struct targets *targets, struct collector *exact);
 
+/* While recording: looks for new members if the kernel may have skipped the report of a fork. */
+void targets_recover(struct targets *targets, struct collector *collector, struct prober *prober);
+
 /* Whether the watched processes have all ended, or the cgroup has been removed. */
 bool targets_have_ended(const struct targets *targets);
 
-/* Gives a command up to `patience_ms` to end. Returns its status, or 0 if there is none. */
+/* Gives a command up to `patience_ms` to end, and one that needs its terminal all the time that it
+ * takes. Returns its status, or 0 if there is none. */
 int targets_exit_status(const struct targets *targets, int patience_ms);
 void targets_close(struct targets *targets);

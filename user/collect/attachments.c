@@ -45,7 +45,7 @@ static int publish(struct processes *processes, struct process *process, enum ru
     const struct attachment *attachment = process->attachments[runtime];
 
     if (!*process->runtime_name && attachment->instance.interpreter)
-        process->runtime_name = attachment->instance.interpreter->version;
+        memcpy(process->runtime_name, attachment->instance.interpreter->version, MAX_VERSION_SIZE);
     return kernel_set_runtime(processes->files->kernel, process->image, runtime,
                               attachment->is_muted ? &nothing : &attachment->instance.config);
 }

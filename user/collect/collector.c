@@ -1,11 +1,11 @@
 #include "collect/collector.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/reader.h"
 #include "collect/calls.h"
 #include "collect/guests.h"
 #include "collect/late_unwind.h"
-#include "collect/naming.h"
 #include "kernel/wall.h"
 #include "collect/attachments.h"
 
@@ -13,7 +13,7 @@
 #include <stdio.h>
 
 struct collector *collector_new(struct kernel *kernel, const struct features *features,
-                                enum frame_choice choice)
+                                enum frame_choice choice, double max_overhead)
 {
     struct collector *collector = alloc_zeroed(sizeof(*collector));
 
@@ -29,6 +29,7 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
                 &collector->files, &collector->functions);
     counters_init(&collector->counters);
     memory_watch_init(&collector->memory, features, &collector->threads, &collector->stacks);
+    overhead_init(&collector->overhead, kernel, max_overhead);
     collector->heap_peaks = TABLE_OF(u64);
     calls_init(collector);
     return collector;
@@ -42,7 +43,7 @@ void collector_free(struct collector *collector)
     statistician_free(collector->statistician);
     table_free(&collector->heap_peaks);
     calls_free(collector);
-    naming_close_files(&collector->open_files);
+    overhead_free(&collector->overhead);
     memory_watch_free(&collector->memory);
     counters_free(&collector->counters);
     stacks_free(&collector->stacks);
@@ -90,6 +91,7 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
     if (collector->main_process == &collector->nobody)
         collector->main_process = process;
     process->is_named = is_named;
+    target_cpu_add(&collector->overhead.cpu, pid);
     processes_find_container(&collector->processes, process);
     process_name(pid, process->name);
     if (flags & PROCESS_AWAITS_EXEC)
@@ -136,6 +138,7 @@ static bool decode_walks(struct collector *collector, struct process *process,
             return false;
         late_unwind(&collector->processes, process, sample, copy, &walks->native);
     }
+    files_mark_used(&collector->files, &walks->native);
     collector->functions.adding_for = process;
     walks->compiled_count = jit_names_apply(&collector->jit_names, process, sample, &walks->native);
     collector->functions.adding_for = NULL;
@@ -178,8 +181,31 @@ static void on_keyed_stack(struct collector *collector, const struct thread *thr
             stacks, stacks_place(stacks, thread->id, sample->context, sample->phase), &walks)};
     collector->totals.incomplete_keyed_stacks +=
         is_new && stacks_status(stacks, &walks) != WALK_COMPLETE;
+    collector->totals.timed_out_keyed_stacks +=
+        is_new && stacks_status(stacks, &walks) == WALK_TIMED_OUT;
 }
 
+/* Counts a tick for the stack that the thread was last seen in. */
+static void count_tick(struct collector *collector, const struct thread *thread, u64 time,
+                       u64 heap_bytes)
+{
+    stacks_values(&collector->stacks, thread->last_stack)[VALUE_SAMPLES]++;
+    collector->totals.by_status[thread->last_status]++;
+    collector->totals.samples++;
+    if (collector->statistician)
+        statistician_on_tick(collector->statistician, thread, time, heap_bytes);
+}
+
+static void count_unwalked_ticks(struct collector *collector, struct thread *thread, u64 time)
+{
+    for (; thread->unwalked_ticks && thread->last_stack != TABLE_NONE; thread->unwalked_ticks--) {
+        count_tick(collector, thread, time, 0);
+        collector->totals.unwalked++;
+    }
+}
+
+/* A costly stack causes the unwalked ticks that follow it. Giving them to that stack would favour
+ * costly ones, so they go to the next. */
 static void on_tick(struct collector *collector, struct thread *thread,
                     const struct sample_record *sample, size_t size)
 {
@@ -187,27 +213,22 @@ static void on_tick(struct collector *collector, struct thread *thread,
         stacks_place(&collector->stacks, thread->id, sample->context, sample->phase);
     struct walks walks;
 
-    if (sample->flags & SAMPLE_REPEAT) {
-        if (thread->last_stack == TABLE_NONE)
-            return;
-        collector->totals.repeated++;
-    } else {
-        if (!decode_walks(collector, thread->process, sample, size, &walks))
-            return;
-        thread->last_stack = stacks_intern(&collector->stacks, place, &walks);
-        thread->last_status = stacks_status(&collector->stacks, &walks);
-        thread->last_place = sample->place;
-        thread->last_context = sample->context;
-        thread->last_phase = sample->phase;
+    if (sample->flags & SAMPLE_UNWALKED) {
+        thread->unwalked_ticks++;
+        return;
     }
+    if (!decode_walks(collector, thread->process, sample, size, &walks))
+        return;
+    thread->last_stack = stacks_intern(&collector->stacks, place, &walks);
+    thread->last_status = stacks_status(&collector->stacks, &walks);
+    thread->last_place = sample->place;
+    thread->last_context = sample->context;
+    thread->last_phase = sample->phase;
     if (sample->heap_bytes)
         note_heap(collector, place.context, sample->heap_bytes - 1);
-    stacks_values(&collector->stacks, thread->last_stack)[VALUE_SAMPLES]++;
     collector->totals.deep_kernel_stacks += sample->kernel_count == MAX_KERNEL_FRAMES;
-    collector->totals.by_status[thread->last_status]++;
-    collector->totals.samples++;
-    if (collector->statistician)
-        statistician_on_tick(collector->statistician, thread, sample->time, sample->heap_bytes);
+    count_unwalked_ticks(collector, thread, sample->time);
+    count_tick(collector, thread, sample->time, sample->heap_bytes);
 }
 
 static void on_sample(struct collector *collector, const struct sample_record *sample, size_t size)
@@ -264,10 +285,13 @@ static void on_function(struct collector *collector, const struct function_recor
 void collector_on_process(struct collector *collector, const struct process_record *record)
 {
     struct process *process = processes_on_event(&collector->processes, record);
+    const struct process *previous =
+        table_get(&collector->processes.by_image, &record->previous_image, sizeof(u64));
 
     if (collector->main_process == &collector->nobody ||
         (record->event == PROCESS_EXEC && record->previous_image == collector->main_process->image))
         collector->main_process = process;
+    target_cpu_on_event(&collector->overhead.cpu, record, previous ? (pid_t)previous->pid : 0);
     memory_watch_on_event(&collector->memory, record);
     if (collector->statistician && (record->event == PROCESS_EXEC || record->event == PROCESS_JOIN))
         statistician_watch(collector->statistician, process);
@@ -311,6 +335,13 @@ void collector_find_threads(struct collector *collector)
         kernel_find_threads(collector->kernel, drain, collector);
 }
 
+void collector_walk_deferred_waits(struct collector *collector)
+{
+    if (kernel_waits_are_deferred(collector->kernel) &&
+        !collector->overhead.of[COST_WALL].stopped_at)
+        collector_find_threads(collector);
+}
+
 u64 collector_drain(struct collector *collector)
 {
     collector->is_behind = !kernel_drain(collector->kernel, on_record, collector);
@@ -322,13 +353,22 @@ u64 collector_drain(struct collector *collector)
     return memory_watch_poll(&collector->memory);
 }
 
+static void update_totals(struct collector *collector)
+{
+    for (EACH_ID(id, &collector->threads.by_key))
+        count_unwalked_ticks(collector, table_value(&collector->threads.by_key, id), now_ns());
+    threads_update(&collector->threads);
+    collector->totals.kernel = kernel_counters(collector->kernel);
+    for (int source = 0; source < COST_SOURCE_COUNT; source++)
+        collector->totals.skipped_runs[source] = kernel_skipped_runs(collector->kernel, source);
+}
+
 /* Until the end, a tick that the kernel has counted may be on its way, and is not lost. */
 void collector_update(struct collector *collector)
 {
     struct totals *totals = &collector->totals;
 
-    threads_update(&collector->threads);
-    totals->kernel = kernel_counters(collector->kernel);
+    update_totals(collector);
     totals->lost = totals->kernel.lost_ticks + totals->kernel.untracked_ticks;
     totals->ticks = totals->samples + totals->lost;
 }
@@ -339,9 +379,8 @@ void collector_finish(struct collector *collector)
 
     kernel_drain(collector->kernel, on_record, collector);
     memory_watch_finish(&collector->memory);
-    threads_update(&collector->threads);
+    update_totals(collector);
     counters_finish(&collector->counters, collector->kernel);
-    totals->kernel = kernel_counters(collector->kernel);
     for (u32 id = 0; id < table_count(&collector->threads.by_key); id++) {
         const struct thread *thread = table_value(&collector->threads.by_key, id);
 

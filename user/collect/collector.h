@@ -4,6 +4,7 @@
 #include "collect/counters.h"
 #include "collect/jit_names.h"
 #include "collect/memory/watch.h"
+#include "collect/overhead.h"
 #include "collect/statistics/statistician.h"
 
 /* Ticks equal samples plus lost. */
@@ -11,12 +12,14 @@ struct totals {
     u64 ticks;
     u64 samples;
     u64 lost;
-    u64 repeated;
+    u64 unwalked; /* samples that share the stack of another tick */
     u64 deep_kernel_stacks;
     u64 by_status[WALK_STATUS_COUNT];
     struct counters kernel;
     u64 counts[THREAD_COUNT_COUNT];
     u64 incomplete_keyed_stacks;
+    u64 timed_out_keyed_stacks;
+    u64 skipped_runs[COST_SOURCE_COUNT];
 };
 
 struct collector {
@@ -29,6 +32,7 @@ struct collector {
     struct stacks stacks;
     struct runtime_counters counters;
     struct memory_watch memory;
+    struct overhead overhead;
     struct statistician *statistician; /* null without statistics; the collector frees it */
     struct table heap_peaks; /* from a context's label, as in struct stack_place, to bytes */
     const char *instance;    /* may be null */
@@ -41,13 +45,14 @@ struct collector {
     struct totals totals;
     struct table reported_paths; /* these two are for calls.c, in a recording in periods */
     struct table reported_calls;
-    struct table open_files; /* likewise, for naming */
     u64 sweep_time;
+    u64 release_time; /* of the last look for files to let go */
     struct frame native_frames[MAX_NATIVE_FRAMES];
 };
 
+/* `max_overhead` is in percent. */
 struct collector *collector_new(struct kernel *kernel, const struct features *features,
-                                enum frame_choice choice);
+                                enum frame_choice choice, double max_overhead);
 void collector_free(struct collector *collector);
 
 /* Starts to follow a process. The first is the main one. Logs a failure and returns null. */
@@ -55,8 +60,11 @@ struct process *collector_add_process(struct collector *collector, pid_t pid, u6
                                       bool is_named);
 void collector_describe(struct collector *collector);
 
-/* For wall: those that have not left a CPU yet, with the stacks of those that sleep. */
+/* Finds threads that wall has not seen switch yet, and takes the stacks of the sleeping ones. */
 void collector_find_threads(struct collector *collector);
+
+/* Before wall is read: takes the stacks of the open waits whose stacks were put off. */
+void collector_walk_deferred_waits(struct collector *collector);
 
 /* Returns how soon it should be called again. */
 u64 collector_drain(struct collector *collector);

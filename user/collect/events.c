@@ -172,10 +172,13 @@ static struct live_profile begin(const struct collector *collector, enum event e
 {
     struct profile *profile = profile_new();
 
+    /* Reading a file's symbols for each period would cost more than all the rest. */
+    bool keeps_files_open = is_lasting || collector->memory.has_periods;
+
     describe(profile, collector, event, period_ns);
-    return (struct live_profile){
-        collector, event, period_ns, profile,
-        naming_new(&collector->stacks, collector->main_process->program, profile, is_lasting)};
+    return (struct live_profile){collector, event, period_ns, profile,
+                                 naming_new(&collector->stacks, collector->main_process->program,
+                                            profile, keeps_files_open)};
 }
 
 struct profile *event_profile(const struct collector *collector, enum event event, u64 period_ns)

@@ -15,28 +15,79 @@ void files_init(struct files *files, struct kernel *kernel)
 {
     *files = (struct files){
         .kernel = kernel, .by_key = TABLE_OF(struct file), .by_status = TABLE_OF(struct file *)};
+    files->by_key.frees_singly = true;
+}
+
+static void close_file(struct file *file)
+{
+    file_names_close(&file->names);
+    unwind_table_free(&file->unwind);
+    debug_files_close(&file->debug);
+    elf_file_close(file->elf);
+    file->unwind = (struct unwind_table){0};
+    file->debug = (struct debug_files){0};
+    file->elf = NULL;
+}
+
+static void free_file(struct file *file)
+{
+    close_file(file);
+    file_names_free(&file->names);
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        free(file->interpreters[runtime]);
+    free(file->path);
 }
 
 void files_free(struct files *files)
 {
-    for (u32 id = 0; id < table_count(&files->by_key); id++) {
-        struct file *file = table_value(&files->by_key, id);
-
-        for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-            free(file->interpreters[runtime]);
-        unwind_table_free(&file->unwind);
-        debug_files_close(&file->debug);
-        elf_file_close(file->elf);
-        free(file->path);
-    }
+    for (EACH_ID(id, &files->by_key))
+        free_file(table_value(&files->by_key, id));
     table_free(&files->by_key);
     table_free(&files->by_status);
     table_free(&files->rules.table);
 }
 
+void files_release(struct files *files, struct file *file)
+{
+    log_debug("letting go of %s", file->path);
+    kernel_remove_file(files->kernel, file->key, file->in_kernel);
+    close_file(file);
+    file->is_released = true;
+    /* Its inode's number may now go to another file. */
+    table_free(&files->by_status);
+}
+
+void files_forget(struct files *files, struct file *file)
+{
+    free_file(file);
+    table_remove(&files->by_key, table_find(&files->by_key, &file->key, sizeof(file->key)));
+}
+
 struct file *files_find(const struct files *files, u64 key)
 {
-    return table_get(&files->by_key, &key, sizeof(key));
+    struct file *file = table_get(&files->by_key, &key, sizeof(key));
+
+    return file && !file->is_released ? file : NULL;
+}
+
+void file_open_names(struct file *file)
+{
+    file_names_open(&file->names, file->path, file->elf, &file->debug, &file->unwind);
+}
+
+void files_mark_used(const struct files *files, const struct walk *native)
+{
+    u64 last_key = 0;
+
+    for (const struct frame *frame = native->frames; frame < native->frames + native->count;
+         frame++) {
+        struct file *file = frame->kind == FRAME_FILE && frame->object != last_key
+                                ? files_find(files, last_key = frame->object)
+                                : NULL;
+
+        if (file)
+            file->idle_rounds = 0;
+    }
 }
 
 /* Returns one bit for each runtime whose stacks can be read. */
@@ -70,8 +121,11 @@ static struct file *add(struct files *files, u64 key, const char *path, struct e
     struct file *file = table_put(&files->by_key, &key, sizeof(key), NULL);
     u16 readable = 0;
 
+    /* It may have been let go, and is now mapped again. */
+    free_file(file);
     *file = (struct file){.key = key, .path = alloc_text(path), .elf = elf};
     if (elf) {
+        memcpy(file->build_id, elf->build_id, sizeof(file->build_id));
         unwind_table_build(&file->unwind, elf, &files->rules);
         readable = detect_interpreters(file);
     }
@@ -79,7 +133,7 @@ static struct file *add(struct files *files, u64 key, const char *path, struct e
         kernel_set_rule(files->kernel, files->rules_in_kernel,
                         table_key(&files->rules.table, files->rules_in_kernel, NULL));
     if (kernel_add_file(files->kernel, key, file->unwind.rows.items, file->unwind.rows.count,
-                        readable))
+                        readable, &file->in_kernel))
         files->without_room++;
     log_debug("%s: %zu unwind rows", path, file->unwind.rows.count);
     return file;
@@ -146,6 +200,8 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
     u64 key = elf ? kernel_file_key(files->kernel, elf->image) : 0;
     struct file *file = files_find(files, key);
 
+    if (file)
+        file->idle_rounds = 0;
     if (file || !key) {
         elf_file_close(elf);
         return file;
@@ -178,6 +234,8 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
         close(found);
     else
         *known = load_found(files, tid, mapping->path, found);
+    if (*known)
+        (*known)->idle_rounds = 0;
     return *known;
 }
 

@@ -1,8 +1,8 @@
-/* The ELF files that the target runs. Each is read once, shared by all processes, and held until
- * the end, so its frames can be named after it is deleted or its process is gone. */
+/* The ELF files that the target runs. Each is read once, shared by all processes, and held while it
+ * is in use, so its frames can be named after it is deleted or its process is gone. */
 #pragma once
 
-#include "binary/debug_file.h"
+#include "binary/file_names.h"
 #include "collect/merge.h"
 #include "kernel/kernel.h"
 #include "runtime/runtime.h"
@@ -10,11 +10,16 @@
 
 struct file {
     u64 key;
-    char *path;           /* as the first process that mapped it saw it */
-    struct elf_file *elf; /* null if it could not be read */
+    char *path; /* as the first process that mapped it saw it */
+    char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+    struct elf_file *elf; /* null if it could not be read, or has been let go */
     struct debug_files debug;
     struct unwind_table unwind;
+    struct file_names names;
     struct interpreter *interpreters[RUNTIME_COUNT];
+    struct kernel_file in_kernel;
+    bool is_released; /* all that is left is what naming its stored frames takes */
+    u8 idle_rounds;   /* see release.c */
 };
 
 struct files {
@@ -43,7 +48,16 @@ struct file *files_add_unreadable(struct files *files, u64 key, const char *path
 /* Takes a result of opening something of the target's, and returns it. */
 int files_note_error(struct files *files, int result);
 
+/* Null also if it has been let go. */
 struct file *files_find(const struct files *files, u64 key);
+
+void file_open_names(struct file *file);
+
+void files_mark_used(const struct files *files, const struct walk *native);
+
+/* The first closes it and takes it out of the kernel. The second forgets one that is closed. */
+void files_release(struct files *files, struct file *file);
+void files_forget(struct files *files, struct file *file);
 
 /* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
 u16 files_mark_evaluators(const struct files *files, struct walk *native);

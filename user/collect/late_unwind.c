@@ -1,5 +1,7 @@
 #include "collect/late_unwind.h"
 
+#include "collect/attachments.h"
+
 struct unwind_memory {
     const struct stack_copy *copy;
 };
@@ -15,7 +17,6 @@ static bool unwind_read(struct unwind_memory *memory, u64 address, u64 *word)
 }
 
 #include "unwind_step.h"
-#include "collect/attachments.h"
 
 static u32 offset_in_file(const struct module *module, u64 address)
 {

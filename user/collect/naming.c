@@ -13,7 +13,7 @@ struct named_frame {
 };
 
 struct frame_in_file {
-    const struct file *file;
+    struct file *file;
     u64 rank;
     u32 id;
 };
@@ -23,9 +23,8 @@ struct naming {
     struct profile *profile;
     ARRAY(struct named_frame) frames;
     const struct file *program;
-    struct table open_files; /* of struct native_names * */
+    struct table mappings; /* from a file's key to its mapping in the profile */
     bool keeps_files_open;
-    bool borrows_files; /* from the stacks' own */
     ARRAY(struct frame_in_file) wanted;
     u32 kernel_mapping;
     ARRAY(u32) locations;
@@ -118,14 +117,24 @@ static u32 without_dispatch(struct profile *profile, u32 id, const struct runtim
                  : HIDDEN;
 }
 
-static void name_in_file(struct naming *naming, struct native_names *names, const struct file *file,
-                         u32 id)
+static u32 mapping_of(struct naming *naming, const struct file *file)
+{
+    bool is_new;
+    u32 *mapping = table_put(&naming->mappings, &file->key, sizeof(file->key), &is_new);
+
+    if (is_new)
+        *mapping = native_names_add_mapping(naming->profile, file);
+    return *mapping;
+}
+
+static void name_in_file(struct naming *naming, struct file *file, u32 id)
 {
     const struct stored_frame *frame = stored(naming, id);
     struct named_frame *named = &naming->frames.items[id];
     bool has_name;
 
-    named->location = native_names_locate(names, frame->offset, frame->flags, &has_name);
+    named->location = native_names_locate(naming->profile, mapping_of(naming, file), file,
+                                          frame->offset, frame->flags, &has_name);
     if (frame->flags & FRAME_CALLED) {
         named->beside_scripts = named->location;
         return;
@@ -157,44 +166,6 @@ static int by_file(const void *left, const void *right)
     return ORDER(a->rank, b->rank) ?: ORDER(a->id, b->id);
 }
 
-/* Reading a file's symbols for each period would cost more than all the rest. */
-static struct native_names *reuse_names(struct naming *naming, const struct file *file)
-{
-    struct native_names **kept =
-        table_put(naming->stacks->open_files, &file->key, sizeof(file->key), NULL);
-
-    if (*kept && native_names_reuse(*kept, naming->profile))
-        return *kept;
-    native_names_close(*kept);
-    return *kept = native_names_open(file, naming->profile);
-}
-
-static struct native_names *open_names(struct naming *naming, const struct file *file)
-{
-    struct native_names **names =
-        table_put(&naming->open_files, &file->key, sizeof(file->key), NULL);
-
-    if (!*names)
-        *names = naming->borrows_files ? reuse_names(naming, file)
-                                       : native_names_open(file, naming->profile);
-    return *names;
-}
-
-void naming_close_files(struct table *open_files)
-{
-    for (EACH_ID(id, open_files))
-        native_names_close(*(struct native_names **)table_value(open_files, id));
-    table_free(open_files);
-}
-
-static void close_files(struct naming *naming)
-{
-    if (naming->borrows_files)
-        table_free(&naming->open_files);
-    else
-        naming_close_files(&naming->open_files);
-}
-
 void naming_want(struct naming *naming, const u32 *frames, size_t count)
 {
     const struct files *files = naming->stacks->files;
@@ -211,7 +182,7 @@ void naming_want(struct naming *naming, const u32 *frames, size_t count)
         u32 index = frame->kind == FRAME_FILE
                         ? table_find(&files->by_key, &frame->object, sizeof(frame->object))
                         : TABLE_NONE;
-        const struct file *file = index == TABLE_NONE ? NULL : table_value(&files->by_key, index);
+        struct file *file = index == TABLE_NONE ? NULL : table_value(&files->by_key, index);
 
         named->is_named = true;
         named->is_script =
@@ -224,20 +195,21 @@ void naming_want(struct naming *naming, const u32 *frames, size_t count)
 /* One file at a time, so that only one file's symbols and DWARF need be in memory. */
 void naming_name_wanted(struct naming *naming)
 {
-    const struct file *file = naming->program;
+    const struct frame_in_file *first = naming->wanted.items, *end = first + naming->wanted.count;
 
-    if (file && !naming->profile->mappings.count)
-        open_names(naming, file);
+    if (naming->program && !naming->profile->mappings.count)
+        mapping_of(naming, naming->program);
     array_sort(&naming->wanted, by_file);
     array_for_each (frame, &naming->wanted) {
-
-        if (frame->file != file && !naming->keeps_files_open)
-            close_files(naming);
-        file = frame->file;
-        if (file)
-            name_in_file(naming, open_names(naming, file), file, frame->id);
-        else
+        if (!frame->file) {
             name_without_file(naming, frame->id);
+            continue;
+        }
+        if (frame == first || frame[-1].file != frame->file)
+            file_open_names(frame->file);
+        name_in_file(naming, frame->file, frame->id);
+        if (!naming->keeps_files_open && (frame + 1 == end || frame[1].file != frame->file))
+            file_names_close(&frame->file->names);
     }
     array_free(&naming->wanted);
 }
@@ -250,16 +222,15 @@ struct naming *naming_new(const struct stacks *stacks, const struct file *progra
     *naming = (struct naming){.stacks = stacks,
                               .profile = profile,
                               .program = program,
-                              .open_files = TABLE_OF(struct native_names *),
+                              .mappings = TABLE_OF(u32),
                               .keeps_files_open = keeps_files_open,
-                              .borrows_files = stacks->open_files && !keeps_files_open,
                               .kernel_mapping = PROFILE_NO_MAPPING};
     return naming;
 }
 
 void naming_free(struct naming *naming)
 {
-    close_files(naming);
+    table_free(&naming->mappings);
     array_free(&naming->locations);
     array_free(&naming->frames);
     free(naming);

@@ -10,9 +10,6 @@ struct naming *naming_new(const struct stacks *stacks, const struct file *progra
                           struct profile *profile, bool keeps_files_open);
 void naming_free(struct naming *naming);
 
-/* For the table in `stacks->open_files`, whose values are pointers. */
-void naming_close_files(struct table *open_files);
-
 /* Naming is slow, so frames are first asked for, and then named together. */
 void naming_want(struct naming *naming, const u32 *frames, size_t count);
 void naming_name_wanted(struct naming *naming);

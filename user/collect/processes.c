@@ -40,7 +40,6 @@ struct process *processes_get(struct processes *processes, u64 image, u32 pid)
     struct process *process = table_put(&processes->by_image, &image, sizeof(image), NULL);
 
     process->image = image;
-    process->runtime_name = process->runtime_name ?: "";
     process->pid = pid ?: process->pid;
     process->container = process->container ?: processes->container;
     return process;
@@ -60,6 +59,16 @@ const struct module *process_program_module(const struct process *process)
         if (module->mapping.is_main_program && module->file && module->file->elf)
             return module;
     return NULL;
+}
+
+char *process_getenv(const struct process *process, const char *name)
+{
+    if (!process->next_environment)
+        return process_variable(process_live_thread((pid_t)process->pid), name);
+
+    const char *value = environment_get(process->next_environment, name);
+
+    return value ? alloc_text(value) : NULL;
 }
 
 /* A file may have more mappings than the tracer has descriptors. */

@@ -3,6 +3,7 @@
 
 #include "collect/files.h"
 #include "target/containers.h"
+#include "target/environment.h"
 
 /* One executable mapping. BPF needs no such list; attaching and finishing a walk do. */
 struct module {
@@ -32,9 +33,11 @@ struct process {
     ARRAY(struct module) modules;
     struct attachment *attachments[RUNTIME_COUNT];
     struct file *program;
-    const char *runtime_name; /* the first that was attached, with its version; may be empty */
-    bool is_named;            /* by the user: recording ends when all such have */
-    const char *container;    /* its name, or null */
+    const struct environment *next_environment; /* of a command that has not started, else null */
+    char runtime_name[MAX_VERSION_SIZE]; /* the first that was attached, with its version; may be
+                                            empty */
+    bool is_named;                       /* by the user: recording ends when all such have */
+    const char *container;               /* its name, or null */
     bool has_ended;
     bool was_replaced; /* by exec */
     bool missed_frees; /* its probes were off for a while */
@@ -52,6 +55,7 @@ struct processes {
     /* Optional. The first is called after each scan, the second after each event. */
     void (*on_scan)(void *observer, struct process *process);
     void (*on_event)(void *observer, struct process *process, const struct process_record *record);
+    void (*mark_needed_files)(void *observer); /* optional: by setting idle_rounds to 0 */
     void *observer;
 };
 
@@ -78,3 +82,6 @@ void processes_forget_gone(struct processes *processes);
 /* These are null if there is none. */
 const struct module *process_program_module(const struct process *process);
 const struct module *process_module_at(const struct process *process, u64 address);
+
+/* From the environment that its program starts with, or null. The caller frees it. */
+char *process_getenv(const struct process *process, const char *name);

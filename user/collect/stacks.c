@@ -193,7 +193,9 @@ static u32 finish(struct builder *builder, enum walk_status status)
     if (builder->is_full)
         status = WALK_TRUNCATED;
     if (status != WALK_COMPLETE)
-        add_marker(builder, status == WALK_TRUNCATED ? MARKER_TRUNCATED : MARKER_UNWIND_FAILED);
+        add_marker(builder, status == WALK_TRUNCATED || status == WALK_TIMED_OUT
+                                ? MARKER_TRUNCATED
+                                : MARKER_UNWIND_FAILED);
     if (!builder->size)
         add_marker(builder, stacks->choice == FRAMES_SCRIPT ? MARKER_NO_SCRIPT : MARKER_NO_STACK);
     stacks->unknown_functions += builder->has_unknown_function;

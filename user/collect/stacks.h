@@ -76,7 +76,6 @@ struct stacks {
     struct table by_key;   /* from the key of a sample to a struct keyed_stack */
     u64 unknown_functions; /* samples with such a frame */
     u64 unknown_stacks;
-    struct table *open_files; /* for naming, if they stay open from one profile to the next */
 };
 
 struct walks {

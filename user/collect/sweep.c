@@ -28,8 +28,6 @@ void sweep_prepare(struct collector *collector)
     for (size_t i = 0; i < COUNT_OF(pointed_into); i++)
         pointed_into[i]->frees_singly = true;
     collector->memory.has_periods = true;
-    collector->open_files = TABLE_OF(void *);
-    collector->stacks.open_files = &collector->open_files;
     collector->sweep_time = now_ns();
 }
 

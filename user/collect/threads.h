@@ -19,6 +19,7 @@ struct thread {
     u64 counts[THREAD_COUNT_COUNT];
     u64 retired_counts[THREAD_COUNT_COUNT]; /* the part of those whose entry was removed */
     bool has_ended;
+    u32 unwalked_ticks; /* that wait for its next stack */
     u32 last_stack;
     u8 last_status;
     struct context_place last_place;

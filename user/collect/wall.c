@@ -30,7 +30,12 @@ static void add_open_interval(void *context, u64 key, const void *value)
     (void)key;
     if (!thread->key.image || since >= span->end)
         return;
-    open.values[TALLY_RUNNING + thread->state % WALL_STATE_COUNT] = span->end - since;
+    /* A later period gets it, with its stack. */
+    if (thread->is_deferred && !thread->stack && !span->collector->memory.book.is_last_reading)
+        return;
+    for (int state = 0; thread->is_deferred && state < WALL_STATE_COUNT; state++)
+        open.values[TALLY_RUNNING + state] = thread->deferred_ns[state];
+    open.values[TALLY_RUNNING + thread->state % WALL_STATE_COUNT] += span->end - since;
     memory_watch_add_tally(&span->collector->memory, tally_key(&thread->key, thread->stack), &open);
 }
 
@@ -55,6 +60,7 @@ void wall_give_values(struct collector *collector, u64 start, u64 end)
 {
     struct stacks *stacks = &collector->stacks;
 
+    end = collector->overhead.of[COST_WALL].stopped_at ?: end;
     kernel_each_wall_thread(collector->kernel, add_open_interval,
                             &(struct span){collector, start, end});
 

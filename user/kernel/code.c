@@ -77,7 +77,7 @@ static int store_tree(struct kernel *kernel, const struct unwind_row *rows, size
     u16 depth = 0;
     int error;
 
-    if (kernel->last_node + leaves + nodes_for(leaves) + 1 > MAX_UNWIND_NODES)
+    if (kernel->live_nodes + leaves + nodes_for(leaves) + 1 > MAX_UNWIND_NODES)
         return -ENOSPC;
 
     struct unwind_row *parents = alloc_zeroed(leaves * sizeof(*parents));
@@ -95,11 +95,23 @@ static int store_tree(struct kernel *kernel, const struct unwind_row *rows, size
 }
 
 int kernel_add_file(struct kernel *kernel, u64 key, const struct unwind_row *rows, size_t count,
-                    u16 runtimes)
+                    u16 runtimes, struct kernel_file *added)
 {
     struct file_state file = {.runtimes = runtimes};
+    u32 before = kernel->last_node;
     int tree_error = count ? store_tree(kernel, rows, count, &file) : 0;
     int error = kernel_map_update(MAP_FD(kernel, files), &key, &file);
 
+    *added = (struct kernel_file){before + 1, kernel->last_node - before};
+    kernel->live_nodes += added->node_count;
     return error ? error : tree_error;
+}
+
+void kernel_remove_file(struct kernel *kernel, u64 key, struct kernel_file added)
+{
+    bpf_map_delete_elem(MAP_FD(kernel, files), &key);
+    kernel->bpf->bss->removed_files++;
+    for (u32 id = added.first_node; id < added.first_node + added.node_count; id++)
+        bpf_map_delete_elem(MAP_FD(kernel, unwind_nodes), &id);
+    kernel->live_nodes -= added.node_count;
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "base/array.h"
+#include "kernel/cost.h"
 #include "kernel/uprobes.h"
+
+#include "wall_time.h"
 
 #include "tracer.skel.h"
 
@@ -23,6 +26,7 @@ struct detacher {
     pthread_t threads[16];
     size_t thread_count;
     s64 backlog;
+    s64 live_uprobes; /* in all links, also those of the backlog */
 };
 
 /* The descriptors for one CPU. */
@@ -45,12 +49,20 @@ struct ring {
     bool is_holding;
 };
 
+struct tracepoint {
+    const struct bpf_program *program;
+    enum cost_source source;
+    struct bpf_link *link; /* null once it is detached */
+};
+
 struct kernel {
     struct kernel_options options;
     struct tracer_bpf *bpf;
     struct tracer_bpf *sleeper_reader; /* a second copy, with the same maps */
     struct ring ring;
-    ARRAY(struct bpf_link *) links;
+    ARRAY(struct tracepoint) tracepoints;
+    bool is_stopped;
+    struct unit_costs unit_costs;
     ARRAY(struct cpu_clock) clocks;
     int tick_program;
     u32 tick_walkers; /* a bit for each runtime */
@@ -58,6 +70,7 @@ struct kernel {
     int cpu_count;
     u64 last_image;
     u32 last_node;
+    u32 live_nodes;
     u32 action_count;
     struct detacher detacher;
 };
@@ -74,6 +87,14 @@ void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *
 
 /* For a per-CPU array with one value, made of u64 words. */
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size);
+
+int kernel_attach_tracepoints(struct kernel *kernel);
+int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *program,
+                             enum cost_source source);
+
+/* These fill in the unit costs. */
+void kernel_time_entry(struct kernel *kernel);
+void kernel_time_interrupt(struct kernel *kernel);
 
 int kernel_open_ring(struct kernel *kernel);
 void kernel_close_ring(struct kernel *kernel);

@@ -10,6 +10,8 @@ struct kernel_options {
     bool expects_new_files; /* their first samples are large */
     struct features features;
     bool has_periods;
+    u64 max_walk_ns;
+    u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
 };
 
 /* These log a failure. */
@@ -68,9 +70,16 @@ void kernel_forget_blocks(struct kernel *kernel, bool (*has_ended)(void *context
 u64 kernel_file_key(const struct kernel *kernel, const void *address);
 int kernel_set_rule(struct kernel *kernel, u32 index, const struct unwind_rule *rule);
 
+/* The nodes of its unwind table. Their ids are never used again. */
+struct kernel_file {
+    u32 first_node;
+    u32 node_count;
+};
+
 /* If the rows find no room, it returns an error and registers the file without them. */
 int kernel_add_file(struct kernel *kernel, u64 key, const struct unwind_row *rows, size_t count,
-                    u16 runtimes);
+                    u16 runtimes, struct kernel_file *added);
+void kernel_remove_file(struct kernel *kernel, u64 key, struct kernel_file added);
 
 /* The caller frees it. */
 char *kernel_symbol(const struct kernel *kernel, u64 address);

@@ -18,9 +18,6 @@
 #define CPU_PARTS_PER_CPU 1024
 #define DENSE_HEAP_SAMPLE (64 * 1024)
 
-/* The most that a thread's ticks may cost it, in percent of its CPU time. */
-#define MAX_TICK_SHARE 20
-
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     return log_is_verbose() && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
@@ -102,6 +99,7 @@ static void configure_wall(struct kernel *kernel)
     struct tracer_bpf *bpf = kernel->bpf;
 
     bpf_program__set_autoload(bpf->progs.on_switch, features->wall);
+    bpf_program__set_autoload(bpf->progs.on_wait_end, features->wall);
     bpf_program__set_autoload(bpf->progs.on_wake, features->wall);
     bpf_program__set_autoload(bpf->progs.on_wall_exec, features->wall);
     bpf_program__set_autoload(bpf->progs.on_first_wake, features->wall);
@@ -129,7 +127,8 @@ static void configure(struct kernel *kernel)
     bpf->rodata->settings = (struct settings){
         .pid_namespace = own_pid_namespace(),
         .wake_threshold = MIN(ring_size(kernel) / 8, MIN_RING_SIZE / 2),
-        .tick_allowance_ns = NS_PER_SECOND / kernel->options.frequency * MAX_TICK_SHARE / 100,
+        .max_walk_ns = kernel->options.max_walk_ns,
+        .tick_allowance_ns = kernel->options.tick_allowance_ns,
         .features = kernel->options.features,
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
@@ -144,33 +143,17 @@ static void configure(struct kernel *kernel)
                               kernel->options.has_periods);
 }
 
-/* Of two that work together, the one that ends what the other begins comes first. */
-static int attach_tracepoints(struct kernel *kernel)
+/* A time namespace shifts the tracer's clock and not the kernel's. */
+static void match_clocks(struct kernel *kernel)
 {
-    const struct tracer_bpf *bpf = kernel->bpf;
-    const struct bpf_program *in_order[] = {bpf->progs.on_fork,
-                                            bpf->progs.on_exec,
-                                            bpf->progs.on_exit,
-                                            bpf->progs.on_cgroup_move,
-                                            bpf->progs.on_resident_change,
-                                            bpf->progs.on_system_call_end,
-                                            bpf->progs.on_mappings_unlock,
-                                            bpf->progs.on_wake,
-                                            bpf->progs.on_switch,
-                                            bpf->progs.on_first_wake,
-                                            bpf->progs.on_wall_exec};
+    u64 before = now_ns(), kernel_now = 0;
 
-    for (size_t i = 0; i < COUNT_OF(in_order); i++) {
-        if (!bpf_program__autoload(in_order[i]))
-            continue;
+    kernel_query(kernel->bpf->progs.query_kernel_clock, &kernel_now, sizeof(kernel_now));
 
-        struct bpf_link *link = bpf_program__attach(in_order[i]);
+    u64 after = now_ns();
 
-        if (!link)
-            return -errno;
-        array_push(&kernel->links, link);
-    }
-    return 0;
+    if (kernel_now < before || kernel_now > after)
+        kernel->bpf->bss->clock_offset = before + (after - before) / 2 - kernel_now;
 }
 
 /* libbpf looks for a type that the kernel lacks in its modules, which takes CAP_SYS_ADMIN. Given a
@@ -195,7 +178,11 @@ static int load(struct kernel *kernel)
     if (!kernel->bpf)
         return -errno;
     configure(kernel);
-    if ((error = tracer_bpf__load(kernel->bpf)) || (error = attach_tracepoints(kernel)) ||
+    if ((error = tracer_bpf__load(kernel->bpf)))
+        return error;
+    match_clocks(kernel);
+    kernel_time_entry(kernel);
+    if ((error = kernel_attach_tracepoints(kernel)) ||
         (kernel->options.features.wall && (error = kernel_load_sleeper_reader(kernel))))
         return error;
     return kernel_open_ring(kernel);
@@ -247,8 +234,9 @@ struct kernel *kernel_open(const struct kernel_options *options)
 void kernel_stop(struct kernel *kernel)
 {
     kernel_stop_ticks(kernel);
-    while (kernel->links.count)
-        bpf_link__destroy(kernel->links.items[--kernel->links.count]);
+    for (int source = 0; source < COST_SOURCE_COUNT; source++)
+        kernel_stop_source(kernel, source);
+    kernel->is_stopped = true;
 }
 
 void kernel_close(struct kernel *kernel)
@@ -257,7 +245,7 @@ void kernel_close(struct kernel *kernel)
         return;
     kernel_stop(kernel);
     kernel_await_detacher(&kernel->detacher);
-    array_free(&kernel->links);
+    array_free(&kernel->tracepoints);
     kernel_close_ring(kernel);
     if (kernel->tick_program >= 0)
         close(kernel->tick_program);

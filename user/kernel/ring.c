@@ -32,7 +32,7 @@ static int on_record(void *context, void *record, size_t size)
     if (ring->is_holding)
         return hold(ring, record, size);
     ring->handle(ring->context, record, size);
-    return kernel->links.count && now_ns() > ring->deadline ? -EINTR : 0;
+    return !kernel->is_stopped && now_ns() > ring->deadline ? -EINTR : 0;
 }
 
 int kernel_open_ring(struct kernel *kernel)

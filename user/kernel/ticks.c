@@ -95,6 +95,7 @@ int kernel_start_ticks(struct kernel *kernel)
 
     if (error)
         return error;
+    kernel_time_interrupt(kernel);
     for (int cpu = 0; cpu < kernel->cpu_count && !error; cpu++)
         error = start_on_cpu(kernel, cpu, &first_started);
     if (error)

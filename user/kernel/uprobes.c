@@ -14,6 +14,7 @@
 struct link {
     struct bpf_link *of_one;
     int of_many;
+    u32 uprobe_count;
 };
 
 struct uprobe_links {
@@ -79,7 +80,7 @@ static int link_each(struct kernel *kernel, struct uprobe_links *links)
 
         if (!link)
             return -errno;
-        array_push(&links->all, {.of_one = link});
+        array_push(&links->all, {.of_one = link, .uprobe_count = 1});
     }
     return 0;
 }
@@ -108,7 +109,9 @@ int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
     int error = fd < 0 ? link_each(kernel, links) : 0;
 
     if (fd >= 0)
-        array_push(&links->all, {.of_many = fd});
+        array_push(&links->all, {.of_many = fd, .uprobe_count = count});
+    array_for_each (link, &links->all)
+        __atomic_fetch_add(&kernel->detacher.live_uprobes, link->uprobe_count, __ATOMIC_RELAXED);
     if (error)
         kernel_detach_uprobes(kernel, links);
     else
@@ -116,12 +119,13 @@ int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
     return error;
 }
 
-static void destroy(struct link link)
+static void destroy(struct detacher *detacher, struct link link)
 {
     if (link.of_one)
         bpf_link__destroy(link.of_one);
     else
         close(link.of_many);
+    __atomic_fetch_sub(&detacher->live_uprobes, link.uprobe_count, __ATOMIC_RELAXED);
 }
 
 static void *destroy_links(void *context)
@@ -129,7 +133,7 @@ static void *destroy_links(void *context)
     struct detacher *detacher = context;
 
     for (struct link link; read(detacher->pipe[0], &link, sizeof(link)) == sizeof(link);) {
-        destroy(link);
+        destroy(detacher, link);
         __atomic_fetch_sub(&detacher->backlog, 1, __ATOMIC_RELAXED);
     }
     return NULL;
@@ -151,7 +155,7 @@ static void destroy_later(struct detacher *detacher, struct link link)
     if (start_detacher(detacher) && write(detacher->pipe[1], &link, sizeof(link)) > 0)
         __atomic_fetch_add(&detacher->backlog, 1, __ATOMIC_RELAXED);
     else
-        destroy(link);
+        destroy(detacher, link);
 }
 
 void kernel_detach_uprobes(struct kernel *kernel, struct uprobe_links *links)
@@ -183,6 +187,11 @@ size_t kernel_detach_backlog(const struct kernel *kernel)
     return MAX(backlog, 0);
 }
 
+size_t kernel_live_uprobes(const struct kernel *kernel)
+{
+    return __atomic_load_n(&kernel->detacher.live_uprobes, __ATOMIC_RELAXED);
+}
+
 void kernel_await_detacher(struct detacher *detacher)
 {
     if (!detacher->thread_count)
@@ -191,17 +200,6 @@ void kernel_await_detacher(struct detacher *detacher)
     while (detacher->thread_count)
         pthread_join(detacher->threads[--detacher->thread_count], NULL);
     close(detacher->pipe[0]);
-}
-
-bool kernel_probes_are_reentrant(const struct kernel *kernel)
-{
-    return kernel->bpf->bss->probe_control.has_own_stack;
-}
-
-void kernel_set_trap_costs(struct kernel *kernel, u64 emulated_ns, u64 stepped_ns)
-{
-    kernel->bpf->bss->probe_control.trap_ns[0] = emulated_ns;
-    kernel->bpf->bss->probe_control.trap_ns[1] = stepped_ns;
 }
 
 void kernel_enable_probes(struct kernel *kernel, bool enabled)

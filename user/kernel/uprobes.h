@@ -12,6 +12,10 @@ struct uprobe {
     union probe_site site;
 };
 
+/* Probes the tracer itself, to see that probes are safe here and what their traps cost. No target
+ * may be probed unless this succeeds. Logs a failure. */
+int kernel_try_probes(struct kernel *kernel);
+
 /* Returns its id, which is one more than the last, or a negative errno. */
 int kernel_add_action(struct kernel *kernel, const struct probe_action *action);
 
@@ -26,13 +30,12 @@ int kernel_attach_uprobes(struct kernel *kernel, pid_t tid, const void *image,
 void kernel_detach_uprobes(struct kernel *kernel, struct uprobe_links *links);
 size_t kernel_detach_backlog(const struct kernel *kernel);
 
+/* In all processes together, with those that wait to be detached. */
+size_t kernel_live_uprobes(const struct kernel *kernel);
+
 /* A forked child has its parent's breakpoints, and pays for them. This frees those not probed. */
 void kernel_clear_inherited_uprobes(struct kernel *kernel, const struct uprobe_links *links);
 
-/* Whether several threads may be in the probes' program at once. Known after its first hit. */
-bool kernel_probes_are_reentrant(const struct kernel *kernel);
-
-void kernel_set_trap_costs(struct kernel *kernel, u64 emulated_ns, u64 stepped_ns);
 void kernel_enable_probes(struct kernel *kernel, bool enabled);
 
 /* Summed over the CPUs. */

@@ -1,5 +1,6 @@
 #include "kernel/wall.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "kernel/internal.h"
 
@@ -15,6 +16,9 @@
 #define USUAL_ROUNDS 32
 #define NEIGHBOURHOOD (32ULL * TARGET_PAGE_SIZE)
 
+/* These walks run in the tracer, with interrupts on, and each of their reads costs a look-up. */
+#define SLEEPER_PATIENCE 16
+
 int kernel_load_sleeper_reader(struct kernel *kernel)
 {
     int error = kernel_open_copy(kernel, ALL_WALKERS, &kernel->sleeper_reader);
@@ -24,6 +28,7 @@ int kernel_load_sleeper_reader(struct kernel *kernel)
         return error;
     reader->rodata->settings.reads_sleepers = true;
     reader->rodata->settings.features.statistics = false;
+    reader->rodata->settings.max_walk_ns *= SLEEPER_PATIENCE;
     bpf_program__set_autoload(reader->progs.find_threads, true);
     return tracer_bpf__load(reader);
 }
@@ -99,6 +104,7 @@ void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), 
     struct copies copies = {0};
     u32 zero = 0;
 
+    kernel->bpf->bss->wall_control.search_start = now_ns();
     if (!link)
         log_warning("cannot list threads: %s; those that never wake will be missing from wall",
                     strerror(errno));
@@ -122,7 +128,21 @@ void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), 
 
 void kernel_start_wall_clock(struct kernel *kernel, u64 time)
 {
-    kernel->bpf->bss->wall_start = time;
+    kernel->bpf->bss->wall_control.start = time;
+}
+
+void kernel_let_waits_defer(struct kernel *kernel)
+{
+    volatile struct wall_control *control = &kernel->bpf->bss->wall_control;
+
+    if (control->wants_to_defer && !control->can_defer)
+        control->can_defer =
+            !kernel_attach_tracepoint(kernel, kernel->bpf->progs.on_wait_end, COST_WALL);
+}
+
+bool kernel_waits_are_deferred(const struct kernel *kernel)
+{
+    return kernel->bpf->bss->wall_control.can_defer;
 }
 
 void kernel_each_wall_thread(const struct kernel *kernel, kernel_entry_fn *visit, void *context)

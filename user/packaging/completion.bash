@@ -43,12 +43,12 @@ _tracer() {
     report) flags="--output --format --group-by --base --normalize --sample-type" ;;
     doctor) flags="--pid" ;;
     *) flags="--pid --children --container --cgroup --duration --frequency --event
-        --frames --group-by --probes --func --max-overhead --heap-sample --heap-objects
-        --heap-allocs-only --stats --stats-interval --exact --instance --heap-warn --heap-limit
+        --frames --group-by --probes --func --max-overhead --max-walk-time --heap-sample
+        --heap-objects --heap-allocs-only --stats --stats-interval --exact --instance --heap-warn --heap-limit
         --on-limit --share-stats" ;;&
-    serve) flags+=" --listen --token-file" ;;
+    serve) flags+=" --listen --token-file --allow-user" ;;
     top) flags+=" --output --format --budget" ;;
-    *) flags+=" --output --format --budget --every" ;;
+    *) flags+=" --output --format --budget --every --keep" ;;
     esac
 
     case $previous in
@@ -61,7 +61,7 @@ _tracer() {
     -o | --output | --base | --probes | --stats | --cgroup | --token-file) _tracer_offer_files ;;
     -c | --container | -d | --duration | -F | --frequency | --func | --max-overhead | --heap-sample | \
         --stats-interval | --instance | --heap-warn | --heap-limit | --budget | --sample-type | \
-        --every | --listen) ;;
+        --every | --keep | --listen | --allow-user | --max-walk-time) ;;
     *)
         if [[ $word != -* && $COMP_CWORD = 1 ]]; then
             _tracer_offer -W "top serve report doctor"

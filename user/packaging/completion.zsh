@@ -23,6 +23,7 @@ report=(
 )
 serve=(
     '--listen=[where to listen]:address and port: '
+    '*--allow-user=[a local user who needs no token]:user:_users'
     '--token-file=[holds the bearer token]:file:_files'
 )
 budget=('*--budget=[a bound for a context or function]:budget: ')
@@ -36,7 +37,8 @@ recording=(
     '--frames=[which frames a stack holds]:choice:(mixed script native)'
     '*--probes=[describe an interpreter]:file:_files'
     '*--func=[count and time a native function]:symbol: '
-    '--max-overhead=[detach probes that cost more]:percent: '
+    '--max-overhead=[what each event may cost]:percent: '
+    '--max-walk-time=[cut a stack walk after this long]:time: '
     '--heap-sample=[mean bytes between heap samples]:size: '
     '--heap-objects[also watch the object allocator]'
     '--heap-allocs-only[watch no frees]'
@@ -72,5 +74,6 @@ report) _arguments -S $common $group $outputs $report '*:profile:_files' ;;
 doctor) _arguments $common $pid ;;
 serve) _arguments $common $pid $group $recording $serve ;;
 top) _arguments $common $pid $group $outputs $recording $budget ;;
-*) _arguments $common $pid $group $outputs $recording $budget '--every=[a profile for each period]:time: ' ;;
+*) _arguments $common $pid $group $outputs $recording $budget '--every=[a profile for each period]:time: ' \
+    '--keep=[delete all but the last periods]:count: ' ;;
 esac

@@ -68,9 +68,10 @@ static void add_run_path(struct buffer *folders, const struct file *file)
     }
 }
 
-static void add_library_path(struct buffer *folders, pid_t tid, const struct file *user)
+static void add_library_path(struct buffer *folders, const struct process *process,
+                             const struct file *user)
 {
-    char *variable = process_variable(tid, "LD_LIBRARY_PATH");
+    char *variable = process_getenv(process, "LD_LIBRARY_PATH");
 
     buffer_printf(folders, "%s:", variable ?: "");
     add_run_path(folders, user);
@@ -79,9 +80,10 @@ static void add_library_path(struct buffer *folders, pid_t tid, const struct fil
 }
 
 /* Frees `folders`. */
-static const struct file *search(struct files *files, pid_t tid, struct buffer *folders,
-                                 const char *name)
+static const struct file *search(struct files *files, const struct process *process,
+                                 struct buffer *folders, const char *name)
 {
+    pid_t tid = process_live_thread((pid_t)process->pid);
     char *rest = buffer_text(folders), link[64], current[PATH_MAX] = "";
     const struct file *found = *name == '/' ? files_preload(files, tid, name) : NULL;
 
@@ -99,14 +101,14 @@ static const struct file *search(struct files *files, pid_t tid, struct buffer *
     return found;
 }
 
-static void add_needed(struct files *files, pid_t tid, const struct file *user, const char *name,
-                       struct file_list *list)
+static void add_needed(struct files *files, const struct process *process, const struct file *user,
+                       const char *name, struct file_list *list)
 {
     struct buffer folders = {0};
 
-    add_library_path(&folders, tid, user);
+    add_library_path(&folders, process, user);
 
-    const struct file *found = search(files, tid, &folders, name);
+    const struct file *found = search(files, process, &folders, name);
 
     array_for_each (known, &list->all)
         found = *known == found ? NULL : found;
@@ -114,13 +116,14 @@ static void add_needed(struct files *files, pid_t tid, const struct file *user, 
         array_push(&list->all, found);
 }
 
-void library_add_dependencies(struct files *files, pid_t tid, struct file_list *list)
+void library_add_dependencies(struct files *files, const struct process *process,
+                              struct file_list *list)
 {
-    char *preloaded = process_variable(tid, "LD_PRELOAD"), *rest = preloaded;
+    char *preloaded = process_getenv(process, "LD_PRELOAD"), *rest = preloaded;
 
     for (const char *name; (name = strsep(&rest, ": "));)
         if (*name)
-            add_needed(files, tid, NULL, name, list);
+            add_needed(files, process, NULL, name, list);
     free(preloaded);
     for (size_t i = 0; i < MIN(list->all.count, MAX_DEPENDENCIES); i++) {
         const struct file *user = list->all.items[i];
@@ -128,19 +131,19 @@ void library_add_dependencies(struct files *files, pid_t tid, struct file_list *
 
         for (const char *name;
              user && user->elf && (name = next_dynamic_text(user, &at, DT_NEEDED));)
-            add_needed(files, tid, user, name, list);
+            add_needed(files, process, user, name, list);
     }
 }
 
-const struct file *library_find(struct files *files, pid_t tid, const struct file *program,
-                                const char *binary, const char *beside)
+const struct file *library_find(struct files *files, const struct process *process,
+                                const struct file *program, const char *binary, const char *beside)
 {
-    char *path = process_variable(tid, "PATH"),
+    char *path = process_getenv(process, "PATH"),
          *probe_file = beside ? realpath(beside, NULL) : NULL;
     struct buffer folders = {0};
 
     if (!strchr(binary, '/'))
-        add_library_path(&folders, tid, program);
+        add_library_path(&folders, process, program);
     buffer_add_text(&folders, ".:");
     add_folder_of(&folders, program ? program->path : "");
     buffer_add_byte(&folders, ':');
@@ -148,5 +151,5 @@ const struct file *library_find(struct files *files, pid_t tid, const struct fil
     buffer_printf(&folders, ":%s", path ?: "");
     free(path);
     free(probe_file);
-    return search(files, tid, &folders, binary);
+    return search(files, process, &folders, binary);
 }

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "collect/files.h"
+#include "collect/processes.h"
 
 struct file_list {
     ARRAY(const struct file *) all;
@@ -14,8 +14,9 @@ struct file_list {
 bool library_name_matches(const char *binary, const char *path);
 
 /* Adds what the listed files need, and what those need. */
-void library_add_dependencies(struct files *files, pid_t tid, struct file_list *list);
+void library_add_dependencies(struct files *files, const struct process *process,
+                              struct file_list *list);
 
 /* Where dlopen() or exec would most likely find it. `beside` is one more file to look next to. */
-const struct file *library_find(struct files *files, pid_t tid, const struct file *program,
-                                const char *binary, const char *beside);
+const struct file *library_find(struct files *files, const struct process *process,
+                                const struct file *program, const char *binary, const char *beside);

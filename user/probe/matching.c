@@ -17,8 +17,8 @@ void matcher_list_mapped(const struct process *process, struct file_list *files)
             array_push(&files->all, module->file);
 }
 
-void matcher_add_guesses(struct matcher *matcher, pid_t tid, const struct file *program,
-                         struct file_list *files)
+void matcher_add_guesses(struct matcher *matcher, const struct process *process,
+                         const struct file *program, struct file_list *files)
 {
     const struct probe_spec *spec = matcher->planner->spec;
 
@@ -30,7 +30,7 @@ void matcher_add_guesses(struct matcher *matcher, pid_t tid, const struct file *
             is_listed |= names_file(matcher, index, *file);
         if (binary && !is_listed &&
             (matcher->guesses[index] =
-                 library_find(matcher->planner->files, tid, program, binary, spec->path)))
+                 library_find(matcher->planner->files, process, program, binary, spec->path)))
             array_push(&files->all, matcher->guesses[index]);
     }
 }

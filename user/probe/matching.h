@@ -14,8 +14,8 @@ struct matcher {
 void matcher_list_mapped(const struct process *process, struct file_list *files);
 
 /* Adds the files that a `binary` may come to mean, although they are not listed. */
-void matcher_add_guesses(struct matcher *matcher, pid_t tid, const struct file *program,
-                         struct file_list *files);
+void matcher_add_guesses(struct matcher *matcher, const struct process *process,
+                         const struct file *program, struct file_list *files);
 
 section_set matcher_sections_for(const struct matcher *matcher, const struct file *file,
                                  bool is_program);

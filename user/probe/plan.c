@@ -10,6 +10,19 @@ void planner_init(struct planner *planner, const struct probe_spec *spec, struct
                   struct functions *functions, struct counter_slots *slots)
 {
     *planner = (struct planner){spec, files, functions, slots, TABLE_OF(struct plan)};
+    planner->plans.frees_singly = true;
+}
+
+static bool keep_plan(void *files, const void *file_key, void *value)
+{
+    const struct plan *plan = value;
+
+    return plan->uprobes.items || files_find(files, *(const u64 *)file_key);
+}
+
+void planner_forget_empty_plans(struct planner *planner)
+{
+    table_sweep(&planner->plans, keep_plan, planner->files);
 }
 
 void planner_free(struct planner *planner)

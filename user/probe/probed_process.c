@@ -1,35 +1,27 @@
 /* Puts the probes into one process, and takes them out. */
 #include "probe/prober_state.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "collect/attachments.h"
 #include "kernel/contexts.h"
 
 #include <errno.h>
 
-/* Detaching takes the kernel a while for each probe. Past this many waiting, new children go
- * without, or a build that forks all the time would keep the tracer from ending. */
-#define MAX_DETACH_BACKLOG 128
-
-static void attach_plan(struct prober *prober, struct probed_process *probed,
-                        const struct plan *plan)
+static void link_plan(struct prober *prober, struct probed_process *probed,
+                      struct attached *attached)
 {
-    struct attached attached = {.plan = plan};
+    const struct plan *plan = attached->plan;
     bool matters = plan->sections & prober->user_sections;
-
-    array_for_each (known, &probed->attached)
-        if (known->plan->file == plan->file && known->plan->found_function == plan->found_function)
-            return;
-    array_push(&probed->attached, attached);
-    if (!probed->is_named && kernel_detach_backlog(prober->kernel) > MAX_DETACH_BACKLOG) {
-        prober->totals.missed_attachments += matters;
-        return;
-    }
-
+    u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     int error = kernel_attach_uprobes(prober->kernel, probed->tid, plan->file->elf->image,
-                                      plan->uprobes.items, plan->uprobes.count,
-                                      &probed->attached.items[probed->attached.count - 1].links);
+                                      plan->uprobes.items, plan->uprobes.count, &attached->links);
+    u64 took_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started;
 
+    probed->attach_ns += took_ns;
+    admission_charge(prober, 2 * took_ns); /* for the detach as well */
+    prober->overhead->probed_instructions =
+        MAX(prober->overhead->probed_instructions, plan->uprobes.count);
     if (!matters)
         return;
     if (!error) {
@@ -45,6 +37,19 @@ static void attach_plan(struct prober *prober, struct probed_process *probed,
                                                       : "choose other points, or see -v");
         prober->totals.has_failed = true;
     }
+}
+
+static void attach_plan(struct prober *prober, struct probed_process *probed,
+                        const struct plan *plan)
+{
+    array_for_each (known, &probed->attached)
+        if (known->plan->file == plan->file && known->plan->found_function == plan->found_function)
+            return;
+    array_push(&probed->attached, {.plan = plan});
+    if (probed->is_admitted)
+        link_plan(prober, probed, &probed->attached.items[probed->attached.count - 1]);
+    else if (prober->start_time && !probed->was_left_out)
+        admission_consider(prober, probed);
 }
 
 section_set probed_attach_files(struct prober *prober, struct probed_process *probed,
@@ -85,7 +90,7 @@ void probed_configure(struct prober *prober, const struct probed_process *probed
             if ((attached->plan->sections >> index & 1) &&
                 prober->spec->sections.items[index].kind == SECTION_FRAME)
                 attachments_mute(prober->processes, probed->process, attached->plan->file,
-                                 !prober->is_detached);
+                                 probed->is_admitted && !prober->is_detached);
     }
     memcpy(instance.config.words, &config, sizeof(config));
     attachments_set(prober->processes, probed->process, RUNTIME_probes, &instance);
@@ -128,9 +133,32 @@ void probed_attach_mapped(struct prober *prober, struct probed_process *probed)
     array_free(&files.all);
 }
 
+void probed_admit(struct prober *prober, struct probed_process *probed)
+{
+    probed->is_admitted = true;
+    array_for_each (attached, &probed->attached)
+        link_plan(prober, probed, attached);
+    probed_configure(prober, probed);
+}
+
+static void unlink_plans(struct prober *prober, struct probed_process *probed)
+{
+    array_for_each (attached, &probed->attached) {
+        kernel_detach_uprobes(prober->kernel, attached->links);
+        attached->links = NULL;
+    }
+    probed->attach_ns = 0;
+}
+
+void probed_evict(struct prober *prober, struct probed_process *probed)
+{
+    unlink_plans(prober, probed);
+    probed->is_admitted = false;
+    probed_configure(prober, probed);
+}
+
 void probed_detach(struct prober *prober, struct probed_process *probed)
 {
-    array_for_each (attached, &probed->attached)
-        kernel_detach_uprobes(prober->kernel, attached->links);
+    unlink_plans(prober, probed);
     array_free(&probed->attached);
 }

@@ -7,7 +7,6 @@
 #include <stdio.h>
 
 #define AWAITING_INTERVAL (10 * NS_PER_MS)
-#define GUARDING_INTERVAL (50 * NS_PER_MS)
 #define STARTING_TIME NS_PER_SECOND
 
 static struct probed_process *find(const struct prober *prober, u32 pid)
@@ -40,7 +39,6 @@ static struct probed_process *add(struct prober *prober, struct process *process
             (section_set)(prober->spec->sections.items[index].settings[KEY_BINARY].text != NULL)
             << index;
     array_push(&prober->probed, probed);
-    overhead_add_process(&prober->overhead, (pid_t)process->pid);
     return probed;
 }
 
@@ -57,11 +55,11 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
     else if (program)
         array_push(&files.all, program);
     if (awaits_exec)
-        library_add_dependencies(all_files, probed->tid, &files);
+        library_add_dependencies(all_files, process, &files);
 
     size_t certain_count = files.all.count;
 
-    matcher_add_guesses(&prober->matcher, probed->tid, program, &files);
+    matcher_add_guesses(&prober->matcher, process, program, &files);
 
     section_set missing = prober->user_sections & ~prober->optional_sections &
                           ~probed_attach_files(prober, probed, &files, program);
@@ -98,11 +96,7 @@ static void on_event(void *context, struct process *process, const struct proces
 
     if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK || event == PROCESS_JOIN)) {
         probed_detach(prober, probed);
-        overhead_remove_process(&prober->overhead, (pid_t)process->pid,
-                                event == PROCESS_EXIT ? record->cpu_ns : 0);
-        array_for_each (entry, &prober->probed)
-            if (*entry == probed)
-                *entry = prober->probed.items[--prober->probed.count];
+        array_keep_if(&prober->probed, entry, *entry != probed);
         free(probed);
         probed = NULL;
     }
@@ -136,14 +130,37 @@ static void on_event(void *context, struct process *process, const struct proces
         prober->totals.missed_attachments++;
 }
 
+static void mark_needed(const struct prober *prober, const struct file *needed)
+{
+    struct file *file = needed ? files_find(prober->processes->files, needed->key) : NULL;
+
+    if (file)
+        file->idle_rounds = 0;
+}
+
+/* A probe stays in a file that is not mapped, so that it misses no call when that is loaded. */
+static void mark_needed_files(void *context)
+{
+    struct prober *prober = context;
+
+    for (size_t index = 0; index < prober->spec->sections.count; index++)
+        mark_needed(prober, prober->matcher.guesses[index]);
+    array_for_each (probed, &prober->probed)
+        array_for_each (attached, &(*probed)->attached)
+            mark_needed(prober, attached->plan->file);
+    planner_forget_empty_plans(&prober->planner);
+}
+
 struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
                           struct functions *functions, struct counter_slots *slots,
-                          double max_overhead)
+                          struct overhead *overhead)
 {
     struct prober *prober = alloc_zeroed(sizeof(*prober));
 
-    *prober =
-        (struct prober){.spec = spec, .processes = processes, .kernel = processes->files->kernel};
+    *prober = (struct prober){.spec = spec,
+                              .processes = processes,
+                              .kernel = processes->files->kernel,
+                              .overhead = overhead};
     snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
              spec->runtime_name ?: "");
     prober->user_sections = spec_sections(spec, ~(1U << SECTION_JUMP));
@@ -154,66 +171,91 @@ struct prober *prober_new(const struct probe_spec *spec, struct processes *proce
         if (spec->sections.items[index].kind == SECTION_COUNTER)
             slots_claim(slots, spec->sections.items[index].name);
     prober->matcher.planner = &prober->planner;
-    if (overhead_init(&prober->overhead, prober->kernel, max_overhead)) {
+    if (kernel_try_probes(prober->kernel)) {
         prober_free(prober);
         return NULL;
     }
     processes->on_scan = on_scan;
     processes->on_event = on_event;
+    processes->mark_needed_files = mark_needed_files;
     processes->observer = prober;
     return prober;
 }
 
-void prober_start(struct prober *prober)
+bool prober_start(struct prober *prober)
 {
+    admission_start(prober);
     prober->start_time = now_ns();
-    overhead_start(&prober->overhead);
-    kernel_enable_probes(prober->kernel, true);
+    kernel_enable_probes(prober->kernel, !prober->is_detached);
+    return !prober->totals.has_failed;
 }
 
 static void detach_all(struct prober *prober)
 {
     kernel_enable_probes(prober->kernel, false);
     prober->is_detached = true;
-    prober->totals.target_cpu_ns = overhead_target_cpu_ns(&prober->overhead);
     array_for_each (probed, &prober->probed) {
         probed_configure(prober, *probed);
         probed_detach(prober, *probed);
     }
 }
 
+void prober_hold_to_bound(struct prober *prober)
+{
+    if (!overhead_must_stop(prober->overhead, COST_PROBES))
+        return;
+    detach_all(prober);
+    prober->totals.were_too_costly = true;
+    log_warning("the probes took %.0f%% of the target's CPU time, over the limit of %g%%, and "
+                "were detached; counts are partial. To keep them, raise --max-overhead",
+                prober->overhead->of[COST_PROBES].stopped_at_percent,
+                prober->overhead->limit_percent);
+}
+
+/* One link for each file is enough, as the kernel then visits every process that maps it. */
 static void clear_from_other_children(struct prober *prober)
 {
-    u64 forks = kernel_counters(prober->kernel).unfollowed_forks;
+    u64 forks =
+        kernel_counters(prober->kernel).unfollowed_forks + prober->totals.left_out_processes;
+    struct table cleared = {0};
 
-    if (forks == prober->unfollowed_forks || kernel_detach_backlog(prober->kernel))
+    admission_charge(prober, 0);
+    if (forks == prober->unprobed_forks || kernel_detach_backlog(prober->kernel) ||
+        prober->stall_credit_ns <= 0)
         return;
-    prober->unfollowed_forks = forks;
-    array_for_each (probed, &prober->probed)
-        array_for_each (attached, &(*probed)->attached)
-            kernel_clear_inherited_uprobes(prober->kernel, attached->links);
+    prober->unprobed_forks = forks;
+
+    u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    array_for_each (probed, &prober->probed) {
+        array_for_each (attached, &(*probed)->attached) {
+            bool is_new = false;
+
+            if (attached->links)
+                table_intern(&cleared, &attached->plan, sizeof(const struct plan *), &is_new);
+            if (is_new)
+                kernel_clear_inherited_uprobes(prober->kernel, attached->links);
+        }
+    }
+    admission_charge(prober, 2 * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - started));
+    table_free(&cleared);
+}
+
+void prober_on_reading(struct prober *prober)
+{
+    prober_hold_to_bound(prober);
+    if (prober->is_detached)
+        return;
+    admission_poll(prober);
+    clear_from_other_children(prober);
 }
 
 u64 prober_poll(struct prober *prober)
 {
-    u64 interval = GUARDING_INTERVAL * (prober->overhead.limit_percent < 100 ? 1 : 5);
+    u64 interval = UINT64_MAX;
 
     if (prober->is_detached)
-        return UINT64_MAX;
-
-    clear_from_other_children(prober);
-
-    double percent = overhead_check(&prober->overhead);
-
-    if (percent) {
-        detach_all(prober);
-        prober->totals.detached_at_percent = percent;
-        prober->totals.detached_after_ns = now_ns() - prober->start_time;
-        log_warning("the probes took %.0f%% of the target's CPU time, over the limit of %g%%, and "
-                    "were detached; counts are partial. To keep them, raise --max-overhead",
-                    percent, prober->overhead.limit_percent);
-        return UINT64_MAX;
-    }
+        return interval;
     array_for_each (entry, &prober->probed) {
         struct probed_process *probed = *entry;
         /* A child that has not loaded it by now is ever less likely to. */
@@ -222,7 +264,7 @@ u64 prober_poll(struct prober *prober)
 
         /* A program that has just been executed is about to load its allocator. */
         if ((!probed->awaited && !(prober->optional_sections && probed->is_starting)) ||
-            prober->totals.has_failed)
+            prober->totals.has_failed || (probed->was_left_out && !probed->is_admitted))
             continue;
         if (now_ns() - probed->process->scan_time >= wait)
             processes_scan(prober->processes, probed->process, probed->tid);
@@ -242,13 +284,13 @@ struct probe_totals prober_totals(const struct prober *prober)
 
 bool probe_totals_are_partial(const struct probe_totals *totals)
 {
-    return totals->detached_at_percent || totals->late_attachments || totals->missed_attachments ||
-           totals->counters.without_room || totals->has_failed;
+    return totals->were_too_costly || totals->left_out_processes || totals->late_attachments ||
+           totals->missed_attachments || totals->counters.without_room || totals->has_failed;
 }
 
 bool probe_totals_saw_frees(const struct probe_totals *totals, const struct probe_spec *spec)
 {
-    return !spec->ignores_frees && !totals->detached_at_percent && !totals->has_failed &&
+    return !spec->ignores_frees && !totals->were_too_costly && !totals->has_failed &&
            !(totals->never_attached & spec_sections(spec, 1U << SECTION_FREE));
 }
 
@@ -269,9 +311,9 @@ void prober_free(struct prober *prober)
         free(*probed);
     }
     array_free(&prober->probed);
-    overhead_free(&prober->overhead);
     planner_free(&prober->planner);
     prober->processes->on_scan = NULL;
     prober->processes->on_event = NULL;
+    prober->processes->mark_needed_files = NULL;
     free(prober);
 }

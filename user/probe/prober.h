@@ -1,25 +1,24 @@
 /* Keeps the spec's probes attached to the target's processes, as they load files, fork and exit. */
 #pragma once
 
+#include "collect/overhead.h"
 #include "collect/processes.h"
 #include "probe/plan.h"
 
 struct probe_totals {
     struct probe_counters counters;
-    u64 target_cpu_ns;    /* while the probes were attached */
     u64 late_attachments; /* made when the code may already have run */
     u64 missed_attachments;
-    double detached_at_percent; /* 0 if they stayed */
-    u64 detached_after_ns;
+    u64 left_out_processes; /* for some or all of the time */
+    bool were_too_costly;
     section_set never_attached;
     bool has_failed;
 };
 
-/* `slots` is null without statistics. `max_overhead` is in percent. Logs a failure and returns
- * null. */
+/* `slots` is null without statistics. Logs a failure and returns null. */
 struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
                           struct functions *functions, struct counter_slots *slots,
-                          double max_overhead);
+                          struct overhead *overhead);
 void prober_free(struct prober *prober);
 
 /* For a process that the user named. For one that is yet to run `program` (which may be null), the
@@ -30,10 +29,13 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
 /* For one that was found in the target. It need not have what is to be probed. */
 void prober_add_member(struct prober *prober, struct process *process);
 
-/* Until this, the probes count nothing. */
-void prober_start(struct prober *prober);
+/* Puts the probes in. Logs a failure and returns false. */
+bool prober_start(struct prober *prober);
 
-/* Looks for awaited libraries and checks the overhead. Returns how soon to call it again. */
+/* After each reading of the overhead. */
+void prober_on_reading(struct prober *prober);
+
+/* Looks for awaited libraries. Returns how soon to call it again. */
 u64 prober_poll(struct prober *prober);
 
 struct probe_totals prober_totals(const struct prober *prober);

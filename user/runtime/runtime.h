@@ -7,6 +7,8 @@
 #include "runtime/allocator.h"
 #include "runtime/statistics.h"
 
+#define MAX_VERSION_SIZE 48
+
 struct interpreter_code {
     struct code_range range;
     u8 flag; /* FRAME_EVALUATOR or FRAME_DISPATCH */
@@ -14,10 +16,10 @@ struct interpreter_code {
 
 /* What a runtime learned from one file. A runtime's own struct starts with this. */
 struct interpreter {
-    char version[48];    /* such as "CPython 3.12" */
-    const char *refusal; /* if its stacks cannot be read: why not, and what would help */
-    const char *advice;  /* what its process must do for its generated code to have names */
-    const char *caveat;  /* what cannot be told of it, although it is not refused */
+    char version[MAX_VERSION_SIZE]; /* such as "CPython 3.12" */
+    const char *refusal;            /* if its stacks cannot be read: why not, and what would help */
+    const char *advice; /* what its process must do for its generated code to have names */
+    const char *caveat; /* what cannot be told of it, although it is not refused */
     struct interpreter_code code[8];
     size_t code_count;
 };

@@ -1,12 +1,15 @@
 #include "serve/access.h"
 
 #include "base/alloc.h"
+#include "base/invoker.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "serve/peer.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,12 +93,28 @@ bool access_read_token(struct access *access, const char *path)
     return true;
 }
 
+bool access_allow_user(struct access *access, const char *name)
+{
+    const struct passwd *user = getpwnam(name);
+    u64 number = user ? user->pw_uid : 0;
+
+    if (!user && (!units_parse_count(name, &number) || number >= (uid_t)-1)) {
+        log_error("there is no user '%s'; give --allow-user a name that `id` knows, or a number",
+                  name);
+        return false;
+    }
+    array_push(&access->allowed_users, (uid_t)number);
+    return true;
+}
+
 int access_listen(struct access *access)
 {
     union address *address = &access->address;
     socklen_t size = sizeof(*address);
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
+    access->own_user = geteuid();
+    access->invoker = invoker_or_self();
     if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) &&
         !bind(fd, &address->any, size) && !listen(fd, SOMAXCONN) &&
         !getsockname(fd, &address->any, &size))
@@ -114,14 +133,30 @@ int access_listen(struct access *access)
 
 /* A web page can point a name of its own at loopback, and its browser then sends that name. The
  * port may be a tunnel's. */
-bool access_allows_host(const struct access *access, const char *host)
+static bool names_loopback(const char *host)
 {
     union address named;
 
-    if (!address_is_loopback(&access->address))
-        return true;
     return host && (address_parse(host, &named) || parse_host(host, strlen(host), &named)) &&
            address_is_loopback(&named);
+}
+
+bool access_allows_host(const struct access *access, const char *host)
+{
+    return !address_is_loopback(&access->address) || names_loopback(host);
+}
+
+bool access_allows_peer(const struct access *access, int connection, const char *host)
+{
+    uid_t user;
+
+    if ((*access->token && !access->allowed_users.count) || !names_loopback(host) ||
+        !peer_find_user(connection, &user))
+        return false;
+    array_for_each (allowed, &access->allowed_users)
+        if (*allowed == user)
+            return true;
+    return !*access->token && (!user || user == access->own_user || user == access->invoker);
 }
 
 /* The time that it takes does not tell how much of a guess was right. */
@@ -130,9 +165,8 @@ bool access_allows_authorization(const struct access *access, const char *author
     char given[sizeof(access->token)] = "";
     volatile u8 difference = 0;
 
-    if (!*access->token)
-        return true;
-    if (!authorization || strncasecmp(authorization, BEARER, strlen(BEARER)) != 0 ||
+    if (!*access->token || !authorization ||
+        strncasecmp(authorization, BEARER, strlen(BEARER)) != 0 ||
         strlen(authorization) > strlen(BEARER) + MAX_TOKEN_SIZE)
         return false;
     memcpy(given, authorization + strlen(BEARER), strlen(authorization) - strlen(BEARER) + 1);

@@ -160,6 +160,7 @@ int server_run(const struct server_settings *settings, int listener, int channel
 
     server = (struct server){.settings = settings,
                              .recent = alloc_zeroed(settings->event_count * sizeof(struct recent)),
+                             .spare_descriptor = dup(STDIN_FILENO),
                              .base = event_base_new()};
     if (server.base && set_up(&server, listener, channel) && !event_base_dispatch(server.base))
         return EXIT_SUCCESS;

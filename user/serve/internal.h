@@ -48,6 +48,7 @@ struct server {
     u64 missed_ns;
     u64 refusals;
     size_t unsent_bytes;
+    int spare_descriptor;
     bool is_ending;
 };
 

@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#include <event2/bufferevent.h>
 #include <event2/keyvalq_struct.h>
+#include <unistd.h>
 
 #define PROFILES "/debug/pprof/"
 #define DEFAULT_SECONDS 30
@@ -137,17 +139,40 @@ static void route(struct server *server, struct evhttp_request *request)
                       "there is no such page; try /, /metrics or " PROFILES);
 }
 
+/* Finding a peer takes a descriptor, and connections may have taken all the others. */
+static bool is_admitted(struct server *server, struct evhttp_request *request)
+{
+    const struct access *access = &server->settings->access;
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    int connection = bufferevent_getfd(
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+
+    if (access_allows_authorization(access, evhttp_find_header(headers, "Authorization")))
+        return true;
+    close(server->spare_descriptor);
+
+    bool is_allowed = access_allows_peer(access, connection, evhttp_find_header(headers, "Host"));
+
+    server->spare_descriptor = dup(STDIN_FILENO);
+    return is_allowed;
+}
+
 void routes_handle(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
     const struct access *access = &server->settings->access;
     const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
     struct evkeyvalq *answer = evhttp_request_get_output_headers(request);
+    bool is_known = is_admitted(server, request);
 
     if (!access_allows_host(access, evhttp_find_header(headers, "Host"))) {
         server_refuse(server, request, HTTP_FORBIDDEN,
                       "the Host header does not name loopback; use localhost or 127.0.0.1");
-    } else if (!access_allows_authorization(access, evhttp_find_header(headers, "Authorization"))) {
+    } else if (!is_known && !*access->token) {
+        server_refuse(server, request, HTTP_FORBIDDEN,
+                      "only root and the user who started the tracer may connect; start it with "
+                      "--allow-user NAME, or with --token-file");
+    } else if (!is_known) {
         evhttp_add_header(answer, "WWW-Authenticate", "Bearer");
         server_refuse(server, request, HTTP_UNAUTHORIZED,
                       "the token is missing or wrong; send `Authorization: Bearer TOKEN`");

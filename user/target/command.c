@@ -8,13 +8,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <paths.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
-
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,63 +41,121 @@ static struct msghdr *frame(struct go_ahead *go, bool has_handle)
 }
 
 /* tracer.h reads the variable. */
-static void accept_handle(const struct cmsghdr *passed, unsigned id)
+static void accept_handle(struct command *command, const struct cmsghdr *passed, unsigned id)
 {
+    char entry[64];
     int handle;
 
     memcpy(&handle, CMSG_DATA(passed), sizeof(handle));
-
-    putenv(alloc_printf("TRACER_STATS_HANDLE=%d %u %d", handle, id, getpid()));
+    snprintf(entry, sizeof(entry), "TRACER_STATS_HANDLE=%d %u %d", handle, id, getpid());
+    environment_set(&command->environment, entry);
 }
 
-static void leave_the_terminal(int stand_in)
+static void redirect(struct command_streams streams)
 {
+    if (streams.output_is_taken)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (streams.terminal_stand_in < 0)
+        return;
+
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (isatty(fd))
-            dup2(fd == STDIN_FILENO ? nothing : stand_in, fd);
+            dup2(fd == STDIN_FILENO ? nothing : streams.terminal_stand_in, fd);
 }
 
 /* The channel closes on exec. Anything that comes through it first is an errno. */
-static _Noreturn void wait_and_execute(int channel, char **arguments, int terminal_stand_in)
+static _Noreturn void wait_and_execute(struct command *command, char **arguments,
+                                       struct command_streams streams)
 {
     static struct go_ahead go;
     int error = -invoker_become();
 
-    if (recvmsg(channel, frame(&go, true), MSG_WAITALL) != sizeof(go.told))
+    if (recvmsg(command->channel, frame(&go, true), MSG_WAITALL) != sizeof(go.told))
         _exit(1);
     if (*go.told.variable)
-        putenv(go.told.variable);
+        environment_set(&command->environment, go.told.variable);
     if (CMSG_FIRSTHDR(&go.message))
-        accept_handle(CMSG_FIRSTHDR(&go.message), go.told.handle_id);
-    if (terminal_stand_in >= 0)
-        leave_the_terminal(terminal_stand_in);
+        accept_handle(command, CMSG_FIRSTHDR(&go.message), go.told.handle_id);
+    redirect(streams);
     if (!error) {
-        execvp(arguments[0], arguments);
+        environ = command->environment.entries.items;
+        execvp(command->file ?: command->name, arguments);
         error = errno;
     }
-    send(channel, &error, sizeof(error), MSG_NOSIGNAL);
+    send(command->channel, &error, sizeof(error), MSG_NOSIGNAL);
     _exit(1);
 }
 
-int command_prepare(struct command *command, char **arguments, int terminal_stand_in)
+static bool can_execute(const char *path)
+{
+    struct stat status;
+
+    return !stat(path, &status) && S_ISREG(status.st_mode) &&
+           !faccessat(AT_FDCWD, path, X_OK, AT_EACCESS);
+}
+
+/* As the user's shell would. A link is not resolved: a virtualenv knows itself by its path. */
+static char *find_file(const struct command *command, const char *name)
+{
+    if (strchr(name, '/'))
+        return alloc_text(name);
+
+    char *folders = alloc_text(environment_get(&command->environment, "PATH") ?: _PATH_DEFPATH);
+    char *rest = folders, *file = NULL;
+
+    invoker_borrow_rights();
+    for (char *folder; !file && (folder = strsep(&rest, ":"));) {
+        file = alloc_printf("%s/%s", *folder ? folder : ".", name);
+        if (!can_execute(file)) {
+            free(file);
+            file = NULL;
+        }
+    }
+    invoker_return_rights();
+    free(folders);
+    return file;
+}
+
+/* sudo takes its pseudo-terminal away when the tracer ends, and so does the kernel if the tracer
+ * leads the session. Either sends SIGHUP also to a command whose streams are redirected. */
+static bool would_lose_its_terminal(struct command_streams streams)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+    if (terminal >= 0)
+        close(terminal);
+    return (terminal >= 0 && (getenv("SUDO_UID") || getsid(0) == getpid())) ||
+           (streams.terminal_stand_in < 0 &&
+            (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO)));
+}
+
+int command_prepare(struct command *command, char **arguments, struct command_streams streams)
 {
     int ends[2];
-    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
 
-    if (pid < 0) {
+    *command = (struct command){.name = arguments[0],
+                                .environment = environment_for_command(),
+                                .handle = -1,
+                                .needs_the_tracer = would_lose_its_terminal(streams)};
+    command->file = find_file(command, command->name);
+    command->pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? -1 : fork();
+    if (command->pid < 0) {
         int error = errno;
 
         log_error("cannot start a process: %s; check the limits with `ulimit -a`", strerror(error));
         return -error;
     }
-    close(ends[pid ? 1 : 0]);
-    if (!pid)
-        wait_and_execute(ends[1], arguments, terminal_stand_in);
+    close(ends[command->pid ? 1 : 0]);
+    command->channel = ends[command->pid ? 0 : 1];
+    if (!command->pid)
+        wait_and_execute(command, arguments, streams);
     /* If this was inherited as ignored, the kernel would discard the exit status. */
     signal(SIGCHLD, SIG_DFL);
-    *command = (struct command){.name = arguments[0], .pid = pid, .channel = ends[0], .handle = -1};
+    /* The key that sends it is meant for the command, as when a JVM is asked for its threads. */
+    if (command->needs_the_tracer)
+        signal(SIGQUIT, SIG_IGN);
     return 0;
 }
 
@@ -141,34 +200,24 @@ int command_start(struct command *command, void (*at_exec)(void *context), void 
     if (passed)
         close(command->handle);
     if (error == ENOENT)
-        log_error("cannot run '%s': it was not found; give its full path, as sudo has its own PATH",
-                  command->name);
+        log_error("cannot run '%s': it was not found; give its full path", command->name);
     else if (error)
         log_error("cannot run '%s': %s; check that you can run it without the tracer",
                   command->name, strerror(error));
     return -error;
 }
 
-static char *find_program(const char *name)
+static char *find_program(const struct command *command, const char *name)
 {
-    if (strchr(name, '/'))
-        return realpath(name, NULL);
+    char *file = find_file(command, name), *program = file ? realpath(file, NULL) : NULL;
 
-    char *folders = alloc_text(getenv("PATH") ?: ""), *rest = folders, *program = NULL;
-
-    for (char *folder; !program && (folder = strsep(&rest, ":"));) {
-        char *path = alloc_printf("%s/%s", *folder ? folder : ".", name);
-
-        program = access(path, X_OK) ? NULL : realpath(path, NULL);
-        free(path);
-    }
-    free(folders);
+    free(file);
     return program;
 }
 
 char *command_program(const struct command *command)
 {
-    char *program = find_program(command->name);
+    char *program = find_program(command, command->name);
     int fd = program ? reopen_regular_file(open(program, O_PATH | O_CLOEXEC)) : -1;
     char start[256] = "", *rest;
 
@@ -186,7 +235,7 @@ char *command_program(const struct command *command)
 
     if (interpreter && strcmp(text_base_name(interpreter), "env") == 0)
         interpreter = strtok_r(NULL, " \t\n", &rest);
-    return interpreter ? find_program(interpreter) : NULL;
+    return interpreter ? find_program(command, interpreter) : NULL;
 }
 
 bool command_status(const struct command *command, int *status)
@@ -197,4 +246,10 @@ bool command_status(const struct command *command, int *status)
         return false;
     *status = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
     return true;
+}
+
+void command_free(struct command *command)
+{
+    environment_free(&command->environment);
+    free(command->file);
 }

@@ -1,5 +1,6 @@
 #include "target/mappings.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -79,6 +80,19 @@ void mappings_free(struct mappings *mappings)
     array_free(&mappings->code);
 }
 
+bool process_paths_are_forbidden(void)
+{
+    return syscall(SYS_openat2, AT_FDCWD, "/", NULL, 0) < 0 && errno != EINVAL;
+}
+
+static void report_forbidden_lookup(void)
+{
+    static bool was_reported;
+
+    if (!was_reported && (was_reported = process_paths_are_forbidden()))
+        log_warning("%s", FORBIDDEN_PATHS);
+}
+
 int process_find_path(pid_t tid, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
@@ -93,7 +107,24 @@ int process_find_path(pid_t tid, const char *path)
     int result = fd < 0 ? -errno : fd;
 
     close(root);
+    if (result == -ENOSYS || result == -EPERM)
+        report_forbidden_lookup();
     return result;
+}
+
+static const char *mapped_file_path(char path[PROC_PATH_SIZE], pid_t tid,
+                                    const struct mapping *mapping)
+{
+    snprintf(path, PROC_PATH_SIZE, "/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
+    return path;
+}
+
+bool process_still_maps(pid_t tid, const struct mapping *mapping)
+{
+    char path[PROC_PATH_SIZE];
+    struct stat status;
+
+    return !stat(mapped_file_path(path, tid, mapping), &status) && status.st_ino == mapping->inode;
 }
 
 int process_find_mapped_file(pid_t tid, const struct mapping *mapping)
@@ -103,9 +134,8 @@ int process_find_mapped_file(pid_t tid, const struct mapping *mapping)
 
     if (!mapping->inode)
         return -ENOENT;
-    snprintf(path, sizeof(path), "/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
 
-    int fd = open(path, O_PATH | O_CLOEXEC);
+    int fd = open(mapped_file_path(path, tid, mapping), O_PATH | O_CLOEXEC);
 
     if (fd >= 0)
         return fd;

@@ -33,5 +33,15 @@ bool process_own_mapping(u64 address, struct mapping *mapping);
 int process_find_mapped_file(pid_t tid, const struct mapping *mapping);
 int process_find_path(pid_t tid, const char *path);
 
+/* True if the same file is surely still mapped there. It costs less than reading the mappings. */
+bool process_still_maps(pid_t tid, const struct mapping *mapping);
+
+/* Whether a sandbox makes process_find_path() fail. That warns of it once, with these words. */
+bool process_paths_are_forbidden(void);
+
+#define FORBIDDEN_PATHS                                                                            \
+    "a sandbox forbids openat2(), so perf maps, debug files and the names of containers are "      \
+    "missing; allow that call, and in a systemd unit remove RestrictSUIDSGID"
+
 /* Opens for reading what `found` refers to, and closes `found`. A FIFO or device is refused. */
 int reopen_regular_file(int found);

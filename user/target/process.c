@@ -1,6 +1,7 @@
 #include "target/process.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -59,6 +60,20 @@ u64 process_stat_field(pid_t pid, enum stat_field wanted)
 
     buffer_free(&stat);
     return value;
+}
+
+u64 process_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+
+    return clock_getcpuclockid(pid, &clock) ? 0 : clock_ns(clock);
+}
+
+u64 process_reaped_cpu_ns(pid_t pid)
+{
+    return (process_stat_field(pid, STAT_REAPED_USER_TIME) +
+            process_stat_field(pid, STAT_REAPED_SYSTEM_TIME)) *
+           (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }
 
 static bool is_32_bit(pid_t tid)

@@ -23,11 +23,18 @@ int process_read_entry(struct buffer *out, pid_t pid, const char *entry);
 enum stat_field {
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_REAPED_USER_TIME = 16,
+    STAT_REAPED_SYSTEM_TIME = 17,
     STAT_START_TIME = 22,
 };
 
 /* From /proc/PID/stat; 0 if it has ended. */
 u64 process_stat_field(pid_t pid, enum stat_field wanted);
+
+/* By the kernel's accounting: of all its threads, and of the children that it has waited for. 0 if
+ * it has gone. */
+u64 process_cpu_ns(pid_t pid);
+u64 process_reaped_cpu_ns(pid_t pid);
 
 struct thread_ids {
     ARRAY(pid_t) all;

@@ -15,6 +15,7 @@ static const struct cpython_layout version_3_8 = {
             .thread_interpreter = 16,
             .thread_frame = 24,
             .thread_id = 176,
+            .thread_serial = 80,
             .frame_previous = 24,
             .frame_code = 32,
             .frame_instruction = 104,
@@ -84,6 +85,7 @@ static void change_to_3_11(struct cpython_layout *layout)
     walker->interpreter_threads = 16;
     walker->thread_frame = 56;
     walker->thread_id = 152;
+    walker->thread_serial = 88;
     walker->cframe_frame = 8;
     walker->cframe_previous = 16;
     walker->frame_previous = 48;
@@ -129,6 +131,7 @@ static void change_to_3_12(struct cpython_layout *layout)
 
 static void change_to_3_13(struct cpython_layout *layout)
 {
+    layout->walker.thread_serial = 72;
     layout->walker.cframe_previous = 0;
     layout->walker.code_size = 200;
     layout->slots =

@@ -1,0 +1,58 @@
+/* Shared by the search for a CPython thread's states and the walk of their frames. */
+#pragma once
+
+#include "core/script.h"
+#include "runtime/cpython.h"
+
+#define WINDOW_SIZE 1024
+#define NAMES_WINDOW_SIZE 512
+
+/* The search for the thread's state in one interpreter's list, which has the newest first. */
+struct search {
+    u64 thread;           /* the next state to look at; 0 between lists */
+    u64 next_interpreter; /* whose list comes after this one */
+    u64 list;             /* names this one in notes */
+    u64 excluded;         /* states with a serial number up to this are known to be others' */
+    u64 excludable;       /* what that can become if the search finds nothing */
+    u32 steps;
+    u32 is_resumed; /* it did not begin at the head */
+};
+
+struct walker {
+    u64 frame;  /* the next to read; 0 while searching */
+    u64 cframe; /* 3.11, 3.12: of the native call that runs `frame` */
+    struct search search;
+    u64 awaits_entry; /* the frames so far do not end with an entry frame */
+    /* 3.11 and 3.12 link in a new _PyCFrame before they fill it. Until its frames are seen to lead
+     * to its caller's, this is the count of frames to go back to, plus one. */
+    u64 unconfirmed;
+    /* Neighbouring frames often share their code, and more often their file. */
+    u64 code, code_key, bytecode_copies;
+    u64 file, file_check;
+    u8 object[CPYTHON_OBJECT_SIZE + 8];
+    u64 has_labels;
+    u64 names_start;
+    u64 names[NAMES_WINDOW_SIZE / 8];
+    u64 window_start, window_size;
+    u8 window[WINDOW_SIZE + CPYTHON_OBJECT_SIZE + 8];
+};
+
+DEFINE_WALKER_TYPES(struct walker, struct cpython_config)
+
+#define FIELD_OF(type, bytes, offset) (*(type *)field_address(bytes, offset))
+#define FIELD(type, walker, offset) FIELD_OF(type, (walker)->object, offset)
+
+/* Through a void pointer, or the compiler loads the field byte by byte. */
+SHARED_INLINE void *field_address(u8 *bytes, u64 offset)
+{
+    return &bytes[offset % CPYTHON_OBJECT_SIZE];
+}
+
+SHARED_INLINE bool load_object(struct walker *walker, u64 address, u64 size)
+{
+    opaque(size);
+    return size <= CPYTHON_OBJECT_SIZE && read_target(walker->object, size, address);
+}
+
+/* Adds the frame that the walker points at, and moves on to its caller. */
+int cpython_walk_frame(struct capture *capture, const struct cpython_config *config);
