@@ -64,6 +64,7 @@ enum walk_status {
     WALK_BAD_FRAME,
     WALK_NOT_ATTACHED, /* an interpreter is running, and its walker is not set up yet */
     WALK_NOT_FOUND,    /* an interpreter is running, and its state is not where it should be */
+    WALK_OTHER_COPY,   /* it is a second copy of the one that is read */
     WALK_STATUS_COUNT,
 };
 
@@ -92,8 +93,9 @@ enum sample_flag {
 
     SAMPLE_CALL = 8,        /* of a function that is timed */
     SAMPLE_AWAITS_GIL = 16, /* it sleeps on its interpreter's lock */
-    SAMPLE_HAS_GUEST =
-        32, /* its compiled frames host another runtime, and only that one's are scripts */
+    /* Its compiled frames host another runtime, and only that one's are scripts. */
+    SAMPLE_HAS_GUEST = 32,
+    SAMPLE_WAKING = 64, /* no frames follow, as the CPU had not switched to the thread yet */
 };
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and

@@ -44,6 +44,7 @@ struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */
     u64 wake_threshold;
     u64 max_walk_ns;
+    u64 tick_ns;           /* the CPU time that a tick stands for */
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
     struct features features;
     bool is_never_set;   /* for code that the verifier must see and must not follow */
@@ -106,6 +107,7 @@ struct thread_state {
 struct counters {
     u64 lost_ticks;          /* the ring buffer was full */
     u64 untracked_ticks;     /* the thread map was full */
+    u64 skipped_ticks;       /* by the kernel, as it was throttling or too late */
     u64 untracked_processes; /* the process map was full */
     u64 too_deep_cgroups;
     u64 lost_events;

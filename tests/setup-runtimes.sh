@@ -53,7 +53,7 @@ install_conda_runtimes() {
     done
     conda_environment php-8.5 php=8.5
     conda_environment nodejs nodejs
-    for version in 21 25; do
+    for version in 8 21 25; do
         conda_environment "openjdk-$version" "openjdk=$version"
     done
     install_conda_bazels

@@ -178,7 +178,8 @@ for_test() {
     install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
         python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
-        libjemalloc-dev libgoogle-perftools-dev gunicorn postgresql git groff-base zsh iproute2 systemd sudo
+        libjemalloc-dev libgoogle-perftools-dev gunicorn python3-flask postgresql git groff-base zsh \
+        iproute2 systemd sudo
     install_first_offered chromium-driver
     install_first_offered clang-19
     install_first_offered libclang-rt-dev

@@ -20,13 +20,17 @@ SHARED_INLINE u32 task_pid(struct task_struct *task)
     return pid_in_tracer_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
-/* Null unless the task belongs to the target. */
-SHARED_INLINE struct process_state *target_process(struct task_struct *task)
+SHARED_INLINE struct process_state *target_by_pid(u32 pid)
 {
-    u32 pid = task_pid(task);
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
     return process && !(process->flags & PROCESS_AWAITS_EXEC) ? process : NULL;
+}
+
+/* Null unless the task belongs to the target. */
+SHARED_INLINE struct process_state *target_process(struct task_struct *task)
+{
+    return target_by_pid(task_pid(task));
 }
 
 SHARED_INLINE struct thread_key target_key(struct task_struct *task,
@@ -43,6 +47,23 @@ SHARED_INLINE struct process_state *target_identify(struct task_struct *task,
 
     if (process)
         *key = target_key(task, process);
+    return process;
+}
+
+/* For a task that the verifier knows only as a number. */
+SHARED_INLINE bool target_identify_by_address(struct task_struct *task, struct thread_key *key)
+{
+    u32 pid = BPF_CORE_READ(task, tgid), tid = BPF_CORE_READ(task, pid);
+
+    if (settings.pid_namespace) {
+        pid = pid_in_tracer_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
+        tid = pid_in_tracer_namespace((u64)BPF_CORE_READ(task, thread_pid));
+    }
+
+    const struct process_state *process = target_by_pid(pid);
+
+    if (process)
+        *key = (struct thread_key){process->image, BPF_CORE_READ(task, start_time), pid, tid};
     return process;
 }
 

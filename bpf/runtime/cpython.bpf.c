@@ -2,7 +2,7 @@
 #include "runtime/cpython_walker.h"
 
 #define MAX_TEXT_SIZE 4096
-#define TEXT_TAIL_SIZE 16
+#define MAX_HASHED_WORDS 32
 #define REFERENCE_TAG_BITS 7ULL
 
 /* A read costs as much as the rest of a frame's work, whatever its size. From 3.11 most frames lie
@@ -54,28 +54,54 @@ static __always_inline u64 read_name_word(struct walker *walker, u64 address)
     return walker->names[address % NAMES_WINDOW_SIZE / 8];
 }
 
+/* Of a string object's characters. A long one counts by its end, where made-up names differ. */
+GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets,
+                             u64 text)
+{
+    if (!capture || !offsets)
+        return 0;
+
+    struct walker *walker = walker_of(capture);
+    u64 length = read_name_word(walker, text + offsets->text_length);
+    u32 state = read_name_word(walker, text + offsets->text_state);
+    u64 size = length * cpython_text_width(offsets, state), most = 8ULL * MAX_HASHED_WORDS;
+
+    /* These are kept in the walker, where the verifier has nothing to follow. */
+    walker->text_at = text + cpython_text_data(offsets, state);
+    walker->text_end = walker->text_at + size;
+    walker->text_at += size > most ? (size - most + 7) & -8ULL : 0;
+    walker->text_hash = size;
+    for (int i = 0; i < MAX_HASHED_WORDS && walker->text_at < walker->text_end; i++) {
+        u64 word = read_name_word(walker, walker->text_at);
+        u64 left = walker->text_end - walker->text_at;
+
+        /* What follows the text is left over from another object. */
+        walker->text_hash = hash_mix(walker->text_hash, left < 8 ? word << 8 * (8 - left) : word);
+        walker->text_at += 8;
+        barrier();
+    }
+    return walker->text_hash;
+}
+
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
- * freed, as do its strings. So the check looks into the strings. A name is interned, which sets
- * its hash; file names that a program makes up differ at their end. */
-static __always_inline u64 content_check(struct walker *walker,
+ * freed, as do its strings. So the check is made of the strings' characters. */
+static __always_inline u64 content_check(struct capture *capture,
                                          const struct cpython_offsets *offsets)
 {
+    struct walker *walker = walker_of(capture);
     u64 file = FIELD(u64, walker, offsets->code_file);
-    u64 name = FIELD(u64, walker, offsets->code_name);
 
     if (file != walker->file) {
-        u64 tail[TEXT_TAIL_SIZE / 8];
-        u32 size = cpython_text_size(offsets, file);
-
-        read_target(tail, sizeof(tail), file + size - sizeof(tail));
         walker->file = file;
-        walker->file_check = hash_mix(hash_mix(hash_mix(file, size), tail[0]), tail[1]);
+        walker->file_check = cpython_hash_text(capture, offsets, file);
     }
 
-    u64 check = hash_mix(walker->file_check, read_name_word(walker, name + offsets->text_hash));
+    u64 check =
+        cpython_hash_text(capture, offsets, FIELD(u64, walker, offsets->code_qualified_name));
 
-    check = hash_mix(check, FIELD(u64, walker, offsets->code_qualified_name));
-    check = hash_mix(check, FIELD(u64, walker, offsets->code_lines));
+    check = hash_mix(hash_mix(check, walker->file_check), FIELD(u64, walker, offsets->code_lines));
+    /* The length of the bytecode, or before 3.11 the counts of arguments. */
+    check = hash_mix(check, FIELD(u64, walker, offsets->object_type + 8));
     return hash_mix(check, FIELD(u32, walker, offsets->code_first_line));
 }
 
@@ -115,7 +141,7 @@ static __always_inline int load_code(struct capture *capture, const struct cpyth
         check = hash_mix(FIELD(u64, walker, offsets->code_name),
                          FIELD(u32, walker, offsets->code_version));
     else
-        check = content_check(walker, offsets);
+        check = content_check(capture, offsets);
     walker->code = code;
     walker->code_key = script_function_key(capture, code, check);
     walker->bytecode_copies = FIELD(u64, walker, offsets->code_bytecode_copies);

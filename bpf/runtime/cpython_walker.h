@@ -29,6 +29,7 @@ struct walker {
     /* Neighbouring frames often share their code, and more often their file. */
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;
+    u64 text_at, text_end, text_hash;
     u8 object[CPYTHON_OBJECT_SIZE + 8];
     u64 has_labels;
     u64 names_start;

@@ -426,23 +426,31 @@ static __always_inline bool name_starts(const struct capture *capture, const cha
     return (*(const u64 *)capture->sample.comm - wanted) << (64 - 8 * length) == 0;
 }
 
-/* Only the phase is left to tell, which the JVM's own threads have by their names. */
+static __always_inline bool is_named_as_collector(const struct capture *capture)
+{
+    return name_starts(capture, "GC Threa") || name_starts(capture, "G1 ") ||
+           name_starts(capture, "Shenando") || name_starts(capture, "XWorker") ||
+           name_starts(capture, "XDriver") || name_starts(capture, "ZWorker") ||
+           name_starts(capture, "ZDriver") || name_starts(capture, "ZDirecto") ||
+           name_starts(capture, "ZUncommi") || name_starts(capture, "ZUnmappe");
+}
+
+/* Only the phase is left to tell, which the JVM's own threads have by their names. A native
+ * library's thread can have any name, and has no frame in the JVM. */
 GLOBAL int hotspot_begin(struct capture *capture, const struct runtime_config *config)
 {
     u64 label = 0;
 
-    if (!capture || !config)
+    if (!capture || !config ||
+        (!(capture->native.runtimes >> RUNTIME_hotspot & 1) && !capture->native.has_generated_code))
         return WALK_COMPLETE;
     if (name_starts(capture, "C1 Compi") || name_starts(capture, "C2 Compi") ||
         name_starts(capture, "JVMCI") || name_starts(capture, "TruffleC"))
         label = HOTSPOT_LABEL_COMPILATION;
     else if (capture->native.has_generated_code)
         return WALK_COMPLETE;
-    else if (name_starts(capture, "VM Threa")
-                 ? peek8(capture, config_of(config)->is_collecting)
-                 : name_starts(capture, "GC Threa") || name_starts(capture, "G1 ") ||
-                       name_starts(capture, "Z") || name_starts(capture, "XWorker") ||
-                       name_starts(capture, "Shenando"))
+    else if (name_starts(capture, "VM Threa") ? peek8(capture, config_of(config)->is_collecting)
+                                              : is_named_as_collector(capture))
         label = HOTSPOT_LABEL_GC;
     if (label)
         capture->sample.phase = label_send(&capture->sample.thread, RUNTIME_hotspot, label);

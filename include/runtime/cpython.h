@@ -47,7 +47,6 @@ struct cpython_offsets {
     u16 bytes_length;
     u16 bytes_data;
     u16 text_length;
-    u16 text_hash;
     u16 text_state;
     u16 text_kind_shift; /* in the state: 3 bits of kind, then compact, then ascii */
     u16 text_ascii_data;

@@ -16,11 +16,15 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 PATIENCE_SECONDS = 120
 
 
-def enable_bpf_statistics():
-    """The kernel times BPF programs for as long as this process lives."""
+@contextlib.contextmanager
+def bpf_statistics():
+    """The kernel times BPF programs meanwhile, which adds to what each run costs."""
     system_call, command = 321, 32  # bpf(BPF_ENABLE_STATS)
-    if LIBC.syscall(system_call, command, struct.pack("I", 0), 4) < 0:
+    descriptor = LIBC.syscall(system_call, command, struct.pack("I", 0), 4)
+    if descriptor < 0:
         raise OSError(ctypes.get_errno(), "cannot enable BPF statistics; run with sudo")
+    yield
+    os.close(descriptor)
 
 
 def cpu_ns(pid):

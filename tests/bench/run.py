@@ -1,6 +1,7 @@
 """`make bench`. ARGS chooses parts and lengths; see --help."""
 
 import argparse
+import contextlib
 import os
 import sys
 import tempfile
@@ -19,9 +20,11 @@ import scale
 import soak
 import starlark
 import trees
+import truth
 
 PARTS = {
     "safety": safety.run,
+    "truth": truth.run,
     "sampling": sampling.run,
     "native": native.run,
     "scale": scale.run,
@@ -44,8 +47,14 @@ parser.add_argument("--frequency", type=int, default=99)
 parser.add_argument("--python", default="/usr/bin/python3", help="the interpreter to profile")
 options = parser.parse_args()
 
-measure.enable_bpf_statistics()
+
+def run_part(name):
+    goes_by_the_targets_clock = name in ("safety", "truth")
+    with contextlib.nullcontext() if goes_by_the_targets_clock else measure.bpf_statistics():
+        return PARTS[name](options)
+
+
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
-    all_met = all([PARTS[part](options) for part in options.parts or PARTS])
+    all_met = all([run_part(name) for name in options.parts or PARTS])
 sys.exit(0 if all_met else 1)

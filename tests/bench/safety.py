@@ -1,6 +1,5 @@
 """Whether the printed cost is true, and whether the bounds on attaching and on walks hold."""
 
-import collections
 import contextlib
 import re
 import signal
@@ -14,9 +13,9 @@ from java import java
 
 UNITS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
 WORK = {
-    "steady": ("compute", 500_000),
-    "allocating": ("grow", 12_000),
-    "forking": ("spawn", 500),
+    "steady": ("compute", 1_000_000),
+    "allocating": ("grow", 6_000),
+    "forking": ("spawn", 250),
 }
 EVENTS = {
     "cpu": ["-F", 5000],
@@ -26,6 +25,11 @@ EVENTS = {
     "heap": ["-e", "heap"],
     "calls": ["--func", "libc.so.6:malloc", "--func", "libc.so.6:fork"],
 }
+WITH_TRACEFS = [
+    *("unshare", "--mount", "sh", "-c"),
+    'mount -t tracefs none /sys/kernel/tracing; exec "$@"',
+    "sh",
+]
 # The kernel's own timing of the timer interrupts that hit the workload.
 INTERRUPT_TIMES = """
 tracepoint:timer:hrtimer_expire_entry /pid == %d/ { @began[cpu] = nsecs; }
@@ -62,28 +66,28 @@ def run_once(kind, count, flags=None):
     return used, printed_ns(profiler.said, "cost: T to the target") if flags else 0
 
 
+def added_and_printed(work, flags):
+    """As shares of the time alone. The host's speed drifts, so that is taken on both sides."""
+    before, _ = run_once(*work)
+    traced, printed = run_once(*work, flags)
+    alone = (before + run_once(*work)[0]) / 2
+    return traced / alone - 1, printed / alone
+
+
 def printed_cost(options):
-    rows, worst = [], 1
+    rows, worst, rounds = [], 1, 3 * options.rounds
     for name, work in WORK.items():
-        runs = collections.defaultdict(list)
-        for _ in range(2 * options.rounds):
-            for event, flags in {"": None, "again": None, **EVENTS}.items():
-                runs[event].append(run_once(*work, flags))
-        # A busy host only adds time, so the fastest third of the runs is the best guess.
-        best = {
-            event: [statistics.mean(part) for part in zip(*sorted(each)[: len(each) // 3 or 1])]
-            for event, each in runs.items()
-        }
-        alone = min(best[""][0], best["again"][0])
-        noise = max(abs(best[""][0] - best["again"][0]), 0.03 * alone)
-        for event in EVENTS:
-            added, printed = best[event][0] - alone, best[event][1]
-            is_resolved = max(added, printed) > 2 * noise
-            factor = max(added, printed) / max(min(added, printed), 1)
+        for event, flags in EVENTS.items():
+            runs = list(zip(*(added_and_printed(work, flags) for _ in range(rounds))))
+            added, printed = map(statistics.median, runs)
+            low, _, high = statistics.quantiles(runs[0])
+            error = (high - low) / rounds**0.5
+            is_resolved = max(added, printed) > 4 * error
+            factor = max(added, printed) / max(min(added, printed), error)
             worst = max(worst, factor) if is_resolved else worst
-            shares = (f"{value / alone:.1%}" for value in (added, printed))
+            shares = f"{added:.1%} ± {error:.1%}", f"{printed:.1%}"
             rows.append([name, event, *shares, f"{factor:.2f}" if is_resolved else "in the noise"])
-    print(f"CPU time added to the target, fastest third of {2 * options.rounds} runs")
+    print(f"CPU time added to the target, median of {rounds} runs")
     measure.table(["", "event", "by its clock", "printed", "factor"], rows)
     return [measure.verdict("printed cost against the target's clock, worst factor", worst, 1.5)]
 
@@ -113,8 +117,8 @@ def many_processes():
 
 def interrupts_of(workload, seconds):
     """In us, and the profile of the same time."""
-    timer = measure.with_bpftrace(INTERRUPT_TIMES % workload.pid)
-    with measure.attached(timer, workload.pid) as oracle:
+    command, ready = measure.with_bpftrace(INTERRUPT_TIMES % workload.pid)(workload.pid)
+    with measure.attached(lambda _: ([*WITH_TRACEFS, *command], ready), workload.pid) as oracle:
         with measure.attached(measure.with_tracer(), workload.pid):
             time.sleep(seconds)
     times = sorted(int(line) / 1000 for line in re.findall(r"^\d+$", oracle.said, re.M))
@@ -154,15 +158,18 @@ def longest_walks():
 def idle_threads():
     def tick_ns(count):
         command = [CACHE / "python-3.13/bin/python", WORKLOADS / "idle_threads.py", count, 60]
-        with started(*command) as workload:
+        with started(*command) as workload, measure.bpf_statistics():
             with measure.attached(measure.with_tracer(), workload.pid) as profiler:
                 release(workload)
+                time.sleep(1)  # the first tick searches the list of threads
+                before = measure.bpf_ns(profiler.pid), measure.cpu_ns(workload.pid)
                 time.sleep(5)
-                in_bpf = measure.bpf_ns(profiler.pid)
-        return in_bpf / Profile("out.pb.gz").count
+                in_bpf = measure.bpf_ns(profiler.pid) - before[0]
+                return in_bpf / ((measure.cpu_ns(workload.pid) - before[1]) * 99 / 1e9)
 
-    what = "a tick beside 2,000 idle Python threads, against 1.5 times one alone"
-    return [measure.verdict(what, tick_ns(2000) / 1000, 1.5 * tick_ns(0) / 1000, " us")]
+    crowded, alone = (statistics.median(tick_ns(n) for _ in range(3)) / 1000 for n in (2000, 0))
+    print(f"A tick in Python: {alone:.1f} us alone, {crowded:.1f} us beside 2,000 idle threads")
+    return [measure.verdict("the factor between them", crowded / alone, 1.5)]
 
 
 def run(options):

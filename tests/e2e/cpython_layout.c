@@ -117,7 +117,6 @@ static void print_objects(void)
     OFFSET(bytes_length, PyVarObject, ob_size);
     OFFSET(bytes_data, PyBytesObject, ob_sval);
     OFFSET(text_length, PyASCIIObject, length);
-    OFFSET(text_hash, PyASCIIObject, hash);
     OFFSET(text_state, PyASCIIObject, state);
     VALUE(text_ascii_data, sizeof(PyASCIIObject));
     VALUE(text_compact_data, sizeof(PyCompactUnicodeObject));

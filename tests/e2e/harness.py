@@ -214,11 +214,6 @@ def dropped_ticks(pid):
     return sum(cpu["value"]["lost_ticks"] for cpu in counters["formatted"]["values"])
 
 
-def stolen_seconds():
-    """The CPU clock runs while a hypervisor has the CPU; the kernel's accounting does not."""
-    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
-
-
 def record(command, *flags, frequency=2000, **options):
     workload = start(*command, **options)
     return record_started(workload, workload.pid, *flags, frequency=frequency)
@@ -227,13 +222,11 @@ def record(command, *flags, frequency=2000, **options):
 def record_started(workload, pid, *flags, frequency):
     """Attaches to a workload, lets it work, and returns its profile."""
     attached = Attached("-p", pid, "-F", frequency, "-o", "out.pb.gz", *flags)
-    stolen = stolen_seconds()
     output, _ = workload.communicate("\n", TIMEOUT)
-    stolen = stolen_seconds() - stolen
     assert workload.returncode == 0
     profile = Profile("out.pb.gz", attached.finish())
     profile.truth = json.loads(output) if output else None
-    profile.pid, profile.stolen = pid, stolen
+    profile.pid = pid
     return profile
 
 
@@ -323,7 +316,8 @@ def assert_matches_truth(profile):
     assert profile.count >= 5000
     for name, seconds in profile.truth.items():
         assert profile.share(name) == pytest.approx(seconds / used, abs=0.02), name
-    assert 0.97 * used <= profile.seconds() <= 1.03 * used + profile.stolen
+    assert 0.97 * used <= profile.seconds() <= 1.03 * used
+    assert "more than sampling noise" not in profile.messages
 
 
 def reaches_root(sample):
@@ -350,4 +344,5 @@ def read_folded(path):
 
 
 def number_in(text, pattern):
-    return int(re.search(pattern.replace("N", r"([\d,]+)", 1), text)[1].replace(",", ""))
+    found = re.search(pattern.replace("N", r"(?<![\d.,])(\d[\d,]*)", 1), text)
+    return int(found[1].replace(",", ""))

@@ -4,6 +4,8 @@ import pytest
 from harness import MIB
 
 GROWTH = "resident_growth"
+# For a workload that does nothing but fault or map, which the default bound would not follow.
+AT_ANY_COST = ["--max-overhead", "100%"]
 HEAP_TYPES = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
 
 

@@ -29,6 +29,10 @@ func main() {
 			})
 		}
 	}
+	addresses := map[uint64]uint64{}
+	for _, location := range p.Location {
+		addresses[location.ID] = location.Address
+	}
 	samples := []object{}
 	for _, sample := range p.Sample {
 		ids := []uint64{}
@@ -48,6 +52,7 @@ func main() {
 		"samples": samples, "locations": locations, "types": p.SampleType, "mappings": p.Mapping,
 		"period": p.Period, "period_type": p.PeriodType, "default_type": p.DefaultSampleType,
 		"time": p.TimeNanos, "duration": p.DurationNanos, "comments": p.Comments,
+		"addresses": addresses,
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -44,7 +44,7 @@ def assert_shares(command, root):
 def assert_recycled_functions_keep_their_names(command, pattern):
     profile = record([*command, "recycle"], frequency=2000)
     counts = [total(profile.having(pattern.format(number))) for number in range(40)]
-    assert min(counts) > 0 and max(counts) < 35 + 2000 * profile.stolen, counts  # 20 ticks each
+    assert min(counts) > 0 and max(counts) < 35, counts  # 20 ticks each
     assert "[unknown function]" not in profile.names()
 
 

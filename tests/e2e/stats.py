@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import TIMEOUT, Attached, build, release, start, stolen_seconds
+from harness import TIMEOUT, Attached, build, release, start
 from probing import probe_file
 
 ROUTES = pytest.mark.parametrize("route", ["probes", "header"])
@@ -42,9 +42,9 @@ class Stats:
         self.threads = self.process["threads"]
 
     def assert_share(self, nanoseconds, true_seconds):
-        """Within 2 points. Ticks may also count the time that a hypervisor took."""
+        """Within 2 points."""
         points = 0.02 * self.process["cpu_ns"] / 1e9
-        assert -points <= nanoseconds / 1e9 - true_seconds <= points + self.stolen
+        assert -points <= nanoseconds / 1e9 - true_seconds <= points
 
     def reports(self):
         return [c for line in self.lines for p in line["processes"] for c in p["contexts"]]
@@ -64,10 +64,8 @@ def watch(command, *flags, stays=False, status=0):
     """A workload that `stays` prints one line, and then waits."""
     workload = start(*command)
     attached = attach(workload, *flags)
-    stolen = stolen_seconds()
     release(workload)
     output = workload.stdout.readline() if stays else workload.communicate(None, TIMEOUT)[0]
-    stolen = stolen_seconds() - stolen
     stats = Stats(attached.finish(signal.SIGINT if stays else None, status))
-    stats.output, stats.stolen = output, stolen
+    stats.output = output
     return stats

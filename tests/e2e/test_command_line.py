@@ -16,6 +16,7 @@ from harness import (
     Attached,
     Profile,
     build,
+    number_in,
     read_folded,
     release,
     require,
@@ -291,13 +292,14 @@ def test_the_tracer_in_a_pid_namespace_of_its_own():
         "out.pb.gz",
         "--",
         *nested,
+        *("sh", "-c", 'read pid rest </proc/self/stat; echo $pid; exec "$0" deep 3'),
         build("frames.c"),
-        "deep",
-        3,
         prefix=[*nested, "--mount-proc"],
     )
     assert result.returncode == 0, result.stderr
-    assert {s.labels["pid"] for s in Profile("out.pb.gz").having("main", "leaf")} == {3}
+    pid = int(result.stdout.split()[0])
+    assert 1 < pid < 10
+    assert {s.labels["pid"] for s in Profile("out.pb.gz").having("main", "leaf")} == {pid}
 
 
 def test_doctor():
@@ -338,7 +340,8 @@ def test_a_terminal_shows_progress_and_then_the_summary(spinner, tmp_path):
     assert "recording," not in summary
     assert re.search(r"(9\d|100)\.\d% +(9\d|100)\.\d% +leaf", summary)
     assert re.search(rf"100\.0% +{spinner.pid} +frames", summary)
-    assert all(text in summary for text in ("0 lost", "incomplete", "cost:", "wrote out.html"))
+    assert number_in(summary, "N lost") == 0
+    assert all(text in summary for text in ("incomplete", "cost:", "wrote out.html"))
 
 
 @pytest.mark.parametrize("niceness", [0, 5])

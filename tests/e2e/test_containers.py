@@ -23,7 +23,7 @@ from harness import (
     start,
     tracer,
 )
-from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_counts
+from memory_truth import AT_ANY_COST, assert_equals_proc, assert_growth_is_charged, heap_counts
 from probing import call_counts
 from stats import ROUTES, Stats, instances
 
@@ -57,7 +57,7 @@ def test_a_musl_image():
 def test_memory_events(event, source, arguments):
     Path("zero").write_bytes(bytes(256 << 20 if event == "rss" else 0))
     image = make_image({"/app": build(source), "/dev/zero": "zero"})
-    flags = ["--heap-sample", 0, "--max-overhead", "100%"] * (event == "heap")
+    flags = [*AT_ANY_COST, *["--heap-sample", 0] * (event == "heap")]
     workload = start_contained(image, "/app", *arguments, own_users=True)
     profile = record_contained(workload, "-e", event, *flags)
     if event == "vmem":

@@ -171,11 +171,11 @@ def test_an_interpreter_that_comes_after_the_attach():
     script = "import time\ndef late():\n    while time.process_time() < 2: pass\nlate()"
     shell = ["sh", "-c", 'echo ready; read x; exec "$0" -c "$1"', SYSTEM_PYTHON, script]
     profile = record(shell, frequency=999)
-    assert 1.9 <= profile.seconds() <= 2.2 + profile.stolen
+    assert 1.9 <= profile.seconds() <= 2.2
     assert profile.share("<module>", "late") > 0.3
     # Until its walker is loaded, samples have native frames only, and are counted.
     without = total(s for s in profile.having("_PyEval_EvalFrameDefault") if not s.has("late"))
-    assert 0 < without <= number_in(profile.messages, "N stacks with no script frames")
+    assert 0 < without <= number_in(profile.messages, "N stacks from before the interpreter")
 
 
 def assert_refused(profile, reason):

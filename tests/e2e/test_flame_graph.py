@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from browsing import Page, colour_of, open_browser
-from harness import SYSTEM_PYTHON, WORKLOADS, build, line_of, record, total, tracer
+from harness import SYSTEM_PYTHON, WORKLOADS, build, line_of, number_in, record, total, tracer
 from reporting import report, write_pprof
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
@@ -93,7 +93,7 @@ def test_choice_of_sample_type(browser):
     assert page.share("nap") > 0.95
     Select(page["type"]).select_by_visible_text("calls")
     assert page.share("in_table") == pytest.approx(10 / 31, abs=0.01)
-    assert "21 calls" in page.hover(page.frames("nap")[0])
+    assert number_in(page.hover(page.frames("nap")[0]), "N calls") == 21
 
 
 def test_groups_are_roots(browser):
@@ -187,11 +187,11 @@ def test_filters_combine(made_page):
 def test_the_keyboard_alone(made_page):
     page = made_page
     page.press(Keys.DOWN, Keys.DOWN, Keys.DOWN, Keys.RIGHT)
-    assert page.lines(".cursor") == ["load"] and "15.0% of all" in page["tooltip"].text
+    assert page.lines(".cursor") == ["load"] and re.search(r"\b15\.0% of all", page["tooltip"].text)
     page.press(Keys.ENTER)
     assert page.share("load") > 0.99
     page.press(Keys.ESCAPE, "/", "walk", Keys.ENTER, "i")
-    assert "25.0%" in page["matches"].text and page.row("main") > 1
+    assert re.search(r"\b25\.0%", page["matches"].text) and page.row("main") > 1
     page.press("/", *[Keys.BACKSPACE] * 4, Keys.ESCAPE, "i", Keys.DOWN, Keys.DOWN, Keys.DOWN, "c")
     assert page["chosen"].text == "serve"
     page.press(Keys.RIGHT, Keys.DOWN)
@@ -243,7 +243,7 @@ def test_long_lists_say_what_they_leave_out(browser):
     report("in", "-o", "out.html")
     page = Page(browser, Path("out.html").resolve().as_uri() + "#view=table&sort=total")
     assert page.texts("[data-label=context] option")[-1] == "and 100 smaller"
-    assert page.lines("#callees p") == ["and 550 more"] and "401" in page["more"].text
+    assert page.lines("#callees p") == ["and 550 more"] and number_in(page["more"].text, "N") == 401
     page["more"].click()
     assert len(page.texts("#rows tr")) == 601
     Page(browser, browser.current_url + "&label.context=c0")
@@ -266,7 +266,7 @@ def test_a_comparison_shows_what_grew_and_what_is_gone(browser):
     grown, same, gone = (colour_of(page.frames(name)[0]) for name in ("parse", "same", "dropped"))
     assert grown[0] > grown[2] + 50 and len(set(same)) == 1 and gone[2] > gone[0] + 50
     assert page.share("dropped") == pytest.approx(0.2, abs=0.01)
-    assert "10 before, 30 after (+20)" in page.hover(page.frames("parse")[0])
+    assert number_in(page.hover(page.frames("parse")[0]), r"N before, 30 after \(\+20\)") == 10
     page.press("t")
     rows = page.lines("#rows tr")
     assert (rows[0], rows[-1]) == ("10 30 +20 10 30 +20 parse", "20 0 −20 20 0 −20 dropped")

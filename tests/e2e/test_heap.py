@@ -16,10 +16,12 @@ from harness import (
     number_in,
     reaches_root,
     record,
+    release,
     require,
     start,
     tracer,
 )
+from java import java
 from memory_truth import HEAP_TYPES, heap_counts
 from probing import probe_file
 
@@ -66,6 +68,23 @@ def test_a_preloaded_allocator_in_a_launched_command():
     assert "jemalloc" in profile.having("by_malloc")[0].frames[-1].binary
 
 
+def test_a_short_program_whose_allocator_a_wrapper_preloads():
+    wrapper = ["env", f"LD_PRELOAD={LIBRARIES}/libtcmalloc_minimal.so.4"]
+    for _ in range(5):
+        run = tracer("-e", "heap", "-o", "out.pb.gz", "--", *wrapper, build("brief_leak.cpp"))
+        assert run.returncode == 0, run.stderr
+        leaked = Profile("out.pb.gz").sum("inuse_space", "leak")
+        assert leaked == 10 << 20 or "partial" in run.stderr, run.stderr
+
+
+def test_it_says_what_a_runtime_keeps_to_itself():
+    virtual_machine = start(*java("17", "Shapes"), "deep", 10)
+    run = tracer("-p", virtual_machine.pid, "-e", "heap", "-d", 0.3, "-o", "out.pb.gz")
+    assert "this leaves out Java's objects" in run.stderr
+    assert any("Java's objects" in comment for comment in Profile("out.pb.gz").raw["comments"])
+    assert "leaves out" not in record([build("heap.c")], *EXACT).messages
+
+
 def test_sampling_has_no_bias():
     flags = ["-e", "heap", "--heap-sample", "2k", "--max-overhead", "100%"]
     profile = record([build("heap.c"), "periodic"], *flags)
@@ -87,6 +106,15 @@ def test_no_block_is_a_leak_because_the_probes_were_detached():
     assert profile.sum("inuse_space") == 0
     assert "were detached" in profile.messages and "probe overhead" in profile.messages
     assert any("what is in use is not known" in comment for comment in profile.raw["comments"])
+
+
+def test_tables_say_how_little_they_cover_after_a_detach():
+    workload = start(build("memory_cost.c"), "allocate", 10**10)
+    attached = Attached("-p", workload.pid, "-e", "heap", "-d", 2, "-o", "out.pb.gz")
+    release(workload)
+    profile = Profile("out.pb.gz", attached.finish())
+    assert re.search(r"heap allocated in the first [\d.]+ ms only, by function", profile.messages)
+    assert profile.raw["duration"] < 1e9
 
 
 FREE = "[free]\nat = uprobe:pool_give\naddress = arg1\n"

@@ -1,7 +1,6 @@
 """A fresh clone, what is made from it, the man page and the completions."""
 
 import os
-import pwd
 import re
 import shutil
 import subprocess
@@ -24,6 +23,7 @@ from harness import (
     start,
     wait_until,
 )
+from users import NOBODY, as_if_by_sudo
 
 PACKAGING = ROOT / "user/packaging"
 BUILD_TIMEOUT = 600
@@ -130,12 +130,10 @@ def test_the_static_binary_in_an_empty_root(products):
     assert Profile("root/o.calls.pb.gz").having("large", "clock_gettime")
 
 
-def test_the_static_binary_finds_the_user_who_ran_sudo(products):
-    nobody = pwd.getpwnam("nobody")
-    sudo = {**os.environ, "SUDO_UID": str(nobody.pw_uid), "SUDO_GID": str(nobody.pw_gid)}
-    with tempfile.TemporaryDirectory() as folder:
-        command = [products / "tracer-static", "--", "sh", "-c", "id -G; echo $HOME"]
-        assert sh(*command, env=sudo, cwd=folder).split() == [str(nobody.pw_gid), nobody.pw_dir]
+def test_the_static_binary_finds_the_user_who_ran_sudo(products, open_folder):
+    command = [products / "tracer-static", "--", "sh", "-c", "id -G; echo $HOME"]
+    said = sh(*command, env=as_if_by_sudo(), cwd=open_folder)
+    assert said.split() == [str(NOBODY.pw_gid), NOBODY.pw_dir]
 
 
 def flags_in(text, line_start):

@@ -20,7 +20,9 @@ class Terminal:
         require_root()
         self.master, slave = os.openpty()
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
-        self.process = spawn("setsid", "--ctty", *command, **streams, **options)
+        # A background job ignores SIGINT, and would pass that on.
+        leader = ["env", "--default-signal=INT", "setsid", "--ctty"]
+        self.process = spawn(*leader, *command, **streams, **options)
         self.screen = ""
         os.close(slave)
 

@@ -1,16 +1,15 @@
 """Limits on heaps, budgets, and a program's view of its own statistics."""
 
 import json
-import os
 import re
 import shutil
 import signal
-import tempfile
 
 import pytest
 from harness import SYSTEM_PYTHON, TIMEOUT, Attached, Profile, build, release, sh, tracer
 from probing import FRAMES
 from stats import ROUTES, instances, watch
+from users import as_if_by_sudo
 
 LIMITS = [
     "--heap-warn",
@@ -110,6 +109,29 @@ def test_budgets_that_fail(route, budget, message):
     assert run.returncode == 3 and re.search(message, run.stderr), run.stderr
 
 
+def test_a_cpu_budget_is_met_by_a_function_too_fast_to_be_sampled():
+    script = "def quick(): pass\ndef laborious(): sum(range(9_000_000))\nquick(); laborious()"
+
+    def run(budget):
+        return tracer("--budget", budget, "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-Sc", script)
+
+    assert (met := run("quick:cpu<=100ms")).returncode == 0 and "no tick found quick" in met.stderr
+    assert (typo := run("laborous:cpu<=1ms")).returncode == 3 and "laborious" in typo.stderr
+
+
+def test_a_cut_stack_may_hide_a_function_though_it_has_a_main():
+    script = """
+def main(): return [bytes(100_000) for _ in range(50)]
+def descend(depth): descend(depth - 1) if depth else main()
+def shallow(): return bytes(1000)
+def budgeted(depth): descend(depth) if depth else shallow()
+import sys; sys.setrecursionlimit(9999); budgeted(0); budgeted(5000)
+"""
+    flags = ["--budget", "budgeted:alloc_bytes<=1m", "-o", "out.pb.gz"]
+    run = tracer(*flags, "--", SYSTEM_PYTHON, "-Sc", script)
+    assert run.returncode == 3 and "lost or cut short" in run.stderr, run.stderr
+
+
 def test_a_counter_under_a_function():
     run = check("probes", "careless:messages<=4")
     assert re.search(r"has messages 5, .*careless > instance_send", run.stderr)
@@ -142,12 +164,9 @@ def test_the_commands_own_failure_comes_first():
     )
 
 
-def test_a_program_reads_its_own_counters():
-    nobody = {"SUDO_UID": "65534", "SUDO_GID": "65534"}
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        program = shutil.copy(build("own_counters.c"), folder)
-        run = tracer("--share-stats", "-o", "out.pb.gz", "--", program, env=nobody)
+def test_a_program_reads_its_own_counters(open_folder):
+    program = shutil.copy(build("own_counters.c"), open_folder)
+    run = tracer("--share-stats", "--", program, env=as_if_by_sudo(), cwd=open_folder)
     assert json.loads(run.stdout.splitlines()[1]) == {
         "thread": "ok",
         "outside": "no context",

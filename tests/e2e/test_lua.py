@@ -19,6 +19,7 @@ from harness import (
     free_port,
     installed,
     line_of,
+    number_in,
     reaches_root,
     record,
     require,
@@ -243,7 +244,9 @@ def test_an_unknown_layout_gives_native_stacks():
     lua = altered_copy(os.path.realpath(require("lua5.3")), "./lua", b"Lua 5.3", b"Lua 5.4")
     os.chmod(lua, 0o755)
     profile = record_midway([lua, SCRIPT, "deep", 3])
-    assert_native_with_one_warning(profile, "structures are not as expected")
+    assert number_in(profile.messages, "N stacks in which the interpreter's") == profile.count
+    assert profile.share("[unknown script]", "__libc_start_main", "lua_pcallk") == 1
+    assert not any(SCRIPT.name in frame.file for s in profile.samples for frame in s.frames)
 
 
 @pytest.mark.parametrize("version, mode", [("5.1", "pool"), ("5.5", "pool"), ("5.4", "plain")])

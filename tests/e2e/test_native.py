@@ -7,6 +7,7 @@ import signal
 
 import pytest
 from harness import (
+    MIB,
     SYSTEM_PYTHON,
     WORKLOADS,
     Attached,
@@ -43,7 +44,7 @@ def test_threads_that_live_less_than_a_period_get_their_cpu():
     threads = [s for s in profile.samples if s.labels["tid"] != profile.pid]
     assert len({s.labels["tid"] for s in threads}) > 1024  # so ended ones had to be swept
     assert profile.seconds("brief") == pytest.approx(profile.truth["brief"], rel=0.15)
-    assert " 0 lost" in profile.messages
+    assert number_in(profile.messages, "N lost") == 0
     assert_most(profile.having("kernel_clone"), lambda s: s.has("main", "pthread_create"), 1, 3)
 
 
@@ -147,7 +148,7 @@ def test_libraries_loaded_after_attach_that_share_an_address():
     profile = record([build("plugin_host.c"), *plugins], frequency=5000)
     assert profile.truth.pop("same_address")
     for name, seconds in profile.truth.items():
-        assert 0.95 * seconds <= profile.seconds(name) <= 1.05 * seconds + profile.stolen
+        assert 0.95 * seconds <= profile.seconds(name) <= 1.05 * seconds
         assert_most(profile.having(name), lambda s: s.has("_start", "main", "run", name), 1)
 
 
@@ -161,15 +162,18 @@ def test_a_binary_that_was_deleted_and_replaced():
     assert Profile("out.pb.gz", attached.finish()).share("main", "recurse", "leaf") > 0.95
 
 
-def test_a_library_that_is_emptied_before_it_is_named():
+@pytest.mark.parametrize("size", [MIB, 5 * MIB], ids=["small", "too-large-to-copy"])
+def test_a_library_that_is_emptied_before_it_is_named(size):
     shutil.copy(build("plugin.c", "-shared", "-fPIC"), "plugin.so")
+    os.truncate("plugin.so", size)
     script = (
         "import ctypes, os; ctypes.CDLL('./plugin.so').run(ctypes.c_double(.3));"
         "os.truncate('plugin.so', 0); os._exit(0)"
     )
     result = tracer("-F", 999, "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-c", script)
-    assert result.returncode == 0 and "plugin.so was overwritten" in result.stderr
-    assert any(name.startswith("plugin.so+0x") for name in Profile("out.pb.gz").names())
+    assert result.returncode == 0 and ("plugin.so was overwritten" in result.stderr) == (size > MIB)
+    expected = "plugin.so+0x" if size > MIB else "plugin_a"
+    assert any(name.startswith(expected) for name in Profile("out.pb.gz").names())
 
 
 def test_samples_lost_to_a_full_ring_are_counted():

@@ -14,6 +14,7 @@ from harness import (
     assert_most,
     build,
     installed,
+    number_in,
     reaches_root,
     record,
     require,
@@ -41,14 +42,14 @@ def node(request):
 
 def assert_each_has_its_own_ticks(profile):
     counts = [total(profile.having("main", f"made {number:02}", "work")) for number in range(40)]
-    assert min(counts) > 5 and max(counts) < 35 + 2000 * profile.stolen, counts  # 20 ticks each
+    assert min(counts) > 5 and max(counts) < 35, counts  # 20 ticks each
 
 
 def test_entries_that_are_replaced():
     profile = record([build("jit.c")])
     assert_each_has_its_own_ticks(profile)
     assert_most(profile.samples, reaches_root)
-    assert "1 line of a perf map skipped" in profile.messages
+    assert number_in(profile.messages, "N lines? of a perf map skipped") == 1
 
 
 def test_a_map_in_a_container():

@@ -17,7 +17,6 @@ from harness import (
     require,
     sh,
     spawn,
-    stolen_seconds,
     tracer,
     wait_until,
 )
@@ -116,7 +115,7 @@ def test_each_request_of_php_fpm_is_a_context():
     children = Path(f"/proc/{server.pid}/task/{server.pid}/children")
     wait_until(lambda: len(children.read_text().split()) == 2)
     try:
-        attached, stolen = attach(server, "--children", "-F", 2000), stolen_seconds()
+        attached = attach(server, "--children", "-F", 2000)
         truth = {}
         for name, seconds, megabytes in [
             ("slow", 0.1, 1),
@@ -131,7 +130,7 @@ def test_each_request_of_php_fpm_is_a_context():
             }
             reply = sh(require("cgi-fcgi"), "-bind", "-connect", "socket", env=request, input="")
             truth.setdefault(script, []).append(json.loads(reply.splitlines()[-1]))
-        stats, stolen = Stats(attached.finish(signal.SIGINT)), stolen_seconds() - stolen
+        stats = Stats(attached.finish(signal.SIGINT))
     finally:
         server.terminate()
         server.wait()
@@ -148,7 +147,7 @@ def test_each_request_of_php_fpm_is_a_context():
             peak for _, peak in replies
         )
         burnt = Profile("out.pb.gz").sum("cpu", "{main}", "burn", context=script) / 1e9
-        assert burnt == pytest.approx(sum(seconds for seconds, _ in replies), abs=0.01 + stolen)
+        assert burnt == pytest.approx(sum(seconds for seconds, _ in replies), abs=0.01)
 
 
 def test_an_unknown_version_gives_native_stacks():

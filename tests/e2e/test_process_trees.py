@@ -1,14 +1,11 @@
 """Descendants, however short their lives, and real services under load."""
 
-import contextlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +14,6 @@ from harness import (
     IS_SANITIZED,
     ROOT,
     TIMEOUT,
-    WORKLOADS,
     Attached,
     Profile,
     assert_most,
@@ -25,20 +21,18 @@ from harness import (
     free_port,
     reaches_root,
     record,
-    require,
     sh,
-    spawn,
     start,
-    stolen_seconds,
     tracer,
     unavailable,
     wait_until,
 )
+from servers import gunicorn, serving
 
 
 def assert_children_are_named(profile):
     for function, process in (("forked", "forked"), ("executed", "family")):
-        assert 0.45 <= profile.seconds(function) <= 0.55 + profile.stolen
+        assert 0.45 <= profile.seconds(function) <= 0.55
         assert_most(
             profile.having(function), lambda s: reaches_root(s) and s.labels["thread"] == process
         )
@@ -58,11 +52,9 @@ def test_without_the_flag_children_are_left_out():
 
 def test_a_reused_pid_is_a_new_process():
     inside = ["unshare", "--pid", "--mount-proc", "--kill-child"]
-    stolen = stolen_seconds()
     run = tracer("-F", 2000, "-o", "out.pb.gz", "--", build("family.c"), "reuse", prefix=inside)
     assert run.returncode == 0, run.stderr
     profile = Profile("out.pb.gz")
-    profile.stolen = stolen_seconds() - stolen
     assert_children_are_named(profile)
     assert {s.labels["pid"] for s in profile.having("forked") + profile.having("executed")} == {500}
 
@@ -85,49 +77,32 @@ def tree_seconds(pid):
 
 def is_outside_programs(sample):
     """A process that is being made or taken apart has kernel frames alone."""
-    return all("kernel" in frame.binary for frame in sample.frames)
+    is_waking = sample.names == ["[waking up]"]
+    return is_waking or all("kernel" in frame.binary for frame in sample.frames)
 
 
 def record_service(pid, load):
     attached = Attached("-p", pid, "--children", "-F", 999, "-o", "out.pb.gz")
-    before, stolen = tree_seconds(pid), stolen_seconds()
+    before = tree_seconds(pid)
     load()
     time.sleep(0.3)
-    seconds, stolen = tree_seconds(pid) - before, stolen_seconds() - stolen
+    seconds = tree_seconds(pid) - before
     profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
-    print(f"{profile.seconds():.2f} s of {seconds:.2f} s, {stolen:.2f} s stolen", profile.messages)
+    print(f"{profile.seconds():.2f} s of {seconds:.2f} s", profile.messages)
     # Under the sanitizers, unwind tables take several times as long to build.
     share = 0.97 if IS_SANITIZED else 0.99
     assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), share, 1000)
-    assert 0.95 * seconds <= profile.seconds() <= 1.05 * seconds + stolen
+    assert 0.95 * seconds <= profile.seconds() <= 1.05 * seconds
     return profile
 
 
-@contextlib.contextmanager
-def serving(*command, stop, **options):
-    """Lets the server end its own workers."""
-    server = spawn(*command, stderr=subprocess.DEVNULL, **options)
-    try:
-        yield server
-    finally:
-        server.send_signal(stop)
-        server.wait(TIMEOUT)
-
-
 def test_gunicorn_with_a_worker_that_is_restarted():
-    with socket.create_server(("127.0.0.1", 0)) as listener, serving(
-        *(require("gunicorn"), "-w4", f"-bfd://{listener.fileno()}", "--pythonpath", WORKLOADS),
-        "python_site:application",
-        stop=signal.SIGINT,
-        pass_fds=[listener.fileno()],
-    ) as server:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with gunicorn("python_site", workers=4) as (server, fetch):
         answered = set()
 
         def ask(times):
             with ThreadPoolExecutor(6) as pool:
-                answered.update(pool.map(lambda _: int(direct.open(address).read()), range(times)))
+                answered.update(pool.map(lambda _: int(fetch()), range(times)))
 
         def load():
             ask(150)

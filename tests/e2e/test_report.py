@@ -6,6 +6,7 @@ import os
 import pwd
 import re
 import shutil
+import struct
 import tempfile
 import zlib
 from pathlib import Path
@@ -76,13 +77,32 @@ def test_it_needs_no_privilege():
         CLEAN.replace(" 30", "\t30.0").encode(),
         CLEAN.replace(" 30", " 10\nmain;work 20").encode(),
         gzip.compress(CLEAN.encode()[:20]) + gzip.compress(CLEAN.encode()[20:]),
+        f"# austin: 3.7.0\n# interval: 100\n\n{CLEAN}\n  #duration: 1000\n# end".encode(),
     ],
-    ids="crlf cr bom joined utf-16le utf-16be blank-lines tab repeated gzip".split(),
+    ids="crlf cr bom joined utf-16le utf-16be blank-lines tab repeated gzip comments".split(),
 )
 def test_folded_files_read_like_clean_ones(variant):
     Path("in").write_bytes(variant)
     result = report("in", "-o", "-", "--format", "folded")
     assert result.stdout == CLEAN and "warning" not in result.stderr
+
+
+def test_counts_with_fractions():
+    text = "#0 frame;a 2\nmain;a 0.25\nmain;b 1.5\n"
+    assert "samples: 3.75" in report("-", "-o", "out.pb.gz", input=text).stdout
+    assert report("out.pb.gz", "-o", "-", "--format", "folded").stdout == text
+    report("out.pb.gz", "-", "-o", "sum.folded", input="main;a 3\n")
+    assert "main;a 3.25\n" in Path("sum.folded").read_text()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"heap profile: 1: 8 [1: 8] @ heap/1024\n", struct.pack("8Q", 0, 3, 0, 10000, 0, 0, 1, 0)],
+    ids=["text", "binary"],
+)
+def test_pprofs_older_formats_name_their_remedy(data):
+    Path("old.prof").write_bytes(data)
+    assert "pprof -proto" in report("old.prof", status=1).stderr
 
 
 def test_a_last_line_that_may_be_cut_is_read_with_a_warning():
@@ -152,7 +172,7 @@ REFUSED = {
     "cut folded": (b"main;work 3\n\r\nmain;wo", "line 3 does not end in a count"),
     "zeroed folded": (b"main;work 3\n" + bytes(100), "damaged"),
     "cut utf-16": (CLEAN.encode("utf-16")[:-1], "truncated"),
-    "fraction": (b"main 1.5\n", "line 1 has the count 1.5"),
+    "two points": (b"main 1.5.0\n", "line 1 has a count that is no number"),
     "two counts": (b"main 1 2\nmain;work 3 4\n", "two counts"),
     "a page": (b"<!DOCTYPE html>\n", "no profile"),
     "a program": (Path("/bin/true").read_bytes(), "no profile"),
@@ -196,6 +216,7 @@ def test_only_shared_sample_types_are_kept_and_that_is_said():
     write_pprof("both", [("main;work", [3, 3000])], ["samples/count", "cpu/nanoseconds"])
     result = report("both", "-", "-o", "out.folded", input=CLEAN)
     assert "only the sample types that they share" in result.stderr
+    assert "what these files count, and at what rate, is unknown" in result.stdout
     assert folded_counts("out.folded")["main", "work"] == 33
     assert re.search(r"^ +33 +82.5% +38 +95.0%  work", result.stdout, re.M)
 

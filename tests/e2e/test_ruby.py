@@ -87,10 +87,8 @@ def test_shares_and_the_current_line(variant):
         spinning, lambda s: s.frame("Object#spin").first_line == line_of(SCRIPT, "def spin"), 1
     )
     assert_most(spinning, lambda s: s.names[-1] == "Object#spin", 0.5)
-    if "yjit" not in variant:
-        assert_most(
-            spinning, lambda s: s.frame("Object#spin").line == line_of(SCRIPT, "hot line"), 0.95
-        )
+    lines = [line_of(SCRIPT, "hot line"), *([0] if "yjit" in variant else [])]
+    assert_most(spinning, lambda s: s.frame("Object#spin").line in lines, 0.95)
 
 
 @pytest.mark.parametrize("version", ["system", "4.0"])
@@ -102,10 +100,10 @@ def test_methods_that_are_collected_keep_their_own_names(version):
 def test_the_collectors_phases(version):
     profile = record([*command(version), "collect"])
     mark, sweep = (profile.sum("cpu", phase=phase) / 1e9 for phase in ("gc_mark", "gc_sweep"))
-    assert mark + sweep == pytest.approx(profile.truth["time"], rel=0.1, abs=profile.stolen)
+    assert mark + sweep == pytest.approx(profile.truth["time"], rel=0.1)
     assert min(mark, sweep) > 0.01
     if version != "system":
-        assert mark == pytest.approx(profile.truth["marking_time"], rel=0.15, abs=profile.stolen)
+        assert mark == pytest.approx(profile.truth["marking_time"], rel=0.15)
 
 
 @pytest.mark.parametrize("version", ["system", "3.3", "4.0"])

@@ -2,12 +2,14 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import re
 import signal
 import socket
 import subprocess
+import time
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -121,6 +123,32 @@ def test_go_tool_pprof_reads_each_event():
     assert heap.sum("alloc_space", "keep_and_sleep") // MIB == 8
     assert heap.sum("alloc_space", "run_new") > window.sum("alloc_space", "run_new") > 0
     assert 32 <= served.profile("vmem").sum("reserved_space", "keep_and_sleep") // MIB < 64 + 128
+
+
+def by_addresses_and_labels(profile):
+    """As a scraper that subtracts one answer from the next knows a stack."""
+    stacks = {}
+    for raw, sample in zip(profile.raw["samples"], profile.samples):
+        addresses = tuple(profile.raw["addresses"][str(number)] for number in raw["locations"])
+        assert stacks.setdefault((addresses, frozenset(sample.labels.items())), sample) is sample
+    return stacks
+
+
+def test_scraped_heap_profiles_can_be_subtracted_and_filed_by_their_time():
+    served = serve_churn("-e", "heap", "--heap-sample=4k", "--max-overhead=100")
+    answers = []
+    for _ in range(3):
+        time.sleep(0.7)
+        asked = time.time_ns()
+        answers.append(served.profile("heap"))
+        assert asked <= answers[-1].raw["time"] <= time.time_ns()
+        assert answers[-1].raw["period_type"] == {"Type": "space", "Unit": "bytes"}
+    for earlier, later in itertools.pairwise(map(by_addresses_and_labels, answers)):
+        assert any(sample.has("run_new") for sample in earlier.values())
+        for key, sample in earlier.items():
+            assert later[key].frames == sample.frames
+            assert later[key].values[0] >= sample.values[0]
+            assert later[key].values[1] >= sample.values[1]
 
 
 def test_a_profile_has_its_own_seconds_only_and_is_answered_at_the_end():

@@ -16,6 +16,7 @@ from harness import (
     Attached,
     Profile,
     build,
+    number_in,
     record,
     release,
     require,
@@ -24,7 +25,7 @@ from harness import (
     tracer,
     wait_until,
 )
-from memory_truth import assert_equals_proc, totals
+from memory_truth import AT_ANY_COST, assert_equals_proc, totals
 
 STAYING = {**os.environ, "STAY": "1"}
 
@@ -44,14 +45,15 @@ def record_while_it_stays(*arguments, meanwhile=None, flags=()):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_random_calls_of_four_racing_threads_add_up_to_the_byte(seed):
-    profile = record([build("mappings.c"), "random", seed, 100_000], "-e", "vmem")
+    profile = record([build("mappings.c"), "random", seed, 100_000], "-e", "vmem", *AT_ANY_COST)
     assert_equals_proc(profile, profile.truth)
-    assert "resynchronised" not in profile.messages and ", 0 lost" in profile.messages
+    assert "resynchronised" not in profile.messages and number_in(profile.messages, "N lost") == 0
     assert len({s.labels["tid"] for s in profile.having("call_at_random")}) == 4
 
 
 def test_lost_calls_are_made_good_and_reported():
-    profile = record_while_it_stays("random", 4, 200_000, meanwhile=signal.SIGSTOP)
+    work = ["random", 4, 200_000]
+    profile = record_while_it_stays(*work, meanwhile=signal.SIGSTOP, flags=AT_ANY_COST)
     assert_equals_proc(profile, profile.truth)
     assert re.search(r"[\d,]+ mapping calls lost", profile.messages)
     assert any("resynchronised" in comment for comment in profile.raw["comments"])
@@ -78,7 +80,7 @@ def test_a_change_by_a_call_that_is_not_followed_is_found():
 def test_attaching_in_the_middle_of_the_calls():
     workload = start(build("mappings.c"), "random", 6, 1_000_000, env=STAYING)
     release(workload)
-    attached = Attached("-p", workload.pid, "-e", "vmem", "-o", "out.pb.gz")
+    attached = Attached("-p", workload.pid, "-e", "vmem", "-o", "out.pb.gz", *AT_ANY_COST)
     truth = json.loads(workload.stdout.readline())
     assert_equals_proc(Profile("out.pb.gz", attached.finish(signal.SIGINT)), truth)
 
@@ -87,7 +89,7 @@ def test_attaching_in_the_middle_of_the_calls():
 def test_attaching_while_mappings_move(attempt):
     workload = start(build("mappings.c"), "shuffle", env=STAYING)
     release(workload)
-    attached = Attached("-p", workload.pid, "-e", "vmem", "-o", "out.pb.gz")
+    attached = Attached("-p", workload.pid, "-e", "vmem", "-o", "out.pb.gz", *AT_ANY_COST)
     time.sleep(0.2)
     release(workload)
     truth = json.loads(workload.stdout.readline())

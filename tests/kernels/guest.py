@@ -98,7 +98,7 @@ def pack(root, archive):
         )
 
 
-def run(kernel, script, files, output, timeout=900):
+def run(kernel, script, files, output, timeout=900, tries=2):
     """`files` maps paths in the guest to paths here. What the script leaves in its working
     folder is copied to `output`."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -157,6 +157,9 @@ def run(kernel, script, files, output, timeout=900):
         output = Path(output)
         output.mkdir(parents=True, exist_ok=True)
         subprocess.run(["tar", "-xf", scratch / "out.tar", "-C", output], capture_output=True)
+        # QEMU ran its stale translation of code that the kernel had patched, so the run is void.
+        if "Oops: int3" in console.stdout and tries > 1:
+            return run(kernel, script, files, output, timeout, tries - 1)
         if not (output / ".status").exists():
             raise RuntimeError(f"the guest did not finish:\n{console.stdout}{console.stderr}")
         return GuestRun(

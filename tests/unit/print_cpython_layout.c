@@ -22,11 +22,11 @@ int main(int count, char **arguments)
         WALKER(frame_entry_owner), WALKER(frame_bytecode_index), WALKER(object_type),
         WALKER(code_name), WALKER(code_qualified_name), WALKER(code_file), WALKER(code_first_line),
         WALKER(code_lines), WALKER(code_version), WALKER(code_bytecode_copies), WALKER(code_size),
-        WALKER(bytes_length), WALKER(bytes_data), WALKER(text_length), WALKER(text_hash),
-        WALKER(text_state), WALKER(text_kind_shift), WALKER(text_ascii_data),
-        WALKER(text_compact_data), WALKER(interpreter_id), WALKER(gc_collecting),
-        WALKER(gc_statistics), WALKER(gc_statistics_size), WALKER(runtime_gil),
-        WALKER(interpreter_gil), WALKER(interpreter_stopper);
+        WALKER(bytes_length), WALKER(bytes_data), WALKER(text_length), WALKER(text_state),
+        WALKER(text_kind_shift), WALKER(text_ascii_data), WALKER(text_compact_data),
+        WALKER(interpreter_id), WALKER(gc_collecting), WALKER(gc_statistics),
+        WALKER(gc_statistics_size), WALKER(runtime_gil), WALKER(interpreter_gil),
+        WALKER(interpreter_stopper);
     OTHER(interpreter_modules), OTHER(object_size), OTHER(dict_keys), OTHER(dict_values),
         OTHER(type_dict_offset), OTHER(type_basic_size), OTHER(type_flags), OTHER(type_cached_keys);
     SLOT(runtime_interpreters), SLOT(interpreter_next), SLOT(interpreter_threads),

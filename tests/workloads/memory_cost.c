@@ -37,10 +37,15 @@ static KEEP void fault(long round)
     ((volatile char *)pages)[round % 64 * 4096] = 1;
 }
 
+/* Each step waits for the last, so its speed depends little on what shares the core. */
 static KEEP void compute(long round)
 {
-    for (long i = round; i < round + 1000; i++)
-        __asm__ volatile("" : "+r"(i));
+    unsigned long value = round;
+
+    for (int i = 0; i < 200; i++) {
+        value *= value;
+        __asm__ volatile("" : "+r"(value));
+    }
 }
 
 /* A block that is large enough to be mapped for itself. */

@@ -12,18 +12,14 @@ static const struct elf_file *if_intact(const struct elf_file *elf)
 void file_names_open(struct file_names *names, const char *path, const struct elf_file *elf,
                      const struct debug_files *debug, const struct unwind_table *unwind)
 {
-    if (names->is_open && names->elf == if_intact(elf) &&
+    if (names->is_open && names->elf == elf &&
         (!names->elf || (names->debug == if_intact(debug->separate) &&
                          names->shared_debug == if_intact(debug->shared))))
         return;
     file_names_close(names);
     names->is_open = true;
-    names->elf = if_intact(elf);
+    names->elf = elf;
     names->unwind = unwind;
-    if (elf && !names->elf)
-        log_warning("%s was overwritten while recording; the frames of its earlier contents have "
-                    "offsets in place of names",
-                    path);
     if (!names->elf)
         return;
     names->debug = if_intact(debug->separate);

@@ -1,9 +1,13 @@
 #include "cli/budgets.h"
 
 #include "base/log.h"
+#include "base/suggest.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/describe.h"
+
+/* Work of this many periods escapes every tick in one run of twenty, at worst. */
+#define UNSEEN_TICKS 3
 
 struct finding {
     bool is_seen;
@@ -12,6 +16,7 @@ struct finding {
     u64 value;
     u64 doubtful; /* from stacks that are cut short, and so may be its */
     char *stack;  /* the one with the most, or null */
+    struct suggestions near_names;
 };
 
 static bool is_cpu(const struct budget *budget)
@@ -42,13 +47,27 @@ static void find_in_contexts(const struct statistician *statistician, const stru
     }
 }
 
+/* No function can hide among the callers of a native program's `main`. */
 static bool is_cut_short(const struct profile *profile, const struct profile_sample *sample)
 {
-    return (profile_stack_has(profile, sample, "[unwind failed]") ||
-            profile_stack_has(profile, sample, "[truncated]") ||
-            profile_stack_has(profile, sample, "[unknown stack]") ||
-            profile_stack_has(profile, sample, "[unknown function]")) &&
-           !profile_stack_has(profile, sample, "main");
+    struct profile_stack stack = {0};
+    bool is_cut = false, has_lost_callers = false;
+
+    profile_expand(profile, sample, &stack);
+    array_for_each (line, &stack.lines) {
+        const struct profile_function *function = profile_function(profile, line->function);
+        const char *name = profile_string(profile, function->name);
+
+        if (function->kind == FUNCTION_MARKER) {
+            has_lost_callers |= strcmp(name, "[unwind failed]") == 0;
+            is_cut |= strcmp(name, "[truncated]") == 0 || text_starts_with(name, "[unknown ");
+        } else if (function->kind == FUNCTION_NATIVE && strcmp(name, "main") == 0 &&
+                   profile->mappings.count && function->binary == profile->mappings.items[0].file) {
+            has_lost_callers = false;
+        }
+    }
+    array_free(&stack.lines);
+    return is_cut || has_lost_callers;
 }
 
 /* For a context, only the stack is wanted. */
@@ -73,6 +92,22 @@ static void find_in_stacks(const struct profile *profile, const char *name, bool
             free(found->stack);
             found->stack = profile_describe_stack(profile, &sample);
         }
+    }
+}
+
+static void find_near_names(const struct profile *profile, const char *name,
+                            struct suggestions *near)
+{
+    for (u32 id = 0; id < table_count(&profile->functions); id++)
+        if (profile_function(profile, id)->kind != FUNCTION_KERNEL)
+            suggest_consider(near, name,
+                             profile_string(profile, profile_function(profile, id)->name));
+    for (u32 id = 0; id < profile_sample_count(profile); id++) {
+        struct profile_sample sample = profile_sample(profile, id);
+        const char *context = profile_label_text(profile, &sample, "context");
+
+        if (*context)
+            suggest_consider(near, name, context);
     }
 }
 
@@ -123,6 +158,7 @@ static struct finding find(const struct results *results, struct collector *coll
             event_profile(collector, is_cpu(budget) ? EVENT_CPU : EVENT_COUNTER, period_ns);
 
         find_in_stacks(profile, budget->name, found.is_seen, &found);
+        find_near_names(profile, budget->name, &found.near_names);
         profile_free(profile);
     }
     found.is_seen = found.is_seen || was_entered(collector, budget->name, period_ns);
@@ -143,11 +179,17 @@ static struct short_text amount(const struct budget *budget, u64 value)
                                                                       : units_count)(value);
 }
 
-static bool judge(const struct budget *budget, const struct finding *found)
+static bool judge(const struct budget *budget, struct finding *found, u64 period_ns)
 {
     struct short_text value = amount(budget, found->value);
+    /* What no tick has met used next to no CPU, unless its name is mistyped. */
+    bool is_known = found->is_seen || (is_cpu(budget) && !found->near_names.count);
 
-    if (!found->is_seen)
+    if (!is_known && is_cpu(budget))
+        log_error("budget '%s' fails: no context or frame named %s was seen; %s If the name is "
+                  "right, add --func for it",
+                  budget->text, budget->name, suggest_phrase(&found->near_names, ""));
+    else if (!is_known)
         log_error("budget '%s' fails: no context or frame named %s was seen; check the name, and "
                   "for a native function add --func %s",
                   budget->text, budget->name, budget->name);
@@ -166,9 +208,12 @@ static bool judge(const struct budget *budget, const struct finding *found)
         log_error("budget '%s' fails: the count of %s is partial, as %s more came from stacks that "
                   "were lost or cut short; put the budget on a context",
                   budget->text, value.text, amount(budget, found->doubtful).text);
+    else if (!found->is_seen)
+        log_info("budget '%s' is met: no tick found %s, so it took less than about %s, if it ran",
+                 budget->text, budget->name, units_duration(UNSEEN_TICKS * period_ns).text);
     else
         log_info("budget '%s' is met: %s", budget->text, value.text);
-    return found->is_seen && found->is_counted && !found->is_partial &&
+    return is_known && found->is_counted && !found->is_partial &&
            found->value + found->doubtful <= budget->limit;
 }
 
@@ -179,7 +224,7 @@ bool budgets_check(const struct results *results, struct collector *collector)
     array_for_each (budget, &results->options->statistics.budgets) {
         struct finding found = find(results, collector, budget);
 
-        are_met &= judge(budget, &found);
+        are_met &= judge(budget, &found, collector->statistician->period_ns);
         free(found.stack);
     }
     return are_met;

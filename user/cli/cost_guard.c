@@ -49,12 +49,15 @@ u64 cost_guard_poll(struct recording *recording)
 
     if (started < recording->next_cost_reading)
         return recording->next_cost_reading - started;
+
+    u64 cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
     overhead_read(&collector->overhead);
 
     /* BPF holds ticks to the bound by itself. */
     bool needs_guard = features->has_probes || features->wall || features->rss || features->vmem;
     u64 interval = MAX(needs_guard ? GUARDING_INTERVAL : NS_PER_SECOND / 2,
-                       (now_ns() - started) * READING_SHARE);
+                       (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * READING_SHARE);
 
     interval = MIN(interval, NS_PER_SECOND);
     if (recording->prober)

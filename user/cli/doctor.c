@@ -44,7 +44,7 @@ static bool check_requirements(void)
 static bool check_ticks(struct kernel *kernel)
 {
     u32 limit = kernel_max_frequency();
-    bool works = !kernel_start_ticks(kernel);
+    bool works = !kernel_open_clocks(kernel) && !kernel_start_ticks(kernel);
 
     kernel_stop(kernel);
     if (!works)
@@ -65,15 +65,61 @@ static bool has_section(const struct file *file, const char *name)
            (file->debug.separate && elf_file_section(file->debug.separate, name).data);
 }
 
-static void report_file(const struct file *file)
+/* In percent of its functions. A debug section may cover a few, or only point at other files. */
+struct coverage {
+    u64 lines;
+    u64 inlined_calls;
+};
+
+static struct coverage measure_coverage(const struct files *files, struct file *file)
 {
+    const size_t most_tried = 200;
+    size_t count = file->unwind.functions.count, tried = MIN(count, most_tried);
+    struct coverage found = {0};
+    struct source_place places[MAX_INLINE_DEPTH];
+    u64 address;
+
+    files_open_names(files, file);
+    for (size_t i = 0; file->names.sources && i < tried; i++) {
+        size_t depth =
+            elf_file_address_of(file->elf, file->unwind.functions.items[i * count / tried].offset,
+                                &address)
+                ? source_map_find(file->names.sources, address, places)
+                : 0;
+
+        found.lines += depth && places[0].line;
+        found.inlined_calls += depth && places[0].function;
+    }
+    file_names_close(&file->names);
+    return (struct coverage){100 * found.lines / MAX(tried, 1),
+                             100 * found.inlined_calls / MAX(tried, 1)};
+}
+
+static void report_file(const struct files *files, struct file *file)
+{
+    /* Start-up code and stubs have none, and in a small program they are many. */
+    const u64 least_percent = 20, usual_percent = 80;
+    struct coverage coverage = {0};
+
+    if (!file->elf)
+        return;
+    if (has_section(file, ".debug_info") || has_section(file, ".zdebug_info"))
+        coverage = measure_coverage(files, file);
     if (!file->unwind.rows.count)
         report("note", "stacks",
                "%s has no .eh_frame, so it needs frame pointers; if stacks break "
                "there, build it with -fasynchronous-unwind-tables",
                file->path);
-    if (has_section(file, ".debug_info"))
+    if (coverage.inlined_calls >= usual_percent)
         report("ok", "names", "%s: functions, lines and inlined calls", file->path);
+    else if (coverage.inlined_calls >= least_percent)
+        report("ok", "names", "%s: functions; lines and inlined calls in %lu%% of them", file->path,
+               coverage.inlined_calls);
+    else if (coverage.lines >= least_percent)
+        report("ok", "names",
+               "%s: functions and lines, but no inlined calls; for those, build it without "
+               "-gsplit-dwarf",
+               file->path);
     else if (has_section(file, ".symtab") || has_section(file, ".gnu_debugdata"))
         report("ok", "names",
                "%s: functions; for lines, build it with -g or install its debug package",
@@ -108,7 +154,9 @@ static void report_runtimes(const struct process *process)
                    interpreter->version, interpreter->advice);
         else if (process_runtime(process, runtime))
             report("ok", "runtime", "%s: script stacks%s", interpreter->version,
-                   runtimes[runtime]->read_thread_name ? " and thread names" : "");
+                   interpreter->advice                   ? ", with no inlined calls"
+                   : runtimes[runtime]->read_thread_name ? " and thread names"
+                                                         : "");
         else
             report("note", "runtime", "%s %s; native stacks only", interpreter->version,
                    interpreter->refusal ?: "could not be attached yet");
@@ -117,14 +165,14 @@ static void report_runtimes(const struct process *process)
         report("ok", "runtime", "no known interpreter: native stacks");
 }
 
-static void report_modules(const struct process *process)
+static void report_modules(const struct files *files, const struct process *process)
 {
     const struct file *previous = NULL;
     size_t anonymous = 0;
 
     array_for_each (module, &process->modules) {
         if (module->file && module->file != previous)
-            report_file(module->file);
+            report_file(files, module->file);
         else if (!module->file && module->mapping.inode)
             report("note", "names", "%s cannot be read as an ELF file, so its frames have no names",
                    module->mapping.path);
@@ -164,7 +212,7 @@ static bool check_process(struct processes *processes, pid_t pid)
     }
     report("ok", "process", "%d (%s)", pid, name);
     report_runtimes(process);
-    report_modules(process);
+    report_modules(processes->files, process);
     return true;
 }
 

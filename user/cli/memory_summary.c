@@ -15,7 +15,8 @@ static void print_more_threads(struct thread_list *threads)
 }
 
 static void print_threads(const struct collector *collector, enum thread_count bytes,
-                          enum thread_count events, const char *bytes_name, const char *events_name)
+                          enum thread_count events, const char *bytes_name, const char *events_name,
+                          const char *coverage)
 {
     struct thread_list threads = threads_ranked(&collector->threads, bytes);
 
@@ -24,7 +25,8 @@ static void print_threads(const struct collector *collector, enum thread_count b
 
         if (i == 0) {
             log_plain("%s", "");
-            log_plain("  %11s  %11s      tid  thread", bytes_name, events_name);
+            log_plain("  %11s  %11s      tid  thread%s%s", bytes_name, events_name,
+                      *coverage ? "," : "", coverage);
         }
         log_plain("  %11s  %11s  %7u  %s", units_size(thread->counts[bytes]).text,
                   units_count(thread->counts[events]).text, thread->key.tid, thread_name(thread));
@@ -97,14 +99,17 @@ static void print_mapping_threads(const struct collector *collector)
     free(sums);
 }
 
-static void print_vmem(const struct collector *collector, const struct profile *profile)
+static void print_vmem(const struct collector *collector, const struct profile *profile,
+                       const char *coverage)
 {
     const struct category_total *total = &collector->memory.vmem.ledger.total;
 
     print_categories(&collector->memory.vmem);
-    rankings_print_largest(profile, SERIES_COMMITTED, "committed at the end");
+    rankings_print_largest(profile, SERIES_COMMITTED,
+                           *coverage ? "committed" : "committed at the end", coverage);
     if (total->peak[SERIES_COMMITTED] > total->now[SERIES_COMMITTED] / 10 * 11)
-        rankings_print_largest(profile, GAUGE_COUNT + SERIES_COMMITTED, "committed at the peak");
+        rankings_print_largest(profile, GAUGE_COUNT + SERIES_COMMITTED, "committed at the peak",
+                               coverage);
     print_mapping_threads(collector);
 }
 
@@ -114,16 +119,21 @@ void memory_summary_print(const struct results *results)
     const struct profile *heap = results->profiles[EVENT_HEAP], *rss = results->profiles[EVENT_RSS];
 
     if (heap) {
-        rankings_print_largest(heap, TALLY_INUSE_BYTES, "heap still in use");
-        rankings_print_largest(heap, TALLY_ALLOC_BYTES, "heap allocated");
-        print_threads(collector, THREAD_ALLOC_BYTES, THREAD_ALLOCS, "allocated", "allocations");
+        rankings_print_largest(heap, TALLY_INUSE_BYTES, "heap still in use", "");
+        rankings_print_largest(heap, TALLY_ALLOC_BYTES, "heap allocated",
+                               results_coverage(results, EVENT_HEAP).text);
+        print_threads(collector, THREAD_ALLOC_BYTES, THREAD_ALLOCS, "allocated", "allocations",
+                      results_coverage(results, EVENT_HEAP).text);
     }
     if (rss) {
-        rankings_print_largest(rss, rss->default_sample_type, "resident growth");
-        print_threads(collector, THREAD_RESIDENT_GROWTH, THREAD_FAULTS, "growth", "faults");
+        rankings_print_largest(rss, rss->default_sample_type, "resident growth",
+                               results_coverage(results, EVENT_RSS).text);
+        print_threads(collector, THREAD_RESIDENT_GROWTH, THREAD_FAULTS, "growth", "faults",
+                      results_coverage(results, EVENT_RSS).text);
     }
     if (results->profiles[EVENT_VMEM])
-        print_vmem(collector, results->profiles[EVENT_VMEM]);
+        print_vmem(collector, results->profiles[EVENT_VMEM],
+                   results_coverage(results, EVENT_VMEM).text);
 }
 
 void memory_summary_print_counts(const struct results *results)
@@ -132,7 +142,8 @@ void memory_summary_print_counts(const struct results *results)
     const u64 *counts = totals->counts;
 
     if (results->profiles[EVENT_HEAP])
-        log_info("heap: %s allocations of %s, %s frees%s; %s sampled",
+        log_info("heap%s: %s allocations of %s, %s frees%s; %s sampled",
+                 results_coverage(results, EVENT_HEAP).text,
                  units_count(counts[THREAD_ALLOCS]).text,
                  units_size(counts[THREAD_ALLOC_BYTES]).text,
                  results->options->probes.ignores_frees ? "unwatched"
@@ -141,7 +152,8 @@ void memory_summary_print_counts(const struct results *results)
                  units_count(totals->kernel.heap_samples).text);
     notes_print(&results->memory_notes[EVENT_HEAP]);
     if (results->profiles[EVENT_RSS])
-        log_info("rss: %s of growth in %s faults; %s sampled; resident was seen up to %s",
+        log_info("rss%s: %s of growth in %s faults; %s sampled; resident was seen up to %s",
+                 results_coverage(results, EVENT_RSS).text,
                  units_size(counts[THREAD_RESIDENT_GROWTH]).text,
                  units_count(counts[THREAD_FAULTS]).text,
                  units_count(totals->kernel.fault_samples).text,

@@ -1,5 +1,6 @@
 #include "cli/notes.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/cost_guard.h"
@@ -36,18 +37,23 @@ static void remark(struct notes *notes, bool applies, const char *text)
         array_push(&notes->all, alloc_text(text));
 }
 
-static void note_steal(struct results *results)
+/* N ticks are known to about the square root of N. */
+static void check_cpu_total(struct results *results)
 {
-    const u64 least_ns = 300000000;
-    const double least_percent = 5;
-    double percent = units_percent(results->steal.stolen_ns, results->steal.busy_ns);
+    const double deviations = 4, least_share = 0.03;
+    u64 tick_ns = NS_PER_SECOND / results->options->frequency;
+    u64 sampled_ns = results->cpu.ticks * tick_ns, accounted_ns = results->cpu.accounted_ns;
+    double larger = (double)MAX(sampled_ns, accounted_ns) / (double)tick_ns;
+    double apart = larger - (double)MIN(sampled_ns, accounted_ns) / (double)tick_ns;
 
-    if (results->options->events[EVENT_CPU] && results->steal.stolen_ns >= least_ns &&
-        percent >= least_percent)
+    if (results->options->events[EVENT_CPU] && apart > least_share * larger &&
+        apart * apart > deviations * deviations * larger)
         array_push(&results->sample_notes.all,
-                   alloc_printf("the hypervisor took %.0f%% of this machine's busy time; CPU times "
-                                "include some of that, and the kernel's accounting does not",
-                                percent));
+                   alloc_printf("the ticks stand for %s of CPU, and the kernel's accounting has "
+                                "%s; that is more than sampling noise, so %s",
+                                units_duration(sampled_ns).text, units_duration(accounted_ns).text,
+                                sampled_ns < accounted_ns ? "where the rest went is unknown"
+                                                          : "CPU times are too high"));
 }
 
 static void note_samples(struct results *results)
@@ -62,15 +68,18 @@ static void note_samples(struct results *results)
         [WALK_UNREADABLE] = "with memory that could not be read: [unwind failed]",
         [WALK_BAD_FRAME] =
             "caught while a frame was changing, or with a damaged one: [unwind failed]",
-        [WALK_NOT_ATTACHED] = "with no script frames, from before the interpreter was found",
+        [WALK_NOT_ATTACHED] = "from before the interpreter was found: [unknown script]",
         [WALK_NOT_FOUND] =
-            "with no script frames: the interpreter's structures are not as expected",
+            "in which the interpreter's structures are not as expected: [unknown script]",
+        [WALK_OTHER_COPY] = "in a second copy of the interpreter: [unknown script]",
     };
 
     note(&results->sample_notes, totals->lost - totals->kernel.untracked_ticks, "sample",
          "lost because the tracer fell behind; lower -F");
     note(&results->sample_notes, totals->kernel.untracked_ticks, "sample",
          "lost because there were too many threads");
+    note(&results->sample_notes, totals->kernel.skipped_ticks, "tick",
+         "throttled or skipped by the kernel, and in no figure; a lower -F has fewer");
     for (int status = 0; status < WALK_STATUS_COUNT; status++)
         if (causes[status])
             note(&results->sample_notes, totals->by_status[status], "stack", causes[status]);
@@ -180,6 +189,18 @@ static void note_probes(struct results *results)
     note(notes, results->calls.without_stack, "call", "counted without a stack");
 }
 
+static void note_own_heaps(const struct results *results, struct notes *notes)
+{
+    const struct file *program = results->collector->main_process->program;
+
+    for (int id = 0; id < RUNTIME_COUNT; id++)
+        if ((results->collector->processes.seen_runtimes >> id & 1) && runtimes[id]->own_heap &&
+            !(results->options->heap_objects && runtimes[id]->allocator))
+            array_push(&notes->all, alloc_printf("this leaves out %s", runtimes[id]->own_heap));
+    remark(notes, program && program->elf && elf_file_section(program->elf, ".go.buildinfo").data,
+           "this leaves out Go's objects; -e rss shows their memory");
+}
+
 static void note_heap(struct results *results, struct notes *notes)
 {
     const struct counters *kernel = &results->collector->totals.kernel;
@@ -193,6 +214,7 @@ static void note_heap(struct results *results, struct notes *notes)
     remark(notes, !(allocators & ~results->probes.never_attached),
            "no allocator was found, as in Go or a stripped static program; describe it with "
            "[alloc], or use -e rss");
+    note_own_heaps(results, notes);
     remark(notes, !probe_totals_saw_frees(&results->probes, &results->options->probes),
            "frees were not watched to the end, so what is in use is not known, and inuse_* is left "
            "empty");
@@ -253,7 +275,7 @@ static void note_keyed_events(struct results *results)
     if (!features_have_keyed_values(&results->options->features))
         return;
     note(&results->sample_notes, totals->incomplete_keyed_stacks, "distinct stack",
-         "of memory or waits could not be walked to the root: [unwind failed] or [truncated]");
+         "of memory or waits incomplete: [unwind failed], [truncated] or [unknown script]");
     note(&results->sample_notes, totals->timed_out_keyed_stacks, "distinct stack",
          "among those cut at the time limit for one walk; see --max-walk-time");
     note(&results->sample_notes, results->collector->stacks.unknown_stacks, "stack",
@@ -269,7 +291,7 @@ void notes_gather(struct results *results, struct table *earlier_counts)
         results->memory_notes[event].earlier_counts = earlier_counts;
     note_samples(results);
     note_generated_code(results);
-    note_steal(results);
+    check_cpu_total(results);
     note_probes(results);
     note_keyed_events(results);
     for (int event = 0; event < EVENT_COUNT; event++) {

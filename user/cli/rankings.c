@@ -54,9 +54,9 @@ void rankings_print_hottest(const struct profile *profile)
 }
 
 static void print_by_user(const struct profile *profile, u32 sample_type, const char *what,
-                          bool in_bytes)
+                          const char *coverage, bool in_bytes)
 {
-    char *heading = alloc_printf("%s, by function", what);
+    char *heading = alloc_printf("%s%s, by function", what, coverage);
     struct ranking ranking;
 
     profile_rank_functions(profile, sample_type, RANK_BY_USER, &ranking);
@@ -65,12 +65,13 @@ static void print_by_user(const struct profile *profile, u32 sample_type, const 
     free(heading);
 }
 
-void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what)
+void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what,
+                            const char *coverage)
 {
-    print_by_user(profile, sample_type, what, true);
+    print_by_user(profile, sample_type, what, coverage, true);
 }
 
-void rankings_print_shares(const struct profile *profile, const char *what)
+void rankings_print_shares(const struct profile *profile, const char *what, const char *coverage)
 {
-    print_by_user(profile, profile->default_sample_type, what, false);
+    print_by_user(profile, profile->default_sample_type, what, coverage, false);
 }

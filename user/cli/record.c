@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "cli/advice.h"
 #include "cli/budgets.h"
 #include "cli/cost_guard.h"
 #include "cli/feed.h"
@@ -55,6 +56,12 @@ static bool can_write(const struct options *options)
     return true;
 }
 
+static bool needs_ticks(const struct options *options)
+{
+    return options->events[EVENT_CPU] || options->events[EVENT_WALL] ||
+           options->features.statistics;
+}
+
 static bool prepare(struct recording *recording, struct feed *feed)
 {
     const struct options *options = recording->options;
@@ -72,6 +79,7 @@ static bool prepare(struct recording *recording, struct feed *feed)
     return (recording->signal_fd = signals_catch()) >= 0 &&
            (options->action != ACTION_SERVE || feed_open(feed, options)) &&
            (recording->kernel = kernel_open(&kernel_options)) &&
+           (!needs_ticks(options) || !kernel_open_clocks(recording->kernel)) &&
            (!options->features.statistics || (recording->monitor = monitor_new(options)));
 }
 
@@ -99,8 +107,7 @@ static bool attach(struct recording *recording)
     collector_find_threads(collector);
     if (recording->monitor)
         monitor_prepare(recording->monitor);
-    if ((options->events[EVENT_CPU] || options->events[EVENT_WALL] || recording->monitor) &&
-        kernel_start_ticks(recording->kernel))
+    if (needs_ticks(options) && kernel_start_ticks(recording->kernel))
         return false;
     overhead_start(&collector->overhead);
     return !recording->prober || prober_start(recording->prober);
@@ -149,6 +156,7 @@ static int write_results(struct recording *recording)
         summary_print(&results);
     else
         notes_print_all(&results);
+    advice_print(&results, &recording->targets);
     array_for_each (path, &written)
         log_info("wrote %s", *path);
     array_free(&written);
@@ -167,7 +175,6 @@ static int record(struct recording *recording, struct feed *feed)
                             : feed->server.pid ? feed_start(feed, recording)
                                                : (struct loop_task){0};
 
-    recording->steal_before = steal_now();
     recording->collector->memory.vmem.start_time = start;
     kernel_start_wall_clock(recording->kernel, start);
     announce(recording);

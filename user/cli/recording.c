@@ -27,6 +27,7 @@ static void catch_up(struct recording *recording, struct results *results)
         collector_drain(recording->collector);
     while (recording->collector->is_behind && ++drains < MAX_DRAINS);
     kernel_hold_records(recording->collector->kernel);
+    overhead_read(&recording->collector->overhead);
     collector_update(recording->collector);
     if (recording->prober)
         results->probes = prober_totals(recording->prober);
@@ -42,16 +43,16 @@ struct results recording_gather(struct recording *recording, struct table *earli
 
     u64 end = recording->end_ns ?: now_ns();
     u64 start_time = clock_ns(CLOCK_REALTIME) - (now_ns() - recording->period_start_ns);
-    struct steal steal = steal_now();
-    struct results results = {
-        .options = options,
-        .collector = collector,
-        .start_ns = recording->start_ns,
-        .duration_ns = end - recording->period_start_ns,
-        .steal = {.stolen_ns = steal.stolen_ns - recording->steal_before.stolen_ns,
-                  .busy_ns = steal.busy_ns - recording->steal_before.busy_ns}};
+    struct results results = {.options = options,
+                              .collector = collector,
+                              .start_ns = recording->start_ns,
+                              .period_start_ns = recording->period_start_ns,
+                              .duration_ns = end - recording->period_start_ns};
 
     (recording->end_ns ? finish : catch_up)(recording, &results);
+    results.cpu =
+        (struct cpu_totals){collector->totals.ticks - recording->cpu_before.ticks,
+                            collector->overhead.cpu.total_ns - recording->cpu_before.accounted_ns};
     if (options->features.count_calls)
         calls_collect(collector, &results.calls);
     results.calls.without_stack = recording->calls_without_stack += results.calls.without_stack;
@@ -69,7 +70,9 @@ struct results recording_gather(struct recording *recording, struct table *earli
             event_profile(collector, event, NS_PER_SECOND / options->frequency);
 
         profile->start_time_ns = start_time;
-        profile->duration_ns = results.duration_ns;
+        /* Periods must follow each other without a gap, whatever they hold. */
+        profile->duration_ns = options_have_periods(options) ? results.duration_ns
+                                                             : results_covered_ns(&results, event);
         results.profiles[event] = profile;
     }
     notes_gather(&results, earlier_counts);
@@ -79,8 +82,8 @@ struct results recording_gather(struct recording *recording, struct table *earli
 void recording_next_period(struct recording *recording, struct results *results)
 {
     recording->period_start_ns += results->duration_ns;
-    recording->steal_before.stolen_ns += results->steal.stolen_ns;
-    recording->steal_before.busy_ns += results->steal.busy_ns;
+    recording->cpu_before.ticks += results->cpu.ticks;
+    recording->cpu_before.accounted_ns += results->cpu.accounted_ns;
     results_free(results);
     if (sweep_end_period(recording->collector) && recording->monitor)
         monitor_forget_names(recording->monitor);
@@ -92,6 +95,7 @@ void recording_print_totals(const struct recording *recording, const struct resu
     struct results whole = {.options = last->options,
                             .collector = last->collector,
                             .start_ns = last->start_ns,
+                            .cpu = {totals->ticks, recording->collector->overhead.cpu.total_ns},
                             .probes = last->probes,
                             .calls.without_stack = recording->calls_without_stack};
 

@@ -25,7 +25,7 @@ struct recording {
 
     /* Of the period that is being recorded, which may be the only one. */
     u64 period_start_ns;
-    struct steal steal_before;
+    struct cpu_totals cpu_before;
     u64 calls_without_stack; /* in all periods */
 };
 

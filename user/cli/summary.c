@@ -90,10 +90,12 @@ static void print_cpu(const struct collector *collector, const struct profile *p
 static void print_calls(const struct results *results)
 {
     const struct call_table *table = &results->calls;
+    struct short_text coverage = results_coverage(results, EVENT_CALLS);
 
     log_plain("%s", "");
-    log_plain("%13s %10s %10s %10s %10s %10s  function%s", "calls", "total", "self", "p50", "p99",
-              "max", probe_totals_are_partial(&results->probes) ? " (partial counts)" : "");
+    log_plain("%13s %10s %10s %10s %10s %10s  function%s%s%s", "calls", "total", "self", "p50",
+              "p99", "max", *coverage.text ? "," : "", coverage.text,
+              probe_totals_are_partial(&results->probes) ? " (partial counts)" : "");
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct function_calls *row = &table->rows.items[i];
 
@@ -197,14 +199,13 @@ void summary_print(const struct results *results)
     if (cpu && totals->samples)
         print_cpu(collector, cpu);
     if (results->profiles[EVENT_WALL])
-        wall_summary_print(results->profiles[EVENT_WALL]);
+        wall_summary_print(results->profiles[EVENT_WALL],
+                           results_coverage(results, EVENT_WALL).text);
     if (results->profiles[EVENT_CALLS])
         print_calls(results);
     memory_summary_print(results);
     print_counters(results);
     log_plain("%s", "");
-    if (cpu && !totals->ticks)
-        log_info("no tick found the target on a CPU; give it work, record for longer, or raise -F");
     if (cpu)
         summary_print_samples(totals);
     memory_summary_print_counts(results);

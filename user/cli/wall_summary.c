@@ -21,7 +21,7 @@ static int by_activity(const void *left, const void *right)
                ?: ORDER(a->tid, b->tid);
 }
 
-void wall_summary_print(const struct profile *profile)
+void wall_summary_print(const struct profile *profile, const char *coverage)
 {
     struct table by_tid = TABLE_OF(struct thread_times);
     ARRAY(struct thread_times) threads = {0};
@@ -43,7 +43,7 @@ void wall_summary_print(const struct profile *profile)
     for (u32 id = 0; id < table_count(&by_tid); id++)
         array_push(&threads, *(struct thread_times *)table_value(&by_tid, id));
     array_sort(&threads, by_activity);
-    rankings_print_shares(profile, "elapsed time of all threads");
+    rankings_print_shares(profile, "elapsed time of all threads", coverage);
     log_plain("%s", "");
     log_plain("    elapsed  running runnable  blocked      gil      tid  thread");
     for (const struct thread_times *t = threads.items;

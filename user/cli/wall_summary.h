@@ -3,4 +3,4 @@
 
 #include "profile/profile.h"
 
-void wall_summary_print(const struct profile *profile);
+void wall_summary_print(const struct profile *profile, const char *coverage);

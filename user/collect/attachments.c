@@ -44,6 +44,7 @@ static int publish(struct processes *processes, struct process *process, enum ru
     static const struct runtime_config nothing;
     const struct attachment *attachment = process->attachments[runtime];
 
+    processes->seen_runtimes |= (u32)(attachment->instance.interpreter != NULL) << runtime;
     if (!*process->runtime_name && attachment->instance.interpreter)
         memcpy(process->runtime_name, attachment->instance.interpreter->version, MAX_VERSION_SIZE);
     return kernel_set_runtime(processes->files->kernel, process->image, runtime,
@@ -66,6 +67,23 @@ void attachments_mute(struct processes *processes, struct process *process, cons
             publish(processes, process, runtime);
         }
     }
+}
+
+/* Moves the copy that runs to the front. False if none does yet. */
+static bool choose_started(const struct runtime_ops *runtime, pid_t tid, struct loaded_files files,
+                           struct loaded_file *copies)
+{
+    for (size_t i = 0; i < files.count; i++) {
+        struct loaded_file copy = copies[i];
+
+        if (runtime->has_started(&(struct memory){.tid = tid},
+                                 &(struct loaded_files){files.program, &copy, 1})) {
+            copies[i] = copies[0];
+            copies[0] = copy;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Returns false if it should be tried again. */
@@ -115,9 +133,20 @@ void attachments_update(struct processes *processes, struct process *process, pi
 
     if (program)
         files.program = as_loaded(program, runtime);
-    if (found.count && get_attachment(process, runtime)->settled_for != hash &&
-        try_attach(process, tid, runtime, &files) && !publish(processes, process, runtime))
-        process->attachments[runtime]->settled_for = hash;
+
+    struct attachment *attachment = found.count ? get_attachment(process, runtime) : NULL;
+
+    if (attachment && attachment->settled_for != hash) {
+        attachment->has_copies = found.count > 1 && runtimes[runtime]->has_started;
+        if (attachment->has_copies && !choose_started(runtimes[runtime], tid, files, found.items)) {
+            /* With no config, the first tick in any of them asks for another look. */
+            kernel_forget_runtime(processes->files->kernel, process->image, runtime);
+            attachment->settled_for = 0;
+        } else if (try_attach(process, tid, runtime, &files) &&
+                   !publish(processes, process, runtime)) {
+            attachment->settled_for = hash;
+        }
+    }
     array_free(&found);
 }
 
@@ -127,7 +156,8 @@ void attachments_complete(struct processes *processes, struct process *process,
     struct attachment *attachment = process->attachments[runtime];
     u64 start = now_ns();
 
-    if (!attachment || !attachment->instance.is_partial || start < attachment->next_attempt)
+    if (!attachment || !(attachment->instance.is_partial || attachment->has_copies) ||
+        start < attachment->next_attempt)
         return;
     attachment->settled_for = 0;
     attachments_update(processes, process, process_live_thread((pid_t)process->pid), runtime);
@@ -135,6 +165,28 @@ void attachments_complete(struct processes *processes, struct process *process,
         now_ns() +
         (now_ns() - start) * (1 + attachment->attempts * attachment->attempts / ATTEMPTS_IN_A_ROW);
     attachment->attempts++;
+}
+
+bool attachments_miss_a_copy(struct processes *processes, struct process *process,
+                             struct walk *native)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        const struct attachment *attachment = process->attachments[runtime];
+
+        if (!attachment || !attachment->has_copies ||
+            !(files_mark_evaluators(processes->files, native) >> runtime & 1))
+            continue;
+        for (const struct frame *frame = native->frames; frame < native->frames + native->count;
+             frame++) {
+            if ((frame->flags & FRAME_EVALUATOR) && frame->runtime == 1U << runtime &&
+                files_find(processes->files, frame->object)->interpreters[runtime] !=
+                    attachment->instance.interpreter) {
+                attachments_complete(processes, process, runtime);
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 void attachments_add_allocator(struct processes *processes, struct process *process,

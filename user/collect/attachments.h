@@ -21,6 +21,11 @@ struct runtime_instance *process_runtime(const struct process *process, enum run
 void attachments_complete(struct processes *processes, struct process *process,
                           enum runtime_id runtime);
 
+/* Whether the stack runs in another copy of an interpreter than the one that is read. If so, the
+ * choice is made again, as that one may have ended. */
+bool attachments_miss_a_copy(struct processes *processes, struct process *process,
+                             struct walk *native);
+
 /* For an allocator function that was found in the runtime's memory. */
 void attachments_add_allocator(struct processes *processes, struct process *process,
                                enum runtime_id runtime, u64 address);

@@ -6,6 +6,7 @@
 #include "collect/calls.h"
 #include "collect/guests.h"
 #include "collect/late_unwind.h"
+#include "kernel/support.h"
 #include "kernel/wall.h"
 #include "collect/attachments.h"
 
@@ -18,6 +19,8 @@ struct collector *collector_new(struct kernel *kernel, const struct features *fe
     struct collector *collector = alloc_zeroed(sizeof(*collector));
 
     collector->kernel = kernel;
+    collector->boot = machine_boot();
+    collector->kernel_depth = MIN(kernel_max_stack_depth(), MAX_KERNEL_FRAMES);
     collector->main_process = &collector->nobody;
     files_init(&collector->files, kernel);
     processes_init(&collector->processes, &collector->files);
@@ -127,6 +130,7 @@ static bool decode_walks(struct collector *collector, struct process *process,
     *walks = (struct walks){
         .kernel = kernel,
         .kernel_count = sample->kernel_count,
+        .is_kernel_cut = sample->kernel_count && sample->kernel_count >= collector->kernel_depth,
         .native = {collector->native_frames, sample->native_count, sample->native_status},
         .script = {(struct frame *)script, sample->script_count, sample->script_status},
     };
@@ -149,6 +153,8 @@ static bool decode_walks(struct collector *collector, struct process *process,
             processes_scan(&collector->processes, process, (pid_t)sample->thread.tid);
         if (files_mark_evaluators(&collector->files, &walks->native) & sample->unattached_runtimes)
             walks->script.status = WALK_NOT_ATTACHED;
+    } else if (attachments_miss_a_copy(&collector->processes, process, &walks->native)) {
+        walks->script = (struct walk){.status = WALK_OTHER_COPY};
     }
     return true;
 }
@@ -213,6 +219,14 @@ static void on_tick(struct collector *collector, struct thread *thread,
         stacks_place(&collector->stacks, thread->id, sample->context, sample->phase);
     struct walks walks;
 
+    if (sample->flags & SAMPLE_WAKING) {
+        u32 stack = stacks_marker(&collector->stacks, place, MARKER_WAKING);
+
+        stacks_values(&collector->stacks, stack)[VALUE_SAMPLES]++;
+        collector->totals.by_status[WALK_COMPLETE]++;
+        collector->totals.samples++;
+        return;
+    }
     if (sample->flags & SAMPLE_UNWALKED) {
         thread->unwalked_ticks++;
         return;
@@ -226,7 +240,7 @@ static void on_tick(struct collector *collector, struct thread *thread,
     thread->last_phase = sample->phase;
     if (sample->heap_bytes)
         note_heap(collector, place.context, sample->heap_bytes - 1);
-    collector->totals.deep_kernel_stacks += sample->kernel_count == MAX_KERNEL_FRAMES;
+    collector->totals.deep_kernel_stacks += walks.is_kernel_cut;
     count_unwalked_ticks(collector, thread, sample->time);
     count_tick(collector, thread, sample->time, sample->heap_bytes);
 }
@@ -350,7 +364,11 @@ u64 collector_drain(struct collector *collector)
     processes_sweep(&collector->processes);
     threads_sweep(&collector->threads);
     jit_names_sweep(&collector->jit_names);
-    return memory_watch_poll(&collector->memory);
+
+    u64 names_due = threads_name_young(&collector->threads);
+    u64 memory_due = memory_watch_poll(&collector->memory);
+
+    return MIN(names_due, memory_due);
 }
 
 static void update_totals(struct collector *collector)

@@ -35,6 +35,8 @@ struct collector {
     struct overhead overhead;
     struct statistician *statistician; /* null without statistics; the collector frees it */
     struct table heap_peaks; /* from a context's label, as in struct stack_place, to bytes */
+    u32 kernel_depth;        /* at which the kernel's stacks are cut */
+    s64 boot;                /* see machine_boot() */
     const char *instance;    /* may be null */
     const char *target_name; /* of a container or cgroup, or null */
     struct process nobody;   /* the main process of a cgroup that has none yet */

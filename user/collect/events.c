@@ -63,7 +63,7 @@ static const char *label_text(const struct collector *collector, u32 label)
 }
 
 static u32 add_labels(struct profile *profile, const struct collector *collector,
-                      struct stack_place place)
+                      struct stack_place place, bool has_levels)
 {
     if (place.thread == TABLE_NONE)
         return profile_add_labels(profile, NULL, 0);
@@ -81,12 +81,15 @@ static u32 add_labels(struct profile *profile, const struct collector *collector
                                                 place.category - 1, NULL)
                                     : ""},
     };
-    struct profile_label labels[2 + COUNT_OF(texts)] = {
+    struct profile_label labels[3 + COUNT_OF(texts)] = {
         {.key = profile_add_string(profile, "pid"), .number = thread->process->pid},
         {.key = profile_add_string(profile, "tid"), .number = thread->key.tid},
     };
     size_t count = thread->key.tid ? 2 : 1;
 
+    if (has_levels && collector->boot)
+        labels[count++] = (struct profile_label){
+            .key = profile_add_string(profile, PROFILE_BOOT_LABEL), .number = collector->boot};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (*texts[i][1])
             labels[count++] =
@@ -123,6 +126,8 @@ static void describe(struct profile *profile, const struct collector *collector,
     profile->title = profile_add_string(profile, collector->description);
     if (event == EVENT_HEAP) {
         profile->period = collector->memory.features.heap_sample ?: 1;
+        profile->period_type = (struct profile_sample_type){profile_add_string(profile, "space"),
+                                                            profile_add_string(profile, "bytes")};
         if (!collector->memory.saw_frees)
             profile->default_sample_type = TALLY_ALLOC_BYTES;
     }
@@ -157,7 +162,8 @@ static void add_samples(struct live_profile *live)
         u32 *label_set = table_put(&label_sets, &stack->place, sizeof(stack->place), &added);
 
         if (added)
-            *label_set = add_labels(live->profile, live->collector, stack->place);
+            *label_set = add_labels(live->profile, live->collector, stack->place,
+                                    live->event == EVENT_HEAP || live->event == EVENT_VMEM);
 
         struct profile_sample sample = {.label_set = *label_set, .values = values};
 

@@ -11,6 +11,9 @@
 
 #define VDSO_NAME "[vdso]"
 
+#define MAX_COPIED_FILE (4 << 20)
+#define MAX_COPIED_IN_ALL (16 << 20)
+
 void files_init(struct files *files, struct kernel *kernel)
 {
     *files = (struct files){
@@ -24,9 +27,10 @@ static void close_file(struct file *file)
     unwind_table_free(&file->unwind);
     debug_files_close(&file->debug);
     elf_file_close(file->elf);
+    elf_file_close(file->copy);
     file->unwind = (struct unwind_table){0};
     file->debug = (struct debug_files){0};
-    file->elf = NULL;
+    file->elf = file->copy = NULL;
 }
 
 static void free_file(struct file *file)
@@ -51,6 +55,7 @@ void files_release(struct files *files, struct file *file)
 {
     log_debug("letting go of %s", file->path);
     kernel_remove_file(files->kernel, file->key, file->in_kernel);
+    files->copied_size -= file->copy ? file->copy->size : 0;
     close_file(file);
     file->is_released = true;
     /* Its inode's number may now go to another file. */
@@ -70,9 +75,26 @@ struct file *files_find(const struct files *files, u64 key)
     return file && !file->is_released ? file : NULL;
 }
 
-void file_open_names(struct file *file)
+/* A new key means a new time or size. After a mere `touch`, the build id is still there. */
+static bool is_overwritten(const struct files *files, const struct file *file)
 {
-    file_names_open(&file->names, file->path, file->elf, &file->debug, &file->unwind);
+    return !elf_file_is_intact(file->elf) ||
+           (!file->build_id[0] && file->key != VDSO_FILE_KEY &&
+            kernel_file_key(files->kernel, file->elf->image) != file->key);
+}
+
+void files_open_names(const struct files *files, struct file *file)
+{
+    const struct elf_file *elf = file->copy ?: file->elf;
+
+    if (elf && !file->copy && !file->is_overwritten && is_overwritten(files, file)) {
+        file->is_overwritten = true;
+        log_warning("%s was overwritten while recording; the frames of its earlier contents have "
+                    "offsets in place of names",
+                    file->path);
+    }
+    file_names_open(&file->names, file->path, file->is_overwritten ? NULL : elf, &file->debug,
+                    &file->unwind);
 }
 
 void files_mark_used(const struct files *files, const struct walk *native)
@@ -194,6 +216,20 @@ static struct elf_file *open_debug_file(void *context, const char *path)
     return elf;
 }
 
+/* A plugin may be overwritten in place once it is unloaded, and its frames are named later. Package
+ * managers replace files, and do not write into them. */
+static void keep_copy(struct files *files, struct file *file)
+{
+    size_t size = file->elf->size;
+
+    if (text_starts_with(file->path, "/usr/lib") || text_starts_with(file->path, "/usr/bin/") ||
+        text_starts_with(file->path, "/lib") || size > MAX_COPIED_FILE ||
+        files->copied_size + size > MAX_COPIED_IN_ALL)
+        return;
+    file->copy = elf_file_copy(file->elf->image, size);
+    files->copied_size += file->copy ? size : 0;
+}
+
 static struct file *load_found(struct files *files, pid_t tid, const char *path, int found)
 {
     struct elf_file *elf = open_found(files, found);
@@ -207,6 +243,7 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
         return file;
     }
     file = add(files, key, path, elf);
+    keep_copy(files, file);
     debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
     elf_file_release_pages(elf);
     return file;

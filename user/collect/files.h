@@ -12,7 +12,9 @@ struct file {
     u64 key;
     char *path; /* as the first process that mapped it saw it */
     char build_id[2 * MAX_BUILD_ID_SIZE + 1];
-    struct elf_file *elf; /* null if it could not be read, or has been let go */
+    struct elf_file *elf;  /* null if it could not be read, or has been let go */
+    struct elf_file *copy; /* for its names; may be null */
+    bool is_overwritten;
     struct debug_files debug;
     struct unwind_table unwind;
     struct file_names names;
@@ -30,6 +32,7 @@ struct files {
     u32 rules_in_kernel;
     u64 without_room; /* files whose tables the kernel's maps could not take */
     u64 descriptor_shortages;
+    size_t copied_size;
 };
 
 void files_init(struct files *files, struct kernel *kernel);
@@ -51,7 +54,7 @@ int files_note_error(struct files *files, int result);
 /* Null also if it has been let go. */
 struct file *files_find(const struct files *files, u64 key);
 
-void file_open_names(struct file *file);
+void files_open_names(const struct files *files, struct file *file);
 
 void files_mark_used(const struct files *files, const struct walk *native);
 

@@ -78,8 +78,10 @@ static u32 locate(struct naming *naming, const struct stored_frame *frame)
         [MARKER_TRUNCATED] = "[truncated]",
         [MARKER_UNWIND_FAILED] = "[unwind failed]",
         [MARKER_UNKNOWN_FUNCTION] = "[unknown function]",
+        [MARKER_UNKNOWN_SCRIPT] = "[unknown script]",
         [MARKER_NO_SCRIPT] = "[no script]",
         [MARKER_NO_STACK] = "[no stack]",
+        [MARKER_WAKING] = "[waking up]",
         [MARKER_UNKNOWN_STACK] = "[unknown stack]",
         [MARKER_BEFORE_ATTACH] = "[before attach]",
         [MARKER_NOT_SAMPLED] = "[between ticks]",
@@ -206,7 +208,7 @@ void naming_name_wanted(struct naming *naming)
             continue;
         }
         if (frame == first || frame[-1].file != frame->file)
-            file_open_names(frame->file);
+            files_open_names(naming->stacks->files, frame->file);
         name_in_file(naming, frame->file, frame->id);
         if (!naming->keeps_files_open && (frame + 1 == end || frame[1].file != frame->file))
             file_names_close(&frame->file->names);

@@ -16,7 +16,13 @@
  * these against the target's own clock. */
 #define TRAPS_PER_INSTRUCTION_IN_EXEC 0.8
 #define TRAPS_PER_LIVE_UPROBE_IN_EXEC 0.2
-#define TRAPS_PER_FORK 100
+#define TRAPS_PER_FORK 10
+
+/* A tracepoint adds its own calls to the way into a program, and comes with cold caches. */
+#define ENTRIES_PER_TRACEPOINT 3
+
+/* An exec wakes the tracer, which then looks into the process. */
+#define INTERRUPTS_PER_FOLLOWED_EXEC 3
 
 /* Stacks of vmem are not sampled, so they are only left out where the bound demands it. */
 static u64 usual_divisor(enum cost_source source)
@@ -71,11 +77,13 @@ static u64 fork_and_exec_cost(const struct overhead *overhead, const struct cost
 static u64 untimed_cost(const struct overhead *overhead, enum cost_source source, u64 runs)
 {
     const struct unit_costs *units = kernel_unit_costs(overhead->kernel);
+    u64 wakings = source == COST_LIFECYCLE ? overhead->last_costs.execs : 0;
 
     if (source == COST_TICKS)
         return runs * (units->interrupt_ns + units->entry_ns);
     if (source != COST_PROBES)
-        return runs * units->entry_ns;
+        return runs * ENTRIES_PER_TRACEPOINT * units->entry_ns +
+               wakings * INTERRUPTS_PER_FOLLOWED_EXEC * units->interrupt_ns;
 
     u64 stepped = kernel_probe_counters(overhead->kernel).stepped_hits;
 
@@ -134,10 +142,10 @@ void overhead_read(struct overhead *overhead)
     struct costs costs = kernel_costs(overhead->kernel);
 
     overhead->fork_and_exec_ns += fork_and_exec_cost(overhead, &costs);
+    overhead->last_costs = costs;
     for (int source = 0; source < COST_SOURCE_COUNT; source++)
         settle(overhead, source, &costs.of[source],
                bounded_time(source, cpu_ns - overhead->cpu_ns, now - overhead->read_at));
-    overhead->last_costs = costs;
     overhead->cpu_ns = cpu_ns;
     overhead->read_at = now;
 }

@@ -22,6 +22,7 @@ struct attachment {
     u32 has_more_allocators;
     u64 allocators[MAX_FOUND_ALLOCATORS];
     bool is_muted;
+    bool has_copies; /* of its interpreter, of which only one is read */
 };
 
 /* One image: after exec, the same pid is another struct process. */
@@ -30,6 +31,7 @@ struct process {
     u32 pid;
     char name[COMM_SIZE];
     u64 scan_time;
+    u64 resident_peak; /* the kernel's, at the last reading; 0 before the first */
     ARRAY(struct module) modules;
     struct attachment *attachments[RUNTIME_COUNT];
     struct file *program;
@@ -50,6 +52,7 @@ struct processes {
     struct files *files;
     struct table by_image;
     struct containers containers;
+    u32 seen_runtimes;              /* a bit for each that has been attached to any */
     const char *container;          /* of all processes, if the target is one */
     ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
     /* Optional. The first is called after each scan, the second after each event. */

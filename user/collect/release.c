@@ -90,7 +90,7 @@ static void release_due_files(struct collector *collector)
             if (frame->kind != FRAME_FILE || frame->object != file->key)
                 continue;
             if (!is_open)
-                file_open_names(file);
+                files_open_names(files, file);
             is_open = true;
             file_names_save(&file->names, frame->offset, frame->flags);
         }

@@ -7,6 +7,7 @@ struct builder {
     bool has_unknown_function;
     bool is_full; /* as inlined calls can make it */
     size_t size;
+    const struct frame *without_line;
     size_t host_start, host_end; /* the frames of an interpreter that is compiled script code */
     struct {
         struct stack_place place;
@@ -69,7 +70,7 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
 
     const struct function *function = functions_find(builder->stacks->functions, frame->object);
 
-    u32 position = frame->offset;
+    u32 position = frame == builder->without_line ? 0 : frame->offset;
 
     if (!function) {
         builder->has_unknown_function = true;
@@ -127,6 +128,17 @@ static void add_guest_walks(struct builder *builder, const struct walks *walks)
     builder->size += outer_count;
 }
 
+/* Whether the innermost script frame runs as generated code, and not in an evaluator. */
+static bool runs_compiled(const struct files *files, struct walk *native)
+{
+    size_t first = 0;
+
+    while (first < native->count && native->frames[first].kind != FRAME_ANONYMOUS)
+        first++;
+    return first < native->count &&
+           !files_mark_evaluators(files, &(struct walk){native->frames, first, native->status});
+}
+
 static void add_walks(struct builder *builder, struct walks *walks)
 {
     const struct walk nothing = {.status = WALK_COMPLETE};
@@ -139,13 +151,17 @@ static void add_walks(struct builder *builder, struct walks *walks)
     for (size_t i = 0; choice != FRAMES_SCRIPT && i < walks->kernel_count; i++)
         add(builder,
             (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});
-    if (choice != FRAMES_SCRIPT && walks->kernel_count == MAX_KERNEL_FRAMES)
+    if (choice != FRAMES_SCRIPT && walks->is_kernel_cut)
         add_marker(builder, MARKER_TRUNCATED);
     if (choice == FRAMES_MIXED && walks->script.count &&
         runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->written_in) {
         add_guest_walks(builder, walks);
         return;
     }
+    if (walks->script.count &&
+        runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->compiled_code_lags &&
+        runs_compiled(builder->stacks->files, &walks->native))
+        builder->without_line = walks->script.frames;
     if (choice != FRAMES_NATIVE && needs_native && walks->script.count)
         files_mark_evaluators(builder->stacks->files, &walks->native);
 
@@ -182,6 +198,7 @@ static void begin(struct builder *builder, struct stacks *stacks, struct stack_p
     builder->stacks = stacks;
     builder->has_unknown_function = builder->is_full = false;
     builder->host_end = 0;
+    builder->without_line = NULL;
     builder->key.place = place;
     builder->size = 0;
 }
@@ -211,9 +228,11 @@ u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks 
     begin(&builder, stacks, place);
     add_walks(&builder, walks);
     walks->is_too_deep = builder.is_full;
-    /* Before a runtime is attached, the native stack is all there is, and it may well be whole. */
-    if ((status == WALK_NOT_ATTACHED || status == WALK_NOT_FOUND) && stacks->choice == FRAMES_MIXED)
+    /* The native stack is all there is, and it may well be whole. */
+    if (status >= WALK_NOT_ATTACHED && stacks->choice == FRAMES_MIXED) {
+        add_marker(&builder, MARKER_UNKNOWN_SCRIPT);
         status = walks->native.status;
+    }
     return finish(&builder, status);
 }
 
@@ -243,6 +262,16 @@ u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker m
     begin(&builder, stacks, place);
     add_marker(&builder, marker);
     return finish(&builder, WALK_COMPLETE);
+}
+
+bool stacks_is_marker(const struct stacks *stacks, u32 id, enum marker marker)
+{
+    size_t count;
+    const struct stored_stack *stack = stacks_get(stacks, id, &count);
+    const struct stored_frame *frame =
+        count == 1 ? table_key(&stacks->frames, stack->frames[0], NULL) : NULL;
+
+    return frame && frame->kind == FRAME_MARKER && frame->object == marker;
 }
 
 u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread)

@@ -15,8 +15,10 @@ enum marker {
     MARKER_TRUNCATED,
     MARKER_UNWIND_FAILED,
     MARKER_UNKNOWN_FUNCTION,
+    MARKER_UNKNOWN_SCRIPT,
     MARKER_NO_SCRIPT,
     MARKER_NO_STACK,
+    MARKER_WAKING,
     MARKER_UNKNOWN_STACK,
     MARKER_BEFORE_ATTACH,
     MARKER_NOT_SAMPLED,
@@ -81,6 +83,7 @@ struct stacks {
 struct walks {
     const u64 *kernel;
     size_t kernel_count;
+    bool is_kernel_cut;
     struct walk native;
     struct walk script;
     size_t compiled_count; /* of the native frames, those that are script frames too */
@@ -105,6 +108,7 @@ u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *fu
                   size_t count, u32 base, enum walk_status status);
 
 u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker marker);
+bool stacks_is_marker(const struct stacks *stacks, u32 id, enum marker marker);
 
 /* The stack that was sent under a key. If none was, the thread's [unknown stack]. */
 u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread);

@@ -20,11 +20,15 @@ void threads_free(struct threads *threads)
         free(((struct thread *)table_value(&threads->by_key, id))->script_name);
     table_free(&threads->by_key);
     table_free(&threads->ids);
+    array_free(&threads->young);
 }
 
 const char *thread_name(const struct thread *thread)
 {
-    return thread->script_name ? thread->script_name : thread->comm;
+    /* One that has not run yet has the name that it was born with. */
+    bool is_unseen = !thread->comm[0] && thread->key.tid && thread->key.tid != ENDED_THREADS_TID;
+
+    return thread->script_name ?: is_unseen ? thread->process->name : thread->comm;
 }
 
 struct thread *threads_get(struct threads *threads, const struct thread_key *key,
@@ -80,6 +84,45 @@ static void read_script_name(struct thread *thread)
     }
 }
 
+static void renew_name(struct thread *thread)
+{
+    read_script_name(thread);
+    thread->name_time = now_ns() + thread->name_interval;
+    thread->name_interval = MIN(thread->name_interval * 4, LAST_NAME_INTERVAL);
+}
+
+static bool can_have_script_name(const struct thread *thread)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (runtimes[runtime]->read_thread_name && process_interpreter(thread->process, runtime))
+            return true;
+    return false;
+}
+
+/* Returns whether it is still young. */
+static bool name_if_due(struct threads *threads, const struct thread_key *key, u64 now, u64 *due)
+{
+    struct thread *thread = table_get(&threads->by_key, key, sizeof(*key));
+
+    if (!thread || thread->process->has_ended)
+        return false;
+    if (now >= thread->name_time) {
+        if (!process_thread_exists((pid_t)key->pid, (pid_t)key->tid))
+            return false;
+        renew_name(thread);
+    }
+    *due = MIN(*due, thread->name_time - MIN(now, thread->name_time));
+    return !thread->script_name && thread->name_interval < LAST_NAME_INTERVAL;
+}
+
+u64 threads_name_young(struct threads *threads)
+{
+    u64 now = now_ns(), due = UINT64_MAX;
+
+    array_keep_if(&threads->young, key, name_if_due(threads, key, now, &due));
+    return threads->young.count ? MAX(due, FIRST_NAME_INTERVAL) : UINT64_MAX;
+}
+
 struct thread *threads_on_sample(struct threads *threads, const struct sample_record *sample)
 {
     struct thread *thread = threads_get(threads, &sample->thread, sample->comm);
@@ -92,10 +135,15 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
         memcpy(thread->process->name, sample->comm, COMM_SIZE - 1);
     thread->thread_pointer = sample->thread_pointer;
     if (sample->time >= thread->name_time || (sample->script_count && !thread->runs_scripts)) {
-        read_script_name(thread);
+        if (sample->script_count && !thread->runs_scripts)
+            thread->name_interval = FIRST_NAME_INTERVAL;
+
+        bool is_first = thread->name_interval == FIRST_NAME_INTERVAL;
+
+        renew_name(thread);
         thread->runs_scripts |= sample->script_count > 0;
-        thread->name_time = now_ns() + thread->name_interval;
-        thread->name_interval = MIN(thread->name_interval * 4, LAST_NAME_INTERVAL);
+        if (is_first && !thread->script_name && can_have_script_name(thread))
+            array_push(&threads->young, thread->key);
     }
     return thread;
 }

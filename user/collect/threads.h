@@ -33,6 +33,7 @@ struct threads {
     struct processes *processes;
     struct table by_key;
     struct table ids; /* by address; unlike those of `by_key`, these outlast a sweep */
+    ARRAY(struct thread_key) young; /* whose interpreter has not named them yet */
     u32 count_at_sweep;
 };
 
@@ -55,6 +56,10 @@ struct thread *threads_by_id(const struct threads *threads, u32 id);
 
 /* A stand-in with no tid, for what belongs to a process and to none of its threads. */
 struct thread *threads_of_process(struct threads *threads, const struct process *process);
+
+/* Tries again to name new threads, which may sleep and send no other sample. Returns how soon it
+ * should be called again. */
+u64 threads_name_young(struct threads *threads);
 
 /* Makes room in the kernel's map when many threads have come since the last time. */
 void threads_sweep(struct threads *threads);

@@ -46,6 +46,13 @@ static struct stack_place place_of(const struct stacks *stacks, u32 id)
     return stacks_get(stacks, id, &frame_count)->place;
 }
 
+/* A thread that is waking up is still runnable. */
+static u64 running_samples(const struct stacks *stacks, u32 id)
+{
+    return stacks_is_marker(stacks, id, MARKER_WAKING) ? 0
+                                                       : stacks_values(stacks, id)[VALUE_SAMPLES];
+}
+
 static void charge(struct stacks *stacks, u32 id, enum wall_state state, u64 ns)
 {
     struct stack_place place = place_of(stacks, id);
@@ -71,14 +78,14 @@ void wall_give_values(struct collector *collector, u64 start, u64 end)
         struct running *thread = &threads[MIN(place_of(stacks, id).thread, thread_count)];
 
         thread->ns += stacks_values(stacks, id)[VALUE_RUNNING];
-        thread->samples += stacks_values(stacks, id)[VALUE_SAMPLES];
+        thread->samples += running_samples(stacks, id);
         stacks_values(stacks, id)[VALUE_WALL] = 0;
     }
     for (EACH_ID(id, &stacks->counts)) {
         const struct running *thread = &threads[MIN(place_of(stacks, id).thread, thread_count)];
         const u64 *values = stacks_values(stacks, id);
 
-        if (values[VALUE_SAMPLES])
+        if (running_samples(stacks, id))
             charge(stacks, id, WALL_RUNNING,
                    (u64)((double)thread->ns * (double)values[VALUE_SAMPLES] /
                          (double)thread->samples));

@@ -97,17 +97,56 @@ static void trim_end(char *text)
         text[--length] = '\0';
 }
 
+/* Some end in a number, as Austin's "# duration: 1000" does. A frame's name may start with # too.
+ */
+static bool is_comment(char *line)
+{
+    if (*line != '#')
+        return false;
+
+    char *number = final_number(line), *colon = strrchr(line, ':');
+
+    return !number ||
+           (!strchr(line, ';') && (strchr(BLANKS, line[1]) ||
+                                   (colon && colon + 1 + strspn(colon + 1, BLANKS) == number)));
+}
+
+/* From the first fraction on, the profile counts in millionths. Smaller parts are rounded. */
+static bool parse_count(struct input *input, char *number, s64 *count)
+{
+    char *point = strchr(number, '.');
+    const char *digits = point ? point + 1 : "";
+    s64 fraction = (s64)(strtod(point ?: "0", NULL) * PROFILE_FRACTIONS + 0.5);
+    u64 whole = 0;
+
+    if (point)
+        *point = '\0';
+    if (digits[strspn(digits, DIGITS)] || (!*number && !*digits) ||
+        (*number && !units_parse_count(number, &whole)) || whole > INT64_MAX)
+        return false;
+    if (fraction && !profile_has_fractions(input->profile, 0)) {
+        if (!profile_allow_fractions(input->profile))
+            return false;
+        input->totals[0] *= PROFILE_FRACTIONS;
+    }
+    return !__builtin_mul_overflow(
+               whole, profile_has_fractions(input->profile, 0) ? PROFILE_FRACTIONS : 1, count) &&
+           !__builtin_add_overflow(*count, fraction, count);
+}
+
 static bool parse_line(struct parser *parser, char *line)
 {
     /* Not only on the first: files get joined with cat. */
     if (text_starts_with(line, BYTE_ORDER_MARK))
         line += strlen(BYTE_ORDER_MARK);
     trim_end(line);
-    if (!*line)
+    line += strspn(line, BLANKS) * (line[strspn(line, BLANKS)] == '#');
+    parser->input.lacks_last_newline = false;
+    if (!*line || is_comment(line))
         return true;
 
     char *number = final_number(line);
-    u64 count;
+    s64 count;
 
     if (!number)
         return input_refuse(&parser->input,
@@ -116,22 +155,17 @@ static bool parse_line(struct parser *parser, char *line)
                             parser->line_number,
                             parser->stack_count ? "truncated or damaged"
                                                 : "truncated or no profile");
-
-    char *point = strchr(number, '.');
-
-    /* "12.0" is whole, but "12.000" may be twelve thousand. */
-    if (point && !point[1 + strspn(point + 1, "0")] && strlen(point) != strlen(".000"))
-        *point = '\0';
-    if (!units_parse_count(number, &count) || count > INT64_MAX)
+    if (!parse_count(&parser->input, number, &count))
         return input_refuse(&parser->input,
-                            "line %zu has the count %.30s, which is not a whole number of 63 bits; "
-                            "write counts as plain integers",
-                            parser->line_number, number);
+                            "line %zu has a count that is no number, or too large; write counts "
+                            "such as 12 or 0.5, with no other separator",
+                            parser->line_number);
     *number = '\0';
     trim_end(line);
     parser->stack_count++;
     parser->stacks_ending_in_a_number += final_number(line) != NULL;
-    return add_stack(parser, line + strspn(line, BLANKS), (s64)count);
+    parser->input.lacks_last_newline = true;
+    return add_stack(parser, line + strspn(line, BLANKS), count);
 }
 
 /* As Windows PowerShell writes a program's output. The static build has no iconv for it. */
@@ -173,7 +207,7 @@ static void parse_lines(struct parser *parser, const char *text, size_t size)
         buffer_add(&line, text + at, end - at);
         if (!parse_line(parser, buffer_text(&line)))
             break;
-        parser->input.lacks_last_newline = end == size && strchr(DIGITS, text[end - 1]);
+        parser->input.lacks_last_newline &= end == size && strchr(DIGITS, text[end - 1]);
         at = end + 1 + (end + 1 < size && text[end] == '\r' && text[end + 1] == '\n');
     }
     buffer_free(&line);

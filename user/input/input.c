@@ -114,10 +114,33 @@ static bool inflate_all(struct input *input, const void *data, size_t size, stru
     return !input->problem;
 }
 
+/* From gperftools, jemalloc and early Go. They hold addresses, which only the binary can name. */
+static bool is_older_pprof(const void *data, size_t size)
+{
+    static const char *const texts[] = {
+        "heap profile:",         "heap_v2/",       "goroutine profile:",
+        "threadcreate profile:", "--- contention", "--- mutex:",
+        "--- threadz",           "--- heapz",      "--- symbol"};
+    static const u64 cpu_64[] = {0, 3, 0};
+    static const u32 cpu_32[] = {0, 3, 0};
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (size >= strlen(texts[i]) && memcmp(data, texts[i], strlen(texts[i])) == 0)
+            return true;
+    return size >= sizeof(cpu_64) &&
+           (memcmp(data, cpu_64, sizeof(cpu_64)) == 0 || memcmp(data, cpu_32, sizeof(cpu_32)) == 0);
+}
+
 static struct input parse_inflated(const void *data, size_t size)
 {
     bool is_utf16 = starts_with(data, size, "\xff\xfe") || starts_with(data, size, "\xfe\xff");
+    struct input refused = {0};
 
+    if (is_older_pprof(data, size)) {
+        input_refuse(&refused, "it is in one of pprof's older formats; convert it with "
+                               "`pprof -proto PROGRAM FILE >profile.pb.gz`");
+        return refused;
+    }
     /* Every pprof file has a zero byte: the length of its first string. */
     if (size && !is_utf16 && memchr(data, 0, size))
         return input_parse_pprof(data, size);

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -95,7 +96,9 @@ void kernel_time_interrupt(struct kernel *kernel)
                                     .size = sizeof(event),
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
                                     .sample_period = INTERRUPT_PERIOD_NS};
-    int fd = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    /* An event for a task would have the kernel patch its scheduler, and wait for all CPUs. */
+    int fd =
+        (int)syscall(SYS_perf_event_open, &event, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
     u64 gaps[TIMED_INTERRUPTS] = {0}, last = now_ns();
 
     if (fd < 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "kernel/clocks.h"
 #include "kernel/cost.h"
 #include "kernel/uprobes.h"
 
@@ -27,12 +28,6 @@ struct detacher {
     size_t thread_count;
     s64 backlog;
     s64 live_uprobes; /* in all links, also those of the backlog */
-};
-
-/* The descriptors for one CPU. */
-struct cpu_clock {
-    int event;
-    int link;
 };
 
 /* While there is a holder, only that thread reads the ring buffer and adds to `held`. */
@@ -63,7 +58,7 @@ struct kernel {
     ARRAY(struct tracepoint) tracepoints;
     bool is_stopped;
     struct unit_costs unit_costs;
-    ARRAY(struct cpu_clock) clocks;
+    struct clocks *clocks;
     int tick_program;
     u32 tick_walkers; /* a bit for each runtime */
     int walker_error;

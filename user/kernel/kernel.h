@@ -16,6 +16,8 @@ struct kernel_options {
 
 /* These log a failure. */
 struct kernel *kernel_open(const struct kernel_options *options);
+/* Well before the ticks start, so that the first comes at no particular time after that. */
+int kernel_open_clocks(struct kernel *kernel);
 int kernel_start_ticks(struct kernel *kernel);
 
 void kernel_stop(struct kernel *kernel);
@@ -41,6 +43,7 @@ void kernel_forget_process(struct kernel *kernel, u32 pid);
 
 int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime,
                        const struct runtime_config *config);
+void kernel_forget_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime);
 void kernel_forget_runtimes(struct kernel *kernel, u64 image);
 
 /* Has samples tell the length of the file that the tracer has mapped at `address`. It must stay

@@ -128,6 +128,7 @@ static void configure(struct kernel *kernel)
         .pid_namespace = own_pid_namespace(),
         .wake_threshold = MIN(ring_size(kernel) / 8, MIN_RING_SIZE / 2),
         .max_walk_ns = kernel->options.max_walk_ns,
+        .tick_ns = NS_PER_SECOND / kernel->options.frequency,
         .tick_allowance_ns = kernel->options.tick_allowance_ns,
         .features = kernel->options.features,
     };
@@ -182,6 +183,7 @@ static int load(struct kernel *kernel)
         return error;
     match_clocks(kernel);
     kernel_time_entry(kernel);
+    kernel_time_interrupt(kernel);
     if ((error = kernel_attach_tracepoints(kernel)) ||
         (kernel->options.features.wall && (error = kernel_load_sleeper_reader(kernel))))
         return error;

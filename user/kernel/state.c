@@ -1,6 +1,7 @@
 /* The maps that describe the target's processes and threads. */
 #include "kernel/internal.h"
 
+#include "base/buffer.h"
 #include "target/memory_use.h"
 #include "target/process.h"
 
@@ -9,6 +10,7 @@
 
 #define ASSIGNED_IMAGE (1ULL << 63)
 #define MAX_UPDATE_ATTEMPTS 100
+#define LISTING_BATCH 128
 
 /* A hash map takes entries from a small pool, which the kernel refills a moment later. */
 int kernel_map_update(int map, const void *key, const void *value)
@@ -68,40 +70,69 @@ int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime
     return kernel_map_update(MAP_FD(kernel, runtime_configs), &key, config);
 }
 
+void kernel_forget_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime)
+{
+    bpf_map_delete_elem(MAP_FD(kernel, runtime_configs), &(struct runtime_key){image, runtime});
+}
+
 void kernel_forget_runtimes(struct kernel *kernel, u64 image)
 {
-    for (struct runtime_key key = {.image = image}; key.runtime < RUNTIME_COUNT; key.runtime++)
-        bpf_map_delete_elem(MAP_FD(kernel, runtime_configs), &key);
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        kernel_forget_runtime(kernel, image, runtime);
+}
+
+struct listing {
+    struct buffer keys;
+    size_t count;
+};
+
+/* Bucket by bucket. To ask for the next key starts over whenever the last one has gone. */
+static struct listing list_keys(const struct bpf_map *map)
+{
+    size_t key_size = bpf_map__key_size(map);
+    void *keys = alloc_zeroed(LISTING_BATCH * key_size);
+    void *values = alloc_zeroed(LISTING_BATCH * (size_t)bpf_map__value_size(map));
+    struct listing listing = {0};
+    u32 bucket = 0;
+
+    for (int error = 0; !error;) {
+        u32 count = LISTING_BATCH;
+
+        error =
+            bpf_map_lookup_batch(bpf_map__fd(map), &bucket, &bucket, keys, values, &count, NULL);
+        count = error && error != -ENOENT ? 0 : count;
+        buffer_add(&listing.keys, keys, count * key_size);
+        listing.count += count;
+    }
+    free(keys);
+    free(values);
+    return listing;
 }
 
 void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *context)
 {
     int map = MAP_FD(kernel, threads);
-    struct thread_key key, next;
+    struct listing listing = list_keys(kernel->bpf->maps.threads);
+    const struct thread_key *keys = (const void *)listing.keys.data;
     struct thread_state state;
 
-    /* The next key is fetched first: after a key that is gone, the kernel starts over. */
-    for (bool more = !bpf_map_get_next_key(map, NULL, &next); more;) {
-        key = next;
-        more = !bpf_map_get_next_key(map, &key, &next);
-        if (!bpf_map_lookup_elem(map, &key, &state) && visit(context, &key, &state))
-            bpf_map_delete_elem(map, &key);
-    }
+    for (size_t i = 0; i < listing.count; i++)
+        if (!bpf_map_lookup_elem(map, &keys[i], &state) && visit(context, &keys[i], &state))
+            bpf_map_delete_elem(map, &keys[i]);
+    buffer_free(&listing.keys);
 }
 
 void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *context)
 {
+    struct listing listing = list_keys(map);
+    const u64 *keys = (const void *)listing.keys.data;
     void *value = alloc_zeroed(bpf_map__value_size(map));
-    int fd = bpf_map__fd(map);
-    u64 key, next;
 
-    for (bool more = !bpf_map_get_next_key(fd, NULL, &next); more;) {
-        key = next;
-        more = !bpf_map_get_next_key(fd, &key, &next);
-        if (!bpf_map_lookup_elem(fd, &key, value))
-            visit(context, key, value);
-    }
+    for (size_t i = 0; i < listing.count; i++)
+        if (!bpf_map_lookup_elem(bpf_map__fd(map), &keys[i], value))
+            visit(context, keys[i], value);
     free(value);
+    buffer_free(&listing.keys);
 }
 
 void kernel_each_tally(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
@@ -112,15 +143,13 @@ void kernel_each_tally(const struct kernel *kernel, kernel_entry_fn *visit, void
 void kernel_forget_blocks(struct kernel *kernel, bool (*has_ended)(void *context, u64 image),
                           void *context)
 {
-    int map = MAP_FD(kernel, blocks);
-    struct block_key key, next;
+    struct listing listing = list_keys(kernel->bpf->maps.blocks);
+    const struct block_key *keys = (const void *)listing.keys.data;
 
-    for (bool more = !bpf_map_get_next_key(map, NULL, &next); more;) {
-        key = next;
-        more = !bpf_map_get_next_key(map, &key, &next);
-        if (has_ended(context, key.image))
-            bpf_map_delete_elem(map, &key);
-    }
+    for (size_t i = 0; i < listing.count; i++)
+        if (has_ended(context, keys[i].image))
+            bpf_map_delete_elem(MAP_FD(kernel, blocks), &keys[i]);
+    buffer_free(&listing.keys);
 }
 
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size)

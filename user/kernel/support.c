@@ -120,15 +120,25 @@ bool kernel_is_supported(void)
     return true;
 }
 
-u32 kernel_max_frequency(void)
+static u32 read_limit(const char *path)
 {
     struct buffer text = {0};
     u32 limit = UINT32_MAX;
 
-    if (!buffer_read_file(&text, "/proc/sys/kernel/perf_event_max_sample_rate"))
+    if (!buffer_read_file(&text, path))
         limit = strtoul(buffer_text(&text), NULL, 10);
     buffer_free(&text);
     return limit;
+}
+
+u32 kernel_max_frequency(void)
+{
+    return read_limit("/proc/sys/kernel/perf_event_max_sample_rate");
+}
+
+u32 kernel_max_stack_depth(void)
+{
+    return read_limit("/proc/sys/kernel/perf_event_max_stack");
 }
 
 /* Before 6.10 such a link for a process missed all its threads but the first. */

@@ -20,6 +20,9 @@ bool kernel_grants_admin(void);
 /* Above this rate the kernel drops ticks. It may lower the limit at any time. */
 u32 kernel_max_frequency(void);
 
+/* Of its own stacks. It cannot change while a program that takes them is loaded. */
+u32 kernel_max_stack_depth(void);
+
 /* `build` and `signature` are uname's version and Ubuntu's /proc/version_signature: distributions
  * keep the patch level out of the release. */
 bool kernel_version_is_safe(const char *release, const char *build, const char *signature);

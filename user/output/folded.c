@@ -80,9 +80,12 @@ int folded_encode(const struct profile *profile, const struct grouping *grouping
     array_sort(&sorted, by_text);
     array_for_each (entry, &sorted) {
         buffer_add_text(out, entry->text);
-        if (profile->is_comparison)
-            buffer_printf(out, " %ld", entry->counts[1]);
-        buffer_printf(out, " %ld\n", entry->counts[0]);
+        for (int side = profile->is_comparison; side >= 0; side--)
+            buffer_printf(
+                out, " %s",
+                profile_write_count(profile, profile->folded_sample_type, entry->counts[side])
+                    .text);
+        buffer_add_byte(out, '\n');
     }
     array_free(&sorted);
     array_free(&stack.lines);

@@ -48,6 +48,7 @@ struct encoder {
     struct buffer out;
     struct buffer message;
     struct buffer part;
+    struct table addresses;
 };
 
 static void put_sample_type(struct encoder *encoder, u32 field,
@@ -89,12 +90,25 @@ static void put_mapping(struct encoder *encoder, u32 id)
     put_message(&encoder->out, MAPPING, &encoder->message);
 }
 
+/* A profile that grows keeps its ids, so a made-up address is the same each time. */
+static u64 address_of(struct encoder *encoder, u32 id)
+{
+    const u64 first_made_up = 1ULL << 62;
+    u64 address = profile_location(encoder->profile, id)->address;
+    bool is_new;
+
+    if (!encoder->profile->needs_distinct_addresses)
+        return address;
+    table_intern(&encoder->addresses, &address, sizeof(address), &is_new);
+    return address && is_new ? address : first_made_up + id;
+}
+
 static void put_location(struct encoder *encoder, u32 id)
 {
     const struct profile_location *location = profile_location(encoder->profile, id);
     u32 mapping = location->mapping == PROFILE_NO_MAPPING ? 0 : location->mapping + 1;
 
-    put_fields(&encoder->message, id + 1, mapping, location->address);
+    put_fields(&encoder->message, id + 1, mapping, address_of(encoder, id));
     for (size_t i = 0; i < location->line_count; i++) {
         put_fields(&encoder->part, location->lines[i].function + 1, location->lines[i].line);
         put_message(&encoder->message, LOCATION_LINE, &encoder->part);
@@ -176,5 +190,6 @@ int pprof_encode(const struct profile *profile, const struct grouping *grouping,
     buffer_free(&encoder.out);
     buffer_free(&encoder.message);
     buffer_free(&encoder.part);
+    table_free(&encoder.addresses);
     return error;
 }

@@ -2,6 +2,7 @@
 #include "output/format.h"
 
 #include "base/text.h"
+#include "profile/describe.h"
 #include "profile/shown.h"
 
 struct encoder {
@@ -40,11 +41,12 @@ static void add_profile(struct encoder *encoder, u32 type, bool of_base)
             continue;
         buffer_add_text(out, weights.size ? ",\n" : "\n");
         add_stack(encoder, &sample);
-        buffer_printf(&weights, "%s%ld", weights.size ? "," : "", sample.values[type]);
+        buffer_printf(&weights, "%s%s", weights.size ? "," : "",
+                      profile_write_count(profile, type, sample.values[type]).text);
         total += sample.values[type];
     }
-    buffer_printf(out, "],\n\"weights\":[%s],\"startValue\":0,\"endValue\":%ld}",
-                  buffer_text(&weights), total);
+    buffer_printf(out, "],\n\"weights\":[%s],\"startValue\":0,\"endValue\":%s}",
+                  buffer_text(&weights), profile_write_count(profile, type, total).text);
     buffer_free(&weights);
     free(name);
 }

@@ -8,6 +8,7 @@
 
 #define AWAITING_INTERVAL (10 * NS_PER_MS)
 #define STARTING_TIME NS_PER_SECOND
+#define MODULES_AT_EXEC 4 /* with the vsyscall page */
 
 static struct probed_process *find(const struct prober *prober, u32 pid)
 {
@@ -17,12 +18,28 @@ static struct probed_process *find(const struct prober *prober, u32 pid)
     return NULL;
 }
 
+/* Beside the program, the loader and the vDSO, it has libraries, and no more have come since the
+ * last scan. */
+static bool has_finished_loading(const struct probed_process *probed)
+{
+    const struct process *process = probed->process;
+    const struct module *program = process_program_module(process);
+
+    if (program && !elf_file_section(program->file->elf, ".interp").data)
+        return true;
+    return !probed->is_starting || (process->modules.count > MODULES_AT_EXEC &&
+                                    process->modules.count == probed->module_count);
+}
+
 static void on_scan(void *prober, struct process *process)
 {
     struct probed_process *probed = find(prober, process->pid);
 
-    if (probed && probed->process == process)
-        probed_attach_mapped(prober, probed);
+    if (!probed || probed->process != process)
+        return;
+    probed->is_loading &= !has_finished_loading(probed);
+    probed->module_count = process->modules.count;
+    probed_attach_mapped(prober, probed);
 }
 
 static struct probed_process *add(struct prober *prober, struct process *process, bool is_named)
@@ -56,6 +73,8 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
         array_push(&files.all, program);
     if (awaits_exec)
         library_add_dependencies(all_files, process, &files);
+
+    probed->knows_next_program = awaits_exec && program;
 
     size_t certain_count = files.all.count;
 
@@ -94,6 +113,11 @@ static void on_event(void *context, struct process *process, const struct proces
     struct prober *prober = context;
     struct probed_process *probed = find(prober, process->pid);
 
+    /* It may have loaded what is to be probed, such as an allocator, between two scans. */
+    if (probed && probed->is_loading && (event == PROCESS_EXIT || event == PROCESS_EXEC)) {
+        prober->totals.missed_attachments += !prober->is_detached;
+        probed->is_loading = false;
+    }
     if (probed && (event == PROCESS_EXIT || event == PROCESS_FORK || event == PROCESS_JOIN)) {
         probed_detach(prober, probed);
         array_keep_if(&prober->probed, entry, *entry != probed);
@@ -113,6 +137,9 @@ static void on_event(void *context, struct process *process, const struct proces
     probed_configure(prober, probed);
     if (event == PROCESS_EXEC) {
         probed->is_starting = true;
+        probed->is_loading = !probed->knows_next_program;
+        probed->knows_next_program = false;
+        probed->module_count = 0;
         probed->since = now_ns();
         on_scan(prober, process);
     } else if (probed->tid) {
@@ -263,7 +290,8 @@ u64 prober_poll(struct prober *prober)
         u64 wait = MIN(MAX(patience, AWAITING_INTERVAL), NS_PER_SECOND);
 
         /* A program that has just been executed is about to load its allocator. */
-        if ((!probed->awaited && !(prober->optional_sections && probed->is_starting)) ||
+        if ((!probed->awaited && !probed->is_loading &&
+             !(prober->optional_sections && probed->is_starting)) ||
             prober->totals.has_failed || (probed->was_left_out && !probed->is_admitted))
             continue;
         if (now_ns() - probed->process->scan_time >= wait)

@@ -15,7 +15,10 @@ struct probed_process {
     pid_t tid;
     bool is_named;
     bool is_starting;
-    bool is_admitted; /* its probes are in. See admission.c */
+    bool is_loading;         /* it has been executed, and no scan has yet seen all its libraries */
+    bool knows_next_program; /* a command's, whose libraries were found ahead */
+    size_t module_count;     /* at the last scan */
+    bool is_admitted;        /* its probes are in. See admission.c */
     bool was_left_out;
     u64 attach_ns; /* the CPU time that attaching them took */
     u64 since;

@@ -13,13 +13,30 @@ struct translation {
     u32 *label_sets;
 };
 
+bool profile_has_rate(const struct profile *profile)
+{
+    return profile->period &&
+           strcmp(profile_string(profile, profile->period_type.unit), "nanoseconds") == 0;
+}
+
+bool profiles_count_alike(const struct profile *a, const struct profile *b)
+{
+    if (!profile_has_rate(a) || !profile_has_rate(b))
+        return profile_has_rate(a) == profile_has_rate(b);
+    return a->period == b->period && strcasecmp(profile_string(a, a->period_type.name),
+                                                profile_string(b, b->period_type.name)) == 0;
+}
+
 /* The column of `part` that holds a sample type of `sum`, or -1. */
 static int column_in(const struct profile *part, const struct profile *sum, u32 type)
 {
-    int column = profile_find_sample_type(part, profile_string(sum, sum->sample_types[type].name));
+    const char *name = profile_string(sum, sum->sample_types[type].name);
+    int column = profile_find_sample_type(part, name);
 
-    return column >= 0 && strcmp(profile_string(part, part->sample_types[column].unit),
-                                 profile_string(sum, sum->sample_types[type].unit)) == 0
+    if (column < 0 || (strcasecmp(name, "samples") == 0 && !profiles_count_alike(part, sum)))
+        return -1;
+    return strcmp(profile_string(part, part->sample_types[column].unit),
+                  profile_string(sum, sum->sample_types[type].unit)) == 0
                ? column
                : -1;
 }
@@ -101,7 +118,7 @@ static void translate_locations(struct translation *ids)
     array_free(&lines);
 }
 
-static void translate_labels(struct translation *ids, bool is_base)
+static void translate_labels(struct translation *ids, bool is_base, s64 counted_since)
 {
     ARRAY(struct profile_label) labels = {0};
 
@@ -116,6 +133,9 @@ static void translate_labels(struct translation *ids, bool is_base)
         if (is_base)
             array_push(&labels, {.key = profile_add_string(ids->to, PROFILE_BASE_LABEL),
                                  .text = profile_add_string(ids->to, "true")});
+        if (counted_since)
+            array_push(&labels, {.key = profile_add_string(ids->to, PROFILE_SINCE_LABEL),
+                                 .number = counted_since});
         ids->label_sets[id] = profile_add_labels(ids->to, labels.items, labels.count);
     }
     array_free(&labels);
@@ -187,7 +207,7 @@ static bool add_part(struct combination *sum, const struct profile *part, bool i
     translate_mappings(&ids, &sum->mappings);
     translate_functions(&ids);
     translate_locations(&ids);
-    translate_labels(&ids, is_base);
+    translate_labels(&ids, is_base, sum->counted_since);
     add_facts(ids.to, part, is_base, source);
 
     bool fits = add_samples(&ids, sum->totals);
@@ -211,6 +231,7 @@ enum combine_result combination_add(struct combination *sum, const struct profil
     } else {
         if (sum->profile)
             add_part(&narrowed, sum->profile, false, NULL);
+        narrowed.counted_since = sum->counted_since;
         combination_free(sum);
         *sum = narrowed;
     }

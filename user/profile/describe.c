@@ -1,6 +1,9 @@
 #include "profile/describe.h"
 
 #include "base/text.h"
+#include "profile/paths.h"
+
+#include <stdio.h>
 
 #define MAX_NAME_WIDTH 100
 
@@ -38,11 +41,23 @@ char *profile_describe_stack(const struct profile *profile, const struct profile
         buffer_printf(&text, "%s%s", text.size ? " > " : "",
                       profile_string(profile, function->name));
         if (function->kind == FUNCTION_SCRIPT && function->file && line->line)
-            buffer_printf(&text, " (%s:%u)",
-                          text_base_name(profile_string(profile, function->file)), line->line);
+            buffer_printf(&text, " (%s:%u)", profile_short_path(profile, function->file),
+                          line->line);
     }
     array_free(&stack.lines);
     return buffer_text(&text);
+}
+
+struct short_text profile_write_count(const struct profile *profile, u32 sample_type, u64 value)
+{
+    u64 unit = profile_has_fractions(profile, sample_type) ? PROFILE_FRACTIONS : 1;
+    struct short_text out;
+    int end = snprintf(out.text, sizeof(out.text), "%lu.%06lu", value / unit, value % unit);
+
+    while (out.text[end - 1] == '0')
+        end--;
+    out.text[end - (out.text[end - 1] == '.')] = '\0';
+    return out;
 }
 
 struct short_text profile_describe_value(const struct profile *profile, u32 sample_type, u64 value)
@@ -51,6 +66,8 @@ struct short_text profile_describe_value(const struct profile *profile, u32 samp
 
     if (strcmp(unit, "nanoseconds") == 0)
         return units_duration(value);
+    if (profile_has_fractions(profile, sample_type))
+        return profile_write_count(profile, sample_type, value);
     return strcmp(unit, "bytes") == 0 ? units_size(value) : units_count(value);
 }
 
@@ -58,8 +75,9 @@ char *profile_describe_function(const struct profile *profile, u32 id)
 {
     const struct profile_function *function = profile_function(profile, id);
     const char *name = profile_string(profile, function->name);
-    const char *file = text_base_name(profile_string(
-        profile, function->kind == FUNCTION_SCRIPT ? function->file : function->binary));
+    const char *file = function->kind == FUNCTION_SCRIPT
+                           ? profile_short_path(profile, function->file)
+                           : text_base_name(profile_string(profile, function->binary));
     struct buffer text = {0};
 
     buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,

@@ -18,3 +18,6 @@ struct short_text profile_describe_value(const struct profile *profile, u32 samp
 
 /* Its name and where it is. */
 char *profile_describe_function(const struct profile *profile, u32 function);
+
+/* As a plain number, with its fraction if it has one. */
+struct short_text profile_write_count(const struct profile *profile, u32 sample_type, u64 value);

@@ -21,6 +21,8 @@ void profile_free(struct profile *profile)
     table_free(&profile->samples);
     array_free(&profile->mappings);
     array_free(&profile->comments);
+    array_free(&profile->same_functions);
+    array_free(&profile->same_files);
     free(profile);
 }
 
@@ -167,37 +169,80 @@ int profile_find_sample_type(const struct profile *profile, const char *name)
     return -1;
 }
 
-static void add_identity(struct buffer *key, const struct profile *profile,
-                         struct profile_function function)
+bool profile_is_level(const struct profile *profile, u32 sample_type)
 {
-    if (function.kind == FUNCTION_NATIVE)
-        function.file = 0;
-    if (profile->identity == SAME_DEFINITION)
-        buffer_add(key, &function, sizeof(function));
-    else
-        buffer_add(key, &function.name, sizeof(function.name));
-    if (profile->identity == SAME_NAME_AND_FILE && function.kind == FUNCTION_SCRIPT)
-        buffer_add_text(key, text_base_name(profile_string(profile, function.file)));
+    const char *name = profile_string(profile, profile->sample_types[sample_type].name);
+
+    return text_starts_with(name, "inuse_") || text_ends_with(name, "reserved_space") ||
+           text_ends_with(name, "committed_space");
+}
+
+static bool has_any_value(void *profile, const void *key, void *values)
+{
+    s64 any = 0;
+
+    (void)key;
+    for (u32 type = 0; type < ((const struct profile *)profile)->sample_type_count; type++)
+        any |= ((const s64 *)values)[type];
+    return any;
+}
+
+void profile_clear_values(struct profile *profile, u32 types, profile_labels_fn *applies,
+                          void *context)
+{
+    for (u32 id = 0; types && id < profile_sample_count(profile); id++) {
+        if (applies && !applies(context, profile_sample(profile, id).label_set))
+            continue;
+        for (u32 type = 0; type < profile->sample_type_count; type++)
+            if (types >> type & 1)
+                ((s64 *)table_value(&profile->samples, id))[type] = 0;
+    }
+    if (types)
+        table_sweep(&profile->samples, has_any_value, profile);
+}
+
+bool profile_has_fractions(const struct profile *profile, u32 sample_type)
+{
+    return strcmp(profile_string(profile, profile->sample_types[sample_type].unit),
+                  PROFILE_FRACTION_UNIT) == 0;
+}
+
+bool profile_allow_fractions(struct profile *profile)
+{
+    s64 total = 0;
+
+    if (profile_has_fractions(profile, 0))
+        return true;
+    profile->sample_types[0].unit = profile_add_string(profile, PROFILE_FRACTION_UNIT);
+    for (u32 id = 0; id < profile_sample_count(profile); id++) {
+        s64 *value = table_value(&profile->samples, id);
+
+        if (__builtin_mul_overflow(*value, PROFILE_FRACTIONS, value) ||
+            __builtin_add_overflow(total, *value, &total))
+            return false;
+    }
+    return true;
 }
 
 u32 *profile_unify_functions(const struct profile *profile)
 {
     u32 *firsts = alloc_zeroed(table_count(&profile->functions) * sizeof(u32));
     struct table seen = TABLE_OF(u32);
-    struct buffer key = {0};
 
     for (u32 id = 0; id < table_count(&profile->functions); id++) {
+        struct profile_function function = *profile_function(profile, id);
         bool added;
 
-        key.size = 0;
-        add_identity(&key, profile, *profile_function(profile, id));
+        if (function.kind == FUNCTION_NATIVE)
+            function.file = 0;
 
-        u32 *first = table_put(&seen, key.data, key.size, &added);
+        u32 *first = table_put(&seen, &function, sizeof(function), &added);
 
-        firsts[id] = *first = added ? id : *first;
+        *first = added ? id : *first;
+        firsts[id] =
+            id < profile->same_functions.count ? profile->same_functions.items[id] : *first;
     }
     table_free(&seen);
-    buffer_free(&key);
     return firsts;
 }
 

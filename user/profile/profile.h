@@ -12,6 +12,16 @@
 /* In a comparison, the base's samples have this label, as they have in pprof's own. */
 #define PROFILE_BASE_LABEL "pprof::base"
 
+/* With the pid, this label tells a process from those of other machines. It is a number. */
+#define PROFILE_BOOT_LABEL "boot"
+
+/* Such a sample's values count from this time, in ms, so each is a level. */
+#define PROFILE_SINCE_LABEL "counted_since"
+
+/* The unit of counts that have fractions. */
+#define PROFILE_FRACTION_UNIT "millionths"
+#define PROFILE_FRACTIONS 1000000
+
 enum function_kind {
     FUNCTION_NATIVE,
     FUNCTION_SCRIPT,
@@ -96,6 +106,9 @@ struct profile {
     u64 duration_ns;
     struct timeline timeline;
     enum function_identity identity;
+    ARRAY(u32) same_functions; /* these two are from profile_match(); see there */
+    ARRAY(u32) same_files;
+    bool needs_distinct_addresses; /* for a reader that knows a location by its address */
     bool is_comparison;
 };
 
@@ -125,6 +138,21 @@ struct profile_sample profile_sample(const struct profile *profile, u32 id);
 
 bool profile_is_base(const struct profile *profile, u32 label_set);
 bool profile_has_kind(const struct profile *profile, enum function_kind kind);
+
+/* Whether the type says what there is at one moment, and not what has happened. */
+bool profile_is_level(const struct profile *profile, u32 sample_type);
+
+/* Sets to 0 the types that have a bit in `types`, in the samples whose labels `applies` is true
+ * for, or in all if it is null. A sample with no value left goes. */
+typedef bool profile_labels_fn(void *context, u32 label_set);
+
+void profile_clear_values(struct profile *profile, u32 types, profile_labels_fn *applies,
+                          void *context);
+
+/* Gives the first sample type, a count, the unit PROFILE_FRACTION_UNIT. False if it is too large.
+ */
+bool profile_allow_fractions(struct profile *profile);
+bool profile_has_fractions(const struct profile *profile, u32 sample_type);
 
 /* By name, in any letter case; -1 if there is none. */
 int profile_find_sample_type(const struct profile *profile, const char *name);

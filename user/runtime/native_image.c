@@ -94,4 +94,8 @@ static void name_regions(const struct runtime_instance *instance, const struct m
 }
 
 const struct runtime_ops native_image_runtime = {
-    .detect = detect, .attach = attach, .line = lines_first_only, .name_regions = name_regions};
+    .own_heap = "Java's objects; -e rss and -e vmem show their memory",
+    .detect = detect,
+    .attach = attach,
+    .line = lines_first_only,
+    .name_regions = name_regions};

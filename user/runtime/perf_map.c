@@ -10,7 +10,8 @@
 static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
 {
     (void)table;
-    if (!elf_file_find_symbol(file, "node_module_register", NULL))
+    /* node::Start(). Others that run Node's addons export only what those call. */
+    if (!elf_file_find_symbol(file, "_ZN4node5StartEiPPc", NULL))
         return NULL;
 
     struct interpreter *node = alloc_zeroed(sizeof(*node));
@@ -75,5 +76,8 @@ void perf_map_describe(const char *entry, struct script_function *function)
     buffer_add_text(&function->name, entry);
 }
 
-const struct runtime_ops perf_map_runtime = {
-    .detect = detect, .attach = attach, .line = lines_first_only};
+const struct runtime_ops perf_map_runtime = {.own_heap =
+                                                 "JavaScript's objects; -e rss shows their memory",
+                                             .detect = detect,
+                                             .attach = attach,
+                                             .line = lines_first_only};

@@ -233,6 +233,7 @@ static const char *const dispatch[] = {
 };
 
 const struct runtime_ops php_runtime = {
+    .own_heap = "PHP's values; --heap-objects or -e rss shows them",
     .detect = detect,
     .attach = attach,
     .dispatch = dispatch,

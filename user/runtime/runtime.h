@@ -102,6 +102,9 @@ struct runtime_ops {
     /* The line for a position that the walker recorded. 0 if unknown. */
     u32 (*line)(const void *lines, size_t size, u32 first_line, u32 position);
 
+    /* Its generated code saves its position only at calls, so the innermost line is unknown. */
+    bool compiled_code_lags;
+
     /* For a language that names a function by its call. It keeps its own name if this adds none. */
     void (*name_call)(const struct script_call *call, struct buffer *name);
 
@@ -133,6 +136,13 @@ struct runtime_ops {
     /* Names the parts of the address space that are its own, for -e vmem. */
     void (*name_regions)(const struct runtime_instance *instance, const struct memory *memory,
                          const struct region_sink *sink);
+
+    /* What of its memory does not come from malloc, and what shows that. */
+    const char *own_heap;
+
+    /* For a runtime of which a process runs one copy, though it may load several: whether this one
+     * has been started. */
+    bool (*has_started)(const struct memory *memory, const struct loaded_files *files);
 
     /* Its own, for objects. */
     const struct allocator *allocator;

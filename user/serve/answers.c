@@ -104,7 +104,7 @@ static int encode(struct server *server, const struct question *question, struct
         add_note(profile, alloc_printf("%s in all left out, because the HTTP server fell behind",
                                        units_duration(server->missed_ns).text));
     if (profile == server->heap.profile && server->heap_restarts)
-        add_note(profile, alloc_text("alloc_* count from this profile's start, not from the "
+        add_note(profile, alloc_text("alloc_* count from the label counted_since, not from the "
                                      "attach: the sums grew too large, and began again"));
     if (question->is_for_page)
         profile->title = profile_add_string(profile, buffer_text(&server->title));
@@ -130,6 +130,12 @@ static void answer(struct server *server, struct waiting_request *waiting)
 
     struct profile *profile = is_whole_heap ? server->heap.profile : waiting->sum.profile;
 
+    /* A store files a profile under its time, and refuses one that is old. */
+    if (profile && !question->seconds && !question->is_for_page) {
+        profile->start_time_ns = clock_ns(CLOCK_REALTIME);
+        profile->duration_ns = 0;
+        profile->needs_distinct_addresses = is_whole_heap;
+    }
     evhttp_connection_set_timeout(evhttp_request_get_connection(waiting->request), IDLE_SECONDS);
     if (!profile || encode(server, question, profile, &body))
         server_refuse(server, waiting->request, HTTP_SERVUNAVAIL,
@@ -162,6 +168,9 @@ static void take_profile(struct server *server, const struct message *message, c
             combination_free(&server->heap);
             server->heap_restarts++;
         }
+        /* A reader that subtracts one answer from the next then sees new stacks, not a fall. */
+        if (!server->heap.profile)
+            server->heap.counted_since = (s64)(slice->start_time_ns / NS_PER_MS);
         sum_add(&server->heap, slice);
     }
     input_free(&input);

@@ -1,49 +1,23 @@
 #include "serve/sums.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 
 #define PART_NS (10 * NS_PER_SECOND)
 
-static bool is_of_a_moment(const struct profile *profile, u32 type)
+static void forget_the_moment(struct profile *profile)
 {
-    const char *name = profile_string(profile, profile->sample_types[type].name);
-
-    return text_starts_with(name, "inuse_") || text_ends_with(name, "reserved_space") ||
-           text_ends_with(name, "committed_space");
-}
-
-static bool has_any_value(void *profile, const void *key, void *values)
-{
-    s64 any = 0;
-
-    (void)key;
-    for (u32 type = 0; type < ((const struct profile *)profile)->sample_type_count; type++)
-        any |= ((const s64 *)values)[type];
-    return any;
-}
-
-static void forget_the_moment(struct combination *sum)
-{
-    struct profile *profile = sum->profile;
-    bool has_changed = false;
+    u32 levels = 0;
 
     profile->comments.count = 0;
-    for (u32 type = 0; type < profile->sample_type_count; type++) {
-        if (!is_of_a_moment(profile, type))
-            continue;
-        has_changed = true;
-        for (u32 id = 0; id < profile_sample_count(profile); id++)
-            ((s64 *)table_value(&profile->samples, id))[type] = 0;
-    }
-    if (has_changed)
-        table_sweep(&profile->samples, has_any_value, profile);
+    for (u32 type = 0; type < profile->sample_type_count; type++)
+        levels |= (u32)profile_is_level(profile, type) << type;
+    profile_clear_values(profile, levels, NULL, NULL);
 }
 
 void sum_add(struct combination *sum, const struct profile *slice)
 {
     if (sum->profile)
-        forget_the_moment(sum);
+        forget_the_moment(sum->profile);
     /* Totals guard against files from elsewhere. Over months, wall's could overflow. */
     memset(sum->totals, 0, sizeof(sum->totals));
     combination_add(sum, slice, false, NULL);

@@ -23,6 +23,7 @@ bool memory_use_read(pid_t tid, struct memory_use *use)
     *use = (struct memory_use){
         .reserved = bytes_after(text, "\nVmSize:"),
         .resident = bytes_after(text, "\nVmRSS:"),
+        .resident_peak = bytes_after(text, "\nVmHWM:"),
         .resident_by_kind = {[PAGES_FILE] = bytes_after(text, "\nRssFile:"),
                              [PAGES_ANONYMOUS] = bytes_after(text, "\nRssAnon:"),
                              [PAGES_SHARED] = bytes_after(text, "\nRssShmem:")},

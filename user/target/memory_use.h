@@ -10,6 +10,7 @@
 struct memory_use {
     u64 reserved;
     u64 resident;
+    u64 resident_peak; /* since its program began */
     u64 resident_by_kind[PAGE_KIND_COUNT];
 };
 

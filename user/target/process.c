@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/table.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -261,4 +262,16 @@ char *process_variable(pid_t tid, const char *name)
             value = alloc_text(entry + strlen(name) + 1);
     buffer_free(&all);
     return value;
+}
+
+s64 machine_boot(void)
+{
+    struct buffer id = {0};
+
+    buffer_read_file(&id, "/proc/sys/kernel/random/boot_id");
+
+    s64 boot = id.size ? (s64)(hash_bytes(id.data, id.size) >> 32) + 1 : 0;
+
+    buffer_free(&id);
+    return boot;
 }

@@ -62,3 +62,7 @@ void process_name(pid_t pid, char name[COMM_SIZE]);
 
 /* From the environment that it started with, or null. The caller frees it. */
 char *process_variable(pid_t tid, const char *name);
+
+/* A number for this run of this machine, from which nothing else can be told. 0 if it is unknown.
+ */
+s64 machine_boot(void);

@@ -65,11 +65,11 @@ void memory_watch_on_event(struct memory_watch *watch, const struct process_reco
 static void take_reading(struct memory_watch *watch)
 {
     const u64 not_its_own = PROCESS_AWAITS_EXEC | PROCESS_BORROWS_MEMORY;
-    u64 time = now_ns() - watch->vmem.start_time, reserved = 0, resident = 0;
+    u64 time = now_ns() - watch->vmem.start_time, reserved = 0, resident = 0, unseen = 0;
     size_t kept = 0;
 
     array_for_each (entry, &watch->live) {
-        const struct process *process = *entry;
+        struct process *process = *entry;
         struct process_state state = kernel_process(threads_kernel(watch->threads), process->pid);
         struct memory_use use;
 
@@ -81,11 +81,17 @@ static void take_reading(struct memory_watch *watch)
             continue;
         reserved += use.reserved;
         resident += use.resident;
+        /* A new peak has come and gone since the last reading. */
+        if (process->resident_peak && use.resident_peak > process->resident_peak)
+            unseen = MAX(unseen, use.resident_peak - MIN(use.resident, use.resident_peak));
+        process->resident_peak = use.resident_peak;
         vmem_check_size(&watch->vmem, process, use.reserved);
     }
     watch->live.count = kept;
     if (reserved && !watch->features.vmem)
         timeline_record(&watch->timeline, SERIES_RESERVED, time, reserved);
+    if (unseen)
+        timeline_record(&watch->timeline, SERIES_RESIDENT, time, resident + unseen);
     if (reserved)
         timeline_record(&watch->timeline, SERIES_RESIDENT, time, resident);
 }
@@ -98,12 +104,12 @@ static bool has_ended(void *processes, u64 image)
     return process && process->has_ended;
 }
 
+/* `started` is by the CPU clock: a reading that only had to wait was no more costly. */
 static u64 next_time(const struct memory_watch *watch, u64 started)
 {
-    u64 now = now_ns(),
-        interval = MIN(MAX(watch->timeline.step_ns, MIN_READING_INTERVAL), NS_PER_SECOND);
+    u64 interval = MIN(MAX(watch->timeline.step_ns, MIN_READING_INTERVAL), NS_PER_SECOND);
 
-    return now + MAX(interval, (now - started) * READING_SHARE);
+    return now_ns() + MAX(interval, (clock_ns(CLOCK_THREAD_CPUTIME_ID) - started) * READING_SHARE);
 }
 
 u64 memory_watch_poll(struct memory_watch *watch)
@@ -113,14 +119,18 @@ u64 memory_watch_poll(struct memory_watch *watch)
     if (!is_wanted(watch))
         return UINT64_MAX;
     if (now >= watch->next_reading) {
+        u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
         take_reading(watch);
-        watch->next_reading = next_time(watch, now);
+        watch->next_reading = next_time(watch, started);
     }
     vmem_after_drain(&watch->vmem);
     /* Only the last is shown, but a process may exit at any time. */
     if ((now = now_ns()) >= watch->next_detailed_reading) {
+        u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
         vmem_read_resident(&watch->vmem);
-        watch->next_detailed_reading = next_time(watch, now);
+        watch->next_detailed_reading = next_time(watch, started);
     }
     if (watch->features.heap && watch->ended_since_sweep >= SWEEP_AFTER_PROCESSES) {
         kernel_forget_blocks(threads_kernel(watch->threads), has_ended, processes_of(watch));

@@ -10,7 +10,7 @@ struct memory_watch {
     struct stacks *stacks;
     struct vmem vmem;
     struct timeline timeline;
-    ARRAY(const struct process *) live;
+    ARRAY(struct process *) live;
     u64 next_reading;
     u64 next_detailed_reading;
     u64 ended_since_sweep;

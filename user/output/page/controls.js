@@ -74,7 +74,7 @@ function showFacts() {
   const { name, unit } = types[state.type];
   byId("facts").textContent = `${name}: ${formatAmount(shown.total)}` +
     (data.durationNs && !isComparison ? ` in ${formatValue(data.durationNs, "nanoseconds")}` : "") +
-    (unit === "count" ? "" : formatCount(shown.samples)) +
+    (unit === "count" || unit === "millionths" ? "" : formatCount(shown.samples)) +
     (data.startMs ? `, ${new Date(data.startMs).toLocaleString()}` : "");
 }
 

@@ -14,6 +14,7 @@ function formatValue(value, unit = types[state.type].unit) {
     const power = Math.min(4, Math.floor(Math.log2(value || 1) / 10));
     return `${(value / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
   }
+  if (unit === "millionths") return (value / 1e6).toLocaleString("en", { maximumFractionDigits: 6 });
   if (unit !== "nanoseconds" || !value) return wholeNumbers.format(value);
   if (value < 1e5) return `${(value / 1e3).toFixed(1)} µs`;
   return value >= 1e9 ? `${(value / 1e9).toFixed(2)} s` : `${(value / 1e6).toFixed(1)} ms`;

@@ -21,6 +21,14 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     return ATTACH_DONE;
 }
 
+static bool has_started(const struct memory *memory, const struct loaded_files *files)
+{
+    const struct cpython *python = (const struct cpython *)files->interpreters[0].interpreter;
+
+    return memory_word(memory, loaded_variable(files, "_PyRuntime", python->runtime_address) +
+                                   python->layout.walker.runtime_interpreters);
+}
+
 static const char *const dispatch[] = {
     /* evaluating */
     "*PyEval_Eval*",
@@ -87,9 +95,11 @@ static bool read_function(const struct runtime_instance *instance, const struct 
 }
 
 const struct runtime_ops cpython_runtime = {
+    .own_heap = "Python's objects of up to 512 bytes; --heap-objects or -e rss shows them",
     .detect = cpython_detect,
     .allocator = &cpython_allocator,
     .attach = attach,
+    .has_started = has_started,
     .dispatch = dispatch,
     .read_function = read_function,
     .context_kind = "interpreter",

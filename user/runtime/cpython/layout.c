@@ -29,7 +29,6 @@ static const struct cpython_layout version_3_8 = {
             .bytes_length = 16,
             .bytes_data = 32,
             .text_length = 16,
-            .text_hash = 24,
             .text_state = 32,
             .text_kind_shift = 2,
             .text_ascii_data = 48,
@@ -159,14 +158,13 @@ static void change_to_free_threaded(struct cpython_layout *layout)
 {
     struct cpython_offsets *walker = &layout->walker;
     u16 *const after_header[] = {
-        &walker->object_type,      &walker->code_first_line, &walker->code_file,
-        &walker->code_name,        &walker->code_lines,      &walker->code_qualified_name,
-        &walker->code_version,     &walker->code_size,       &walker->bytes_length,
-        &walker->bytes_data,       &walker->text_length,     &walker->text_hash,
-        &walker->text_state,       &walker->text_ascii_data, &walker->text_compact_data,
-        &layout->object_size,      &layout->dict_keys,       &layout->dict_values,
-        &layout->type_basic_size,  &layout->type_flags,      &layout->type_dict_offset,
-        &layout->type_cached_keys,
+        &walker->object_type,     &walker->code_first_line,   &walker->code_file,
+        &walker->code_name,       &walker->code_lines,        &walker->code_qualified_name,
+        &walker->code_version,    &walker->code_size,         &walker->bytes_length,
+        &walker->bytes_data,      &walker->text_length,       &walker->text_state,
+        &walker->text_ascii_data, &walker->text_compact_data, &layout->object_size,
+        &layout->dict_keys,       &layout->dict_values,       &layout->type_basic_size,
+        &layout->type_flags,      &layout->type_dict_offset,  &layout->type_cached_keys,
     };
 
     for (size_t i = 0; i < COUNT_OF(after_header); i++)

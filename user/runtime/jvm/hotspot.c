@@ -1,6 +1,7 @@
 /* HotSpot as a runtime: recognising it, and its threads, stubs and regions of memory. */
 #include "runtime/jvm/jvm.h"
 
+#include "base/text.h"
 #include "runtime/lines.h"
 
 #include <stdio.h>
@@ -22,7 +23,7 @@ struct space_node {
 /* 0 if the file is no JVM's. */
 static int jvm_version(const struct elf_file *file)
 {
-    static const char before[] = " Server VM (";
+    static const char before[] = "Server VM (";
 
     if (!elf_file_find_symbol(file, "gHotSpotVMStructs", NULL))
         return 0;
@@ -30,12 +31,19 @@ static int jvm_version(const struct elf_file *file)
     struct elf_span constants = elf_file_section(file, ".rodata");
     const u8 *found =
         constants.data ? memmem(constants.data, constants.size, before, strlen(before)) : NULL;
-    char digits[4] = {0};
+    char text[16] = {0};
 
     if (found)
-        elf_file_read(file, constants.address + (found - constants.data) + strlen(before), digits,
-                      sizeof(digits) - 1);
-    return MAX((int)strtol(digits, NULL, 10), 1);
+        elf_file_read(file, constants.address + (found - constants.data) + strlen(before), text,
+                      sizeof(text) - 1);
+
+    char *rest;
+    int number = MAX((int)strtol(text, &rest, 10), 1);
+    /* Before Java 9, HotSpot had numbers of its own, such as 25.472-b08 in Java 8. */
+    bool is_own_number =
+        *rest == '.' && text_starts_with(rest + 1 + strspn(rest + 1, "0123456789"), "-b");
+
+    return !is_own_number ? number : number >= 25 ? 8 : number > 20 ? 7 : 6;
 }
 
 bool jvm_is_known(int version)
@@ -160,6 +168,7 @@ static void name_regions(const struct runtime_instance *instance, const struct m
 }
 
 const struct runtime_ops hotspot_runtime = {
+    .own_heap = "Java's objects, classes and compiled code; -e rss and -e vmem show their memory",
     .detect = detect,
     .attach = attach,
     .dispatch = (const char *const[]){"JavaCalls::*", "jni_invoke_*", "thread_entry", NULL},

@@ -1,0 +1,70 @@
+"""Whether ticks add up to the CPU time that was used, and what is said when there are none."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+import timers
+from harness import Attached, build, record, start, tracer
+
+
+@pytest.mark.parametrize("timer", timers.PERIODS_US)
+def test_work_on_a_timer_gets_its_share(timer):
+    found = timers.deviations(timers.PERIODS_US[timer], seconds=4, seed=1)
+    assert max(map(abs, found.values())) < 4, found
+
+
+def test_short_bursts_add_up():
+    profile = record([build("timers.c"), 200, 5, 3, 1], frequency=4999)
+    assert profile.seconds() == pytest.approx(profile.truth["main"], rel=0.07), profile.messages
+
+
+def test_a_total_that_differs_from_the_kernels_is_said(spinner):
+    """The tracer's perf events are turned off behind its back."""
+    attached = Attached("-p", spinner.pid, "-F", 999, "-d", 1, "-o", "out.pb.gz")
+    assert "sampling noise" not in attached.finish()
+    attached = Attached("-p", spinner.pid, "-F", 999, "-d", 1, "-o", "out.pb.gz")
+    disable_perf_events(attached.process.pid)
+    assert re.search(r"kernel's accounting has .* where the rest went", attached.finish())
+
+
+def disable_perf_events(pid):
+    pidfd_getfd, disable = 438, 0x2401
+    attached_by = os.pidfd_open(pid)
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
+            if "perf_event" in os.readlink(path):
+                event = ctypes.CDLL(None).syscall(pidfd_getfd, attached_by, int(path.name), 0)
+                fcntl.ioctl(event, disable)
+                os.close(event)
+    os.close(attached_by)
+
+
+def advice_for(script):
+    workload = start("sh", "-c", f"echo ready; {script}", start_new_session=True)
+    try:
+        return tracer("-p", workload.pid, "-d", 0.5, "-o", "out.pb.gz").stderr
+    finally:
+        os.killpg(workload.pid, signal.SIGKILL)
+
+
+def test_advice_for_a_target_that_sleeps():
+    advice = advice_for("read line")
+    assert "its threads slept; -e wall" in advice and "--children" not in advice
+
+
+def test_advice_for_a_target_whose_children_work():
+    advice = advice_for("while :; do :; done & wait")
+    assert "add --children" in advice and "-e wall" not in advice
+
+
+def test_advice_for_a_child_that_outlives_the_command():
+    script = "sleep 30 >/dev/null 2>&1 & echo $!"
+    run = tracer("-o", "out.pb.gz", "--", "sh", "-c", script)
+    os.kill(int(run.stdout), signal.SIGKILL)
+    assert f"attach to that with -p {int(run.stdout)}\n" in run.stderr
