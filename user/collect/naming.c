@@ -197,20 +197,21 @@ void naming_want(struct naming *naming, const u32 *frames, size_t count)
 /* One file at a time, so that only one file's symbols and DWARF need be in memory. */
 void naming_name_wanted(struct naming *naming)
 {
-    const struct frame_in_file *first = naming->wanted.items, *end = first + naming->wanted.count;
-
     if (naming->program && !naming->profile->mappings.count)
         mapping_of(naming, naming->program);
     array_sort(&naming->wanted, by_file);
     array_for_each (frame, &naming->wanted) {
+        size_t index = frame - naming->wanted.items;
+
         if (!frame->file) {
             name_without_file(naming, frame->id);
             continue;
         }
-        if (frame == first || frame[-1].file != frame->file)
+        if (!index || frame[-1].file != frame->file)
             files_open_names(naming->stacks->files, frame->file);
         name_in_file(naming, frame->file, frame->id);
-        if (!naming->keeps_files_open && (frame + 1 == end || frame[1].file != frame->file))
+        if (!naming->keeps_files_open &&
+            (index + 1 == naming->wanted.count || frame[1].file != frame->file))
             file_names_close(&frame->file->names);
     }
     array_free(&naming->wanted);
