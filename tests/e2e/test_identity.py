@@ -64,7 +64,7 @@ def test_a_library_that_is_overwritten_in_place(build_id):
 
 @pytest.mark.parametrize("choice", [0, 1])
 def test_the_one_of_two_libpythons_that_runs(choice):
-    script = "def inner(): sum(range(60_000_000))\ndef outer(): inner()\nouter()"
+    script = "def inner(): sum(range(200_000_000))\ndef outer(): inner()\nouter()"
     copies = [LIBPYTHON, shutil.copy(LIBPYTHON, "./second.so")]
     command = [build("two_pythons.c"), *copies, choice, script]
     run = tracer("-F", 999, "-o", "out.pb.gz", "--", *command)
