@@ -93,7 +93,7 @@ GLOBAL int cost_sample_system_call(u32 source)
     struct source_cost *cost = cost_of(source);
 
     if (cost && target_process(bpf_get_current_task_btf()))
-        __sync_fetch_and_add(&cost->runs, SYSTEM_CALL_SAMPLE);
+        __sync_fetch_and_add(&cost->system_calls, SYSTEM_CALL_SAMPLE);
     return 0;
 }
 

@@ -190,7 +190,7 @@ int BPF_PROG(on_wait_end)
     if (!thread)
         return 0;
     if (!thread->is_deferred) {
-        count_in(costs, of[COST_WALL].runs, 1);
+        count_in(costs, of[COST_WALL].system_calls, 1);
         return 0;
     }
 

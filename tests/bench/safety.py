@@ -14,6 +14,7 @@ from java import java
 UNITS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
 WORK = {
     "steady": ("compute", 1_000_000),
+    "calling": ("call", 500_000),
     "allocating": ("grow", 6_000),
     "forking": ("spawn", 250),
 }

@@ -22,9 +22,12 @@ KEEP static void spin(void)
     struct timespec start, now;
 
     clock_gettime(CLOCK_MONOTONIC, &start);
-    do
+    do {
+        /* With some clock sources each reading is a system call. */
+        for (unsigned long i = 0; i < 20000; i++)
+            __asm__ volatile("" : "+r"(i));
         clock_gettime(CLOCK_MONOTONIC, &now);
-    while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 2000000);
+    } while ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec < 2000000);
 }
 
 static void *alternates(void *unused)

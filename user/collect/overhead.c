@@ -74,15 +74,18 @@ static u64 fork_and_exec_cost(const struct overhead *overhead, const struct cost
                : 0;
 }
 
-static u64 untimed_cost(const struct overhead *overhead, enum cost_source source, u64 runs)
+static u64 untimed_cost(const struct overhead *overhead, enum cost_source source,
+                        const struct source_cost *cost)
 {
     const struct unit_costs *units = kernel_unit_costs(overhead->kernel);
     u64 wakings = source == COST_LIFECYCLE ? overhead->last_costs.execs : 0;
+    u64 runs = cost->runs;
 
     if (source == COST_TICKS)
         return runs * (units->interrupt_ns + units->entry_ns);
     if (source != COST_PROBES)
         return runs * ENTRIES_PER_TRACEPOINT * units->entry_ns +
+               cost->system_calls * units->system_call_ns[source] +
                wakings * INTERRUPTS_PER_FOLLOWED_EXEC * units->interrupt_ns;
 
     u64 stepped = kernel_probe_counters(overhead->kernel).stepped_hits;
@@ -117,14 +120,14 @@ static void settle(struct overhead *overhead, enum cost_source source,
                    const struct source_cost *cost, u64 time_ns)
 {
     struct source_overhead *own = &overhead->of[source];
-    u64 ns = cost->ns + untimed_cost(overhead, source, cost->runs);
+    u64 ns = cost->ns + untimed_cost(overhead, source, cost);
     s64 spent = (s64)(ns - own->ns), on_stacks = (s64)(cost->stack_ns - own->stack_ns);
     s64 allowed = (s64)((double)time_ns * overhead->limit_percent / 100);
     s64 most = source == COST_PROBES ? FIRST_CREDIT_NS : MOST_CREDIT_NS;
 
     own->ns = ns;
     own->stack_ns = cost->stack_ns;
-    own->count = cost->runs;
+    own->count = cost->runs + cost->system_calls;
     if (!own->stopped_at)
         own->cpu_ns = overhead->cpu.total_ns;
     if (overhead->limit_percent >= 100)

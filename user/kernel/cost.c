@@ -83,6 +83,16 @@ void kernel_time_entry(struct kernel *kernel)
     kernel->unit_costs.entry_ns = best;
 }
 
+static void make_system_call(void)
+{
+    syscall(SYS_getppid);
+}
+
+u64 kernel_time_system_call(void)
+{
+    return time_call(make_system_call);
+}
+
 static int by_length(const void *left, const void *right)
 {
     return ORDER(*(const u64 *)left, *(const u64 *)right);

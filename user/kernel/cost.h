@@ -11,6 +11,7 @@ struct unit_costs {
     u64 entry_ns;     /* into a program, and out again */
     u64 trap_ns;      /* of a probe on an instruction that the kernel emulates */
     u64 stepped_trap_ns;
+    u64 system_call_ns[COST_SOURCE_COUNT]; /* that a source adds to any system call */
 };
 
 const struct unit_costs *kernel_unit_costs(const struct kernel *kernel);

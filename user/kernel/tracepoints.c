@@ -6,10 +6,17 @@
 int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *program,
                              enum cost_source source)
 {
+    bool is_in_every_call = !strcmp(bpf_program__section_name(program), "tp_btf/sys_exit");
+    u64 before = is_in_every_call ? kernel_time_system_call() : 0;
     struct bpf_link *link = bpf_program__attach(program);
 
     if (!link)
         return -errno;
+    if (is_in_every_call) {
+        u64 after = kernel_time_system_call();
+
+        kernel->unit_costs.system_call_ns[source] = after - MIN(before, after);
+    }
     array_push(&kernel->tracepoints, {program, source, link});
     return 0;
 }
