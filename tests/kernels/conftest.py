@@ -1,5 +1,6 @@
 """A module here gives KERNELS and prepare_guest(), and its tests get each guest's `results`."""
 
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,11 +15,12 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def guests(request, tmp_path_factory):
-    """All that the chosen tests need start together, as each keeps only about one core busy."""
+    """One runs for each core. With more, a guest takes the waits for a core as its own work."""
     tests = [test for test in request.session.items if "results" in test.fixturenames]
     runs = {}
-    with ThreadPoolExecutor() as pool:
-        for module, series in {(test.module, test.callspec.params["results"]) for test in tests}:
+    needed = dict.fromkeys((test.module, test.callspec.params["results"]) for test in tests)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for module, series in needed:
             try:
                 kernel = guest.kernel_image(series)
                 script, files = module.prepare_guest(kernel, tmp_path_factory.mktemp("files"))
