@@ -61,6 +61,27 @@ TEST(no_timer_locks_onto_the_ticks)
     }
 }
 
+/* In a short run, one stretch that is in step with the timer weighs much. */
+TEST(short_runs_on_a_timer_are_seldom_far_off)
+{
+    const u64 periods_us[] = {30303, 10101};
+    const u64 seconds = 4, frequency = 99, runs = 5000;
+    const u64 five_deviations_above = 42;
+    u64 phases = 0, far_off = 0;
+
+    for (size_t i = 0; i < COUNT_OF(periods_us); i++) {
+        for (unsigned short seed = 1; seed <= runs; seed++) {
+            struct timer timer = {
+                periods_us[i] * 1000, next_random(&phases) % NS_PER_SECOND, {0}, 0};
+
+            simulate(&timer, frequency, seconds, seed);
+            for (int job = 0; job < JOBS; job++)
+                far_off += timer.hits[job] > five_deviations_above;
+        }
+    }
+    assert_in_range(far_off, 0, COUNT_OF(periods_us) * runs / 1000);
+}
+
 TEST(the_rate_is_the_one_asked_for)
 {
     const u32 frequencies[] = {1, 2, 3, 7, 19, 99, 1000, 10000};
@@ -105,6 +126,7 @@ TEST(late_ticks_are_dropped_for_as_much_time_as_was_stolen)
 }
 
 RUN_TESTS(cmocka_unit_test(no_timer_locks_onto_the_ticks),
+          cmocka_unit_test(short_runs_on_a_timer_are_seldom_far_off),
           cmocka_unit_test(the_rate_is_the_one_asked_for),
           cmocka_unit_test(ticks_that_never_came_are_counted),
           cmocka_unit_test(late_ticks_are_dropped_for_as_much_time_as_was_stolen))

@@ -31,6 +31,32 @@ static double ticks_in(u64 ns, u32 frequency)
     return (double)ns * frequency / NS_PER_SECOND;
 }
 
+static u32 greatest_common_divisor(u32 left, u32 right)
+{
+    while (right) {
+        u32 rest = left % right;
+
+        left = right;
+        right = rest;
+    }
+    return left;
+}
+
+/* How many of a stretch's ticks are the second clock's. */
+static u32 draw_split(struct tick_dice *dice, u32 ticks)
+{
+    if (ticks < FEWEST_TICKS_TO_SPLIT)
+        return 0;
+
+    /* A clock's rate ranges over an octave, so no timer's harmonics are met more than others. */
+    u32 second = ticks / 3 + draw_below(dice, ticks / 3 + 1);
+
+    /* Clocks whose counts share a divisor tick together, and lock onto the same timers. */
+    while (greatest_common_divisor(ticks, second) > 1)
+        second--;
+    return second;
+}
+
 void tick_plan_advance(struct tick_plan *plan, struct tick_dice *dice, u32 frequency, u64 now,
                        u64 end)
 {
@@ -46,11 +72,8 @@ void tick_plan_advance(struct tick_plan *plan, struct tick_dice *dice, u32 frequ
     plan->start = now;
 
     u32 ticks = (u32)MAX(plan->owed + ticks_in(length, frequency) + 0.5, 0);
-    /* A clock's rate ranges over an octave, so no timer's harmonics are met more than others. */
-    u32 second = ticks < FEWEST_TICKS_TO_SPLIT ? 0 : ticks / 3 + draw_below(dice, ticks / 3 + 1);
+    u32 second = draw_split(dice, ticks);
 
-    /* Two equal clocks would be one that ticks twice. */
-    second -= second && 2 * second == ticks;
     plan->periods[0] = ticks && length ? length / (ticks - second) : NEVER;
     plan->periods[1] = second && length ? length / second : NEVER;
 }
