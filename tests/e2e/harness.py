@@ -214,9 +214,19 @@ def dropped_ticks(pid):
     return sum(cpu["value"]["lost_ticks"] for cpu in counters["formatted"]["values"])
 
 
-def record(command, *flags, frequency=2000, **options):
+def _pages_moved():
+    return re.findall(r"^pgmigrate_\w+ (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+
+
+def record(command, *flags, frequency=2000, tries=3, **options):
+    moved = _pages_moved()
     workload = start(*command, **options)
-    return record_started(workload, workload.pid, *flags, frequency=frequency)
+    profile = record_started(workload, workload.pid, *flags, frequency=frequency)
+    # No tick can read a page while the kernel moves it, so such a run is void.
+    is_void = "memory that could not be read" in profile.messages and _pages_moved() != moved
+    if is_void and tries > 1:
+        return record(command, *flags, frequency=frequency, tries=tries - 1, **options)
+    return profile
 
 
 def record_started(workload, pid, *flags, frequency):
