@@ -11,7 +11,7 @@ SCRIPT = """
 record() {
     mkfifo /tmp/$1.go
     jit <>/tmp/$1.go >/dev/null &
-    echo "ARGUMENTS=-p $! -F 199 --max-walk-time 50ms -o out.pb.gz" >/etc/tracer/$1.conf
+    echo "ARGUMENTS=-p $! -F 499 --max-walk-time 50ms -o out.pb.gz" >/etc/tracer/$1.conf
     systemctl start tracer@$1
     until grep -qs attached $1.err; do sleep 0.2; done
     echo >/tmp/$1.go
