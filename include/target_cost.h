@@ -16,10 +16,10 @@ enum cost_source {
 /* Of the programs that ran in the target's threads. */
 struct source_cost {
     u64 ns;
-    u64 stack_ns;     /* the part that taking fewer stacks would save */
-    u64 runs;         /* each also costs the way into the program, which it cannot time */
-    u64 system_calls; /* that the source's program at sys_exit let pass, without reading the clock
-                       */
+    u64 stack_ns; /* the part that taking fewer stacks would save */
+    u64 runs;     /* each also costs the way into the program, which it cannot time */
+    /* Runs at sys_exit that had nothing to do. They are too brief to time, so they are counted. */
+    u64 system_calls;
 };
 
 /* Kept per CPU. */

@@ -15,7 +15,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def guests(request, tmp_path_factory):
-    """One runs for each core. With more, a guest takes the waits for a core as its own work."""
+    """One guest runs for each core. A guest that waits for a core charges that to its tracer."""
     tests = [test for test in request.session.items if "results" in test.fixturenames]
     runs = {}
     needed = dict.fromkeys((test.module, test.callspec.params["results"]) for test in tests)

@@ -23,7 +23,7 @@ KEEP static void spin(void)
 
     clock_gettime(CLOCK_MONOTONIC, &start);
     do {
-        /* With some clock sources each reading is a system call. */
+        /* The clock is read seldom, as with some clock sources that is a system call. */
         for (unsigned long i = 0; i < 20000; i++)
             __asm__ volatile("" : "+r"(i));
         clock_gettime(CLOCK_MONOTONIC, &now);

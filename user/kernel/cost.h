@@ -11,7 +11,8 @@ struct unit_costs {
     u64 entry_ns;     /* into a program, and out again */
     u64 trap_ns;      /* of a probe on an instruction that the kernel emulates */
     u64 stepped_trap_ns;
-    u64 system_call_ns[COST_SOURCE_COUNT]; /* that a source adds to any system call */
+    /* What each source's program at sys_exit adds to a system call that it ignores. */
+    u64 system_call_ns[COST_SOURCE_COUNT];
 };
 
 const struct unit_costs *kernel_unit_costs(const struct kernel *kernel);

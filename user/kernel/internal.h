@@ -91,7 +91,7 @@ int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *pr
 void kernel_time_entry(struct kernel *kernel);
 void kernel_time_interrupt(struct kernel *kernel);
 
-/* In ns, of a call that does next to nothing. */
+/* How many ns the tracer now takes for a system call that does next to nothing. */
 u64 kernel_time_system_call(void);
 
 int kernel_open_ring(struct kernel *kernel);

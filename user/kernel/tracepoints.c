@@ -6,6 +6,7 @@
 int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *program,
                              enum cost_source source)
 {
+    /* A program at sys_exit slows the tracer's own system calls too, which shows its cost. */
     bool is_in_every_call = !strcmp(bpf_program__section_name(program), "tp_btf/sys_exit");
     u64 before = is_in_every_call ? kernel_time_system_call() : 0;
     struct bpf_link *link = bpf_program__attach(program);
