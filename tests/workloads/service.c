@@ -2,10 +2,41 @@
  * given, under the name given. */
 #include "workload.h"
 
-#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #define ANSWER_SIZE (1 << 20)
+
+/* An allocator of its own, as an emulator takes too long to attach the dozens of probes that
+ * glibc's needs. Every block has the size of an answer. */
+KEEP void *malloc(size_t size)
+{
+    if (size > ANSWER_SIZE)
+        return NULL;
+
+    void *block =
+        mmap(NULL, ANSWER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return block == MAP_FAILED ? NULL : block;
+}
+
+KEEP void free(void *block)
+{
+    if (block)
+        munmap(block, ANSWER_SIZE);
+}
+
+KEEP void *calloc(size_t count, size_t size)
+{
+    size_t total;
+
+    return __builtin_mul_overflow(count, size, &total) ? NULL : realloc(NULL, total);
+}
+
+KEEP void *realloc(void *block, size_t size)
+{
+    return block && size <= ANSWER_SIZE ? block : malloc(size);
+}
 
 KEEP static void serve(void)
 {
@@ -24,7 +55,6 @@ int main(int count, char **arguments)
     /* One that stays is mostly idle, or it would take the guest's CPUs from the engines. */
     struct timespec rest = {.tv_nsec = count > 2 ? 4000000 : 30000000};
 
-    mallopt(M_MMAP_THRESHOLD, ANSWER_SIZE / 2);
     if (count > 1)
         prctl(PR_SET_NAME, arguments[1]);
     while (cpu_seconds() < seconds) {
