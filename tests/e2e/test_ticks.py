@@ -20,7 +20,8 @@ def test_work_on_a_timer_gets_its_share(timer):
 
 
 def test_short_bursts_add_up():
-    profile = record([build("timers.c"), 200, 5, 3, 1], frequency=4999)
+    """At a higher rate the ticks' own interrupts lengthen the bursts, and so the expected time."""
+    profile = record([build("timers.c"), 200, 5, 15, 1], frequency=999)
     assert profile.seconds() == pytest.approx(profile.truth["main"], rel=0.07), profile.messages
 
 
