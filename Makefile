@@ -62,7 +62,7 @@ SANITIZED = BUILD=$(BUILD)/sanitized CC=$(CLANG) \
 	CFLAGS="-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
 
 $(BUILD)/fuzz: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) \
-		$(filter-out %/main.o $(BUILD)/user/cli/% $(BUILD)/user/serve/%,$(USER_OBJECTS))
+		$(filter-out %/main.o $(BUILD)/user/cli/%,$(USER_OBJECTS))
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LIBS) -o $@
 
 fuzzers:

@@ -1,6 +1,6 @@
 #include "cli/doctor.h"
 #include "cli/help.h"
-#include "cli/record.h"
+#include "run/record.h"
 #include "cli/report.h"
 
 static int run(const struct options *options)

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "collect/merge.h"
+#include "stack/merge.h"
 
 /* Stacks are written leaf first, a letter a frame. Native frame N has its stack pointer at
  * 100 * (N + 1); E is an evaluator, S a signal trampoline. In a script stack, a digit after a

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "collect/stacks.h"
+#include "stack/stacks.h"
 
 /* A whole walk of compiled frames, each of which stands for three functions. */
 static enum walk_status status_of_inlined(size_t count)

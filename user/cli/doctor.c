@@ -2,10 +2,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "collect/processes.h"
+#include "model/processes.h"
 #include "kernel/support.h"
 #include "target/perf_map.h"
-#include "collect/attachments.h"
+#include "model/attachments.h"
 
 #include <stdarg.h>
 #include <stdio.h>

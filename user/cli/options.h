@@ -1,7 +1,7 @@
 /* The command line. */
 #pragma once
 
-#include "collect/events.h"
+#include "stack/profiles.h"
 #include "output/output.h"
 #include "probe/spec.h"
 #include "serve/access.h"

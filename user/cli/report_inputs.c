@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "collect/events.h"
+#include "stack/profiles.h"
 #include "input/input.h"
 #include "profile/describe.h"
 #include "profile/levels.h"

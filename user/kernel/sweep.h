@@ -1,4 +1,4 @@
-/* The part of the kernel interface that lets a long recording forget. See collect/sweep.c. */
+/* The part of the kernel interface that lets a long recording forget. See run/reclaim.c. */
 #pragma once
 
 #include "kernel/uprobes.h"

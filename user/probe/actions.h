@@ -1,7 +1,7 @@
 /* What each kind of section does at its points. */
 #pragma once
 
-#include "collect/functions.h"
+#include "model/functions.h"
 #include "probe/points.h"
 
 struct sited_action {

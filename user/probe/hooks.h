@@ -1,7 +1,7 @@
 /* The probes that a runtime wants for its statistics. */
 #pragma once
 
-#include "collect/statistics/slots.h"
+#include "probe/slots.h"
 #include "probe/actions.h"
 
 /* Logs why, and returns false, if one cannot be placed. */

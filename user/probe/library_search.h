@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "collect/processes.h"
+#include "model/processes.h"
 
 struct file_list {
     ARRAY(const struct file *) all;

@@ -1,7 +1,7 @@
 /* Which of a process's files each section is for, and what to say when it is in none. */
 #pragma once
 
-#include "collect/processes.h"
+#include "model/processes.h"
 #include "probe/library_search.h"
 #include "probe/plan.h"
 

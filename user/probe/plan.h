@@ -1,8 +1,8 @@
 /* Turns sections into what the kernel needs for one file: sites, each with its actions. */
 #pragma once
 
-#include "collect/functions.h"
-#include "collect/statistics/slots.h"
+#include "model/functions.h"
+#include "probe/slots.h"
 #include "kernel/uprobes.h"
 #include "probe/points.h"
 

@@ -3,7 +3,7 @@
 
 #include "binary/instructions.h"
 #include "binary/usdt.h"
-#include "collect/files.h"
+#include "model/files.h"
 #include "probe/spec.h"
 
 /* A file, opened for finding points. */

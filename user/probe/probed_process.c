@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "collect/attachments.h"
+#include "model/attachments.h"
 #include "kernel/contexts.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* Keeps the spec's probes attached to the target's processes, as they load files, fork and exit. */
 #pragma once
 
-#include "collect/overhead.h"
-#include "collect/processes.h"
+#include "model/overhead.h"
+#include "model/processes.h"
 #include "probe/plan.h"
 
 struct probe_totals {

@@ -1,7 +1,0 @@
-/* --budget. */
-#pragma once
-
-#include "cli/results.h"
-
-/* Prints the verdict on each. Returns false if one is exceeded, or cannot be shown to be met. */
-bool budgets_check(const struct results *results, struct collector *collector);

@@ -1,0 +1,77 @@
+#include "event/rankings.h"
+
+#include "base/log.h"
+
+#include "base/units.h"
+#include "profile/hottest.h"
+#include "profile/describe.h"
+
+#include <stdio.h>
+
+#define SHOWN_FUNCTIONS 8
+
+static struct short_text amount(u64 value, u64 total, bool in_bytes)
+{
+    struct short_text out;
+
+    snprintf(out.text, sizeof(out.text), "%5.1f%%", units_percent(value, total));
+    return in_bytes ? units_size(value) : out;
+}
+
+static void print_ranking(const struct profile *profile, const struct ranking *ranking,
+                          const char *heading, bool in_bytes)
+{
+    int width = in_bytes ? 11 : 6;
+
+    for (size_t i = 0;
+         i < MIN(ranking->shares.count, SHOWN_FUNCTIONS) && ranking->shares.items[i].self; i++) {
+        const struct function_share *share = &ranking->shares.items[i];
+        char *function = profile_describe_function(profile, share->function);
+
+        if (i == 0) {
+            log_plain("%s", "");
+            log_plain("  %*s  %*s  %s", width, "self", width, "total", heading);
+        }
+        log_plain("  %*s  %*s  %s", width, amount(share->self, ranking->total, in_bytes).text,
+                  width, amount(share->total, ranking->total, in_bytes).text, function);
+        free(function);
+    }
+}
+
+void rankings_print_hottest(const struct profile *profile)
+{
+    struct ranking scripts, all;
+
+    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_SCRIPT, &scripts);
+    profile_rank_functions(profile, profile->default_sample_type, RANK_BY_LEAF, &all);
+    if (memcmp(scripts.shares.items, all.shares.items,
+               MIN(all.shares.count, SHOWN_FUNCTIONS) * sizeof(*all.shares.items)) != 0)
+        print_ranking(profile, &scripts, "hottest script functions, with the native code they call",
+                      false);
+    print_ranking(profile, &all, "hottest functions", false);
+    array_free(&scripts.shares);
+    array_free(&all.shares);
+}
+
+static void print_by_user(const struct profile *profile, u32 sample_type, const char *what,
+                          const char *coverage, bool in_bytes)
+{
+    char *heading = alloc_printf("%s%s, by function", what, coverage);
+    struct ranking ranking;
+
+    profile_rank_functions(profile, sample_type, RANK_BY_USER, &ranking);
+    print_ranking(profile, &ranking, heading, in_bytes);
+    array_free(&ranking.shares);
+    free(heading);
+}
+
+void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what,
+                            const char *coverage)
+{
+    print_by_user(profile, sample_type, what, coverage, true);
+}
+
+void rankings_print_shares(const struct profile *profile, const char *what, const char *coverage)
+{
+    print_by_user(profile, profile->default_sample_type, what, coverage, false);
+}

@@ -1,0 +1,313 @@
+#include "model/files.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define VDSO_NAME "[vdso]"
+
+#define MAX_COPIED_FILE (4 << 20)
+#define MAX_COPIED_IN_ALL (16 << 20)
+
+void files_init(struct files *files, struct kernel *kernel)
+{
+    *files = (struct files){
+        .kernel = kernel, .by_key = TABLE_OF(struct file), .by_status = TABLE_OF(struct file *)};
+    files->by_key.frees_singly = true;
+}
+
+static void close_file(struct file *file)
+{
+    file_names_close(&file->names);
+    unwind_table_free(&file->unwind);
+    debug_files_close(&file->debug);
+    elf_file_close(file->elf);
+    elf_file_close(file->copy);
+    file->unwind = (struct unwind_table){0};
+    file->debug = (struct debug_files){0};
+    file->elf = file->copy = NULL;
+}
+
+static void free_file(struct file *file)
+{
+    close_file(file);
+    file_names_free(&file->names);
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        free(file->interpreters[runtime]);
+    free(file->path);
+}
+
+void files_free(struct files *files)
+{
+    for (EACH_ID(id, &files->by_key))
+        free_file(table_value(&files->by_key, id));
+    table_free(&files->by_key);
+    table_free(&files->by_status);
+    table_free(&files->rules.table);
+}
+
+void files_release(struct files *files, struct file *file)
+{
+    log_debug("letting go of %s", file->path);
+    kernel_remove_file(files->kernel, file->key, file->in_kernel);
+    files->copied_size -= file->copy ? file->copy->size : 0;
+    close_file(file);
+    file->is_released = true;
+    /* Its inode's number may now go to another file. */
+    table_free(&files->by_status);
+}
+
+void files_forget(struct files *files, struct file *file)
+{
+    free_file(file);
+    table_remove(&files->by_key, table_find(&files->by_key, &file->key, sizeof(file->key)));
+}
+
+struct file *files_find(const struct files *files, u64 key)
+{
+    struct file *file = table_get(&files->by_key, &key, sizeof(key));
+
+    return file && !file->is_released ? file : NULL;
+}
+
+/* A new key means a new time or size. After a mere `touch`, the build id is still there. */
+static bool is_overwritten(const struct files *files, const struct file *file)
+{
+    return !elf_file_is_intact(file->elf) ||
+           (!file->build_id[0] && file->key != VDSO_FILE_KEY &&
+            kernel_file_key(files->kernel, file->elf->image) != file->key);
+}
+
+void files_open_names(const struct files *files, struct file *file)
+{
+    const struct elf_file *elf = file->copy ?: file->elf;
+
+    if (elf && !file->copy && !file->is_overwritten && is_overwritten(files, file)) {
+        file->is_overwritten = true;
+        log_warning("%s was overwritten while recording; the frames of its earlier contents have "
+                    "offsets in place of names",
+                    file->path);
+    }
+    file_names_open(&file->names, file->path, file->is_overwritten ? NULL : elf, &file->debug,
+                    &file->unwind);
+}
+
+void files_mark_used(const struct files *files, const struct walk *native)
+{
+    u64 last_key = 0;
+
+    for (const struct frame *frame = native->frames; frame < native->frames + native->count;
+         frame++) {
+        struct file *file = frame->kind == FRAME_FILE && frame->object != last_key
+                                ? files_find(files, last_key = frame->object)
+                                : NULL;
+
+        if (file)
+            file->idle_rounds = 0;
+    }
+}
+
+/* Returns one bit for each runtime whose stacks can be read. */
+static u16 detect_interpreters(struct file *file)
+{
+    u16 readable = 0;
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        struct interpreter *interpreter =
+            runtimes[runtime]->detect ? runtimes[runtime]->detect(file->elf, &file->unwind) : NULL;
+
+        file->interpreters[runtime] = interpreter;
+        for (size_t i = 0; interpreter && i < interpreter->code_count; i++)
+            log_debug("%s: %s at 0x%x, %u bytes", file->path,
+                      interpreter->code[i].flag == FRAME_EVALUATOR ? "evaluator" : "dispatch",
+                      interpreter->code[i].range.offset, interpreter->code[i].range.size);
+        if (interpreter && interpreter->refusal)
+            log_warning("%s, in %s, %s; its stacks will have native frames only",
+                        interpreter->version, file->path, interpreter->refusal);
+        else if (interpreter)
+            readable |= 1U << runtime;
+        if (interpreter && interpreter->caveat)
+            log_warning("%s, in %s, %s", interpreter->version, file->path, interpreter->caveat);
+    }
+    return readable;
+}
+
+/* Takes `elf`, which may be null. */
+static struct file *add(struct files *files, u64 key, const char *path, struct elf_file *elf)
+{
+    struct file *file = table_put(&files->by_key, &key, sizeof(key), NULL);
+    u16 readable = 0;
+
+    /* It may have been let go, and is now mapped again. */
+    free_file(file);
+    *file = (struct file){.key = key, .path = alloc_text(path), .elf = elf};
+    if (elf) {
+        memcpy(file->build_id, elf->build_id, sizeof(file->build_id));
+        unwind_table_build(&file->unwind, elf, &files->rules);
+        readable = detect_interpreters(file);
+    }
+    for (; files->rules_in_kernel < table_count(&files->rules.table); files->rules_in_kernel++)
+        kernel_set_rule(files->kernel, files->rules_in_kernel,
+                        table_key(&files->rules.table, files->rules_in_kernel, NULL));
+    if (kernel_add_file(files->kernel, key, file->unwind.rows.items, file->unwind.rows.count,
+                        readable, &file->in_kernel))
+        files->without_room++;
+    log_debug("%s: %zu unwind rows", path, file->unwind.rows.count);
+    return file;
+}
+
+struct file *files_add_unreadable(struct files *files, u64 key, const char *path)
+{
+    log_warning("cannot read %s as an ELF file, or it is too large; its frames will have no names, "
+                "and are unwound by frame pointer",
+                path);
+    return add(files, key, path, NULL);
+}
+
+/* All 64-bit processes get the same one, so the tracer's own will do. */
+static struct file *load_vdso(struct files *files)
+{
+    struct file *file = files_find(files, VDSO_FILE_KEY);
+    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+    if (file || !header)
+        return file;
+    return add(files, VDSO_FILE_KEY, VDSO_NAME,
+               elf_file_copy(header, header->e_shoff + (u64)header->e_shnum * header->e_shentsize));
+}
+
+int files_note_error(struct files *files, int result)
+{
+    files->descriptor_shortages += result == -EMFILE || result == -ENFILE;
+    return result;
+}
+
+static struct elf_file *open_found(struct files *files, int found)
+{
+    int fd = files_note_error(files, reopen_regular_file(found));
+
+    if (fd < 0)
+        return NULL;
+
+    struct elf_file *elf = elf_file_open(fd);
+
+    close(fd);
+    return elf;
+}
+
+struct debug_search {
+    struct files *files;
+    pid_t tid;
+};
+
+/* The host may have debug files that a container lacks. A match is checked either way. */
+static struct elf_file *open_debug_file(void *context, const char *path)
+{
+    const struct debug_search *search = context;
+    struct elf_file *elf = open_found(search->files, process_find_path(search->tid, path));
+
+    if (!elf && text_starts_with(path, "/usr/lib/debug/.build-id/"))
+        elf = open_found(search->files, open(path, O_PATH | O_CLOEXEC));
+    return elf;
+}
+
+/* A plugin may be overwritten in place once it is unloaded, and its frames are named later. Package
+ * managers replace files, and do not write into them. */
+static void keep_copy(struct files *files, struct file *file)
+{
+    size_t size = file->elf->size;
+
+    if (text_starts_with(file->path, "/usr/lib") || text_starts_with(file->path, "/usr/bin/") ||
+        text_starts_with(file->path, "/lib") || size > MAX_COPIED_FILE ||
+        files->copied_size + size > MAX_COPIED_IN_ALL)
+        return;
+    file->copy = elf_file_copy(file->elf->image, size);
+    files->copied_size += file->copy ? size : 0;
+}
+
+static struct file *load_found(struct files *files, pid_t tid, const char *path, int found)
+{
+    struct elf_file *elf = open_found(files, found);
+    u64 key = elf ? kernel_file_key(files->kernel, elf->image) : 0;
+    struct file *file = files_find(files, key);
+
+    if (file)
+        file->idle_rounds = 0;
+    if (file || !key) {
+        elf_file_close(elf);
+        return file;
+    }
+    file = add(files, key, path, elf);
+    keep_copy(files, file);
+    debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
+    elf_file_release_pages(elf);
+    return file;
+}
+
+struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping, int found)
+{
+    struct stat status;
+
+    if (!mapping->inode && strcmp(mapping->path, VDSO_NAME) == 0)
+        return load_vdso(files);
+    if (files_note_error(files, found) < 0)
+        return NULL;
+    if (fstat(found, &status)) {
+        close(found);
+        return NULL;
+    }
+
+    /* Saves opening a file again for each process. */
+    u64 identity[] = {status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                      status.st_mtim.tv_nsec};
+    struct file **known = table_put(&files->by_status, identity, sizeof(identity), NULL);
+
+    if (*known)
+        close(found);
+    else
+        *known = load_found(files, tid, mapping->path, found);
+    if (*known)
+        (*known)->idle_rounds = 0;
+    return *known;
+}
+
+struct file *files_preload(struct files *files, pid_t tid, const char *path)
+{
+    return load_found(files, tid, path, process_find_path(tid, path));
+}
+
+static u8 flag_at(const struct interpreter *interpreter, u32 offset)
+{
+    for (size_t i = 0; interpreter && !interpreter->refusal && i < interpreter->code_count; i++)
+        if (offset - interpreter->code[i].range.offset < interpreter->code[i].range.size)
+            return interpreter->code[i].flag;
+    return 0;
+}
+
+u16 files_mark_evaluators(const struct files *files, struct walk *native)
+{
+    const struct file *file = NULL;
+    u16 found = 0;
+
+    for (struct frame *frame = native->frames; frame < native->frames + native->count; frame++) {
+        if (frame->kind != FRAME_FILE)
+            continue;
+        if (!file || file->key != frame->object)
+            file = files_find(files, frame->object);
+        for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++) {
+            u8 flag = flag_at(file->interpreters[runtime], frame->offset);
+
+            frame->flags |= flag;
+            if (flag == FRAME_EVALUATOR) {
+                frame->runtime = 1U << runtime;
+                found |= 1U << runtime;
+            }
+        }
+    }
+    return found;
+}

@@ -1,0 +1,66 @@
+/* The ELF files that the target runs. Each is read once, shared by all processes, and held while it
+ * is in use, so its frames can be named after it is deleted or its process is gone. */
+#pragma once
+
+#include "binary/file_names.h"
+#include "stack/merge.h"
+#include "kernel/kernel.h"
+#include "runtime/runtime.h"
+#include "target/mappings.h"
+
+struct file {
+    u64 key;
+    char *path; /* as the first process that mapped it saw it */
+    char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+    struct elf_file *elf;  /* null if it could not be read, or has been let go */
+    struct elf_file *copy; /* for its names; may be null */
+    bool is_overwritten;
+    struct debug_files debug;
+    struct unwind_table unwind;
+    struct file_names names;
+    struct interpreter *interpreters[RUNTIME_COUNT];
+    struct kernel_file in_kernel;
+    bool is_released; /* all that is left is what naming its stored frames takes */
+    u8 idle_rounds;   /* see release.c */
+};
+
+struct files {
+    struct kernel *kernel;
+    struct table by_key;
+    struct table by_status;
+    struct unwind_rules rules;
+    u32 rules_in_kernel;
+    u64 without_room; /* files whose tables the kernel's maps could not take */
+    u64 descriptor_shortages;
+    size_t copied_size;
+};
+
+void files_init(struct files *files, struct kernel *kernel);
+void files_free(struct files *files);
+
+/* The file behind a mapping, which is loaded into the kernel if it is new. Null if there is none,
+ * or if it cannot be read. Takes `found`, the result of process_find_mapped_file(). */
+struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping, int found);
+
+/* Loads a file that a process does not have mapped yet. Null if it is not an ELF file. */
+struct file *files_preload(struct files *files, pid_t tid, const char *path);
+
+/* For a key that BPF reports and that files_load() failed on: stops BPF from asking again. */
+struct file *files_add_unreadable(struct files *files, u64 key, const char *path);
+
+/* Takes a result of opening something of the target's, and returns it. */
+int files_note_error(struct files *files, int result);
+
+/* Null also if it has been let go. */
+struct file *files_find(const struct files *files, u64 key);
+
+void files_open_names(const struct files *files, struct file *file);
+
+void files_mark_used(const struct files *files, const struct walk *native);
+
+/* The first closes it and takes it out of the kernel. The second forgets one that is closed. */
+void files_release(struct files *files, struct file *file);
+void files_forget(struct files *files, struct file *file);
+
+/* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
+u16 files_mark_evaluators(const struct files *files, struct walk *native);

@@ -1,0 +1,53 @@
+/* What each event costs the target, and whether that is within the bound.
+ *
+ * The programs time themselves. To that come the ways into them, which were timed on the tracer,
+ * and for probes the kernel's own work in each fork and exec, which is estimated from their number.
+ */
+#pragma once
+
+#include "model/target_cpu.h"
+#include "kernel/cost.h"
+
+struct source_overhead {
+    u64 ns;
+    u64 stack_ns; /* the part that taking fewer stacks would save */
+    u64 count;    /* of ticks, hits or other runs */
+
+    /* What the bound still allows: in all, and for the part that no thinning of stacks saves. */
+    s64 credit_ns;
+    s64 fixed_credit_ns;
+    u64 excess_ns; /* these two have added up since it was last within the bound */
+    u64 excess_cpu_ns;
+    u64 stack_divisor;
+
+    double stopped_at_percent; /* 0 unless it was stopped for its cost */
+    u64 stopped_at;
+    u64 cpu_ns; /* the target's, until then or until the last reading */
+};
+
+struct overhead {
+    struct kernel *kernel;
+    double limit_percent;
+    struct target_cpu cpu;
+    struct source_overhead of[COST_SOURCE_COUNT];
+    struct costs last_costs;
+    u64 probed_instructions; /* in one process; the prober keeps it current */
+    u64 fork_and_exec_ns;
+    u64 read_at;
+    u64 cpu_ns; /* as of that reading */
+};
+
+void overhead_init(struct overhead *overhead, struct kernel *kernel, double limit_percent);
+void overhead_free(struct overhead *overhead);
+
+/* From here on the target's CPU time counts. */
+void overhead_start(struct overhead *overhead);
+
+/* Takes a reading, and thins out the stacks of each source that is over the bound. */
+void overhead_read(struct overhead *overhead);
+
+/* Whether it is over the bound even without its stacks, as of the last reading. If so, this notes
+ * that it is stopped, and the caller must stop it. */
+bool overhead_must_stop(struct overhead *overhead, enum cost_source source);
+
+u64 overhead_total_ns(const struct overhead *overhead);

@@ -1,0 +1,225 @@
+#include "model/processes.h"
+
+#include "base/clock.h"
+#include "model/attachments.h"
+
+#include <errno.h>
+
+void processes_init(struct processes *processes, struct files *files)
+{
+    *processes = (struct processes){.files = files, .by_image = TABLE_OF(struct process)};
+}
+
+static void forget_modules(struct process *process)
+{
+    array_for_each (module, &process->modules)
+        free(module->mapping.path);
+    array_free(&process->modules);
+}
+
+static void release(struct process *process)
+{
+    forget_modules(process);
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        free(process->attachments[runtime]);
+        process->attachments[runtime] = NULL;
+    }
+}
+
+void processes_free(struct processes *processes)
+{
+    for (u32 id = 0; id < table_count(&processes->by_image); id++)
+        release(table_value(&processes->by_image, id));
+    table_free(&processes->by_image);
+    array_free(&processes->exited);
+    containers_free(&processes->containers);
+}
+
+struct process *processes_get(struct processes *processes, u64 image, u32 pid)
+{
+    struct process *process = table_put(&processes->by_image, &image, sizeof(image), NULL);
+
+    process->image = image;
+    process->pid = pid ?: process->pid;
+    process->container = process->container ?: processes->container;
+    return process;
+}
+
+const struct module *process_module_at(const struct process *process, u64 address)
+{
+    size_t rank = array_rank(&process->modules, mapping.start, address);
+    const struct module *module = rank ? &process->modules.items[rank - 1] : NULL;
+
+    return module && address < module->mapping.end ? module : NULL;
+}
+
+const struct module *process_program_module(const struct process *process)
+{
+    array_for_each (module, &process->modules)
+        if (module->mapping.is_main_program && module->file && module->file->elf)
+            return module;
+    return NULL;
+}
+
+char *process_getenv(const struct process *process, const char *name)
+{
+    if (!process->next_environment)
+        return process_variable(process_live_thread((pid_t)process->pid), name);
+
+    const char *value = environment_get(process->next_environment, name);
+
+    return value ? alloc_text(value) : NULL;
+}
+
+/* A file may have more mappings than the tracer has descriptors. */
+static u32 first_of_its_file(struct table *firsts, const struct mapping *mapping, u32 index)
+{
+    u64 key[] = {mapping->device, mapping->inode, hash_bytes(mapping->path, strlen(mapping->path))};
+    bool added;
+    u32 *first = table_put(firsts, key, sizeof(key), &added);
+
+    return *first = added ? index : *first;
+}
+
+/* All files are found before any is read, as the process may end while a large one is. */
+static void load_modules(struct files *files, struct process *process, pid_t tid,
+                         const struct mappings *mappings)
+{
+    const struct mapping *all = mappings->code.items;
+    int *found = alloc_zeroed(mappings->code.count * sizeof(*found));
+    struct table firsts = TABLE_OF(u32);
+
+    for (u32 i = 0; i < mappings->code.count; i++)
+        if (first_of_its_file(&firsts, &all[i], i) == i)
+            found[i] = process_find_mapped_file(tid, &all[i]);
+    for (u32 i = 0; i < mappings->code.count; i++) {
+        u32 first = first_of_its_file(&firsts, &all[i], i);
+
+        array_push(&process->modules,
+                   {all[i], first == i ? files_load(files, tid, &all[i], found[i])
+                                       : process->modules.items[first].file});
+    }
+    table_free(&firsts);
+    free(found);
+}
+
+int processes_scan(struct processes *processes, struct process *process, pid_t tid)
+{
+    struct mappings mappings;
+
+    process->scan_time = now_ns();
+
+    int error = process_read_mappings(tid, &mappings);
+
+    /* After an exec, what was read belongs to the next image. */
+    if (!error && (!mappings.code.count ||
+                   kernel_process(processes->files->kernel, process->pid).image != process->image))
+        error = -ESRCH;
+    if (error) {
+        files_note_error(processes->files, error);
+        mappings_free(&mappings);
+        return error;
+    }
+    forget_modules(process);
+
+    load_modules(processes->files, process, tid, &mappings);
+    array_free(&mappings.code);
+
+    const struct module *program = process_program_module(process);
+
+    process->program = program ? program->file : process->program;
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        attachments_update(processes, process, tid, runtime);
+    if (processes->on_scan)
+        processes->on_scan(processes->observer, process);
+    return 0;
+}
+
+void processes_find_container(struct processes *processes, struct process *process)
+{
+    process->container = processes->container ?: containers_name_for(&processes->containers, (pid_t)process->pid) ?: process->container;
+}
+
+struct process *processes_on_event(struct processes *processes, const struct process_record *record)
+{
+    struct process *process = processes_get(processes, record->image, record->pid);
+    struct process *previous =
+        record->previous_image
+            ? table_get(&processes->by_image, &record->previous_image, sizeof(u64))
+            : NULL;
+
+    if (record->event <= PROCESS_JOIN)
+        memcpy(process->name, record->comm, COMM_SIZE - 1);
+    if (record->event == PROCESS_EXIT) {
+        process->has_ended = true;
+        array_push(&processes->exited, process);
+    }
+    if (previous)
+        process->container = previous->container;
+    if (record->event == PROCESS_EXEC || record->event == PROCESS_JOIN)
+        processes_find_container(processes, process);
+    if (record->event == PROCESS_JOIN)
+        processes_scan(processes, process, process_live_thread((pid_t)record->pid));
+    if (record->event == PROCESS_FORK && previous) {
+        process->program = previous->program;
+        attachments_inherit(processes, process, previous);
+    }
+    if (record->event == PROCESS_EXEC) {
+        kernel_forget_runtimes(processes->files->kernel, record->previous_image);
+        if (previous) {
+            process->is_named = previous->is_named;
+            previous->has_ended = previous->was_replaced = true;
+            release(previous);
+        }
+        processes_scan(processes, process, (pid_t)record->pid);
+    }
+    /* When threads exit together, one's record can follow that of the process. */
+    if (processes->on_event && !(record->event == PROCESS_PROBED_THREAD_EXIT && process->has_ended))
+        processes->on_event(processes->observer, process, record);
+    return process;
+}
+
+void processes_sweep(struct processes *processes)
+{
+    struct kernel *kernel = processes->files->kernel;
+    size_t kept = 0;
+
+    array_for_each (entry, &processes->exited) {
+        struct process *process = *entry;
+        bool is_tracked = kernel_process(kernel, process->pid).image == process->image;
+
+        if (is_tracked && process_thread_exists((pid_t)process->pid, (pid_t)process->pid)) {
+            processes->exited.items[kept++] = process;
+            continue;
+        }
+        if (is_tracked)
+            kernel_forget_process(kernel, process->pid);
+        kernel_forget_runtimes(kernel, process->image);
+        release(process);
+    }
+    processes->exited.count = kept;
+}
+
+bool processes_keep_unless_gone(void *processes, const void *image, void *value)
+{
+    const struct process *process =
+        table_get(&((struct processes *)processes)->by_image, image, sizeof(u64));
+
+    (void)value;
+    return process && !process->is_gone;
+}
+
+static bool keep_process(void *context, const void *key, void *value)
+{
+    struct process *process = value;
+
+    (void)context, (void)key;
+    if (process->is_gone)
+        release(process);
+    return !process->is_gone;
+}
+
+void processes_forget_gone(struct processes *processes)
+{
+    table_sweep(&processes->by_image, keep_process, NULL);
+}

@@ -1,0 +1,90 @@
+/* The target's processes: what each has mapped, and which runtimes are attached to it. */
+#pragma once
+
+#include "model/files.h"
+#include "target/containers.h"
+#include "target/environment.h"
+
+/* One executable mapping. BPF needs no such list; attaching and finishing a walk do. */
+struct module {
+    struct mapping mapping;
+    struct file *file; /* null if anonymous or unreadable */
+};
+
+#define MAX_FOUND_ALLOCATORS 8
+
+struct attachment {
+    struct runtime_instance instance;
+    u32 mismatches;
+    u64 settled_for;  /* a hash of the files that it is attached to, or was given up on for */
+    u64 next_attempt; /* while it is partial */
+    u32 attempts;
+    u32 has_more_allocators;
+    u64 allocators[MAX_FOUND_ALLOCATORS];
+    bool is_muted;
+    bool has_copies; /* of its interpreter, of which only one is read */
+};
+
+/* One image: after exec, the same pid is another struct process. */
+struct process {
+    u64 image;
+    u32 pid;
+    char name[COMM_SIZE];
+    u64 scan_time;
+    u64 resident_peak; /* the kernel's, at the last reading; 0 before the first */
+    ARRAY(struct module) modules;
+    struct attachment *attachments[RUNTIME_COUNT];
+    struct file *program;
+    const struct environment *next_environment; /* of a command that has not started, else null */
+    char runtime_name[MAX_VERSION_SIZE]; /* the first that was attached, with its version; may be
+                                            empty */
+    bool is_named;                       /* by the user: recording ends when all such have */
+    const char *container;               /* its name, or null */
+    bool has_ended;
+    bool was_replaced; /* by exec */
+    bool missed_frees; /* its probes were off for a while */
+    bool is_gone;      /* this sweep frees it, so all pointers to it must go */
+    u8 idle_sweeps;
+    u8 missing_sweeps;
+};
+
+struct processes {
+    struct files *files;
+    struct table by_image;
+    struct containers containers;
+    u32 seen_runtimes;              /* a bit for each that has been attached to any */
+    const char *container;          /* of all processes, if the target is one */
+    ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
+    /* Optional. The first is called after each scan, the second after each event. */
+    void (*on_scan)(void *observer, struct process *process);
+    void (*on_event)(void *observer, struct process *process, const struct process_record *record);
+    void (*mark_needed_files)(void *observer); /* optional: by setting idle_rounds to 0 */
+    void *observer;
+};
+
+void processes_init(struct processes *processes, struct files *files);
+void processes_free(struct processes *processes);
+
+/* Adds it if it is new. `pid` may be 0 if it is not known. */
+struct process *processes_get(struct processes *processes, u64 image, u32 pid);
+struct process *processes_on_event(struct processes *processes,
+                                   const struct process_record *record);
+
+void processes_find_container(struct processes *processes, struct process *process);
+
+/* Reads the mappings through a live thread, loads new files and attaches runtimes. */
+int processes_scan(struct processes *processes, struct process *process, pid_t tid);
+
+/* Removes from the kernel's map the processes that are gone. */
+void processes_sweep(struct processes *processes);
+
+/* For table_sweep(), where keys start with an image. */
+bool processes_keep_unless_gone(void *processes, const void *image, void *value);
+void processes_forget_gone(struct processes *processes);
+
+/* These are null if there is none. */
+const struct module *process_program_module(const struct process *process);
+const struct module *process_module_at(const struct process *process, u64 address);
+
+/* From the environment that its program starts with, or null. The caller frees it. */
+char *process_getenv(const struct process *process, const char *name);

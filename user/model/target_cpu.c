@@ -1,0 +1,102 @@
+#include "model/target_cpu.h"
+
+#include "base/clock.h"
+#include "target/process.h"
+
+void target_cpu_init(struct target_cpu *cpu)
+{
+    *cpu = (struct target_cpu){.by_pid = TABLE_OF(struct cpu_account)};
+    cpu->by_pid.frees_singly = true;
+}
+
+void target_cpu_free(struct target_cpu *cpu)
+{
+    table_free(&cpu->by_pid);
+}
+
+static void open_account(struct target_cpu *cpu, pid_t pid, struct cpu_account account)
+{
+    account.ran_at = now_ns();
+    *(struct cpu_account *)table_put(&cpu->by_pid, &pid, sizeof(pid), NULL) = account;
+}
+
+void target_cpu_add(struct target_cpu *cpu, pid_t pid)
+{
+    open_account(cpu, pid,
+                 (struct cpu_account){.parent = (pid_t)process_stat_field(pid, STAT_PARENT),
+                                      .own_ns = process_cpu_ns(pid),
+                                      .reaped_ns = process_reaped_cpu_ns(pid)});
+}
+
+/* Returns by how much it has grown. */
+static u64 raise_to(u64 *counted, u64 now)
+{
+    u64 growth = now - MIN(now, *counted);
+
+    *counted += growth;
+    return growth;
+}
+
+/* A short-lived child's last reading misses much of its time. Its parent's has it all. */
+static void settle(struct target_cpu *cpu, pid_t pid, struct cpu_account *account, u64 at_least)
+{
+    u64 own_ns = process_cpu_ns(pid);
+
+    account->recent_ns = raise_to(&account->own_ns, MAX(own_ns, at_least));
+    cpu->total_ns += account->recent_ns;
+    if (account->has_reaped)
+        cpu->total_ns += raise_to(&account->reaped_ns, process_reaped_cpu_ns(pid));
+}
+
+static void close_account(struct target_cpu *cpu, pid_t pid, u64 final_ns)
+{
+    u32 id = table_find(&cpu->by_pid, &pid, sizeof(pid));
+
+    if (id == TABLE_NONE)
+        return;
+
+    struct cpu_account *account = table_value(&cpu->by_pid, id);
+    struct cpu_account *parent = table_get(&cpu->by_pid, &account->parent, sizeof(pid));
+
+    settle(cpu, pid, account, final_ns);
+    if (parent) {
+        parent->reaped_ns += account->own_ns + account->reaped_ns;
+        parent->has_reaped = true;
+    }
+    table_remove(&cpu->by_pid, id);
+}
+
+void target_cpu_on_event(struct target_cpu *cpu, const struct process_record *record, pid_t parent)
+{
+    pid_t pid = (pid_t)record->pid;
+
+    if (record->event == PROCESS_FORK)
+        open_account(cpu, pid, (struct cpu_account){.parent = parent});
+    else if (record->event == PROCESS_EXIT)
+        close_account(cpu, pid, record->cpu_ns);
+    else if (record->event != PROCESS_PROBED_THREAD_EXIT && !record->previous_image)
+        open_account(cpu, pid,
+                     (struct cpu_account){.own_ns = record->cpu_ns,
+                                          .reaped_ns = process_reaped_cpu_ns(pid)});
+}
+
+u64 target_cpu_read(struct target_cpu *cpu)
+{
+    u64 now = now_ns();
+
+    for (EACH_ID(id, &cpu->by_pid)) {
+        struct cpu_account *account = table_value(&cpu->by_pid, id);
+
+        settle(cpu, *(const pid_t *)table_key(&cpu->by_pid, id, NULL), account, 0);
+        if (account->recent_ns)
+            account->ran_at = now;
+    }
+    return cpu->total_ns;
+}
+
+struct cpu_account target_cpu_of(const struct target_cpu *cpu, pid_t pid)
+{
+    const struct cpu_account *account = table_get(&cpu->by_pid, &pid, sizeof(pid));
+
+    return account ? *account : (struct cpu_account){0};
+}

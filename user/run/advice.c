@@ -1,0 +1,90 @@
+#include "run/advice.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "target/members.h"
+
+#include <poll.h>
+
+/* A target that used less than one part in this many of a CPU was all but idle. */
+#define IDLE_SHARE 50
+#define GLANCE_MS 50
+
+static const struct process *find_survivor(const struct collector *collector)
+{
+    for (u32 id = 0; id < table_count(&collector->processes.by_image); id++) {
+        const struct process *process = table_value(&collector->processes.by_image, id);
+
+        if (!process->has_ended && process_live_thread((pid_t)process->pid))
+            return process;
+    }
+    return NULL;
+}
+
+static u64 cpu_of(const struct members *members, size_t first)
+{
+    u64 ns = 0;
+
+    for (size_t i = first; i < members->pids.count; i++)
+        ns += process_cpu_ns(members->pids.items[i]);
+    return ns;
+}
+
+/* They were not followed, so this goes by those that have ended, and by a glance at the rest. */
+static bool has_busy_children(const struct results *results, const struct targets *targets)
+{
+    struct members members = {0};
+    u64 reaped_ns = 0;
+
+    array_for_each (watched, &targets->processes) {
+        u64 before = target_cpu_of(&results->collector->overhead.cpu, watched->pid).reaped_ns;
+        u64 now = watched->fd >= 0 ? process_reaped_cpu_ns(watched->pid) : 0;
+
+        reaped_ns += now - MIN(now, before);
+        if (watched->fd >= 0)
+            array_push(&members.pids, watched->pid);
+    }
+
+    size_t own_count = members.pids.count;
+    bool are_busy = reaped_ns > results->duration_ns / IDLE_SHARE;
+
+    members_add_descendants(&members);
+    if (!are_busy && members.pids.count > own_count) {
+        u64 before = cpu_of(&members, own_count);
+
+        poll(NULL, 0, GLANCE_MS);
+        are_busy = cpu_of(&members, own_count) > before + GLANCE_MS * NS_PER_MS / IDLE_SHARE;
+    }
+    array_free(&members.pids);
+    return are_busy;
+}
+
+void advice_print(const struct results *results, const struct targets *targets)
+{
+    const struct collector *collector = results->collector;
+    const struct process *survivor =
+        targets->is_command && targets_have_ended(targets) ? find_survivor(collector) : NULL;
+    u64 used_ns = results->cpu.accounted_ns;
+    bool is_idle = used_ns < results->duration_ns / IDLE_SHARE;
+
+    if (survivor)
+        log_info("the command has ended, and so has the recording, but its child %u (%s) runs on; "
+                 "attach to that with -p %u",
+                 survivor->pid, survivor->name, survivor->pid);
+    if (survivor || !results->profiles[EVENT_CPU])
+        return;
+    if ((is_idle || !collector->totals.ticks) && !targets->follows_children &&
+        has_busy_children(results, targets))
+        log_info("the target did little itself, and its children were busy; add --children");
+    else if (collector->totals.ticks)
+        return;
+    else if (!collector->main_process->pid)
+        log_info("no tick found the target on a CPU, as it had no process");
+    else if (is_idle)
+        log_info("no tick found the target on a CPU, as its threads slept%s",
+                 results->profiles[EVENT_WALL] ? "" : "; -e wall shows where");
+    else
+        log_info("no tick found the target on a CPU, which it used for only %s; record for longer, "
+                 "or raise -F",
+                 units_duration(used_ns).text);
+}

@@ -1,0 +1,66 @@
+#include "run/heap_objects.h"
+
+#include "base/log.h"
+#include "probe/matching.h"
+
+static bool has_variable(const struct process *process, const char *assignment)
+{
+    size_t name_length = strcspn(assignment, "=");
+    char *name = alloc_printf("%.*s", (int)name_length, assignment);
+    char *value = process_getenv(process, name);
+    bool has_it = value && strcmp(value, assignment + name_length + 1) == 0;
+
+    free(name);
+    free(value);
+    return has_it;
+}
+
+static bool prepare_file(struct targets *targets, const struct process *process,
+                         const struct file *file, enum runtime_id runtime)
+{
+    const struct interpreter *interpreter = file->interpreters[runtime];
+    const struct allocator *allocator = runtimes[runtime]->allocator;
+    const char *refusal = interpreter && allocator && allocator->refusal
+                              ? allocator->refusal(file->elf, file->debug.separate)
+                              : NULL;
+    const char *bypass = refusal && allocator->bypass ? allocator->bypass(interpreter) : NULL;
+
+    if (!refusal || (bypass && has_variable(process, bypass)))
+        return true;
+    if (bypass && targets->is_command) {
+        log_info("probes would miss this %s's objects, as %s; it runs with %s instead",
+                 interpreter->version, refusal, bypass);
+        targets->command.variable = bypass;
+        return true;
+    }
+    log_error("probes would miss this %s's objects, as %s; %s%s%suse -e rss", interpreter->version,
+              refusal, bypass ? "start it with " : "", bypass ?: "", bypass ? ", or " : "");
+    return false;
+}
+
+bool heap_objects_prepare(struct targets *targets, const struct processes *processes)
+{
+    bool is_possible = true, has_interpreter = false;
+
+    for (u32 id = 0; id < table_count(&processes->by_image); id++) {
+        const struct process *process = table_value(&processes->by_image, id);
+        struct file_list files = {0};
+
+        matcher_list_mapped(process, &files);
+        if (targets->program) {
+            array_push(&files.all, targets->program);
+            library_add_dependencies(processes->files, process, &files);
+        }
+        array_for_each (file, &files.all) {
+            for (int runtime = 0; runtime < RUNTIME_COUNT && is_possible; runtime++) {
+                has_interpreter |= (*file)->interpreters[runtime] && runtimes[runtime]->allocator;
+                is_possible = prepare_file(targets, process, *file, runtime);
+            }
+        }
+        array_free(&files.all);
+    }
+    if (!has_interpreter)
+        log_warning("--heap-objects found no interpreter in the target; one that starts later is "
+                    "probed only if its build allows");
+    return is_possible;
+}

@@ -1,0 +1,258 @@
+#include "run/targets.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/signals.h"
+#include "output/sink.h"
+#include "output/top.h"
+#include "probe/library_search.h"
+#include "target/members.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_LISTINGS 8
+
+static int watch(struct targets *targets, pid_t pid)
+{
+    int fd = process_open(pid);
+
+    if (fd >= 0)
+        array_push(&targets->processes, {pid, fd});
+    return MIN(fd, 0);
+}
+
+static bool takes_standard_output(const struct options *options)
+{
+    array_for_each (output, &options->named_outputs)
+        if (sink_is_standard_output(output->path))
+            return true;
+    return options->statistics.path && sink_is_standard_output(options->statistics.path);
+}
+
+/* The live view has the terminal, so what the command would print there goes to a file. */
+static int launch(struct targets *targets, const struct options *options)
+{
+    char *path = options->action == ACTION_TOP && top_has_terminal()
+                     ? alloc_printf("tracer-top-%d.log", getpid())
+                     : NULL;
+    struct command_streams streams = {path ? sink_open_growing(path, "`cd`") : -1,
+                                      takes_standard_output(options)};
+    int error = path && streams.terminal_stand_in < 0
+                    ? -EIO
+                    : command_prepare(&targets->command, options->command, streams);
+
+    if (streams.terminal_stand_in >= 0) {
+        log_info("what the command prints goes to %s", path);
+        close(streams.terminal_stand_in);
+    }
+    free(path);
+    return error ?: watch(targets, targets->command.pid);
+}
+
+/* A container is the processes in its mount namespace, and their descendants. Unlike a cgroup, each
+ * has one, also a rootless one. It ends with its first process. */
+static int open_container(struct targets *targets, const char *wanted)
+{
+    struct containers containers = {0};
+    const struct container *found = containers_find(&containers, wanted);
+    int error = found ? watch(targets, found->pid) : -ESRCH;
+
+    if (found) {
+        targets->name = alloc_text(found->name);
+        targets->membership.mount_namespace = found->mount_namespace;
+    }
+    containers_free(&containers);
+    return error;
+}
+
+int targets_open(struct targets *targets, const struct options *options)
+{
+    int error = 0;
+
+    *targets = (struct targets){.is_command = options->command != NULL,
+                                .follows_children = options_follow_children(options)};
+    if (targets->is_command)
+        return launch(targets, options);
+    if (options->container)
+        return open_container(targets, options->container);
+    if (options->cgroup) {
+        targets->name = alloc_text(options->cgroup);
+        targets->cgroup_folder = cgroup_find(options->cgroup, &targets->membership);
+        return targets->cgroup_folder ? 0 : -ENOENT;
+    }
+    for (size_t i = 0; i < options->pids.count && !error; i++)
+        error = watch(targets, options->pids.items[i]);
+    return error;
+}
+
+static struct members list_members(const struct targets *targets)
+{
+    struct members members = {0};
+
+    array_for_each (watched, &targets->processes)
+        if (watched->fd >= 0)
+            array_push(&members.pids, watched->pid);
+    if (targets->membership.mount_namespace)
+        members_add_mount_namespace(&members, targets->membership.mount_namespace);
+    if (targets->cgroup_folder)
+        members_add_cgroup(&members, targets->cgroup_folder);
+    else
+        members_add_descendants(&members);
+    return members;
+}
+
+/* One that is not followed yet may fork meanwhile, so they are listed until none is new. */
+static int follow_members(struct targets *targets, struct collector *collector,
+                          struct prober *prober)
+{
+    for (size_t round = 0, before = SIZE_MAX;
+         round < MAX_LISTINGS && before != targets->member_count; round++) {
+        struct members members = list_members(targets);
+        bool has_failed = false;
+
+        before = targets->member_count;
+        array_for_each (pid, &members.pids) {
+            if (has_failed || signals_ask_to_end() || *pid == getpid() ||
+                kernel_process(collector->kernel, *pid).image || !process_live_thread(*pid))
+                continue;
+
+            struct process *process =
+                collector_add_process(collector, *pid, PROCESS_FOLLOW_CHILDREN, false);
+
+            has_failed = !process;
+            targets->member_count++;
+            if (process && prober)
+                prober_add_member(prober, process);
+        }
+        array_free(&members.pids);
+        if (has_failed)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+/* A program's start is when it maps and touches the most, and each of those takes a stack. */
+static void preload_libraries(struct collector *collector, const struct process *process,
+                              const struct file *program)
+{
+    const struct features *features = &collector->memory.features;
+    struct file_list needed = {0};
+
+    if (!program || !(features->rss || features->wall || features->vmem))
+        return;
+    array_push(&needed.all, program);
+    library_add_dependencies(&collector->files, process, &needed);
+    array_free(&needed.all);
+}
+
+int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober)
+{
+    u64 flags = (targets->follows_children ? PROCESS_FOLLOW_CHILDREN : 0) |
+                (targets->is_command ? PROCESS_AWAITS_EXEC : 0);
+    char *path = targets->is_command ? command_program(&targets->command) : NULL;
+    /* Read ahead of its exec, so that the first samples in it are as good as the rest. */
+    const struct file *program = targets->program =
+        path ? files_preload(&collector->files, targets->command.pid, path) : NULL;
+
+    free(path);
+    collector->target_name = targets->name;
+    collector->processes.container = targets->membership.mount_namespace ? targets->name : NULL;
+    kernel_set_membership(collector->kernel, &targets->membership);
+    array_for_each (watched, &targets->processes) {
+        struct process *process = collector_add_process(collector, watched->pid, flags, true);
+
+        if (!process)
+            return -EINVAL;
+        process->next_environment = targets->is_command ? &targets->command.environment : NULL;
+        preload_libraries(collector, process, program);
+        if (prober && !prober_add_process(prober, process, targets->is_command, program))
+            return -EINVAL;
+    }
+    if (targets->follows_children && !targets->is_command &&
+        follow_members(targets, collector, prober))
+        return -EINVAL;
+    collector_describe(collector);
+    return 0;
+}
+
+void targets_recover(struct targets *targets, struct collector *collector, struct prober *prober)
+{
+    if (!targets->follows_children || now_ns() < targets->checked_at + NS_PER_SECOND / 2)
+        return;
+
+    u64 skipped = kernel_skipped_runs(collector->kernel, COST_LIFECYCLE);
+
+    if (skipped > targets->skipped_events)
+        follow_members(targets, collector, prober);
+    targets->skipped_events = skipped;
+    targets->checked_at = now_ns();
+}
+
+static void read_new_program(void *collector)
+{
+    collector_drain(collector);
+}
+
+int targets_start(struct targets *targets, struct collector *exact)
+{
+    return targets->is_command
+               ? command_start(&targets->command, exact ? read_new_program : NULL, exact)
+               : 0;
+}
+
+bool targets_have_ended(const struct targets *targets)
+{
+    struct stat status;
+
+    if (targets->cgroup_folder)
+        return stat(targets->cgroup_folder, &status) || status.st_ino != targets->membership.cgroup;
+    array_for_each (process, &targets->processes)
+        if (process->fd >= 0)
+            return false;
+    return true;
+}
+
+/* Ctrl-C reaches the command too, which decides what it means. */
+static void stay_for_command(const struct command *command, int end)
+{
+    log_info("recording has ended; waiting for '%s' (pid %d), which needs its terminal",
+             command->name, command->pid);
+    close(STDOUT_FILENO);
+    while (!signals_wait(end, POLLIN, -1)) {
+        signals_forget_interrupt();
+        if (signals_ask_to_end())
+            break;
+    }
+}
+
+int targets_exit_status(const struct targets *targets, int patience_ms)
+{
+    const struct command *command = &targets->command;
+    int status = 0;
+
+    if (!targets->is_command)
+        return 0;
+
+    struct pollfd end = {.fd = targets->processes.items[0].fd, .events = POLLIN};
+
+    if (end.fd >= 0 && !poll(&end, 1, patience_ms) && command->needs_the_tracer &&
+        !signals_ask_to_end())
+        stay_for_command(command, end.fd);
+    if (!command_status(command, &status))
+        log_info("'%s' keeps running, as pid %d", command->name, command->pid);
+    return status;
+}
+
+void targets_close(struct targets *targets)
+{
+    array_for_each (process, &targets->processes)
+        if (process->fd >= 0)
+            close(process->fd);
+    array_free(&targets->processes);
+    command_free(&targets->command);
+    free(targets->cgroup_folder);
+    free(targets->name);
+}

@@ -1,0 +1,286 @@
+#include "stack/stacks.h"
+
+#define MAX_USER_FRAMES (MAX_NATIVE_FRAMES + MAX_SCRIPT_FRAMES)
+
+struct builder {
+    struct stacks *stacks;
+    bool has_unknown_function;
+    bool is_full; /* as inlined calls can make it */
+    size_t size;
+    const struct frame *without_line;
+    size_t host_start, host_end; /* the frames of an interpreter that is compiled script code */
+    struct {
+        struct stack_place place;
+        u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 3];
+    } key;
+};
+
+void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_value value_count,
+                 const struct files *files, struct functions *functions)
+{
+    *stacks = (struct stacks){.choice = choice,
+                              .files = files,
+                              .functions = functions,
+                              .counts.value_size = value_count * sizeof(u64),
+                              .by_key = TABLE_OF(struct keyed_stack)};
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    table_free(&stacks->frames);
+    table_free(&stacks->counts);
+    table_free(&stacks->by_key);
+}
+
+enum walk_status stacks_status(const struct stacks *stacks, const struct walks *walks)
+{
+    enum walk_status native = walks->native.status, script = walks->script.status;
+
+    if (walks->is_too_deep)
+        return WALK_TRUNCATED;
+    if (stacks->choice == FRAMES_NATIVE ||
+        (walks->compiled_count && !walks->script.count && script == WALK_COMPLETE))
+        return native;
+    return stacks->choice == FRAMES_SCRIPT || script != WALK_COMPLETE ? script : native;
+}
+
+static void add(struct builder *builder, struct stored_frame frame)
+{
+    if (frame.kind != FRAME_MARKER && builder->size >= MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
+        builder->is_full = true;
+    else if (builder->size < COUNT_OF(builder->key.frames))
+        builder->key.frames[builder->size++] =
+            table_intern(&builder->stacks->frames, &frame, sizeof(frame), NULL);
+}
+
+static void add_marker(struct builder *builder, enum marker marker)
+{
+    add(builder, (struct stored_frame){.object = marker, .kind = FRAME_MARKER});
+}
+
+/* `caller` is the next frame of the same walk, or null. */
+static void add_user_frame(struct builder *builder, const struct frame *frame,
+                           const struct frame *caller)
+{
+    if (frame->kind != FRAME_SCRIPT) {
+        add(builder,
+            (struct stored_frame){frame->object, frame->offset, frame->kind, frame->flags});
+        return;
+    }
+
+    const struct function *function = functions_find(builder->stacks->functions, frame->object);
+
+    u32 position = frame == builder->without_line ? 0 : frame->offset;
+
+    if (!function) {
+        builder->has_unknown_function = true;
+        add_marker(builder, MARKER_UNKNOWN_FUNCTION);
+        return;
+    }
+    if (runtimes[function->runtime]->name_call) {
+        function = functions_as_called(builder->stacks->functions, function, frame, caller);
+        position %= 1U << CALL_DETAIL_SHIFT;
+    }
+    for (; function; function = function->inlined_into) {
+        if (function->is_internal ||
+            (function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))
+            continue;
+        if (function->hosts_scripts) {
+            builder->host_start = builder->host_end ? builder->host_start : builder->size;
+            builder->host_end = builder->size + 1;
+        }
+        add(builder, (struct stored_frame){(u64)function, position, FRAME_SCRIPT, 0});
+    }
+}
+
+static bool is_in_walk(const struct walk *walk, const struct frame *frame)
+{
+    return ((uintptr_t)frame - (uintptr_t)walk->frames) / sizeof(*frame) < walk->count;
+}
+
+static const struct frame *script_caller(const struct walk *script, const struct frame *frame)
+{
+    return is_in_walk(script, frame) && is_in_walk(script, frame + 1) ? frame + 1 : NULL;
+}
+
+static bool has_several_runtimes(const struct walk *script)
+{
+    return script->count && script->frames[0].runtime != script->frames[script->count - 1].runtime;
+}
+
+static void add_guest_walks(struct builder *builder, const struct walks *walks)
+{
+    u32 outer[COUNT_OF(builder->key.frames)];
+
+    for (size_t i = 0; i < walks->native.count; i++)
+        add_user_frame(builder, &walks->native.frames[i], NULL);
+
+    size_t outer_count = builder->host_end && builder->host_end < builder->size
+                             ? builder->size - builder->host_end
+                             : 0;
+
+    memcpy(outer, &builder->key.frames[builder->size - outer_count], outer_count * sizeof(u32));
+    builder->size = builder->host_end ? builder->host_start : builder->size;
+    for (size_t i = 0; i < walks->script.count; i++)
+        add_user_frame(builder, &walks->script.frames[i], NULL);
+    outer_count = MIN(outer_count, COUNT_OF(outer) - 1 - MIN(builder->size, COUNT_OF(outer) - 1));
+    memcpy(&builder->key.frames[builder->size], outer, outer_count * sizeof(u32));
+    builder->size += outer_count;
+}
+
+/* Whether the innermost script frame runs as generated code, and not in an evaluator. */
+static bool runs_compiled(const struct files *files, struct walk *native)
+{
+    size_t first = 0;
+
+    while (first < native->count && native->frames[first].kind != FRAME_ANONYMOUS)
+        first++;
+    return first < native->count &&
+           !files_mark_evaluators(files, &(struct walk){native->frames, first, native->status});
+}
+
+static void add_walks(struct builder *builder, struct walks *walks)
+{
+    const struct walk nothing = {.status = WALK_COMPLETE};
+    enum frame_choice choice = builder->stacks->choice;
+    const struct frame *merged[MAX_USER_FRAMES];
+    /* Only the native stack tells which runtime has called which. */
+    bool needs_native = choice != FRAMES_SCRIPT || has_several_runtimes(&walks->script);
+
+    /* All but the first are return addresses. */
+    for (size_t i = 0; choice != FRAMES_SCRIPT && i < walks->kernel_count; i++)
+        add(builder,
+            (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});
+    if (choice != FRAMES_SCRIPT && walks->is_kernel_cut)
+        add_marker(builder, MARKER_TRUNCATED);
+    if (choice == FRAMES_MIXED && walks->script.count &&
+        runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->written_in) {
+        add_guest_walks(builder, walks);
+        return;
+    }
+    if (walks->script.count &&
+        runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->compiled_code_lags &&
+        runs_compiled(builder->stacks->files, &walks->native))
+        builder->without_line = walks->script.frames;
+    if (choice != FRAMES_NATIVE && needs_native && walks->script.count)
+        files_mark_evaluators(builder->stacks->files, &walks->native);
+
+    if (choice == FRAMES_SCRIPT && walks->native.count &&
+        (walks->native.frames[0].flags & FRAME_CALLED))
+        add_user_frame(builder, &walks->native.frames[0], NULL);
+    for (size_t i = 0; choice == FRAMES_SCRIPT && walks->compiled_count && !walks->script.count &&
+                       i < walks->native.count;
+         i++)
+        if (walks->native.frames[i].kind == FRAME_SCRIPT)
+            add_user_frame(builder, &walks->native.frames[i], NULL);
+
+    size_t count = merge_stacks(needs_native ? &walks->native : &nothing,
+                                choice == FRAMES_NATIVE ? &nothing : &walks->script, merged);
+
+    for (size_t i = 0; i < count; i++)
+        if (choice != FRAMES_SCRIPT || is_in_walk(&walks->script, merged[i]))
+            add_user_frame(builder, merged[i], script_caller(&walks->script, merged[i]));
+}
+
+struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 context_key,
+                                u64 phase_key)
+{
+    const struct function *context =
+        context_key ? functions_find(stacks->functions, context_key) : NULL;
+    const struct function *phase = phase_key ? functions_find(stacks->functions, phase_key) : NULL;
+
+    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0, 0,
+                                0};
+}
+
+static void begin(struct builder *builder, struct stacks *stacks, struct stack_place place)
+{
+    builder->stacks = stacks;
+    builder->has_unknown_function = builder->is_full = false;
+    builder->host_end = 0;
+    builder->without_line = NULL;
+    builder->key.place = place;
+    builder->size = 0;
+}
+
+static u32 finish(struct builder *builder, enum walk_status status)
+{
+    struct stacks *stacks = builder->stacks;
+
+    if (builder->is_full)
+        status = WALK_TRUNCATED;
+    if (status != WALK_COMPLETE)
+        add_marker(builder, status == WALK_TRUNCATED || status == WALK_TIMED_OUT
+                                ? MARKER_TRUNCATED
+                                : MARKER_UNWIND_FAILED);
+    if (!builder->size)
+        add_marker(builder, stacks->choice == FRAMES_SCRIPT ? MARKER_NO_SCRIPT : MARKER_NO_STACK);
+    stacks->unknown_functions += builder->has_unknown_function;
+    return table_intern(&stacks->counts, &builder->key,
+                        sizeof(struct stored_stack) + builder->size * sizeof(u32), NULL);
+}
+
+u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks *walks)
+{
+    enum walk_status status = stacks_status(stacks, walks);
+    struct builder builder;
+
+    begin(&builder, stacks, place);
+    add_walks(&builder, walks);
+    walks->is_too_deep = builder.is_full;
+    /* The native stack is all there is, and it may well be whole. */
+    if (status >= WALK_NOT_ATTACHED && stacks->choice == FRAMES_MIXED) {
+        add_marker(&builder, MARKER_UNKNOWN_SCRIPT);
+        status = walks->native.status;
+    }
+    return finish(&builder, status);
+}
+
+u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *functions,
+                  size_t count, u32 base, enum walk_status status)
+{
+    struct builder builder;
+
+    begin(&builder, stacks, place);
+    for (size_t i = 0; i < MIN(count, MAX_SCRIPT_FRAMES); i++)
+        add_user_frame(&builder, &(struct frame){.object = functions[i], .kind = FRAME_SCRIPT},
+                       NULL);
+    if (base != TABLE_NONE) {
+        const struct stored_stack *below = stacks_get(stacks, base, &count);
+
+        count = MIN(count, COUNT_OF(builder.key.frames) - builder.size);
+        memcpy(&builder.key.frames[builder.size], below->frames, count * sizeof(u32));
+        builder.size += count;
+    }
+    return finish(&builder, status);
+}
+
+u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker marker)
+{
+    struct builder builder;
+
+    begin(&builder, stacks, place);
+    add_marker(&builder, marker);
+    return finish(&builder, WALK_COMPLETE);
+}
+
+bool stacks_is_marker(const struct stacks *stacks, u32 id, enum marker marker)
+{
+    size_t count;
+    const struct stored_stack *stack = stacks_get(stacks, id, &count);
+    const struct stored_frame *frame =
+        count == 1 ? table_key(&stacks->frames, stack->frames[0], NULL) : NULL;
+
+    return frame && frame->kind == FRAME_MARKER && frame->object == marker;
+}
+
+u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread)
+{
+    struct keyed_stack *keyed = table_get(&stacks->by_key, &key, sizeof(key));
+
+    stacks->unknown_stacks += key && !keyed;
+    if (!keyed)
+        return stacks_marker(stacks, (struct stack_place){.thread = thread}, MARKER_UNKNOWN_STACK);
+    keyed->idle_sweeps = 0;
+    return keyed->id;
+}

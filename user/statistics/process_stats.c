@@ -1,0 +1,201 @@
+#include "statistics/process_stats.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#define MAX_ENDED_THREADS 1000
+
+static void set(struct usage *usage, enum measure_kind kind, const char *name, u64 value)
+{
+    measures_get(&usage->measures, kind, name)->value = value;
+}
+
+static void take_counts(const struct statistician *statistician, struct usage *usage,
+                        const u64 *counts)
+{
+    const struct counter_slots *slots = statistician->slots;
+
+    usage->cpu_ns = counts[THREAD_TICKS] * statistician->period_ns;
+    for (int slot = 0; slot < COUNTER_SLOTS; slot++)
+        if (slots->counted >> slot & 1)
+            set(usage, MEASURE_COUNTER, slots->names[slot], counts[THREAD_FIRST_SLOT + slot]);
+}
+
+static void take_thread(const struct statistician *statistician, struct thread_stats *stats,
+                        const u64 *counts)
+{
+    stats->ticks = counts[THREAD_TICKS];
+    take_counts(statistician, &stats->usage, counts);
+    if (statistician->slots->counted >> SLOT_ALLOC_BYTES & 1)
+        set(&stats->usage, MEASURE_MEMORY, "allocated_bytes", counts[THREAD_ALLOC_BYTES]);
+    if (statistician->has_rss) {
+        set(&stats->usage, MEASURE_MEMORY, "resident_growth_bytes", counts[THREAD_RESIDENT_GROWTH]);
+        set(&stats->usage, MEASURE_MEMORY, "faults", counts[THREAD_FAULTS]);
+    }
+    if (statistician->vmem)
+        set(&stats->usage, MEASURE_MEMORY, "mapping_calls", counts[THREAD_MAPPING_CALLS]);
+}
+
+static void rename_thread(struct thread_stats *thread, const char *name)
+{
+    if (thread->name && strcmp(thread->name, name) == 0)
+        return;
+    free(thread->name);
+    thread->name = alloc_text(name);
+}
+
+struct sum_key {
+    struct watched *watched;
+    u64 tid; /* 0 for the whole process */
+};
+
+/* Threads that had one tid in turn are summed. */
+void process_stats_count_threads(struct statistician *statistician)
+{
+    const struct table *threads = &statistician->threads->by_key;
+    struct table sums = TABLE_OF(u64[THREAD_COUNT_COUNT]);
+
+    threads_update(statistician->threads);
+    for (u32 id = 0; id < table_count(threads); id++) {
+        const struct thread *thread = table_value(threads, id);
+        struct watched *watched = statistician_watch(statistician, thread->process);
+        struct sum_key keys[] = {{watched, thread->key.tid}, {watched, 0}};
+
+        if (!thread->key.tid)
+            continue;
+        rename_thread(statistician_thread(watched, thread->key.tid), thread_name(thread));
+        for (size_t key = 0; key < COUNT_OF(keys); key++) {
+            u64 *sum = table_put(&sums, &keys[key], sizeof(*keys), NULL);
+
+            for (int i = 0; i < THREAD_COUNT_COUNT; i++)
+                sum[i] += thread->counts[i];
+        }
+    }
+    for (u32 id = 0; id < table_count(&sums); id++) {
+        const struct sum_key *key = table_key(&sums, id, NULL);
+
+        if (key->tid)
+            take_thread(statistician, statistician_thread(key->watched, key->tid),
+                        table_value(&sums, id));
+        else
+            take_counts(statistician, &key->watched->stats.usage, table_value(&sums, id));
+    }
+    table_free(&sums);
+}
+
+u32 process_stats_find_thread(const struct statistician *statistician,
+                              const struct watched *watched, const struct reading *reading)
+{
+    const struct table *threads = &statistician->threads->by_key;
+    bool is_by_pointer = reading->subject == SUBJECT_THREAD_POINTER;
+
+    for (u32 id = table_count(threads); is_by_pointer && id--;) {
+        const struct thread *thread = table_value(threads, id);
+
+        if (thread->process == watched->process && thread->thread_pointer == reading->id &&
+            reading->id)
+            return thread->key.tid;
+    }
+    return is_by_pointer ? process_thread_at((pid_t)watched->process->pid, reading->id)
+                         : process_outer_tid((pid_t)watched->process->pid, (pid_t)reading->id);
+}
+
+static bool has_done_anything(const struct usage *usage)
+{
+    u64 any = usage->cpu_ns;
+
+    array_for_each (measure, &usage->measures)
+        any |= measure_value(measure);
+    return any;
+}
+
+static void list_threads(struct watched *watched, bool is_running)
+{
+    struct thread_ids live =
+        is_running ? process_threads((pid_t)watched->process->pid) : (struct thread_ids){0};
+    size_t ended = 0;
+
+    for (size_t i = watched->stats.threads.count; i--;) {
+        struct thread_stats *thread = watched->stats.threads.items[i];
+
+        thread->is_hidden = thread->has_ended && ++ended > MAX_ENDED_THREADS;
+        thread->is_hidden |= !has_done_anything(&thread->usage) && (is_running || !thread->name);
+        thread->has_ended = true;
+    }
+    array_for_each (tid, &live.all) {
+        struct thread_stats *thread = statistician_thread(watched, *tid);
+        char name[COMM_SIZE];
+
+        thread->has_ended = thread->is_hidden = false;
+        if (thread->name)
+            continue;
+        process_name(*tid, name);
+        rename_thread(thread, name);
+    }
+    array_free(&live.all);
+}
+
+static void take_mappings(const struct vmem *vmem, struct watched *watched)
+{
+    u64 bytes[MAX_CATEGORIES][GAUGE_COUNT] = {0}, peaks[GAUGE_COUNT];
+    struct usage *usage = &watched->stats.usage;
+
+    if (!vmem_process_totals(vmem, watched->process, bytes, peaks))
+        return;
+    set(usage, MEASURE_MEMORY, "peak_reserved_bytes", peaks[SERIES_RESERVED]);
+    set(usage, MEASURE_MEMORY, "peak_committed_bytes", peaks[SERIES_COMMITTED]);
+    watched->stats.categories.count = 0;
+    for (u32 id = 0; id < table_count(&vmem->ledger.categories); id++)
+        if (bytes[id][SERIES_RESERVED])
+            array_push(&watched->stats.categories,
+                       {table_key(&vmem->ledger.categories, id, NULL), bytes[id][SERIES_RESERVED],
+                        bytes[id][SERIES_COMMITTED]});
+}
+
+static void read_memory(struct process_stats *stats, pid_t tid)
+{
+    u64 reserved = 0, committed = 0;
+    struct memory_use use;
+    struct areas areas;
+
+    areas_read(tid, false, &areas);
+    array_for_each (area, &areas.all) {
+        reserved += area->end - area->start;
+        committed += area->flags & AREA_ANY_ACCESS ? area->end - area->start : 0;
+    }
+    areas_free(&areas);
+    if (!memory_use_read(tid, &use))
+        return;
+    set(&stats->usage, MEASURE_MEMORY, "reserved_bytes", reserved);
+    set(&stats->usage, MEASURE_MEMORY, "committed_bytes", committed);
+    set(&stats->usage, MEASURE_MEMORY, "resident_bytes", use.resident);
+    history_add(&stats->resident, use.resident);
+}
+
+void process_stats_read(struct statistician *statistician, struct watched *watched, pid_t tid)
+{
+    struct process_stats *stats = &watched->stats;
+
+    stats->has_ended = watched->process->has_ended;
+    list_threads(watched, tid);
+    if (tid)
+        read_memory(stats, tid);
+    if (statistician->vmem)
+        take_mappings(statistician->vmem, watched);
+    snprintf(stats->runtime, sizeof(stats->runtime), "%s", watched->process->runtime_name);
+    for (char *letter = stats->runtime; *letter; letter++)
+        *letter = (char)tolower((u8)*letter);
+}
+
+void process_stats_free(struct watched *watched)
+{
+    array_for_each (thread, &watched->stats.threads) {
+        measures_free(&(*thread)->usage.measures);
+        free((*thread)->name);
+    }
+    array_free(&watched->stats.threads);
+    array_free(&watched->stats.categories);
+    table_free(&watched->threads);
+    measures_free(&watched->stats.usage.measures);
+    free(watched->stats.resident.readings);
+}

@@ -1,0 +1,11 @@
+/* Takes what a runtime reads of its contexts and threads into the statistics. */
+#pragma once
+
+#include "statistics/statistician.h"
+
+void readings_ask_runtime(struct statistician *statistician, struct watched *watched,
+                          enum runtime_id runtime, pid_t tid);
+
+/* Adds it if it is new, with a copy of its name. */
+struct measure *readings_measure(struct statistician *statistician, struct measures *measures,
+                                 enum measure_kind kind, const char *name);
