@@ -1,7 +1,7 @@
 #include "cli/doctor.h"
 #include "cli/help.h"
-#include "run/record.h"
 #include "cli/report.h"
+#include "run/run.h"
 
 static int run(const struct options *options)
 {
@@ -9,7 +9,7 @@ static int run(const struct options *options)
     case ACTION_RECORD:
     case ACTION_TOP:
     case ACTION_SERVE:
-        return record_run(options);
+        return run_recording(&options->run);
     case ACTION_DOCTOR:
         return doctor_run(options);
     case ACTION_REPORT:

@@ -8,10 +8,9 @@ static enum walk_status status_of_inlined(size_t count)
     struct frame frames[MAX_NATIVE_FRAMES];
     struct script_function read = {0}, *part = &read;
     struct functions functions = {0};
-    struct stacks stacks;
+    struct stacks stacks = {.choice = FRAMES_MIXED, .functions = &functions};
 
     functions_init(&functions);
-    stacks_init(&stacks, FRAMES_MIXED, VALUE_COUNT, NULL, &functions);
     for (int i = 0; i < 2; i++)
         part = part->inlined_into = alloc_zeroed(sizeof(*part));
 
@@ -22,7 +21,7 @@ static enum walk_status status_of_inlined(size_t count)
 
     for (size_t i = 0; i < count; i++)
         frames[i] = (struct frame){.object = key, .kind = FRAME_SCRIPT};
-    stacks_intern(&stacks, (struct stack_place){0}, &walks);
+    stacks_intern(&stacks, &walks);
 
     enum walk_status status = stacks_status(&stacks, &walks);
 

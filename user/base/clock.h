@@ -25,3 +25,11 @@ static inline u64 now_ns(void)
 {
     return clock_ns(CLOCK_MONOTONIC);
 }
+
+/* 0 if it has passed. */
+static inline u64 time_until(u64 time)
+{
+    u64 now = now_ns();
+
+    return time > now ? time - now : 0;
+}

@@ -33,6 +33,11 @@ void *table_get(const struct table *table, const void *key, size_t size);
 const void *table_key(const struct table *table, u32 id, size_t *size);
 void *table_value(const struct table *table, u32 id);
 
+static inline u32 table_u32_key(const struct table *table, u32 id)
+{
+    return *(const u32 *)table_key(table, id, NULL);
+}
+
 static inline u32 table_count(const struct table *table)
 {
     return table->entries.count;

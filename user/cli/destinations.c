@@ -13,7 +13,7 @@ static void add_default_output(struct options *options, const struct format *for
 
     /* With the tracer's pid, two runs in one second keep their own files. Periods add their time.
      */
-    char *path = options->every_ns
+    char *path = options->run.every_ns
                      ? alloc_printf("tracer-%d%s", getpid(), format->endings[0])
                      : alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);
 
@@ -25,7 +25,7 @@ static bool needs_an_output(const struct options *options)
 {
     if (options->action == ACTION_REPORT)
         return options->format;
-    return options->action == ACTION_RECORD || options->statistics.on_limit == ON_LIMIT_SNAPSHOT;
+    return options->action == ACTION_RECORD || options->run.statistics.on_limit == ON_LIMIT_SNAPSHOT;
 }
 
 static bool choose_formats(struct options *options)
@@ -63,9 +63,9 @@ static bool choose_formats(struct options *options)
     return true;
 }
 
-static const char *path_for_event(struct options *options, const char *path, enum event event)
+static const char *path_for_event(struct options *options, const char *path, const struct event_ops *event)
 {
-    char *result = format_tagged_path(path, event_names[event]);
+    char *result = format_tagged_path(path, event->name);
 
     array_push(&options->owned_text, result);
     return result;
@@ -73,23 +73,21 @@ static const char *path_for_event(struct options *options, const char *path, enu
 
 bool destinations_choose(struct options *options)
 {
-    int event_count = 0;
+    bool has_several = __builtin_popcount(options->run.shown_events) > 1;
 
-    for (int event = 0; event < EVENT_COUNT; event++)
-        event_count += options->events[event];
     if (!choose_formats(options))
         return false;
     array_for_each (named, &options->named_outputs) {
-        if (event_count > 1 && strcmp(named->path, "-") == 0) {
+        if (has_several && strcmp(named->path, "-") == 0) {
             log_error("standard output can hold one event only; give -e one, or -o a file");
             return false;
         }
-        for (int event = 0; event < EVENT_COUNT; event++)
-            if (options->events[event])
+        for (size_t i = 0; i < event_count; i++)
+            if (options->run.shown_events >> i & 1)
                 array_push(
-                    &options->outputs,
-                    {event,
-                     {event_count > 1 ? path_for_event(options, named->path, event) : named->path,
+                    &options->run.outputs,
+                    {event_list[i],
+                     {has_several ? path_for_event(options, named->path, event_list[i]) : named->path,
                       named->format}});
     }
     return true;

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "model/processes.h"
+#include "event/events.h"
 #include "kernel/support.h"
 #include "target/perf_map.h"
 #include "model/attachments.h"
@@ -224,18 +224,16 @@ int doctor_run(const struct options *options)
                                             .features = {.heap_sample = MAX_HEAP_SAMPLE,
                                                          .script_frames = true,
                                                          .has_probes = true,
-                                                         .count_calls = true,
                                                          .capture_at_calls = true,
-                                                         .allocators = true,
                                                          .statistics = true,
                                                          .counter_stacks = true,
-                                                         .wall = true,
-                                                         .cgroup = true,
-                                                         .heap = true,
-                                                         .rss = true,
-                                                         .vmem = true}};
+                                                         .cgroup = true}};
+
+    events_require(UINT32_MAX, &kernel_options);
+
     bool is_well = check_requirements();
     struct kernel *kernel = is_well ? kernel_open(&kernel_options) : NULL;
+    struct subscribers nobody = {0};
     struct processes processes;
     struct files files;
 
@@ -247,8 +245,8 @@ int doctor_run(const struct options *options)
         report("FAIL", "sandbox", "%s", FORBIDDEN_PATHS);
     is_well &= !process_paths_are_forbidden();
     files_init(&files, kernel);
-    processes_init(&processes, &files);
-    array_for_each (pid, &options->pids)
+    processes_init(&processes, &files, &nobody);
+    array_for_each (pid, &options->run.pids)
         is_well &= check_process(kernel ? &processes : NULL, *pid);
     processes_free(&processes);
     files_free(&files);

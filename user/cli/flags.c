@@ -23,10 +23,10 @@ static bool parse_pid(struct options *options, const char *value)
         log_error("'%s' is not a pid; give -p a number, as `pgrep NAME` prints", value);
         return false;
     }
-    array_for_each (known, &options->pids)
+    array_for_each (known, &options->run.pids)
         if (*known == (pid_t)pid)
             return true;
-    array_push(&options->pids, (pid_t)pid);
+    array_push(&options->run.pids, (pid_t)pid);
     return true;
 }
 
@@ -42,23 +42,23 @@ static bool parse_one_name(const char **kept, const char *value, const char *fla
 
 static bool parse_container(struct options *options, const char *value)
 {
-    return parse_one_name(&options->container, value, "--container");
+    return parse_one_name(&options->run.container, value, "--container");
 }
 
 static bool parse_cgroup(struct options *options, const char *value)
 {
-    return parse_one_name(&options->cgroup, value, "--cgroup");
+    return parse_one_name(&options->run.cgroup, value, "--cgroup");
 }
 
 static bool parse_children(struct options *options, const char *value)
 {
     (void)value;
-    return options->follows_children = true;
+    return options->run.follows_children = true;
 }
 
 static bool parse_duration(struct options *options, const char *value)
 {
-    if (units_parse_duration(value, &options->duration_ns) && options->duration_ns)
+    if (units_parse_duration(value, &options->run.duration_ns) && options->run.duration_ns)
         return true;
     log_error("'%s' is not a duration; give -d a time above zero, such as 500ms, 30s, 5m or 10",
               value);
@@ -74,36 +74,36 @@ static bool parse_frequency(struct options *options, const char *value)
                   MAX_FREQUENCY);
         return false;
     }
-    options->frequency = frequency;
+    options->run.kernel.frequency = frequency;
     return true;
 }
 
 static bool parse_event(struct options *options, const char *value)
 {
-    int event = find_word(value, event_names, EVENT_COUNT);
+    for (size_t i = 0; i < event_count; i++)
+        if (strcasecmp(value, event_list[i]->name) == 0)
+            return options->run.shown_events |= 1U << i;
 
-    if (event < 0)
-        log_error("'%s' is not an event that this tracer records; give -e cpu, wall, calls, heap, "
-                  "rss or vmem",
-                  value);
-    else
-        options->events[event] = true;
-    return event >= 0;
+    char *names = event_list_names("", " or ");
+
+    log_error("'%s' is not an event that this tracer records; give -e %s", value, names);
+    free(names);
+    return false;
 }
 
 static bool parse_probes(struct options *options, const char *value)
 {
-    return spec_read_file(&options->probes, value);
+    return spec_read_file(&options->run.probes, value);
 }
 
 static bool parse_function(struct options *options, const char *value)
 {
-    return spec_add_function(&options->probes, value);
+    return spec_add_function(&options->run.probes, value);
 }
 
 static bool parse_overhead(struct options *options, const char *value)
 {
-    if (units_parse_percent(value, &options->max_overhead) && options->max_overhead > 0)
+    if (units_parse_percent(value, &options->run.max_overhead) && options->run.max_overhead > 0)
         return options->has_max_overhead = true;
     log_error("'%s' is not a share of CPU time; give --max-overhead a percentage above 0 and up to "
               "100, such as 5%%",
@@ -115,8 +115,8 @@ static bool parse_walk_time(struct options *options, const char *value)
 {
     const u64 shortest = 10000, longest = 100000000;
 
-    if (units_parse_duration(value, &options->max_walk_ns) && options->max_walk_ns >= shortest &&
-        options->max_walk_ns <= longest)
+    if (units_parse_duration(value, &options->run.kernel.max_walk_ns) && options->run.kernel.max_walk_ns >= shortest &&
+        options->run.kernel.max_walk_ns <= longest)
         return true;
     log_error("'%s' is not a time for one walk; give --max-walk-time from 0.01ms to 100ms", value);
     return false;
@@ -124,7 +124,7 @@ static bool parse_walk_time(struct options *options, const char *value)
 
 static bool parse_heap_sample(struct options *options, const char *value)
 {
-    if (units_parse_size(value, &options->heap_sample) && options->heap_sample <= MAX_HEAP_SAMPLE)
+    if (units_parse_size(value, &options->run.kernel.features.heap_sample) && options->run.kernel.features.heap_sample <= MAX_HEAP_SAMPLE)
         return true;
     log_error("'%s' is not a size to sample by; give --heap-sample 0 for every allocation, or up "
               "to 1GiB, such as 64KiB",
@@ -135,13 +135,13 @@ static bool parse_heap_sample(struct options *options, const char *value)
 static bool parse_heap_objects(struct options *options, const char *value)
 {
     (void)value;
-    return options->heap_objects = true;
+    return options->run.probes.watches_objects = true;
 }
 
 static bool parse_allocs_only(struct options *options, const char *value)
 {
     (void)value;
-    return options->probes.ignores_frees = true;
+    return options->run.probes.ignores_frees = true;
 }
 
 static bool parse_output(struct options *options, const char *value)
@@ -169,7 +169,7 @@ static bool parse_frames(struct options *options, const char *value)
 
     if (choice < 0)
         log_error("'%s' is not a choice of frames; give --frames mixed, script or native", value);
-    options->frames = choice;
+    options->run.frames = choice;
     return choice >= 0;
 }
 
@@ -181,7 +181,7 @@ static bool parse_group(struct options *options, const char *value)
     struct buffer all = {0};
 
     if (options->action == ACTION_REPORT) { /* other programs have labels of their own */
-        array_push(&options->grouping.keys, value);
+        array_push(&options->run.grouping.keys, value);
         return true;
     }
     for (size_t i = 0; i < COUNT_OF(labels); i++)
@@ -189,7 +189,7 @@ static bool parse_group(struct options *options, const char *value)
     if (label < 0)
         log_error("'%s' is not a label; give --group-by any of %s", value, buffer_text(&all));
     else
-        array_push(&options->grouping.keys, labels[label]);
+        array_push(&options->run.grouping.keys, labels[label]);
     buffer_free(&all);
     return label >= 0;
 }
@@ -246,7 +246,7 @@ const struct flag flags[] = {
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
      'F', false, RECORDING},
-    {"event", "LIST", parse_event, "what to record: cpu (default), wall, calls, heap, rss, vmem",
+    {"event", "LIST", parse_event, "what to record: ",
      'e', true, RECORDING},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, or -", 'o', false,

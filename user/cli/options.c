@@ -6,11 +6,16 @@
 #include "cli/flags.h"
 #include "cli/period_flags.h"
 #include "cli/statistics_flags.h"
+#include "event/events.h"
 
 #include <getopt.h>
 
 #define DEFAULT_MAX_OVERHEAD 5
 #define DEFAULT_HEAP_SAMPLE (512 * 1024ULL)
+
+/* In percent. Interrupts are off during a tick, so this holds whatever the bound is. */
+#define MAX_TICK_SHARE 20
+
 #define FIRST_LONG_ONLY 256
 #define NOT_A_FLAG 1 /* getopt's code for any other word */
 
@@ -120,12 +125,12 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
                       *rest);
         return false;
     }
-    options->command = *rest ? rest : NULL;
+    options->run.command = *rest ? rest : NULL;
 
     int kinds =
-        !!options->command + !!options->pids.count + !!options->container + !!options->cgroup;
+        !!options->run.command + !!options->run.pids.count + !!options->run.container + !!options->run.cgroup;
 
-    if (options->command && options->action == ACTION_DOCTOR)
+    if (options->run.command && options->action == ACTION_DOCTOR)
         log_error("doctor launches nothing; start the program, then use `tracer doctor -p PID`");
     else if (kinds > 1)
         log_error(
@@ -156,55 +161,71 @@ static bool take_files(struct options *options, char **rest)
 
 static bool settle_events(struct options *options)
 {
-    struct features *features = &options->features;
-    bool *events = options->events, has_functions = spec_has(&options->probes, SECTION_FUNCTION);
+    struct run_config *run = &options->run;
+    bool has_functions = spec_has(&run->probes, SECTION_FUNCTION);
 
-    if (events[EVENT_CALLS] && !has_functions && !spec_has(&options->probes, SECTION_FRAME)) {
+    if ((run->shown_events & event_bit(&calls_event)) && !has_functions && !spec_has(&run->probes, SECTION_FRAME)) {
         log_error("-e calls has nothing to count; add --func SYMBOL, or --probes with a [frame]");
         return false;
     }
-    events[EVENT_CALLS] |= has_functions;
-    events[EVENT_CPU] |= !memchr(events, true, sizeof(options->events));
-    *features = (struct features){.heap_sample = options->heap_sample,
-                                  .script_frames = options->frames != FRAMES_NATIVE,
-                                  .count_calls = events[EVENT_CALLS],
-                                  .capture_at_calls = has_functions,
-                                  .allocators = events[EVENT_HEAP],
-                                  .heap = events[EVENT_HEAP],
-                                  .rss = events[EVENT_RSS],
-                                  .vmem = events[EVENT_VMEM],
-                                  .wall = events[EVENT_WALL],
-                                  .cgroup = options->cgroup != NULL};
+    run->shown_events |= has_functions ? event_bit(&calls_event) : 0;
+    run->open_events = run->shown_events = run->shown_events ?: event_bit(event_list[0]);
+    run->kernel.features.capture_at_calls = has_functions;
     if (!statistics_flags_settle(options))
         return false;
-    if (options->heap_flag && !events[EVENT_HEAP] &&
-        !(features->allocators && options->heap_objects)) {
-        log_error("--%s applies to the heap, which is not recorded; add -e heap",
-                  options->heap_flag);
+    events_require(run->open_events, &run->kernel);
+    return true;
+}
+
+static bool settle_probes(struct options *options)
+{
+    struct features *features = &options->run.kernel.features;
+    struct probe_spec *probes = &options->run.probes;
+
+    if (options->heap_flag && !features->heap && !(features->allocators && probes->watches_objects)) {
+        log_error("--%s applies to the heap, which is not recorded; add -e heap", options->heap_flag);
         return false;
     }
-    if (!features->allocators && spec_has(&options->probes, SECTION_ALLOC))
+    if (!features->allocators && spec_has(probes, SECTION_ALLOC))
         log_info("[alloc] and [free] are probed only with -e heap or --exact");
     if (features->allocators)
-        spec_add_allocators(&options->probes, options->heap_objects);
+        spec_add_allocators(probes);
     else
-        spec_remove(&options->probes, SECTION_ALLOC);
-    if (!features->allocators || options->probes.ignores_frees)
-        spec_remove(&options->probes, SECTION_FREE);
-    features->has_probes = options->probes.sections.count > 0;
-    if (!options->has_max_overhead)
-        options->max_overhead = options->command ? 100 : DEFAULT_MAX_OVERHEAD;
-    spec_finish(&options->probes);
+        spec_remove(probes, SECTION_ALLOC);
+    if (!features->allocators || probes->ignores_frees)
+        spec_remove(probes, SECTION_FREE);
+    features->has_probes = probes->sections.count > 0;
+    spec_finish(probes);
     return true;
+}
+
+/* Fills in what follows from the flags that were given. */
+static void derive_settings(struct options *options)
+{
+    struct run_config *run = &options->run;
+    struct kernel_options *kernel = &run->kernel;
+
+    run->mode = (enum run_mode)options->action;
+    kernel->expects_new_files = run->follows_children |= !run->pids.count;
+    kernel->has_periods = run->every_ns || run->mode == RUN_SERVE;
+    kernel->features.script_frames = run->frames != FRAMES_NATIVE;
+    kernel->features.cgroup = run->cgroup != NULL;
+    if (!options->has_max_overhead)
+        run->max_overhead = run->command ? 100 : DEFAULT_MAX_OVERHEAD;
+
+    /* To ask for a higher rate is to accept its cost, unless a bound is given too. */
+    double percent = options->has_max_overhead || kernel->frequency <= DEFAULT_FREQUENCY
+                         ? MIN(run->max_overhead, MAX_TICK_SHARE)
+                         : MAX_TICK_SHARE;
+
+    kernel->tick_allowance_ns = (u64)((double)NS_PER_SECOND / kernel->frequency * percent / 100);
 }
 
 bool options_parse(struct options *options, int count, char **arguments)
 {
     bool after_dashes;
 
-    *options = (struct options){.frequency = DEFAULT_FREQUENCY,
-                                .max_walk_ns = DEFAULT_MAX_WALK_NS,
-                                .heap_sample = DEFAULT_HEAP_SAMPLE};
+    *options = (struct options){.run.kernel = {.frequency = DEFAULT_FREQUENCY, .max_walk_ns = DEFAULT_MAX_WALK_NS, .features.heap_sample = DEFAULT_HEAP_SAMPLE}};
     for (size_t action = 0; count > 1 && action < COUNT_OF(subcommands); action++)
         if (subcommands[action] && strcmp(arguments[1], subcommands[action]) == 0)
             options->action = action;
@@ -216,10 +237,12 @@ bool options_parse(struct options *options, int count, char **arguments)
         return true;
     if (options->action == ACTION_REPORT)
         return take_files(options, arguments + optind) && destinations_choose(options);
-    return take_target(options, arguments + optind, after_dashes) &&
-           (options->action == ACTION_DOCTOR ||
-            (settle_events(options) && period_flags_settle(options) &&
-             destinations_choose(options)));
+    if (!take_target(options, arguments + optind, after_dashes))
+        return false;
+    if (options->action == ACTION_DOCTOR)
+        return true;
+    derive_settings(options);
+    return settle_events(options) && settle_probes(options) && period_flags_settle(options) && destinations_choose(options);
 }
 
 void options_free(struct options *options)
@@ -227,13 +250,13 @@ void options_free(struct options *options)
     array_for_each (text, &options->owned_text)
         free(*text);
     array_free(&options->owned_text);
-    array_free(&options->pids);
-    array_free(&options->access.allowed_users);
+    array_free(&options->run.pids);
+    array_free(&options->run.access.allowed_users);
     array_free(&options->report.files);
     array_free(&options->report.bases);
-    array_free(&options->statistics.budgets);
+    array_free(&options->run.statistics.budgets);
     array_free(&options->named_outputs);
-    array_free(&options->outputs);
-    spec_free(&options->probes);
-    array_free(&options->grouping.keys);
+    array_free(&options->run.outputs);
+    spec_free(&options->run.probes);
+    array_free(&options->run.grouping.keys);
 }

@@ -104,11 +104,11 @@ static bool write_all(const struct profile *profile, const struct options *optio
     FILE *summary = stdout;
     bool is_written = true;
 
-    warn_of_unknown_labels(profile, &options->grouping);
+    warn_of_unknown_labels(profile, &options->run.grouping);
     array_for_each (output, &options->named_outputs) {
         if (sink_is_standard_output(output->path))
             summary = stderr;
-        if (output_write(output, profile, &options->grouping))
+        if (output_write(output, profile, &options->run.grouping))
             is_written = false;
         else if (!is_standard_stream(output->path))
             log_info("wrote %s", output->path);

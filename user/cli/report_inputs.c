@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "stack/profiles.h"
+#include "event/profiles.h"
 #include "input/input.h"
 #include "profile/describe.h"
 #include "profile/levels.h"
@@ -122,10 +122,10 @@ static bool add_profile(struct combination *sum, struct profile *part, const cha
 static const char *event_in_name(const char *path)
 {
     for (const char *point = text_base_name(path); (point = strchr(point, '.')); point++)
-        for (int event = 0; event < EVENT_COUNT; event++)
-            if (text_starts_with(point + 1, event_names[event]) &&
-                point[1 + strlen(event_names[event])] == '.')
-                return event_names[event];
+        for (size_t i = 0; i < event_count; i++)
+            if (text_starts_with(point + 1, event_list[i]->name) &&
+                point[1 + strlen(event_list[i]->name)] == '.')
+                return event_list[i]->name;
     return NULL;
 }
 

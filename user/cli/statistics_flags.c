@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "probe/slots.h"
 
 #include <signal.h>
 
@@ -11,7 +12,7 @@
 
 bool parse_stats(struct options *options, const char *value)
 {
-    options->statistics.path = value;
+    options->run.statistics.path = value;
     if (!*value)
         log_error(
             "the name for the statistics is empty; give --stats a file, or - for standard output");
@@ -20,8 +21,8 @@ bool parse_stats(struct options *options, const char *value)
 
 bool parse_stats_interval(struct options *options, const char *value)
 {
-    if (units_parse_duration(value, &options->statistics.interval_ns) &&
-        options->statistics.interval_ns >= MIN_INTERVAL_NS)
+    if (units_parse_duration(value, &options->run.statistics.interval_ns) &&
+        options->run.statistics.interval_ns >= MIN_INTERVAL_NS)
         return true;
     log_error("'%s' is not an interval; give --stats-interval a time of 10ms or more, such as 1s",
               value);
@@ -31,18 +32,18 @@ bool parse_stats_interval(struct options *options, const char *value)
 bool parse_exact(struct options *options, const char *value)
 {
     (void)value;
-    return options->statistics.is_exact = true;
+    return options->run.statistics.is_exact = true;
 }
 
 bool parse_share_stats(struct options *options, const char *value)
 {
     (void)value;
-    return options->statistics.is_shared = true;
+    return options->run.statistics.is_shared = true;
 }
 
 bool parse_instance(struct options *options, const char *value)
 {
-    options->statistics.instance = *value ? value : NULL;
+    options->run.statistics.instance = *value ? value : NULL;
     return true;
 }
 
@@ -56,17 +57,17 @@ static bool parse_heap_size(const char *flag, const char *value, u64 *bytes)
 
 bool parse_heap_warn(struct options *options, const char *value)
 {
-    return parse_heap_size("--heap-warn", value, &options->statistics.heap_warn);
+    return parse_heap_size("--heap-warn", value, &options->run.statistics.heap_warn);
 }
 
 bool parse_heap_limit(struct options *options, const char *value)
 {
-    return parse_heap_size("--heap-limit", value, &options->statistics.heap_limit);
+    return parse_heap_size("--heap-limit", value, &options->run.statistics.heap_limit);
 }
 
 bool parse_on_limit(struct options *options, const char *value)
 {
-    struct statistics_options *statistics = &options->statistics;
+    struct statistics_options *statistics = &options->run.statistics;
     const char *name = value + (strncasecmp(value, "SIG", 3) ? 0 : 3);
 
     statistics->has_on_limit = true;
@@ -119,25 +120,25 @@ bool parse_budget(struct options *options, const char *value)
                   value);
         return false;
     }
-    array_push(&options->statistics.budgets, budget);
+    array_push(&options->run.statistics.budgets, budget);
     return true;
 }
 
 static bool fit_together(const struct options *options)
 {
-    const struct statistics_options *statistics = &options->statistics;
+    const struct statistics_options *statistics = &options->run.statistics;
     bool shares_standard_output = false;
 
     array_for_each (output, &options->named_outputs)
         shares_standard_output |=
             strcmp(output->path, "-") == 0 &&
             (options->action == ACTION_TOP || !strcmp(statistics->path ?: "", "-"));
-    if (statistics->is_shared && !options->command)
+    if (statistics->is_shared && !options->run.command)
         log_error(
             "only a launched command can be given its statistics; use `--share-stats -- COMMAND`");
     else if (statistics->has_on_limit && !statistics->heap_limit)
         log_error("--on-limit has no limit to act on; add --heap-limit SIZE");
-    else if (statistics->budgets.count && options->frames != FRAMES_MIXED)
+    else if (statistics->budgets.count && options->run.frames != FRAMES_MIXED)
         log_error("a budget needs every frame; leave out --frames");
     else if (shares_standard_output ||
              (options->action == ACTION_TOP && !strcmp(statistics->path ?: "", "-")))
@@ -149,8 +150,8 @@ static bool fit_together(const struct options *options)
 
 bool statistics_flags_settle(struct options *options)
 {
-    struct statistics_options *statistics = &options->statistics;
-    struct features *features = &options->features;
+    struct statistics_options *statistics = &options->run.statistics;
+    struct features *features = &options->run.kernel.features;
     struct counter_slots allocator_counters;
     bool is_shown = statistics->path || options->action != ACTION_RECORD;
 
@@ -166,10 +167,13 @@ bool statistics_flags_settle(struct options *options)
         features->allocators |= slots_find(&allocator_counters, budget->metric) != NO_SLOT;
     }
     /* The calls show that a frame was entered, also one that did nothing. */
-    features->count_calls |= statistics->budgets.count && spec_has(&options->probes, SECTION_FRAME);
-    if (features->statistics)
-        spec_add_hooks(&options->probes,
+    if (statistics->budgets.count && spec_has(&options->run.probes, SECTION_FRAME))
+        options->run.open_events |= event_bit(&calls_event);
+    if (features->statistics) {
+        options->run.open_events |= event_bit(&cpu_event);
+        spec_add_hooks(&options->run.probes,
                        HOOK_FOR_STATISTICS | (statistics->budgets.count ? HOOK_FOR_BUDGETS : 0) |
                            (statistics->is_exact || features->counter_stacks ? HOOK_FOR_EXACT : 0));
+    }
     return fit_together(options);
 }

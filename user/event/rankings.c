@@ -75,3 +75,30 @@ void rankings_print_shares(const struct profile *profile, const char *what, cons
 {
     print_by_user(profile, profile->default_sample_type, what, coverage, false);
 }
+
+void rankings_end_threads(struct thread_list *threads)
+{
+    if (threads->all.count > SHOWN_THREADS)
+        log_plain("  and %zu more threads", threads->all.count - SHOWN_THREADS);
+    array_free(&threads->all);
+}
+
+void rankings_print_threads(const struct threads *all, enum thread_count bytes,
+                          enum thread_count events, const char *bytes_name, const char *events_name,
+                          const char *coverage)
+{
+    struct thread_list threads = threads_ranked(all, bytes);
+
+    for (size_t i = 0; i < MIN(threads.all.count, SHOWN_THREADS); i++) {
+        const struct thread *thread = threads.all.items[i].thread;
+
+        if (i == 0) {
+            log_plain("%s", "");
+            log_plain("  %11s  %11s      tid  thread%s%s", bytes_name, events_name,
+                      *coverage ? "," : "", coverage);
+        }
+        log_plain("  %11s  %11s  %7u  %s", units_size(thread->counts[bytes]).text,
+                  units_count(thread->counts[events]).text, thread->key.tid, thread_name(thread));
+    }
+    rankings_end_threads(&threads);
+}

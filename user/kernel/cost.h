@@ -1,7 +1,6 @@
 /* The part of the kernel interface that counts the target's cost and holds it down. */
 #pragma once
 
-#include "target_cost.h"
 #include "kernel/kernel.h"
 
 /* What the programs cannot time themselves, as timed on the tracer. Each is 0 if it is not needed.
@@ -22,7 +21,7 @@ struct costs kernel_costs(const struct kernel *kernel);
 
 void kernel_set_stack_divisor(struct kernel *kernel, enum cost_source source, u64 divisor);
 
-/* Detaches the tracepoints of wall, rss or vmem. */
+/* Detaches its tracepoints. */
 void kernel_stop_source(struct kernel *kernel, enum cost_source source);
 
 /* From Linux 7.0 a tracepoint's program can be preempted. Until it goes on, the kernel skips it for

@@ -83,6 +83,7 @@ void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *
 /* For a per-CPU array with one value, made of u64 words. */
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size);
 
+void kernel_choose_tracepoints(struct kernel *kernel);
 int kernel_attach_tracepoints(struct kernel *kernel);
 int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *program,
                              enum cost_source source);

@@ -3,12 +3,25 @@
 #pragma once
 
 #include "state.h"
+#include "target_cost.h"
 #include "unwind.h"
+
+#define MAX_EVENTS 16
+
+/* Tracepoint programs that are loaded, attached and detached together. */
+struct tracepoint_group {
+    /* Their names, then null. Of two that work together, the one that ends what the other begins
+     * comes first, as they are attached in this order. */
+    const char *const *programs;
+    enum cost_source source;
+};
 
 struct kernel_options {
     u32 frequency;
     bool expects_new_files; /* their first samples are large */
     struct features features;
+    struct tracepoint_group groups[MAX_EVENTS]; /* those of the events */
+    size_t group_count;
     bool has_periods;
     u64 max_walk_ns;
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
@@ -22,6 +35,8 @@ int kernel_start_ticks(struct kernel *kernel);
 
 void kernel_stop(struct kernel *kernel);
 void kernel_close(struct kernel *kernel);
+
+const struct kernel_options *kernel_options(const struct kernel *kernel);
 
 /* The ring buffer. Its descriptor polls readable when BPF wants it read soon. */
 typedef void kernel_record_fn(void *context, const void *record, size_t size);

@@ -74,9 +74,6 @@ static void configure_memory(struct kernel *kernel)
     const struct features *features = &kernel->options.features;
     struct tracer_bpf *bpf = kernel->bpf;
 
-    bpf_program__set_autoload(bpf->progs.on_resident_change, features->rss);
-    bpf_program__set_autoload(bpf->progs.on_mappings_unlock, features->vmem);
-    bpf_program__set_autoload(bpf->progs.on_system_call_end, features->vmem);
     if (features->rss)
         bpf_map__set_max_entries(bpf->maps.cpu_parts, CPU_PARTS_PER_CPU * kernel->cpu_count);
     if (!features->statistics)
@@ -89,7 +86,7 @@ static void configure_memory(struct kernel *kernel)
         bpf_map__set_max_entries(bpf->maps.blocks, 1);
     else if (features->heap_sample < DENSE_HEAP_SAMPLE)
         bpf_map__set_max_entries(bpf->maps.blocks, MAX_EXACT_BLOCKS);
-    if (features->has_probes || features->wall || features->rss || features->vmem)
+    if (features->has_probes || kernel->options.group_count)
         bpf_map__set_max_entries(bpf->maps.pooled_captures, 2 * kernel->cpu_count + SPARE_CAPTURES);
 }
 
@@ -98,11 +95,7 @@ static void configure_wall(struct kernel *kernel)
     const struct features *features = &kernel->options.features;
     struct tracer_bpf *bpf = kernel->bpf;
 
-    bpf_program__set_autoload(bpf->progs.on_switch, features->wall);
     bpf_program__set_autoload(bpf->progs.on_wait_end, features->wall);
-    bpf_program__set_autoload(bpf->progs.on_wake, features->wall);
-    bpf_program__set_autoload(bpf->progs.on_wall_exec, features->wall);
-    bpf_program__set_autoload(bpf->progs.on_first_wake, features->wall);
     bpf_program__set_autoload(bpf->progs.find_threads, false);
     if (!features->wall) {
         bpf_map__set_max_entries(bpf->maps.wall_threads, 1);
@@ -114,10 +107,7 @@ static void configure_wall(struct kernel *kernel)
  */
 static bool needs_all_walkers(const struct kernel_options *options)
 {
-    const struct features *features = &options->features;
-
-    return options->expects_new_files || features->has_probes || features->wall || features->rss ||
-           features->vmem;
+    return options->expects_new_files || options->features.has_probes || options->group_count;
 }
 
 static void configure(struct kernel *kernel)
@@ -136,10 +126,10 @@ static void configure(struct kernel *kernel)
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
     kernel->tick_walkers = needs_all_walkers(&kernel->options) ? ALL_WALKERS : UNMARKED_WALKERS;
     bpf_program__set_autoload(bpf->progs.on_tick, kernel->tick_walkers == ALL_WALKERS);
+    kernel_choose_tracepoints(kernel);
     configure_probes(kernel);
     configure_memory(kernel);
     configure_wall(kernel);
-    bpf_program__set_autoload(bpf->progs.on_cgroup_move, kernel->options.features.cgroup);
     bpf_program__set_autoload(bpf->progs.query_forget_recent_functions,
                               kernel->options.has_periods);
 }
@@ -231,6 +221,11 @@ struct kernel *kernel_open(const struct kernel_options *options)
     }
     kernel_close(kernel);
     return NULL;
+}
+
+const struct kernel_options *kernel_options(const struct kernel *kernel)
+{
+    return &kernel->options;
 }
 
 void kernel_stop(struct kernel *kernel)

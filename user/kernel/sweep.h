@@ -1,4 +1,4 @@
-/* The part of the kernel interface that lets a long recording forget. See run/reclaim.c. */
+/* The part of the kernel interface that lets a long recording forget. See stack/sweep.h. */
 #pragma once
 
 #include "kernel/uprobes.h"

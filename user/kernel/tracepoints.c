@@ -22,28 +22,39 @@ int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *pr
     return 0;
 }
 
-/* Of two that work together, the one that ends what the other begins comes first. */
+/* Ahead of the events' groups comes the one that follows forks, execs and exits. */
+static struct tracepoint_group group_at(const struct kernel *kernel, size_t index)
+{
+    static const char *const lifecycle[] = {"on_fork", "on_exec", "on_exit", NULL};
+    static const char *const with_cgroup[] = {"on_fork", "on_exec", "on_exit", "on_cgroup_move", NULL};
+
+    return index ? kernel->options.groups[index - 1]
+                 : (struct tracepoint_group){kernel->options.features.cgroup ? with_cgroup : lifecycle,
+                                             COST_LIFECYCLE};
+}
+
+void kernel_choose_tracepoints(struct kernel *kernel)
+{
+    struct bpf_object *object = kernel->bpf->obj;
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, object)
+        if (bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP)
+            bpf_program__set_autoload(program, false);
+    for (size_t i = 0; i <= kernel->options.group_count; i++)
+        for (const char *const *name = group_at(kernel, i).programs; *name; name++)
+            bpf_program__set_autoload(bpf_object__find_program_by_name(object, *name), true);
+}
+
 int kernel_attach_tracepoints(struct kernel *kernel)
 {
-    const struct tracer_bpf *bpf = kernel->bpf;
-    const struct tracepoint in_order[] = {
-        {bpf->progs.on_fork, COST_LIFECYCLE, NULL},
-        {bpf->progs.on_exec, COST_LIFECYCLE, NULL},
-        {bpf->progs.on_exit, COST_LIFECYCLE, NULL},
-        {bpf->progs.on_cgroup_move, COST_LIFECYCLE, NULL},
-        {bpf->progs.on_resident_change, COST_RSS, NULL},
-        {bpf->progs.on_system_call_end, COST_VMEM, NULL},
-        {bpf->progs.on_mappings_unlock, COST_VMEM, NULL},
-        {bpf->progs.on_wake, COST_WALL, NULL},
-        {bpf->progs.on_switch, COST_WALL, NULL},
-        {bpf->progs.on_first_wake, COST_WALL, NULL},
-        {bpf->progs.on_wall_exec, COST_WALL, NULL},
-    };
     int error = 0;
 
-    for (size_t i = 0; i < COUNT_OF(in_order) && !error; i++)
-        if (bpf_program__autoload(in_order[i].program))
-            error = kernel_attach_tracepoint(kernel, in_order[i].program, in_order[i].source);
+    for (size_t i = 0; i <= kernel->options.group_count; i++)
+        for (const char *const *name = group_at(kernel, i).programs; *name && !error; name++)
+            error = kernel_attach_tracepoint(
+                kernel, bpf_object__find_program_by_name(kernel->bpf->obj, *name),
+                group_at(kernel, i).source);
     return error;
 }
 

@@ -135,7 +135,7 @@ void kernel_let_waits_defer(struct kernel *kernel)
 {
     volatile struct wall_control *control = &kernel->bpf->bss->wall_control;
 
-    if (control->wants_to_defer && !control->can_defer)
+    if (control->wants_to_defer && !control->can_defer && !kernel->is_stopped)
         control->can_defer =
             !kernel_attach_tracepoint(kernel, kernel->bpf->progs.on_wait_end, COST_WALL);
 }

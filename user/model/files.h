@@ -3,8 +3,8 @@
 #pragma once
 
 #include "binary/file_names.h"
-#include "stack/merge.h"
 #include "kernel/kernel.h"
+#include "model/walk.h"
 #include "runtime/runtime.h"
 #include "target/mappings.h"
 

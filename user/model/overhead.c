@@ -1,6 +1,7 @@
 #include "model/overhead.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/units.h"
 #include "kernel/uprobes.h"
 
@@ -24,10 +25,14 @@
 /* An exec wakes the tracer, which then looks into the process. */
 #define INTERRUPTS_PER_FOLLOWED_EXEC 3
 
-/* Stacks of vmem are not sampled, so they are only left out where the bound demands it. */
-static u64 usual_divisor(enum cost_source source)
+#define ENFORCING_INTERVAL (50 * NS_PER_MS)
+
+/* A reading visits each process. Readings take at most one part in this many of the time. */
+#define READING_SHARE 200
+
+static u64 usual_divisor(const struct cost_rule *rule)
 {
-    return source == COST_RSS || source == COST_WALL ? USUAL_STACK_DIVISOR : 0;
+    return rule->samples_stacks ? USUAL_STACK_DIVISOR : 0;
 }
 
 static void set_divisor(struct overhead *overhead, enum cost_source source, u64 divisor)
@@ -40,10 +45,15 @@ void overhead_init(struct overhead *overhead, struct kernel *kernel, double limi
 {
     *overhead = (struct overhead){.kernel = kernel, .limit_percent = limit_percent};
     target_cpu_init(&overhead->cpu);
-    for (int source = 0; source < COST_SOURCE_COUNT; source++) {
+    for (int source = 0; source < COST_SOURCE_COUNT; source++)
         overhead->of[source].credit_ns = overhead->of[source].fixed_credit_ns = FIRST_CREDIT_NS;
-        set_divisor(overhead, source, usual_divisor(source));
-    }
+}
+
+void overhead_add_rule(struct overhead *overhead, struct cost_rule rule)
+{
+    overhead->of[rule.source].rule = rule;
+    overhead->has_rules = true;
+    set_divisor(overhead, rule.source, usual_divisor(&rule));
 }
 
 void overhead_free(struct overhead *overhead)
@@ -95,15 +105,6 @@ static u64 untimed_cost(const struct overhead *overhead, enum cost_source source
            overhead->fork_and_exec_ns;
 }
 
-/* The time that the bound is a share of. A target that mostly sleeps uses so little CPU that any
- * event is a large share of it, and harms nothing. For wall, sleeping is what is measured. */
-static u64 bounded_time(enum cost_source source, u64 cpu_ns, u64 elapsed_ns)
-{
-    if (source == COST_PROBES)
-        return cpu_ns;
-    return MAX(cpu_ns, source == COST_WALL ? elapsed_ns : elapsed_ns / 10);
-}
-
 static void adjust_stacks(struct overhead *overhead, enum cost_source source, bool is_over)
 {
     const struct source_overhead *own = &overhead->of[source];
@@ -112,7 +113,7 @@ static void adjust_stacks(struct overhead *overhead, enum cost_source source, bo
     if (is_over && own->credit_ns < FIRST_CREDIT_NS / 2)
         divisor = MIN(MAX(2 * divisor, USUAL_STACK_DIVISOR), MOST_STACK_DIVISOR);
     else if (!is_over && own->credit_ns >= FIRST_CREDIT_NS)
-        divisor = divisor > USUAL_STACK_DIVISOR ? divisor / 2 : usual_divisor(source);
+        divisor = divisor > USUAL_STACK_DIVISOR ? divisor / 2 : usual_divisor(&own->rule);
     set_divisor(overhead, source, divisor);
 }
 
@@ -148,21 +149,53 @@ void overhead_read(struct overhead *overhead)
     overhead->last_costs = costs;
     for (int source = 0; source < COST_SOURCE_COUNT; source++)
         settle(overhead, source, &costs.of[source],
-               bounded_time(source, cpu_ns - overhead->cpu_ns, now - overhead->read_at));
+               MAX(cpu_ns - overhead->cpu_ns, (now - overhead->read_at) * overhead->of[source].rule.least_elapsed_percent / 100));
     overhead->cpu_ns = cpu_ns;
     overhead->read_at = now;
 }
 
-bool overhead_must_stop(struct overhead *overhead, enum cost_source source)
+static void stop(struct overhead *overhead, struct source_overhead *own)
 {
-    struct source_overhead *own = &overhead->of[source];
-
-    if (own->stopped_at || own->fixed_credit_ns >= 0 || !own->excess_ns)
-        return false;
+    if (own->rule.before_stop)
+        own->rule.before_stop(own->rule.owner);
     own->stopped_at = now_ns();
     own->stopped_at_percent =
         units_percent(own->excess_ns, MAX(own->excess_cpu_ns, own->excess_ns));
-    return true;
+    kernel_stop_source(overhead->kernel, own->rule.source);
+    if (own->rule.source == COST_PROBES)
+        log_warning("the probes took %.0f%% of the target's CPU time, over the limit of %g%%, and "
+                    "were detached; counts are partial. To keep them, raise --max-overhead",
+                    own->stopped_at_percent, overhead->limit_percent);
+    else
+        log_warning("%s took %.0f%% of the target's time, over the limit of %g%%, and was detached; "
+                    "its profile is partial. To keep it, raise --max-overhead",
+                    own->rule.name, own->stopped_at_percent, overhead->limit_percent);
+}
+
+void overhead_enforce(struct overhead *overhead)
+{
+    overhead_read(overhead);
+    for (struct source_overhead *own = overhead->of; own < overhead->of + COST_SOURCE_COUNT; own++)
+        if (own->rule.name && !own->stopped_at && own->fixed_credit_ns < 0 && own->excess_ns)
+            stop(overhead, own);
+}
+
+/* Ticks have no rule, as BPF holds each thread's to the bound by itself. */
+u64 overhead_poll(struct overhead *overhead)
+{
+    u64 now = now_ns();
+
+    if (now >= overhead->next_reading) {
+        u64 cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+        overhead_enforce(overhead);
+
+        u64 interval = MAX(overhead->has_rules ? ENFORCING_INTERVAL : NS_PER_SECOND / 2,
+                           (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * READING_SHARE);
+
+        overhead->next_reading = now + MIN(interval, NS_PER_SECOND);
+    }
+    return overhead->has_rules ? overhead->next_reading - now : UINT64_MAX;
 }
 
 u64 overhead_total_ns(const struct overhead *overhead)

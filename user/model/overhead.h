@@ -1,4 +1,4 @@
-/* What each event costs the target, and whether that is within the bound.
+/* The cost limiter: what each event costs the target, and holding that to --max-overhead.
  *
  * The programs time themselves. To that come the ways into them, which were timed on the tracer,
  * and for probes the kernel's own work in each fork and exec, which is estimated from their number.
@@ -8,7 +8,20 @@
 #include "model/target_cpu.h"
 #include "kernel/cost.h"
 
+/* How one source of cost is held to the bound. */
+struct cost_rule {
+    const char *name;
+    enum cost_source source;
+    bool samples_stacks; /* they are thinned out beyond a share of each CPU, whatever the bound */
+    /* The bound is a share of the target's CPU time, or of this percentage of the elapsed time if
+     * that is more. To a target that mostly sleeps, any event is a large share, and no harm. */
+    u32 least_elapsed_percent;
+    void (*before_stop)(void *owner); /* optional; the limiter then detaches its tracepoints */
+    void *owner;
+};
+
 struct source_overhead {
+    struct cost_rule rule; /* its name is null if the source is only measured */
     u64 ns;
     u64 stack_ns; /* the part that taking fewer stacks would save */
     u64 count;    /* of ticks, hits or other runs */
@@ -34,6 +47,8 @@ struct overhead {
     u64 probed_instructions; /* in one process; the prober keeps it current */
     u64 fork_and_exec_ns;
     u64 read_at;
+    u64 next_reading;
+    bool has_rules;
     u64 cpu_ns; /* as of that reading */
 };
 
@@ -43,11 +58,15 @@ void overhead_free(struct overhead *overhead);
 /* From here on the target's CPU time counts. */
 void overhead_start(struct overhead *overhead);
 
+void overhead_add_rule(struct overhead *overhead, struct cost_rule rule);
+
 /* Takes a reading, and thins out the stacks of each source that is over the bound. */
 void overhead_read(struct overhead *overhead);
 
-/* Whether it is over the bound even without its stacks, as of the last reading. If so, this notes
- * that it is stopped, and the caller must stop it. */
-bool overhead_must_stop(struct overhead *overhead, enum cost_source source);
+/* As that, and stops each source that is over the bound even without its stacks. */
+void overhead_enforce(struct overhead *overhead);
+
+/* Enforces the bound when a reading is due. Returns how soon to call it again. */
+u64 overhead_poll(struct overhead *overhead);
 
 u64 overhead_total_ns(const struct overhead *overhead);

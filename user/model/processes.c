@@ -5,9 +5,9 @@
 
 #include <errno.h>
 
-void processes_init(struct processes *processes, struct files *files)
+void processes_init(struct processes *processes, struct files *files, struct subscribers *subscribers)
 {
-    *processes = (struct processes){.files = files, .by_image = TABLE_OF(struct process)};
+    *processes = (struct processes){.files = files, .subscribers = subscribers, .by_image = TABLE_OF(struct process)};
 }
 
 static void forget_modules(struct process *process)
@@ -43,6 +43,18 @@ struct process *processes_get(struct processes *processes, u64 image, u32 pid)
     process->pid = pid ?: process->pid;
     process->container = process->container ?: processes->container;
     return process;
+}
+
+struct process *processes_find(const struct processes *processes, u64 image)
+{
+    return image ? table_get(&processes->by_image, &image, sizeof(image)) : NULL;
+}
+
+bool processes_has_ended(void *processes, u64 image)
+{
+    const struct process *process = processes_find(processes, image);
+
+    return process && process->has_ended;
 }
 
 const struct module *process_module_at(const struct process *process, u64 address)
@@ -130,8 +142,7 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
     process->program = program ? program->file : process->program;
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         attachments_update(processes, process, tid, runtime);
-    if (processes->on_scan)
-        processes->on_scan(processes->observer, process);
+    NOTIFY(processes->subscribers, on_scan, process);
     return 0;
 }
 
@@ -143,10 +154,7 @@ void processes_find_container(struct processes *processes, struct process *proce
 struct process *processes_on_event(struct processes *processes, const struct process_record *record)
 {
     struct process *process = processes_get(processes, record->image, record->pid);
-    struct process *previous =
-        record->previous_image
-            ? table_get(&processes->by_image, &record->previous_image, sizeof(u64))
-            : NULL;
+    struct process *previous = processes_find(processes, record->previous_image);
 
     if (record->event <= PROCESS_JOIN)
         memcpy(process->name, record->comm, COMM_SIZE - 1);
@@ -173,13 +181,10 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         }
         processes_scan(processes, process, (pid_t)record->pid);
     }
-    /* When threads exit together, one's record can follow that of the process. */
-    if (processes->on_event && !(record->event == PROCESS_PROBED_THREAD_EXIT && process->has_ended))
-        processes->on_event(processes->observer, process, record);
     return process;
 }
 
-void processes_sweep(struct processes *processes)
+void processes_untrack_exited(struct processes *processes)
 {
     struct kernel *kernel = processes->files->kernel;
     size_t kept = 0;
@@ -203,7 +208,7 @@ void processes_sweep(struct processes *processes)
 bool processes_keep_unless_gone(void *processes, const void *image, void *value)
 {
     const struct process *process =
-        table_get(&((struct processes *)processes)->by_image, image, sizeof(u64));
+        processes_find(processes, *(const u64 *)image);
 
     (void)value;
     return process && !process->is_gone;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/files.h"
+#include "model/subscriber.h"
 #include "target/containers.h"
 #include "target/environment.h"
 
@@ -55,18 +56,16 @@ struct processes {
     u32 seen_runtimes;              /* a bit for each that has been attached to any */
     const char *container;          /* of all processes, if the target is one */
     ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
-    /* Optional. The first is called after each scan, the second after each event. */
-    void (*on_scan)(void *observer, struct process *process);
-    void (*on_event)(void *observer, struct process *process, const struct process_record *record);
-    void (*mark_needed_files)(void *observer); /* optional: by setting idle_rounds to 0 */
-    void *observer;
+    struct subscribers *subscribers;
 };
 
-void processes_init(struct processes *processes, struct files *files);
+void processes_init(struct processes *processes, struct files *files, struct subscribers *subscribers);
 void processes_free(struct processes *processes);
 
 /* Adds it if it is new. `pid` may be 0 if it is not known. */
 struct process *processes_get(struct processes *processes, u64 image, u32 pid);
+/* Null if it is not known. */
+struct process *processes_find(const struct processes *processes, u64 image);
 struct process *processes_on_event(struct processes *processes,
                                    const struct process_record *record);
 
@@ -76,7 +75,10 @@ void processes_find_container(struct processes *processes, struct process *proce
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);
 
 /* Removes from the kernel's map the processes that are gone. */
-void processes_sweep(struct processes *processes);
+void processes_untrack_exited(struct processes *processes);
+
+/* False also if the image is not known. The first argument is a struct processes. */
+bool processes_has_ended(void *processes, u64 image);
 
 /* For table_sweep(), where keys start with an image. */
 bool processes_keep_unless_gone(void *processes, const void *image, void *value);

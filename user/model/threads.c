@@ -7,7 +7,7 @@
 /* A new thread is often named a moment after it starts; an old one is rarely renamed. */
 #define FIRST_NAME_INTERVAL (10 * NS_PER_MS)
 #define LAST_NAME_INTERVAL (2 * NS_PER_SECOND)
-#define SWEEP_AFTER_THREADS 1024
+#define UNTRACK_AFTER_THREADS 1024
 
 void threads_init(struct threads *threads, struct processes *processes)
 {
@@ -43,7 +43,7 @@ struct thread *threads_get(struct threads *threads, const struct thread_key *key
             .key = *key,
             .process = processes_get(threads->processes, key->image, key->pid),
             .name_interval = FIRST_NAME_INTERVAL,
-            .last_stack = TABLE_NONE,
+            .last_tick.trace = TABLE_NONE,
         };
     }
     thread->idle_sweeps = 0;
@@ -162,12 +162,12 @@ static bool collect_counts(void *threads, const struct thread_key *key,
     return thread->has_ended;
 }
 
-void threads_sweep(struct threads *threads)
+void threads_untrack_ended(struct threads *threads)
 {
-    if (table_count(&threads->by_key) - threads->count_at_sweep < SWEEP_AFTER_THREADS)
+    if (table_count(&threads->by_key) - threads->count_when_untracked < UNTRACK_AFTER_THREADS)
         return;
     kernel_each_thread(threads_kernel(threads), collect_counts, threads);
-    threads->count_at_sweep = table_count(&threads->by_key);
+    threads->count_when_untracked = table_count(&threads->by_key);
 }
 
 void threads_update(struct threads *threads)
@@ -209,9 +209,9 @@ void threads_forget_idle(struct threads *threads)
 
         if (thread->key.tid == ENDED_THREADS_TID)
             continue;
-        if (thread->is_in_a_stack)
+        if (thread->is_in_a_trace)
             thread->idle_sweeps = MIN(thread->idle_sweeps, 1);
-        thread->is_in_a_stack = false;
+        thread->is_in_a_trace = false;
         if (stays_while_idle(&thread->idle_sweeps))
             continue;
 
@@ -226,7 +226,7 @@ void threads_forget_idle(struct threads *threads)
 void threads_forget_gone(struct threads *threads, u64 counts[THREAD_COUNT_COUNT])
 {
     table_sweep(&threads->by_key, keep_thread, &(struct forgetting){threads, counts});
-    threads->count_at_sweep = table_count(&threads->by_key);
+    threads->count_when_untracked = table_count(&threads->by_key);
 }
 
 static int by_value(const void *left, const void *right)

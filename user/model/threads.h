@@ -20,12 +20,8 @@ struct thread {
     u64 retired_counts[THREAD_COUNT_COUNT]; /* the part of those whose entry was removed */
     bool has_ended;
     u32 unwalked_ticks; /* that wait for its next stack */
-    u32 last_stack;
-    u8 last_status;
-    struct context_place last_place;
-    u64 last_context;
-    u64 last_phase;
-    bool is_in_a_stack; /* during a sweep */
+    struct sample last_tick; /* its trace is TABLE_NONE until there is one */
+    bool is_in_a_trace; /* during a sweep */
     u8 idle_sweeps;
 };
 
@@ -34,7 +30,7 @@ struct threads {
     struct table by_key;
     struct table ids; /* by address; unlike those of `by_key`, these outlast a sweep */
     ARRAY(struct thread_key) young; /* whose interpreter has not named them yet */
-    u32 count_at_sweep;
+    u32 count_when_untracked;
 };
 
 static inline struct kernel *threads_kernel(const struct threads *threads)
@@ -62,12 +58,12 @@ struct thread *threads_of_process(struct threads *threads, const struct process 
 u64 threads_name_young(struct threads *threads);
 
 /* Makes room in the kernel's map when many threads have come since the last time. */
-void threads_sweep(struct threads *threads);
+void threads_untrack_ended(struct threads *threads);
 
 /* Brings every thread's counts and name up to date. */
 void threads_update(struct threads *threads);
 
-/* For a sweep. The first forgets those that nothing has asked for, and no stack has. The second
+/* For a sweep. The first forgets those that nothing has asked for, and no trace has. The second
  * forgets the rest of each process that is gone, and adds its counts to `counts`. */
 void threads_forget_idle(struct threads *threads);
 void threads_forget_gone(struct threads *threads, u64 counts[THREAD_COUNT_COUNT]);

@@ -118,10 +118,8 @@ void admission_start(struct prober *prober)
         if (prober->is_detached || prober->totals.has_failed)
             break;
         admission_consider(prober, candidate->probed);
-        if (candidate->probed->is_admitted) {
-            overhead_read(prober->overhead);
-            prober_hold_to_bound(prober);
-        }
+        if (candidate->probed->is_admitted)
+            overhead_enforce(prober->overhead);
     }
     array_free(&waiting.all);
 }

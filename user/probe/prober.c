@@ -107,12 +107,15 @@ void prober_add_member(struct prober *prober, struct process *process)
     on_scan(prober, process);
 }
 
-static void on_event(void *context, struct process *process, const struct process_record *record)
+static void on_process(void *context, struct process *process, const struct process_record *record)
 {
     enum process_event event = record->event;
     struct prober *prober = context;
     struct probed_process *probed = find(prober, process->pid);
 
+    /* When threads exit together, one's record can follow that of the process. */
+    if (event == PROCESS_PROBED_THREAD_EXIT && process->has_ended)
+        return;
     /* It may have loaded what is to be probed, such as an allocator, between two scans. */
     if (probed && probed->is_loading && (event == PROCESS_EXIT || event == PROCESS_EXEC)) {
         prober->totals.missed_attachments += !prober->is_detached;
@@ -148,7 +151,7 @@ static void on_event(void *context, struct process *process, const struct proces
 
     /* It had the probed code, and was gone or had moved on before it could be looked at. */
     const struct process *previous =
-        table_get(&prober->processes->by_image, &record->previous_image, sizeof(u64));
+        processes_find(prober->processes, record->previous_image);
     const struct probed_process *parent =
         event == PROCESS_FORK && previous ? find(prober, previous->pid) : NULL;
 
@@ -178,45 +181,6 @@ static void mark_needed_files(void *context)
     planner_forget_empty_plans(&prober->planner);
 }
 
-struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
-                          struct functions *functions, struct counter_slots *slots,
-                          struct overhead *overhead)
-{
-    struct prober *prober = alloc_zeroed(sizeof(*prober));
-
-    *prober = (struct prober){.spec = spec,
-                              .processes = processes,
-                              .kernel = processes->files->kernel,
-                              .overhead = overhead};
-    snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
-             spec->runtime_name ?: "");
-    prober->user_sections = spec_sections(spec, ~(1U << SECTION_JUMP));
-    prober->optional_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR | 1U << SECTION_HOOKS);
-    prober->totals.never_attached = prober->user_sections;
-    planner_init(&prober->planner, spec, processes->files, functions, slots);
-    for (size_t index = 0; slots && index < spec->sections.count; index++)
-        if (spec->sections.items[index].kind == SECTION_COUNTER)
-            slots_claim(slots, spec->sections.items[index].name);
-    prober->matcher.planner = &prober->planner;
-    if (kernel_try_probes(prober->kernel)) {
-        prober_free(prober);
-        return NULL;
-    }
-    processes->on_scan = on_scan;
-    processes->on_event = on_event;
-    processes->mark_needed_files = mark_needed_files;
-    processes->observer = prober;
-    return prober;
-}
-
-bool prober_start(struct prober *prober)
-{
-    admission_start(prober);
-    prober->start_time = now_ns();
-    kernel_enable_probes(prober->kernel, !prober->is_detached);
-    return !prober->totals.has_failed;
-}
-
 static void detach_all(struct prober *prober)
 {
     kernel_enable_probes(prober->kernel, false);
@@ -227,16 +191,12 @@ static void detach_all(struct prober *prober)
     }
 }
 
-void prober_hold_to_bound(struct prober *prober)
+static void stop_for_cost(void *context)
 {
-    if (!overhead_must_stop(prober->overhead, COST_PROBES))
-        return;
+    struct prober *prober = context;
+
     detach_all(prober);
     prober->totals.were_too_costly = true;
-    log_warning("the probes took %.0f%% of the target's CPU time, over the limit of %g%%, and "
-                "were detached; counts are partial. To keep them, raise --max-overhead",
-                prober->overhead->of[COST_PROBES].stopped_at_percent,
-                prober->overhead->limit_percent);
 }
 
 /* One link for each file is enough, as the kernel then visits every process that maps it. */
@@ -268,21 +228,19 @@ static void clear_from_other_children(struct prober *prober)
     table_free(&cleared);
 }
 
-void prober_on_reading(struct prober *prober)
+/* Looks for awaited libraries, and after each reading of the cost, for processes to admit. */
+static u64 poll_prober(void *context)
 {
-    prober_hold_to_bound(prober);
-    if (prober->is_detached)
-        return;
-    admission_poll(prober);
-    clear_from_other_children(prober);
-}
-
-u64 prober_poll(struct prober *prober)
-{
+    struct prober *prober = context;
     u64 interval = UINT64_MAX;
 
-    if (prober->is_detached)
+    if (prober->is_detached || !prober->start_time)
         return interval;
+    if (prober->admitted_for != prober->overhead->read_at) {
+        prober->admitted_for = prober->overhead->read_at;
+        admission_poll(prober);
+        clear_from_other_children(prober);
+    }
     array_for_each (entry, &prober->probed) {
         struct probed_process *probed = *entry;
         /* A child that has not loaded it by now is ever less likely to. */
@@ -302,8 +260,47 @@ u64 prober_poll(struct prober *prober)
     return interval;
 }
 
+struct prober *prober_new(const struct probe_spec *spec, struct model *model, struct counter_slots *slots)
+{
+    static const struct subscriber_ops subscription = {.on_process = on_process, .on_scan = on_scan, .poll = poll_prober, .mark_needed_files = mark_needed_files};
+    struct prober *prober = alloc_zeroed(sizeof(*prober));
+
+    *prober = (struct prober){.spec = spec,
+                              .processes = &model->processes,
+                              .kernel = model->kernel,
+                              .overhead = &model->overhead};
+    snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
+             spec->runtime_name ?: "");
+    prober->user_sections = spec_sections(spec, ~(1U << SECTION_JUMP));
+    prober->optional_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR | 1U << SECTION_HOOKS);
+    prober->totals.never_attached = prober->user_sections;
+    planner_init(&prober->planner, spec, &model->files, &model->functions, slots);
+    for (size_t index = 0; slots && index < spec->sections.count; index++)
+        if (spec->sections.items[index].kind == SECTION_COUNTER)
+            slots_claim(slots, spec->sections.items[index].name);
+    prober->matcher.planner = &prober->planner;
+    if (kernel_try_probes(prober->kernel)) {
+        prober_free(prober);
+        return NULL;
+    }
+    subscribe(&model->subscribers, &subscription, prober);
+    overhead_add_rule(&model->overhead, (struct cost_rule){"probes", COST_PROBES, .before_stop = stop_for_cost, .owner = prober});
+    return prober;
+}
+
+bool prober_start(struct prober *prober)
+{
+    admission_start(prober);
+    prober->start_time = now_ns();
+    kernel_enable_probes(prober->kernel, !prober->is_detached);
+    return !prober->totals.has_failed;
+}
+
 struct probe_totals prober_totals(const struct prober *prober)
 {
+    if (!prober)
+        return (struct probe_totals){0};
+
     struct probe_totals totals = prober->totals;
 
     totals.counters = kernel_probe_counters(prober->kernel);
@@ -322,12 +319,11 @@ bool probe_totals_saw_frees(const struct probe_totals *totals, const struct prob
            !(totals->never_attached & spec_sections(spec, 1U << SECTION_FREE));
 }
 
-void prober_finish(struct prober *prober, struct probe_totals *totals)
+void prober_finish(struct prober *prober)
 {
     if (!prober->is_detached)
         detach_all(prober);
     kernel_close_shadow_stacks(prober->kernel);
-    *totals = prober_totals(prober);
 }
 
 void prober_free(struct prober *prober)
@@ -340,8 +336,5 @@ void prober_free(struct prober *prober)
     }
     array_free(&prober->probed);
     planner_free(&prober->planner);
-    prober->processes->on_scan = NULL;
-    prober->processes->on_event = NULL;
-    prober->processes->mark_needed_files = NULL;
     free(prober);
 }

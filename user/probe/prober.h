@@ -1,8 +1,7 @@
 /* Keeps the spec's probes attached to the target's processes, as they load files, fork and exit. */
 #pragma once
 
-#include "model/overhead.h"
-#include "model/processes.h"
+#include "model/model.h"
 #include "probe/plan.h"
 
 struct probe_totals {
@@ -16,9 +15,7 @@ struct probe_totals {
 };
 
 /* `slots` is null without statistics. Logs a failure and returns null. */
-struct prober *prober_new(const struct probe_spec *spec, struct processes *processes,
-                          struct functions *functions, struct counter_slots *slots,
-                          struct overhead *overhead);
+struct prober *prober_new(const struct probe_spec *spec, struct model *model, struct counter_slots *slots);
 void prober_free(struct prober *prober);
 
 /* For a process that the user named. For one that is yet to run `program` (which may be null), the
@@ -32,16 +29,11 @@ void prober_add_member(struct prober *prober, struct process *process);
 /* Puts the probes in. Logs a failure and returns false. */
 bool prober_start(struct prober *prober);
 
-/* After each reading of the overhead. */
-void prober_on_reading(struct prober *prober);
-
-/* Looks for awaited libraries. Returns how soon to call it again. */
-u64 prober_poll(struct prober *prober);
-
+/* Zeros if `prober` is null. */
 struct probe_totals prober_totals(const struct prober *prober);
 
 /* Whether any probe's events may have been missed. */
 bool probe_totals_are_partial(const struct probe_totals *totals);
 bool probe_totals_saw_frees(const struct probe_totals *totals, const struct probe_spec *spec);
 
-void prober_finish(struct prober *prober, struct probe_totals *totals);
+void prober_finish(struct prober *prober);

@@ -43,6 +43,7 @@ struct prober {
     u64 unprobed_forks;  /* when their breakpoints were last cleared */
     s64 stall_credit_ns; /* how long attaching and detaching may still hold up forks */
     u64 credited_at;
+    u64 admitted_for; /* the time of the reading of the cost that admission last went by */
     bool is_detached;
 };
 
@@ -72,6 +73,3 @@ void admission_poll(struct prober *prober);
 
 /* Counts time in which the kernel held up every fork on the machine. */
 void admission_charge(struct prober *prober, u64 ns);
-
-/* Detaches all probes if they cost too much, as of the last reading. */
-void prober_hold_to_bound(struct prober *prober);

@@ -256,10 +256,10 @@ static void add_allocator(struct probe_spec *spec, const struct allocator *alloc
                                  .allocator = allocator});
 }
 
-void spec_add_allocators(struct probe_spec *spec, bool with_runtimes)
+void spec_add_allocators(struct probe_spec *spec)
 {
     add_allocator(spec, &malloc_family, RUNTIME_probes);
-    for (int runtime = 0; with_runtimes && runtime < RUNTIME_COUNT; runtime++)
+    for (int runtime = 0; spec->watches_objects && runtime < RUNTIME_COUNT; runtime++)
         if (runtimes[runtime]->allocator)
             add_allocator(spec, runtimes[runtime]->allocator, runtime);
 }

@@ -87,6 +87,7 @@ struct probe_spec {
     char *runtime_name; /* or null */
     ARRAY(struct section) sections;
     bool ignores_frees;
+    bool watches_objects; /* the interpreters' own allocators are probed too */
     u8 hook_needs; /* enum hook_need */
 };
 
@@ -95,7 +96,7 @@ bool spec_read_file(struct probe_spec *spec, const char *path);
 bool spec_add_function(struct probe_spec *spec, const char *binary_and_symbol);
 
 /* Adds malloc and, if wanted, the runtimes' own allocators. */
-void spec_add_allocators(struct probe_spec *spec, bool with_runtimes);
+void spec_add_allocators(struct probe_spec *spec);
 /* Adds the runtimes' hooks that serve these needs. */
 void spec_add_hooks(struct probe_spec *spec, u8 needs);
 void spec_remove(struct probe_spec *spec, enum section_kind kind);

@@ -10,10 +10,10 @@
 #define IDLE_SHARE 50
 #define GLANCE_MS 50
 
-static const struct process *find_survivor(const struct collector *collector)
+static const struct process *find_survivor(const struct model *model)
 {
-    for (u32 id = 0; id < table_count(&collector->processes.by_image); id++) {
-        const struct process *process = table_value(&collector->processes.by_image, id);
+    for (u32 id = 0; id < table_count(&model->processes.by_image); id++) {
+        const struct process *process = table_value(&model->processes.by_image, id);
 
         if (!process->has_ended && process_live_thread((pid_t)process->pid))
             return process;
@@ -31,13 +31,14 @@ static u64 cpu_of(const struct members *members, size_t first)
 }
 
 /* They were not followed, so this goes by those that have ended, and by a glance at the rest. */
-static bool has_busy_children(const struct results *results, const struct targets *targets)
+static bool has_busy_children(const struct recording *recording)
 {
+    const struct targets *targets = &recording->targets;
     struct members members = {0};
     u64 reaped_ns = 0;
 
     array_for_each (watched, &targets->processes) {
-        u64 before = target_cpu_of(&results->collector->overhead.cpu, watched->pid).reaped_ns;
+        u64 before = target_cpu_of(&recording->model.overhead.cpu, watched->pid).reaped_ns;
         u64 now = watched->fd >= 0 ? process_reaped_cpu_ns(watched->pid) : 0;
 
         reaped_ns += now - MIN(now, before);
@@ -46,7 +47,7 @@ static bool has_busy_children(const struct results *results, const struct target
     }
 
     size_t own_count = members.pids.count;
-    bool are_busy = reaped_ns > results->duration_ns / IDLE_SHARE;
+    bool are_busy = reaped_ns > (recording->end_ns - recording->events.start_ns) / IDLE_SHARE;
 
     members_add_descendants(&members);
     if (!are_busy && members.pids.count > own_count) {
@@ -59,30 +60,31 @@ static bool has_busy_children(const struct results *results, const struct target
     return are_busy;
 }
 
-void advice_print(const struct results *results, const struct targets *targets)
+void advice_print(const struct recording *recording)
 {
-    const struct collector *collector = results->collector;
+    const struct targets *targets = &recording->targets;
+    const struct model *model = &recording->model;
     const struct process *survivor =
-        targets->is_command && targets_have_ended(targets) ? find_survivor(collector) : NULL;
-    u64 used_ns = results->cpu.accounted_ns;
-    bool is_idle = used_ns < results->duration_ns / IDLE_SHARE;
+        targets->is_command && targets_have_ended(targets) ? find_survivor(model) : NULL;
+    u64 used_ns = recording->events.period.cpu.accounted_ns;
+    bool is_idle = used_ns < (recording->end_ns - recording->events.start_ns) / IDLE_SHARE;
 
     if (survivor)
         log_info("the command has ended, and so has the recording, but its child %u (%s) runs on; "
                  "attach to that with -p %u",
                  survivor->pid, survivor->name, survivor->pid);
-    if (survivor || !results->profiles[EVENT_CPU])
+    if (survivor || !(recording->config->shown_events & event_bit(&cpu_event)))
         return;
-    if ((is_idle || !collector->totals.ticks) && !targets->follows_children &&
-        has_busy_children(results, targets))
+    if ((is_idle || !recording->engine.totals.ticks) && !targets->follows_children &&
+        has_busy_children(recording))
         log_info("the target did little itself, and its children were busy; add --children");
-    else if (collector->totals.ticks)
+    else if (recording->engine.totals.ticks)
         return;
-    else if (!collector->main_process->pid)
+    else if (!model->main_process->pid)
         log_info("no tick found the target on a CPU, as it had no process");
     else if (is_idle)
         log_info("no tick found the target on a CPU, as its threads slept%s",
-                 results->profiles[EVENT_WALL] ? "" : "; -e wall shows where");
+                 recording->config->kernel.features.wall ? "" : "; -e wall shows where");
     else
         log_info("no tick found the target on a CPU, which it used for only %s; record for longer, "
                  "or raise -F",

@@ -1,7 +1,6 @@
 /* Says where the work was, when a CPU profile has next to none of it. */
 #pragma once
 
-#include "run/results.h"
-#include "run/targets.h"
+#include "run/recording.h"
 
-void advice_print(const struct results *results, const struct targets *targets);
+void advice_print(const struct recording *recording);

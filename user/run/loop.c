@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "run/cost_guard.h"
 #include "stack/release.h"
 
 #include <sys/resource.h>
@@ -52,10 +51,9 @@ static bool raise_priority(void)
 enum loop_end loop_run(struct recording *recording, struct loop_task task)
 {
     struct targets *targets = &recording->targets;
-    struct collector *collector = recording->collector;
-    struct prober *prober = recording->prober;
-    struct monitor *monitor = recording->monitor;
-    u64 duration_ns = recording->options->duration_ns;
+    struct engine *engine = &recording->engine;
+    struct stats_reporter *reporter = recording->reporter;
+    u64 duration_ns = recording->config->duration_ns;
     size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
     struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
     u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0,
@@ -64,8 +62,8 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
     bool is_raised = raise_priority();
 
     waits[WAIT_SIGNAL] = (struct pollfd){.fd = recording->signal_fd, .events = POLLIN};
-    waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(collector->kernel), .events = POLLIN};
-    waits[WAIT_KEYS] = (struct pollfd){.fd = monitor_input(monitor), .events = POLLIN};
+    waits[WAIT_RING] = (struct pollfd){.fd = kernel_ring_fd(recording->kernel), .events = POLLIN};
+    waits[WAIT_KEYS] = (struct pollfd){.fd = reporter_input(reporter), .events = POLLIN};
     waits[WAIT_TASK].fd = -1;
     for (size_t i = WAIT_FIRST_PROCESS; i < count; i++)
         waits[i] = (struct pollfd){targets->processes.items[i - WAIT_FIRST_PROCESS].fd, POLLIN, 0};
@@ -74,13 +72,12 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
         if (elapsed >= next_turn) {
             next_turn = elapsed - elapsed % IDLE_INTERVAL + IDLE_INTERVAL;
             /* A command has the terminal, and the line would run into what it prints. */
-            if (!targets->is_command && !monitor_is_talking(monitor))
-                show_progress(elapsed, duration_ns, collector->totals.samples);
+            if (!targets->is_command && !reporter_is_talking(reporter))
+                show_progress(elapsed, duration_ns, engine->totals.samples);
         }
 
-        u64 probes_due = prober ? prober_poll(prober) : UINT64_MAX;
         struct timespec wait =
-            as_timespec(MIN(MIN(next_turn, limit) - elapsed, MIN(probes_due, drain_due)));
+            as_timespec(MIN(MIN(next_turn, limit) - elapsed, drain_due));
 
         ppoll(waits, count, &wait, NULL);
         note_ended(targets, waits + WAIT_FIRST_PROCESS);
@@ -88,22 +85,22 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
             end = waits[WAIT_SIGNAL].revents ? LOOP_SIGNAL : LOOP_TARGETS_ENDED;
             break;
         }
-        drain_due = collector_drain(collector);
+        drain_due = engine_drain(engine);
         /* A reading should come after the ticks that are older than it. */
-        for (int i = 0; monitor && collector->is_behind && i < MAX_EXTRA_DRAINS; i++)
-            drain_due = collector_drain(collector);
-        targets_recover(targets, collector, prober);
-        release_idle_files(collector);
+        for (int i = 0; reporter && engine->is_behind && i < MAX_EXTRA_DRAINS; i++)
+            drain_due = engine_drain(engine);
+        targets_recover(targets, &recording->model, recording->prober);
+        release_idle_files(engine);
 
-        u64 guard_due = cost_guard_poll(recording);
-        u64 monitor_due = monitor ? monitor_poll(monitor) : IDLE_INTERVAL;
+        u64 guard_due = overhead_poll(&recording->model.overhead);
+        u64 reporter_due = reporter ? reporter_poll(reporter) : IDLE_INTERVAL;
         u64 task_due = task.poll ? task.poll(task.context, &waits[WAIT_TASK]) : IDLE_INTERVAL;
 
-        if (monitor_due == MONITOR_QUIT || task_due == LOOP_QUIT ||
+        if (reporter_due == LOOP_QUIT || task_due == LOOP_QUIT ||
             (waits[WAIT_KEYS].revents & (POLLHUP | POLLERR)))
             break;
         drain_due =
-            collector->is_behind ? 0 : MIN(MIN(drain_due, guard_due), MIN(monitor_due, task_due));
+            engine->is_behind ? 0 : MIN(MIN(drain_due, guard_due), MIN(reporter_due, task_due));
     }
     if (is_raised)
         setpriority(PRIO_PROCESS, 0, 0);

@@ -7,8 +7,6 @@
 
 /* More work for the loop. `poll` is called after each drain, and may set what else to wait for. It
  * returns how soon to call it again, or LOOP_QUIT. */
-#define LOOP_QUIT UINT64_MAX
-
 struct loop_task {
     u64 (*poll)(void *context, struct pollfd *wait); /* null for none */
     void *context;

@@ -1,10 +1,7 @@
-/* Each way in which a recording is less than the truth, as a line for the summary and the profile.
- */
+/* The notes that belong to no one event: of ticks, stacks, files and probes. */
 #pragma once
 
-#include "run/results.h"
+#include "run/recording.h"
 
-/* With `earlier_counts`, a table of u64, each count is what has been added since the last call. */
-void notes_gather(struct results *results, struct table *earlier_counts);
-void notes_print(const struct notes *notes);
-void notes_print_all(const struct results *results);
+/* Replaces the recording's notes and those of its events. See struct notes for `earlier_counts`. */
+void notes_gather(struct recording *recording, struct table *earlier_counts);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "output/sink.h"
+#include "run/summary.h"
 
 #include <errno.h>
 
@@ -19,13 +20,13 @@ static struct output stamped(const struct output *output, u64 time_ns, u64 every
     return (struct output){format_tagged_path(output->path, stamp), output->format};
 }
 
-int periods_check(const struct options *options)
+int periods_check(const struct run_config *config)
 {
     int error = 0;
 
-    array_for_each (wanted, &options->outputs) {
+    array_for_each (wanted, &config->outputs) {
         struct output output =
-            stamped(&wanted->output, clock_ns(CLOCK_REALTIME), options->every_ns);
+            stamped(&wanted->output, clock_ns(CLOCK_REALTIME), config->every_ns);
 
         if (!error && sink_is_stream(wanted->output.path)) {
             log_error("--every writes a file for each period, and %s is a stream; give -o a file",
@@ -52,9 +53,9 @@ static bool has_room(struct periods *periods, const char *path, size_t size)
 }
 
 /* Only files that this run has written are ever deleted. */
-static void delete_old_files(struct periods *periods, const struct options *options)
+static void delete_old_files(struct periods *periods, const struct run_config *config)
 {
-    while (periods->written.count > options->kept_periods * options->outputs.count) {
+    while (periods->written.count > config->kept_periods * config->outputs.count) {
         char *path = periods->written.items[0];
         int error = sink_remove(path);
 
@@ -68,33 +69,33 @@ static void delete_old_files(struct periods *periods, const struct options *opti
 static bool write_file(struct periods *periods, const struct output *output,
                        const struct profile *profile)
 {
-    const struct options *options = periods->recording->options;
+    const struct run_config *config = periods->recording->config;
     struct buffer content = {0};
-    bool is_written = !output_encode(output, profile, &options->grouping, &content) &&
+    bool is_written = !output_encode(output, profile, &config->grouping, &content) &&
                       has_room(periods, output->path, content.size) &&
                       !sink_write(output->path, &content);
 
     buffer_free(&content);
     if (is_written)
         log_info("wrote %s", output->path);
-    if (is_written && options->kept_periods) {
+    if (is_written && config->kept_periods) {
         array_push(&periods->written, alloc_text(output->path));
-        delete_old_files(periods, options);
+        delete_old_files(periods, config);
     }
     return is_written;
 }
 
 /* A period is named by when it was due to start, so no step of the clock makes two names equal. */
-static void write_period(struct periods *periods, const struct results *results)
+static void write_period(struct periods *periods)
 {
-    const struct options *options = results->options;
+    const struct run_config *config = periods->recording->config;
 
-    array_for_each (wanted, &options->outputs) {
+    array_for_each (wanted, &config->outputs) {
         struct output output =
-            stamped(&wanted->output, periods->start_time_ns + periods->index * options->every_ns,
-                    options->every_ns);
+            stamped(&wanted->output, periods->start_time_ns + periods->index * config->every_ns,
+                    config->every_ns);
 
-        periods->unwritten_files += !write_file(periods, &output, results->profiles[wanted->event]);
+        periods->unwritten_files += !write_file(periods, &output, recording_profile(periods->recording, wanted));
         free((char *)output.path);
     }
 }
@@ -103,24 +104,23 @@ static u64 poll_periods(void *context, struct pollfd *wait)
 {
     struct periods *periods = context;
     struct recording *recording = periods->recording;
-    const struct options *options = recording->options;
-    u64 due = (periods->index + 1) * options->every_ns, elapsed = now_ns() - recording->start_ns;
+    const struct run_config *config = recording->config;
+    u64 due = (periods->index + 1) * config->every_ns, elapsed = now_ns() - recording->events.start_ns;
 
     (void)wait;
-    if (options->duration_ns && MAX(due, elapsed) >= options->duration_ns)
+    if (config->duration_ns && MAX(due, elapsed) >= config->duration_ns)
         return NS_PER_SECOND;
     if (elapsed < due)
         return due - elapsed;
 
-    struct results results = recording_gather(recording, &periods->earlier_counts);
     u64 unwritten = periods->unwritten_files;
 
-    write_period(periods, &results);
+    recording_gather(recording, &periods->earlier_counts);
+    write_period(periods);
     if (periods->unwritten_files > unwritten && !periods->is_out_of_room)
         log_warning("that period is lost; recording goes on");
-    recording_next_period(recording, &results);
-    memory_watch_restart_peaks(&recording->collector->memory, recording->period_start_ns);
-    periods->index = (recording->period_start_ns - recording->start_ns) / options->every_ns;
+    recording_next_period(recording);
+    periods->index = (recording->events.period.start_ns - recording->events.start_ns) / config->every_ns;
     return 0;
 }
 
@@ -134,21 +134,16 @@ struct loop_task periods_start(struct periods *periods, struct recording *record
 
 int periods_finish(struct periods *periods)
 {
-    struct results results = recording_gather(periods->recording, &periods->earlier_counts);
-
-    write_period(periods, &results);
-    recording_print_totals(periods->recording, &results);
+    recording_gather(periods->recording, &periods->earlier_counts);
+    write_period(periods);
+    summary_print_totals(periods->recording);
     if (periods->unwritten_files)
         log_error("%s file%s could not be written; the lines above say why",
                   units_count(periods->unwritten_files).text,
                   units_plural(periods->unwritten_files));
-
-    int status = results_status(&results, !periods->unwritten_files);
-
-    results_free(&results);
     table_free(&periods->earlier_counts);
     array_for_each (path, &periods->written)
         free(*path);
     array_free(&periods->written);
-    return status;
+    return recording_exit_status(periods->recording, !periods->unwritten_files);
 }

@@ -15,7 +15,7 @@ struct periods {
 };
 
 /* Finds out before recording whether the files can be written. Logs a failure. */
-int periods_check(const struct options *options);
+int periods_check(const struct run_config *config);
 
 struct loop_task periods_start(struct periods *periods, struct recording *recording);
 

@@ -1,112 +1,84 @@
 #include "run/recording.h"
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "event/profiles.h"
 #include "run/notes.h"
-#include "run/summary.h"
-#include "run/reclaim.h"
-#include "event/wall.h"
+#include "stack/sweep.h"
 
 #define MAX_DRAINS 4
 
-static void finish(struct recording *recording, struct results *results)
+static void finish(struct recording *recording)
 {
+    recording->events.period.is_last = true;
     if (recording->prober)
-        prober_finish(recording->prober, &results->probes);
-    collector_finish(recording->collector);
-    if (recording->monitor)
-        results->status = monitor_finish(recording->monitor);
+        prober_finish(recording->prober);
+    engine_finish(&recording->engine);
+    if (recording->reporter)
+        recording->statistics_status = reporter_finish(recording->reporter);
+    recording->events.period.end_ns = recording->end_ns;
 }
 
 /* What is still in the ring buffer after this belongs to the next period. */
-static void catch_up(struct recording *recording, struct results *results)
+static void catch_up(struct recording *recording)
 {
     int drains = 0;
 
+    EVENTS_CALL(&recording->events, before_reading);
+    recording->events.period.end_ns = now_ns();
     do
-        collector_drain(recording->collector);
-    while (recording->collector->is_behind && ++drains < MAX_DRAINS);
-    kernel_hold_records(recording->collector->kernel);
-    overhead_read(&recording->collector->overhead);
-    collector_update(recording->collector);
-    if (recording->prober)
-        results->probes = prober_totals(recording->prober);
+        engine_drain(&recording->engine);
+    while (recording->engine.is_behind && ++drains < MAX_DRAINS);
+    kernel_hold_records(recording->kernel);
+    overhead_read(&recording->model.overhead);
+    engine_update(&recording->engine);
 }
 
-struct results recording_gather(struct recording *recording, struct table *earlier_counts)
+static void add_comments(struct profile *profile, const struct notes *notes)
 {
-    const struct options *options = recording->options;
-    struct collector *collector = recording->collector;
+    array_for_each (text, &notes->all)
+        array_push(&profile->comments, profile_add_string(profile, *text));
+}
 
-    if (!recording->end_ns)
-        collector_walk_deferred_waits(collector);
+void recording_gather(struct recording *recording, struct table *earlier_counts)
+{
+    struct events *events = &recording->events;
 
-    u64 end = recording->end_ns ?: now_ns();
-    u64 start_time = clock_ns(CLOCK_REALTIME) - (now_ns() - recording->period_start_ns);
-    struct results results = {.options = options,
-                              .collector = collector,
-                              .start_ns = recording->start_ns,
-                              .period_start_ns = recording->period_start_ns,
-                              .duration_ns = end - recording->period_start_ns};
-
-    (recording->end_ns ? finish : catch_up)(recording, &results);
-    results.cpu =
-        (struct cpu_totals){collector->totals.ticks - recording->cpu_before.ticks,
-                            collector->overhead.cpu.total_ns - recording->cpu_before.accounted_ns};
-    if (options->features.count_calls)
-        calls_collect(collector, &results.calls);
-    results.calls.without_stack = recording->calls_without_stack += results.calls.without_stack;
-    memory_watch_give_values(&collector->memory,
-                             probe_totals_saw_frees(&results.probes, &options->probes), NO_SLOT);
-    if (options->features.wall)
-        wall_give_values(collector, recording->start_ns, end);
-    if (!options_have_periods(options))
+    (recording->end_ns ? finish : catch_up)(recording);
+    events->period.probes = prober_totals(recording->prober);
+    events->period.cpu = (struct cpu_totals){
+        recording->engine.totals.ticks - recording->cpu_before.ticks,
+        recording->model.overhead.cpu.total_ns - recording->cpu_before.accounted_ns};
+    events_read(events);
+    if (!recording->config->kernel.has_periods)
         log_progress("naming frames");
-    for (int event = 0; event < EVENT_COUNT; event++) {
-        if (!options->events[event])
+    array_for_each (event, &events->open)
+        (*event)->profile = (*event)->is_shown ? event_profile(*event) : NULL;
+    notes_gather(recording, earlier_counts);
+    array_for_each (event, &events->open) {
+        if (!(*event)->is_shown)
             continue;
-
-        struct profile *profile =
-            event_profile(collector, event, NS_PER_SECOND / options->frequency);
-
-        profile->start_time_ns = start_time;
-        /* Periods must follow each other without a gap, whatever they hold. */
-        profile->duration_ns = options_have_periods(options) ? results.duration_ns
-                                                             : results_covered_ns(&results, event);
-        results.profiles[event] = profile;
+        add_comments((*event)->profile, &(*event)->notes);
+        add_comments((*event)->profile, &recording->notes.of_samples);
+        add_comments((*event)->profile, &recording->notes.of_probes);
     }
-    notes_gather(&results, earlier_counts);
-    return results;
 }
 
-void recording_next_period(struct recording *recording, struct results *results)
+void recording_next_period(struct recording *recording)
 {
-    recording->period_start_ns += results->duration_ns;
-    recording->cpu_before.ticks += results->cpu.ticks;
-    recording->cpu_before.accounted_ns += results->cpu.accounted_ns;
-    results_free(results);
-    if (sweep_end_period(recording->collector) && recording->monitor)
-        monitor_forget_names(recording->monitor);
+    recording->cpu_before.ticks += recording->events.period.cpu.ticks;
+    recording->cpu_before.accounted_ns += recording->events.period.cpu.accounted_ns;
+    /* The server joins slices into windows of any length, so there peaks count from the attach. */
+    events_start_period(&recording->events, recording->config->mode != RUN_SERVE);
+    if (sweep_if_due(&recording->engine) && recording->reporter)
+        reporter_forget_names(recording->reporter);
 }
 
-void recording_print_totals(const struct recording *recording, const struct results *last)
+const struct profile *recording_profile(const struct recording *recording, const struct event_output *output)
 {
-    const struct totals *totals = &recording->collector->totals;
-    struct results whole = {.options = last->options,
-                            .collector = last->collector,
-                            .start_ns = last->start_ns,
-                            .cpu = {totals->ticks, recording->collector->overhead.cpu.total_ns},
-                            .probes = last->probes,
-                            .calls.without_stack = recording->calls_without_stack};
+    return events_find(&recording->events, output->event)->profile;
+}
 
-    log_info("%s: recorded for %s", recording->collector->description,
-             units_duration(recording->end_ns - recording->start_ns).text);
-    if (recording->options->events[EVENT_CPU])
-        summary_print_samples(totals);
-    notes_gather(&whole, NULL);
-    for (int event = 0; event < EVENT_COUNT; event++)
-        notes_print(&whole.memory_notes[event]);
-    notes_print_all(&whole);
-    summary_print_cost(&whole);
-    results_free(&whole);
+int recording_exit_status(const struct recording *recording, bool is_delivered)
+{
+    return recording->statistics_status ?: is_delivered && !recording->events.period.probes.has_failed ? EXIT_DONE : EXIT_FAILED;
 }

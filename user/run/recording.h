@@ -1,8 +1,10 @@
-/* One run of the tracer on a target, and how its results are gathered: once, or for each period. */
+/* One run of the tracer on a target: its parts, and how the results of a period are gathered. */
 #pragma once
 
-#include "run/monitor.h"
-#include "run/results.h"
+#include "event/events.h"
+#include "run/stats_reporter.h"
+#include "run/targets.h"
+#include "statistics/runtime_counters.h"
 
 enum loop_end {
     LOOP_DURATION,
@@ -10,31 +12,35 @@ enum loop_end {
     LOOP_TARGETS_ENDED,
 };
 
+/* From the kernel on, each part uses only those before it. */
 struct recording {
-    const struct options *options;
+    const struct run_config *config;
     struct targets targets;
     struct kernel *kernel;
-    struct collector *collector;
-    struct prober *prober;   /* null without probes */
-    struct monitor *monitor; /* null without statistics */
-    int signal_fd;
-    u64 start_ns; /* by the monotonic clock */
-    u64 end_ns;   /* 0 until it has stopped */
-    enum loop_end end;
-    u64 next_cost_reading;
+    struct model model;
+    struct engine engine;
+    struct events events;
+    struct runtime_counters counters;
+    struct stats_reporter *reporter; /* null without statistics */
+    struct prober *prober;           /* null without probes */
 
-    /* Of the period that is being recorded, which may be the only one. */
-    u64 period_start_ns;
-    struct cpu_totals cpu_before;
-    u64 calls_without_stack; /* in all periods */
+    int signal_fd;
+    u64 end_ns; /* 0 until it has stopped */
+    enum loop_end end;
+    int statistics_status; /* an exit status, once it has stopped */
+    struct cpu_totals cpu_before; /* in the earlier periods */
+    struct shared_notes notes;
 };
 
-/* The results from the period's start until now, or until the recording stopped. Notes count from
- * the attach, unless `earlier_counts` is given; it keeps the counts from one period to the next. */
-struct results recording_gather(struct recording *recording, struct table *earlier_counts);
+/* Makes the shown events' profiles, from the period's start until now, or until recording stopped.
+ * Notes count from the attach, unless `earlier_counts` keeps the counts from one period to the next.
+ */
+void recording_gather(struct recording *recording, struct table *earlier_counts);
 
-/* After the results have been used, with no drain in between. Frees them. */
-void recording_next_period(struct recording *recording, struct results *results);
+/* After the profiles have been used, with no drain in between. */
+void recording_next_period(struct recording *recording);
 
-/* In place of a summary, for a recording in periods. */
-void recording_print_totals(const struct recording *recording, const struct results *last);
+/* The profile for an output. */
+const struct profile *recording_profile(const struct recording *recording, const struct event_output *output);
+
+int recording_exit_status(const struct recording *recording, bool is_delivered);

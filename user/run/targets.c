@@ -24,25 +24,25 @@ static int watch(struct targets *targets, pid_t pid)
     return MIN(fd, 0);
 }
 
-static bool takes_standard_output(const struct options *options)
+static bool takes_standard_output(const struct run_config *config)
 {
-    array_for_each (output, &options->named_outputs)
-        if (sink_is_standard_output(output->path))
+    array_for_each (output, &config->outputs)
+        if (sink_is_standard_output(output->output.path))
             return true;
-    return options->statistics.path && sink_is_standard_output(options->statistics.path);
+    return config->statistics.path && sink_is_standard_output(config->statistics.path);
 }
 
 /* The live view has the terminal, so what the command would print there goes to a file. */
-static int launch(struct targets *targets, const struct options *options)
+static int launch(struct targets *targets, const struct run_config *config)
 {
-    char *path = options->action == ACTION_TOP && top_has_terminal()
+    char *path = config->mode == RUN_TOP && top_has_terminal()
                      ? alloc_printf("tracer-top-%d.log", getpid())
                      : NULL;
     struct command_streams streams = {path ? sink_open_growing(path, "`cd`") : -1,
-                                      takes_standard_output(options)};
+                                      takes_standard_output(config)};
     int error = path && streams.terminal_stand_in < 0
                     ? -EIO
-                    : command_prepare(&targets->command, options->command, streams);
+                    : command_prepare(&targets->command, config->command, streams);
 
     if (streams.terminal_stand_in >= 0) {
         log_info("what the command prints goes to %s", path);
@@ -68,23 +68,23 @@ static int open_container(struct targets *targets, const char *wanted)
     return error;
 }
 
-int targets_open(struct targets *targets, const struct options *options)
+int targets_open(struct targets *targets, const struct run_config *config)
 {
     int error = 0;
 
-    *targets = (struct targets){.is_command = options->command != NULL,
-                                .follows_children = options_follow_children(options)};
+    *targets = (struct targets){.is_command = config->command != NULL,
+                                .follows_children = config->follows_children};
     if (targets->is_command)
-        return launch(targets, options);
-    if (options->container)
-        return open_container(targets, options->container);
-    if (options->cgroup) {
-        targets->name = alloc_text(options->cgroup);
-        targets->cgroup_folder = cgroup_find(options->cgroup, &targets->membership);
+        return launch(targets, config);
+    if (config->container)
+        return open_container(targets, config->container);
+    if (config->cgroup) {
+        targets->name = alloc_text(config->cgroup);
+        targets->cgroup_folder = cgroup_find(config->cgroup, &targets->membership);
         return targets->cgroup_folder ? 0 : -ENOENT;
     }
-    for (size_t i = 0; i < options->pids.count && !error; i++)
-        error = watch(targets, options->pids.items[i]);
+    for (size_t i = 0; i < config->pids.count && !error; i++)
+        error = watch(targets, config->pids.items[i]);
     return error;
 }
 
@@ -105,7 +105,7 @@ static struct members list_members(const struct targets *targets)
 }
 
 /* One that is not followed yet may fork meanwhile, so they are listed until none is new. */
-static int follow_members(struct targets *targets, struct collector *collector,
+static int follow_members(struct targets *targets, struct model *model,
                           struct prober *prober)
 {
     for (size_t round = 0, before = SIZE_MAX;
@@ -116,11 +116,11 @@ static int follow_members(struct targets *targets, struct collector *collector,
         before = targets->member_count;
         array_for_each (pid, &members.pids) {
             if (has_failed || signals_ask_to_end() || *pid == getpid() ||
-                kernel_process(collector->kernel, *pid).image || !process_live_thread(*pid))
+                kernel_process(model->kernel, *pid).image || !process_live_thread(*pid))
                 continue;
 
             struct process *process =
-                collector_add_process(collector, *pid, PROCESS_FOLLOW_CHILDREN, false);
+                model_add_process(model, *pid, PROCESS_FOLLOW_CHILDREN, false);
 
             has_failed = !process;
             targets->member_count++;
@@ -135,68 +135,67 @@ static int follow_members(struct targets *targets, struct collector *collector,
 }
 
 /* A program's start is when it maps and touches the most, and each of those takes a stack. */
-static void preload_libraries(struct collector *collector, const struct process *process,
+static void preload_libraries(struct model *model, const struct process *process,
                               const struct file *program)
 {
-    const struct features *features = &collector->memory.features;
     struct file_list needed = {0};
 
-    if (!program || !(features->rss || features->wall || features->vmem))
+    if (!program || !kernel_options(model->kernel)->group_count)
         return;
     array_push(&needed.all, program);
-    library_add_dependencies(&collector->files, process, &needed);
+    library_add_dependencies(&model->files, process, &needed);
     array_free(&needed.all);
 }
 
-int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober)
+int targets_follow(struct targets *targets, struct model *model, struct prober *prober)
 {
     u64 flags = (targets->follows_children ? PROCESS_FOLLOW_CHILDREN : 0) |
                 (targets->is_command ? PROCESS_AWAITS_EXEC : 0);
     char *path = targets->is_command ? command_program(&targets->command) : NULL;
     /* Read ahead of its exec, so that the first samples in it are as good as the rest. */
     const struct file *program = targets->program =
-        path ? files_preload(&collector->files, targets->command.pid, path) : NULL;
+        path ? files_preload(&model->files, targets->command.pid, path) : NULL;
 
     free(path);
-    collector->target_name = targets->name;
-    collector->processes.container = targets->membership.mount_namespace ? targets->name : NULL;
-    kernel_set_membership(collector->kernel, &targets->membership);
+    model->target_name = targets->name;
+    model->processes.container = targets->membership.mount_namespace ? targets->name : NULL;
+    kernel_set_membership(model->kernel, &targets->membership);
     array_for_each (watched, &targets->processes) {
-        struct process *process = collector_add_process(collector, watched->pid, flags, true);
+        struct process *process = model_add_process(model, watched->pid, flags, true);
 
         if (!process)
             return -EINVAL;
         process->next_environment = targets->is_command ? &targets->command.environment : NULL;
-        preload_libraries(collector, process, program);
+        preload_libraries(model, process, program);
         if (prober && !prober_add_process(prober, process, targets->is_command, program))
             return -EINVAL;
     }
     if (targets->follows_children && !targets->is_command &&
-        follow_members(targets, collector, prober))
+        follow_members(targets, model, prober))
         return -EINVAL;
-    collector_describe(collector);
+    model_describe(model);
     return 0;
 }
 
-void targets_recover(struct targets *targets, struct collector *collector, struct prober *prober)
+void targets_recover(struct targets *targets, struct model *model, struct prober *prober)
 {
     if (!targets->follows_children || now_ns() < targets->checked_at + NS_PER_SECOND / 2)
         return;
 
-    u64 skipped = kernel_skipped_runs(collector->kernel, COST_LIFECYCLE);
+    u64 skipped = kernel_skipped_runs(model->kernel, COST_LIFECYCLE);
 
     if (skipped > targets->skipped_events)
-        follow_members(targets, collector, prober);
+        follow_members(targets, model, prober);
     targets->skipped_events = skipped;
     targets->checked_at = now_ns();
 }
 
-static void read_new_program(void *collector)
+static void read_new_program(void *engine)
 {
-    collector_drain(collector);
+    engine_drain(engine);
 }
 
-int targets_start(struct targets *targets, struct collector *exact)
+int targets_start(struct targets *targets, struct engine *exact)
 {
     return targets->is_command
                ? command_start(&targets->command, exact ? read_new_program : NULL, exact)

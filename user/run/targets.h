@@ -1,8 +1,8 @@
 /* The processes that the command line names, and whether they have ended. */
 #pragma once
 
-#include "cli/options.h"
-#include "run/collector.h"
+#include "run/config.h"
+#include "stack/engine.h"
 #include "probe/prober.h"
 #include "target/command.h"
 
@@ -27,14 +27,14 @@ struct targets {
 
 /* These log a failure. A command is forked by the first, and runs after the last.
  * `prober` may be null. */
-int targets_open(struct targets *targets, const struct options *options);
-int targets_follow(struct targets *targets, struct collector *collector, struct prober *prober);
+int targets_open(struct targets *targets, const struct run_config *config);
+int targets_follow(struct targets *targets, struct model *model, struct prober *prober);
 /* Counts by context need the runtime to be known from the program's first instruction. If `exact`
  * is not null, the program waits for it to find that. */
-int targets_start(struct targets *targets, struct collector *exact);
+int targets_start(struct targets *targets, struct engine *exact);
 
 /* While recording: looks for new members if the kernel may have skipped the report of a fork. */
-void targets_recover(struct targets *targets, struct collector *collector, struct prober *prober);
+void targets_recover(struct targets *targets, struct model *model, struct prober *prober);
 
 /* Whether the watched processes have all ended, or the cgroup has been removed. */
 bool targets_have_ended(const struct targets *targets);

@@ -15,7 +15,7 @@ static bool may_host(const struct functions *functions, const struct frame *fram
     return function;
 }
 
-struct sample_record *guests_disown(const struct functions *functions,
+struct sample_record *guests_drop_idle(const struct functions *functions,
                                     const struct sample_record *sample, size_t size)
 {
     size_t native_at = sizeof(*sample) + sample->kernel_count * sizeof(u64);

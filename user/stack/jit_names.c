@@ -47,8 +47,11 @@ void jit_names_free(struct jit_names *names)
     table_free(&names->by_image);
 }
 
-void jit_names_sweep(struct jit_names *names)
+/* Lets go of the maps of the processes that had ended at the previous call. */
+static u64 close_ended(void *self)
 {
+    struct jit_names *names = self;
+
     for (u32 id = 0; id < table_count(&names->by_image); id++) {
         struct jit_process *jit = table_value(&names->by_image, id);
 
@@ -56,6 +59,7 @@ void jit_names_sweep(struct jit_names *names)
             release(names, jit);
         jit->is_over = jit->process->has_ended;
     }
+    return UINT64_MAX;
 }
 
 static struct jit_process *open_map(struct jit_names *names, const struct process *process)
@@ -87,7 +91,8 @@ static struct jit_process *open_map(struct jit_names *names, const struct proces
     return jit;
 }
 
-void jit_names_watch(struct jit_names *names, const struct process *process)
+/* Opens the map at once if the process has generated code, so that BPF can tell its length. */
+static void on_attach(void *names, struct process *process)
 {
     array_for_each (module, &process->modules) {
         if (!module->mapping.inode && !module->file && module->mapping.path[0] != '[') {
@@ -162,3 +167,21 @@ size_t jit_names_apply(struct jit_names *names, const struct process *process,
     }
     return count;
 }
+
+static bool keep_process(void *names, const void *image, void *value)
+{
+    struct jit_process *jit = value;
+
+    (void)image;
+    if (jit->process->is_gone)
+        release(names, jit);
+    return !jit->process->is_gone;
+}
+
+static void forget_unused(void *names)
+{
+    table_sweep(&((struct jit_names *)names)->by_image, keep_process, names);
+}
+
+const struct subscriber_ops jit_names_subscription = {
+    .on_attach = on_attach, .poll = close_ended, .forget_unused = forget_unused};

@@ -16,13 +16,9 @@ struct jit_names {
 void jit_names_init(struct jit_names *names, struct kernel *kernel, struct functions *functions);
 void jit_names_free(struct jit_names *names);
 
-/* Opens the process's map, if it has one by now. */
-void jit_names_watch(struct jit_names *names, const struct process *process);
+extern const struct subscriber_ops jit_names_subscription;
 
 /* Turns the anonymous frames that the map lists into script frames. Returns how many of the walk's
  * frames are script frames then. */
 size_t jit_names_apply(struct jit_names *names, const struct process *process,
                        const struct sample_record *sample, struct walk *native);
-
-/* Lets go of the maps of the processes that had ended at the previous call. */
-void jit_names_sweep(struct jit_names *names);

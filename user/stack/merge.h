@@ -1,17 +1,7 @@
 /* Joins a native and a script stack, which were walked apart, into one. */
 #pragma once
 
-#include "record.h"
-
-/* The function of a timed call: always shown, and without what is inlined at its start. */
-#define FRAME_CALLED 0x40
-
-/* Leaf first. */
-struct walk {
-    struct frame *frames;
-    size_t count;
-    enum walk_status status;
-};
+#include "model/walk.h"
 
 /* `script` holds each runtime's frames in turn.
  * Writes the frames to `merged`, leaf first, and returns how many. Script frames go just inside

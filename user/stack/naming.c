@@ -168,9 +168,11 @@ static int by_file(const void *left, const void *right)
     return ORDER(a->rank, b->rank) ?: ORDER(a->id, b->id);
 }
 
-void naming_want(struct naming *naming, const u32 *frames, size_t count)
+void naming_want(struct naming *naming, u32 stack)
 {
     const struct files *files = naming->stacks->files;
+    size_t count;
+    const u32 *frames = stacks_frames(naming->stacks, stack, &count);
 
     while (naming->frames.count < table_count(&naming->stacks->frames))
         array_push(&naming->frames, {0});
@@ -239,10 +241,11 @@ void naming_free(struct naming *naming)
     free(naming);
 }
 
-void naming_name_stack(struct naming *naming, const u32 *frames, size_t count,
+void naming_name_stack(struct naming *naming, u32 stack,
                        struct profile_sample *sample)
 {
-    size_t first_script = 0;
+    size_t count, first_script = 0;
+    const u32 *frames = stacks_frames(naming->stacks, stack, &count);
 
     while (first_script < count && !naming->frames.items[frames[first_script]].is_script)
         first_script++;

@@ -11,10 +11,10 @@ struct naming *naming_new(const struct stacks *stacks, const struct file *progra
 void naming_free(struct naming *naming);
 
 /* Naming is slow, so frames are first asked for, and then named together. */
-void naming_want(struct naming *naming, const u32 *frames, size_t count);
+void naming_want(struct naming *naming, u32 stack);
 void naming_name_wanted(struct naming *naming);
 
 /* Sets the sample's locations, which are valid until the next call. Where there are script
  * frames, the interpreter's dispatch frames are left out. */
-void naming_name_stack(struct naming *naming, const u32 *frames, size_t count,
+void naming_name_stack(struct naming *naming, u32 stack,
                        struct profile_sample *sample);

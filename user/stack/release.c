@@ -65,19 +65,19 @@ static void mark_after_scan(struct processes *processes, struct process *process
     mark_interpreters(processes->files, process);
 }
 
-static struct file *file_of(const struct collector *collector, const struct stored_frame *frame)
+static struct file *file_of(const struct engine *engine, const struct stored_frame *frame)
 {
     return frame->kind == FRAME_FILE
-               ? table_get(&collector->files.by_key, &frame->object, sizeof(frame->object))
+               ? table_get(&engine->model->files.by_key, &frame->object, sizeof(frame->object))
                : NULL;
 }
 
-static void release_due_files(struct collector *collector)
+static void release_due_files(struct engine *engine)
 {
-    struct files *files = &collector->files;
-    const struct table *frames = &collector->stacks.frames;
+    struct files *files = &engine->model->files;
+    const struct table *frames = &engine->stacks.frames;
 
-    kernel_hold_records(collector->kernel);
+    kernel_hold_records(engine->model->kernel);
     for (EACH_ID(id, &files->by_key)) {
         struct file *file = table_value(&files->by_key, id);
         bool is_open = false;
@@ -99,18 +99,18 @@ static void release_due_files(struct collector *collector)
 }
 
 /* For a file that has been let go, idle_rounds only tells whether anything points to it. */
-static void forget_released_files(struct collector *collector)
+static void forget_released_files(struct engine *engine)
 {
-    struct files *files = &collector->files;
+    struct files *files = &engine->model->files;
 
-    for (EACH_ID(id, &collector->stacks.frames)) {
-        struct file *file = file_of(collector, table_key(&collector->stacks.frames, id, NULL));
+    for (EACH_ID(id, &engine->stacks.frames)) {
+        struct file *file = file_of(engine, table_key(&engine->stacks.frames, id, NULL));
 
         if (file && file->is_released)
             file->idle_rounds = 0;
     }
-    for (EACH_ID(id, &collector->processes.by_image)) {
-        const struct process *process = table_value(&collector->processes.by_image, id);
+    for (EACH_ID(id, &engine->model->processes.by_image)) {
+        const struct process *process = table_value(&engine->model->processes.by_image, id);
 
         if (process->program && process->program->is_released)
             process->program->idle_rounds = 0;
@@ -123,31 +123,30 @@ static void forget_released_files(struct collector *collector)
     }
 }
 
-void release_idle_files(struct collector *collector)
+void release_idle_files(struct engine *engine)
 {
-    struct processes *processes = &collector->processes;
+    struct processes *processes = &engine->model->processes;
     bool has_released_files = false;
 
-    collector->release_time = collector->release_time ?: now_ns();
-    if (now_ns() < collector->release_time + ROUND_NS)
+    engine->release_time = engine->release_time ?: now_ns();
+    if (now_ns() < engine->release_time + ROUND_NS)
         return;
-    collector->release_time += ROUND_NS;
-    collector->release_time = MAX(collector->release_time, now_ns() - ROUND_NS / 2);
-    for (EACH_ID(id, &collector->files.by_key)) {
-        struct file *file = table_value(&collector->files.by_key, id);
+    engine->release_time += ROUND_NS;
+    engine->release_time = MAX(engine->release_time, now_ns() - ROUND_NS / 2);
+    for (EACH_ID(id, &engine->model->files.by_key)) {
+        struct file *file = table_value(&engine->model->files.by_key, id);
 
         file->idle_rounds += file->key != VDSO_FILE_KEY;
         has_released_files |= file->is_released;
     }
-    if (processes->mark_needed_files)
-        processes->mark_needed_files(processes->observer);
+    NOTIFY(processes->subscribers, mark_needed_files);
     for (EACH_ID(id, &processes->by_image))
         mark_mapped(table_value(&processes->by_image, id));
-    if (is_any_due(&collector->files)) {
+    if (is_any_due(&engine->model->files)) {
         for (EACH_ID(id, &processes->by_image))
             mark_after_scan(processes, table_value(&processes->by_image, id));
-        release_due_files(collector);
+        release_due_files(engine);
     }
     if (has_released_files)
-        forget_released_files(collector);
+        forget_released_files(engine);
 }

@@ -2,7 +2,7 @@
  * deleted, its file system mounted, and room in the kernel's maps. */
 #pragma once
 
-#include "run/collector.h"
+#include "stack/engine.h"
 
 /* For each turn of the event loop, with no sample half handled. */
-void release_idle_files(struct collector *collector);
+void release_idle_files(struct engine *engine);

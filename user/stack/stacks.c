@@ -9,27 +9,13 @@ struct builder {
     size_t size;
     const struct frame *without_line;
     size_t host_start, host_end; /* the frames of an interpreter that is compiled script code */
-    struct {
-        struct stack_place place;
-        u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 3];
-    } key;
+    u32 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_SCRIPT_FRAMES + 3];
 };
-
-void stacks_init(struct stacks *stacks, enum frame_choice choice, enum stack_value value_count,
-                 const struct files *files, struct functions *functions)
-{
-    *stacks = (struct stacks){.choice = choice,
-                              .files = files,
-                              .functions = functions,
-                              .counts.value_size = value_count * sizeof(u64),
-                              .by_key = TABLE_OF(struct keyed_stack)};
-}
 
 void stacks_free(struct stacks *stacks)
 {
     table_free(&stacks->frames);
-    table_free(&stacks->counts);
-    table_free(&stacks->by_key);
+    table_free(&stacks->all);
 }
 
 enum walk_status stacks_status(const struct stacks *stacks, const struct walks *walks)
@@ -48,8 +34,8 @@ static void add(struct builder *builder, struct stored_frame frame)
 {
     if (frame.kind != FRAME_MARKER && builder->size >= MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
         builder->is_full = true;
-    else if (builder->size < COUNT_OF(builder->key.frames))
-        builder->key.frames[builder->size++] =
+    else if (builder->size < COUNT_OF(builder->frames))
+        builder->frames[builder->size++] =
             table_intern(&builder->stacks->frames, &frame, sizeof(frame), NULL);
 }
 
@@ -110,7 +96,7 @@ static bool has_several_runtimes(const struct walk *script)
 
 static void add_guest_walks(struct builder *builder, const struct walks *walks)
 {
-    u32 outer[COUNT_OF(builder->key.frames)];
+    u32 outer[COUNT_OF(builder->frames)];
 
     for (size_t i = 0; i < walks->native.count; i++)
         add_user_frame(builder, &walks->native.frames[i], NULL);
@@ -119,12 +105,12 @@ static void add_guest_walks(struct builder *builder, const struct walks *walks)
                              ? builder->size - builder->host_end
                              : 0;
 
-    memcpy(outer, &builder->key.frames[builder->size - outer_count], outer_count * sizeof(u32));
+    memcpy(outer, &builder->frames[builder->size - outer_count], outer_count * sizeof(u32));
     builder->size = builder->host_end ? builder->host_start : builder->size;
     for (size_t i = 0; i < walks->script.count; i++)
         add_user_frame(builder, &walks->script.frames[i], NULL);
     outer_count = MIN(outer_count, COUNT_OF(outer) - 1 - MIN(builder->size, COUNT_OF(outer) - 1));
-    memcpy(&builder->key.frames[builder->size], outer, outer_count * sizeof(u32));
+    memcpy(&builder->frames[builder->size], outer, outer_count * sizeof(u32));
     builder->size += outer_count;
 }
 
@@ -182,24 +168,12 @@ static void add_walks(struct builder *builder, struct walks *walks)
             add_user_frame(builder, merged[i], script_caller(&walks->script, merged[i]));
 }
 
-struct stack_place stacks_place(const struct stacks *stacks, u32 thread, u64 context_key,
-                                u64 phase_key)
-{
-    const struct function *context =
-        context_key ? functions_find(stacks->functions, context_key) : NULL;
-    const struct function *phase = phase_key ? functions_find(stacks->functions, phase_key) : NULL;
-
-    return (struct stack_place){thread, context ? context->id + 1 : 0, phase ? phase->id + 1 : 0, 0,
-                                0};
-}
-
-static void begin(struct builder *builder, struct stacks *stacks, struct stack_place place)
+static void begin(struct builder *builder, struct stacks *stacks)
 {
     builder->stacks = stacks;
     builder->has_unknown_function = builder->is_full = false;
     builder->host_end = 0;
     builder->without_line = NULL;
-    builder->key.place = place;
     builder->size = 0;
 }
 
@@ -216,16 +190,15 @@ static u32 finish(struct builder *builder, enum walk_status status)
     if (!builder->size)
         add_marker(builder, stacks->choice == FRAMES_SCRIPT ? MARKER_NO_SCRIPT : MARKER_NO_STACK);
     stacks->unknown_functions += builder->has_unknown_function;
-    return table_intern(&stacks->counts, &builder->key,
-                        sizeof(struct stored_stack) + builder->size * sizeof(u32), NULL);
+    return table_intern(&stacks->all, builder->frames, builder->size * sizeof(u32), NULL);
 }
 
-u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks *walks)
+u32 stacks_intern(struct stacks *stacks, struct walks *walks)
 {
     enum walk_status status = stacks_status(stacks, walks);
     struct builder builder;
 
-    begin(&builder, stacks, place);
+    begin(&builder, stacks);
     add_walks(&builder, walks);
     walks->is_too_deep = builder.is_full;
     /* The native stack is all there is, and it may well be whole. */
@@ -236,51 +209,30 @@ u32 stacks_intern(struct stacks *stacks, struct stack_place place, struct walks 
     return finish(&builder, status);
 }
 
-u32 stacks_extend(struct stacks *stacks, struct stack_place place, const u64 *functions,
+u32 stacks_extend(struct stacks *stacks, const u64 *functions,
                   size_t count, u32 base, enum walk_status status)
 {
     struct builder builder;
 
-    begin(&builder, stacks, place);
+    begin(&builder, stacks);
     for (size_t i = 0; i < MIN(count, MAX_SCRIPT_FRAMES); i++)
         add_user_frame(&builder, &(struct frame){.object = functions[i], .kind = FRAME_SCRIPT},
                        NULL);
     if (base != TABLE_NONE) {
-        const struct stored_stack *below = stacks_get(stacks, base, &count);
+        const u32 *below = stacks_frames(stacks, base, &count);
 
-        count = MIN(count, COUNT_OF(builder.key.frames) - builder.size);
-        memcpy(&builder.key.frames[builder.size], below->frames, count * sizeof(u32));
+        count = MIN(count, COUNT_OF(builder.frames) - builder.size);
+        memcpy(&builder.frames[builder.size], below, count * sizeof(u32));
         builder.size += count;
     }
     return finish(&builder, status);
 }
 
-u32 stacks_marker(struct stacks *stacks, struct stack_place place, enum marker marker)
+u32 stacks_marker(struct stacks *stacks, enum marker marker)
 {
     struct builder builder;
 
-    begin(&builder, stacks, place);
+    begin(&builder, stacks);
     add_marker(&builder, marker);
     return finish(&builder, WALK_COMPLETE);
-}
-
-bool stacks_is_marker(const struct stacks *stacks, u32 id, enum marker marker)
-{
-    size_t count;
-    const struct stored_stack *stack = stacks_get(stacks, id, &count);
-    const struct stored_frame *frame =
-        count == 1 ? table_key(&stacks->frames, stack->frames[0], NULL) : NULL;
-
-    return frame && frame->kind == FRAME_MARKER && frame->object == marker;
-}
-
-u32 stacks_by_key(struct stacks *stacks, u64 key, u32 thread)
-{
-    struct keyed_stack *keyed = table_get(&stacks->by_key, &key, sizeof(key));
-
-    stacks->unknown_stacks += key && !keyed;
-    if (!keyed)
-        return stacks_marker(stacks, (struct stack_place){.thread = thread}, MARKER_UNKNOWN_STACK);
-    keyed->idle_sweeps = 0;
-    return keyed->id;
 }

@@ -4,6 +4,8 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "event/events.h"
+#include "event/profiles.h"
 #include "profile/describe.h"
 
 /* Work of this many periods escapes every tick in one run of twenty, at worst. */
@@ -24,13 +26,13 @@ static bool is_cpu(const struct budget *budget)
     return strcmp(budget->metric, "cpu") == 0;
 }
 
-static void find_in_contexts(const struct statistician *statistician, const struct budget *budget,
+static void find_in_contexts(const struct stats_tracker *tracker, const struct budget *budget,
                              struct finding *found)
 {
-    for (u32 id = 0; id < table_count(&statistician->by_image); id++) {
-        const struct watched *watched = table_value(&statistician->by_image, id);
+    for (u32 id = 0; id < table_count(&tracker->by_image); id++) {
+        const struct tracked_process *tracked = table_value(&tracker->by_image, id);
         const struct type_stats *type =
-            table_get(&watched->contexts.types, budget->name, strlen(budget->name));
+            table_get(&tracked->contexts.types, budget->name, strlen(budget->name));
 
         if (!type || (type->has_no_cpu && is_cpu(budget)))
             continue;
@@ -38,7 +40,7 @@ static void find_in_contexts(const struct statistician *statistician, const stru
         const struct measure *counter =
             measures_find(&type->all.usage.measures, MEASURE_COUNTER, budget->metric);
         bool is_kept =
-            measures_find(&watched->stats.usage.measures, MEASURE_COUNTER, budget->metric);
+            measures_find(&tracked->stats.usage.measures, MEASURE_COUNTER, budget->metric);
 
         found->is_seen = true;
         found->is_counted |= counter || is_kept;
@@ -123,50 +125,62 @@ static bool profile_has(const struct profile *profile, const char *name)
 }
 
 /* The names of probes are known before they are hit, so for them only a call counts. */
-static bool was_entered(const struct collector *collector, const char *name, u64 period_ns)
+static bool was_entered(const struct events *events, const char *name)
 {
+    const struct functions *functions = &events->engine->model->functions;
     bool is_found = false;
 
-    for (u32 id = 0; id < table_count(&collector->functions.by_content) && !is_found; id++) {
-        const struct function *function = functions_by_id(&collector->functions, id);
+    for (EACH_ID(id, &functions->by_content)) {
+        const struct function *function = functions_by_id(functions, id);
 
-        is_found = function->runtime != RUNTIME_probes && strcmp(function->name, name) == 0;
+        is_found |= function->runtime != RUNTIME_probes && strcmp(function->name, name) == 0;
     }
     for (int i = 0; i < 2 && !is_found; i++) {
-        struct profile *profile = event_profile(collector, i ? EVENT_CALLS : EVENT_CPU, period_ns);
+        const struct event *event = events_find(events, i ? &calls_event : &cpu_event);
+        struct profile *profile = event ? event_profile(event) : NULL;
 
-        is_found = profile_has(profile, name);
+        is_found = profile && profile_has(profile, name);
         profile_free(profile);
     }
     return is_found;
 }
 
-static struct finding find(const struct results *results, struct collector *collector,
-                           const struct budget *budget)
+/* The stacks at which a counter grew. */
+static struct profile *counter_profile(struct events *events, u8 slot)
 {
-    const struct counter_slots *slots = collector->statistician->slots;
-    const struct totals *totals = &collector->totals;
-    u64 period_ns = collector->statistician->period_ns;
-    u8 slot = slots_find(slots, budget->metric);
-    struct finding found = {.is_counted = is_cpu(budget) ||
-                                          (slot != NO_SLOT && (slots->counted >> slot & 1))};
+    static const struct event_ops counted = {.types = {{"counted", "count"}}};
+    struct event event = {.ops = &counted, .shared = events, .sums = TABLE_OF(u64)};
 
-    find_in_contexts(collector->statistician, budget, &found);
-    memory_watch_give_values(&collector->memory, false, slot);
+    tallies_read(&events->tallies, slot);
+    tallies_copy(&events->tallies, TALLY_COUNTED, &event.sums);
+
+    struct profile *profile = event_profile(&event);
+
+    table_free(&event.sums);
+    return profile;
+}
+
+static struct finding find(const struct stats_tracker *tracker, struct events *events, const struct budget *budget)
+{
+    const struct totals *totals = &events->engine->totals;
+    u8 slot = slots_find(&tracker->slots, budget->metric);
+    struct finding found = {.is_counted = is_cpu(budget) ||
+                                          (slot != NO_SLOT && (tracker->slots.counted >> slot & 1))};
+
+    find_in_contexts(tracker, budget, &found);
     if (is_cpu(budget) || slot != NO_SLOT) {
-        struct profile *profile =
-            event_profile(collector, is_cpu(budget) ? EVENT_CPU : EVENT_COUNTER, period_ns);
+        struct profile *profile = is_cpu(budget) ? event_profile(events_find(events, &cpu_event)) : counter_profile(events, slot);
 
         find_in_stacks(profile, budget->name, found.is_seen, &found);
         find_near_names(profile, budget->name, &found.near_names);
         profile_free(profile);
     }
-    found.is_seen = found.is_seen || was_entered(collector, budget->name, period_ns);
-    found.is_partial |= results->probes.were_too_costly || totals->kernel.untracked_processes;
+    found.is_seen = found.is_seen || was_entered(events, budget->name);
+    found.is_partial |= events->period.probes.were_too_costly || totals->kernel.untracked_processes;
     if (is_cpu(budget))
-        found.doubtful += totals->lost * period_ns;
+        found.doubtful += totals->lost * tracker->period_ns;
     else
-        found.is_partial |= probe_totals_are_partial(&results->probes) ||
+        found.is_partial |= probe_totals_are_partial(&events->period.probes) ||
                             totals->kernel.untallied || totals->kernel.lost_reports ||
                             totals->kernel.untracked_contexts;
     return found;
@@ -217,14 +231,14 @@ static bool judge(const struct budget *budget, struct finding *found, u64 period
            found->value + found->doubtful <= budget->limit;
 }
 
-bool budgets_check(const struct results *results, struct collector *collector)
+bool budgets_check(const struct statistics_options *options, const struct stats_tracker *tracker, struct events *events)
 {
     bool are_met = true;
 
-    array_for_each (budget, &results->options->statistics.budgets) {
-        struct finding found = find(results, collector, budget);
+    array_for_each (budget, &options->budgets) {
+        struct finding found = find(tracker, events, budget);
 
-        are_met &= judge(budget, &found, collector->statistician->period_ns);
+        are_met &= judge(budget, &found, tracker->period_ns);
         free(found.stack);
     }
     return are_met;

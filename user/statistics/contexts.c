@@ -62,7 +62,7 @@ struct context *contexts_get(struct contexts *contexts, u64 id, u64 serial, enum
         *context =
             (struct context){.stats = {.id = id, .number = ++contexts->count, .heap = UNKNOWN_HEAP},
                              .first_objects = UNKNOWN,
-                             .last_stack = TABLE_NONE,
+                             .last_trace = TABLE_NONE,
                              .last_thread = TABLE_NONE,
                              .runtime = runtime};
         array_push(&contexts->process->contexts, &context->stats);

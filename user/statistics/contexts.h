@@ -12,7 +12,7 @@ struct context {
     u64 label;         /* the address that its runtime names it by, or 0 */
     u64 address;       /* of one that moves */
     u64 first_objects; /* from when its allocations are counted; may be UNKNOWN */
-    u32 last_stack;    /* TABLE_NONE before its first tick */
+    u32 last_trace;    /* TABLE_NONE before its first tick */
     u32 last_thread;   /* likewise */
     u8 runtime;
     u8 missed;              /* readings in a row that did not find it */

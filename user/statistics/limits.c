@@ -31,19 +31,19 @@ static char *act(struct limits *limits, const struct process *process)
                  : alloc_printf("; sent SIG%s", sigabbrev_np(options->signal));
 }
 
-static void report(struct limits *limits, const struct watched *watched,
+static void report(struct limits *limits, const struct tracked_process *tracked,
                    const struct context *context, u64 bytes, int level)
 {
     const struct statistics_options *options = limits->options;
-    char *done = level == OVER_LIMIT ? act(limits, watched->process) : alloc_text("");
-    char *stack = context->last_stack == TABLE_NONE
+    char *done = level == OVER_LIMIT ? act(limits, tracked->process) : alloc_text("");
+    char *stack = context->last_trace == TABLE_NONE
                       ? NULL
-                      : live_profile_describe(limits->live, context->last_stack);
+                      : live_profile_describe(limits->live, context->last_trace);
 
     log_warning("%s%s%s %s (0x%lx) in process %u has a heap of %s, over %s %s%s; %s%s",
                 options->instance ?: "", options->instance ? ": " : "",
                 runtimes[context->runtime]->context_kind, context_name(&context->stats),
-                context->stats.id, watched->process->pid, units_size(bytes).text,
+                context->stats.id, tracked->process->pid, units_size(bytes).text,
                 level == OVER_LIMIT ? "--heap-limit" : "--heap-warn",
                 units_size(level == OVER_LIMIT ? options->heap_limit : options->heap_warn).text,
                 done, stack ? "it was running " : "no tick has seen it run", stack ?: "");
@@ -51,7 +51,7 @@ static void report(struct limits *limits, const struct watched *watched,
     free(stack);
 }
 
-void limits_check(void *observer, const struct watched *watched, struct context *context, u64 bytes)
+void limits_check(void *observer, const struct tracked_process *tracked, struct context *context, u64 bytes)
 {
     struct limits *limits = observer;
 
@@ -59,7 +59,7 @@ void limits_check(void *observer, const struct watched *watched, struct context 
         u64 bound = level == OVER_LIMIT ? limits->options->heap_limit : limits->options->heap_warn;
 
         if (bound && bytes > bound && !(context->limits_exceeded & level))
-            report(limits, watched, context, bytes, level);
+            report(limits, tracked, context, bytes, level);
         /* A size that is only a lower bound does not show that the heap has shrunk. */
         if (bound && bytes > bound)
             context->limits_exceeded |= level;

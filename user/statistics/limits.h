@@ -1,7 +1,9 @@
 /* --heap-warn, --heap-limit and --on-limit. */
 #pragma once
 
-#include "cli/options.h"
+#include "event/profiles.h"
+#include "statistics/options.h"
+#include "statistics/tracker.h"
 
 struct limits {
     const struct statistics_options *options;
@@ -12,4 +14,4 @@ struct limits {
 };
 
 /* A heap_observer. */
-void limits_check(void *limits, const struct watched *watched, struct context *context, u64 bytes);
+void limits_check(void *limits, const struct tracked_process *tracked, struct context *context, u64 bytes);

@@ -10,29 +10,29 @@ static void set(struct usage *usage, enum measure_kind kind, const char *name, u
     measures_get(&usage->measures, kind, name)->value = value;
 }
 
-static void take_counts(const struct statistician *statistician, struct usage *usage,
+static void take_counts(const struct stats_tracker *tracker, struct usage *usage,
                         const u64 *counts)
 {
-    const struct counter_slots *slots = statistician->slots;
+    const struct counter_slots *slots = &tracker->slots;
 
-    usage->cpu_ns = counts[THREAD_TICKS] * statistician->period_ns;
+    usage->cpu_ns = counts[THREAD_TICKS] * tracker->period_ns;
     for (int slot = 0; slot < COUNTER_SLOTS; slot++)
         if (slots->counted >> slot & 1)
             set(usage, MEASURE_COUNTER, slots->names[slot], counts[THREAD_FIRST_SLOT + slot]);
 }
 
-static void take_thread(const struct statistician *statistician, struct thread_stats *stats,
+static void take_thread(const struct stats_tracker *tracker, struct thread_stats *stats,
                         const u64 *counts)
 {
     stats->ticks = counts[THREAD_TICKS];
-    take_counts(statistician, &stats->usage, counts);
-    if (statistician->slots->counted >> SLOT_ALLOC_BYTES & 1)
+    take_counts(tracker, &stats->usage, counts);
+    if (tracker->slots.counted >> SLOT_ALLOC_BYTES & 1)
         set(&stats->usage, MEASURE_MEMORY, "allocated_bytes", counts[THREAD_ALLOC_BYTES]);
-    if (statistician->has_rss) {
+    if (tracker->has_rss) {
         set(&stats->usage, MEASURE_MEMORY, "resident_growth_bytes", counts[THREAD_RESIDENT_GROWTH]);
         set(&stats->usage, MEASURE_MEMORY, "faults", counts[THREAD_FAULTS]);
     }
-    if (statistician->vmem)
+    if (tracker->vmem)
         set(&stats->usage, MEASURE_MEMORY, "mapping_calls", counts[THREAD_MAPPING_CALLS]);
 }
 
@@ -45,25 +45,25 @@ static void rename_thread(struct thread_stats *thread, const char *name)
 }
 
 struct sum_key {
-    struct watched *watched;
+    struct tracked_process *tracked;
     u64 tid; /* 0 for the whole process */
 };
 
 /* Threads that had one tid in turn are summed. */
-void process_stats_count_threads(struct statistician *statistician)
+void process_stats_count_threads(struct stats_tracker *tracker)
 {
-    const struct table *threads = &statistician->threads->by_key;
+    const struct table *threads = &tracker->threads->by_key;
     struct table sums = TABLE_OF(u64[THREAD_COUNT_COUNT]);
 
-    threads_update(statistician->threads);
+    threads_update(tracker->threads);
     for (u32 id = 0; id < table_count(threads); id++) {
         const struct thread *thread = table_value(threads, id);
-        struct watched *watched = statistician_watch(statistician, thread->process);
-        struct sum_key keys[] = {{watched, thread->key.tid}, {watched, 0}};
+        struct tracked_process *tracked = tracker_process(tracker, thread->process);
+        struct sum_key keys[] = {{tracked, thread->key.tid}, {tracked, 0}};
 
         if (!thread->key.tid)
             continue;
-        rename_thread(statistician_thread(watched, thread->key.tid), thread_name(thread));
+        rename_thread(tracker_thread(tracked, thread->key.tid), thread_name(thread));
         for (size_t key = 0; key < COUNT_OF(keys); key++) {
             u64 *sum = table_put(&sums, &keys[key], sizeof(*keys), NULL);
 
@@ -75,29 +75,29 @@ void process_stats_count_threads(struct statistician *statistician)
         const struct sum_key *key = table_key(&sums, id, NULL);
 
         if (key->tid)
-            take_thread(statistician, statistician_thread(key->watched, key->tid),
+            take_thread(tracker, tracker_thread(key->tracked, key->tid),
                         table_value(&sums, id));
         else
-            take_counts(statistician, &key->watched->stats.usage, table_value(&sums, id));
+            take_counts(tracker, &key->tracked->stats.usage, table_value(&sums, id));
     }
     table_free(&sums);
 }
 
-u32 process_stats_find_thread(const struct statistician *statistician,
-                              const struct watched *watched, const struct reading *reading)
+u32 process_stats_find_thread(const struct stats_tracker *tracker,
+                              const struct tracked_process *tracked, const struct reading *reading)
 {
-    const struct table *threads = &statistician->threads->by_key;
+    const struct table *threads = &tracker->threads->by_key;
     bool is_by_pointer = reading->subject == SUBJECT_THREAD_POINTER;
 
     for (u32 id = table_count(threads); is_by_pointer && id--;) {
         const struct thread *thread = table_value(threads, id);
 
-        if (thread->process == watched->process && thread->thread_pointer == reading->id &&
+        if (thread->process == tracked->process && thread->thread_pointer == reading->id &&
             reading->id)
             return thread->key.tid;
     }
-    return is_by_pointer ? process_thread_at((pid_t)watched->process->pid, reading->id)
-                         : process_outer_tid((pid_t)watched->process->pid, (pid_t)reading->id);
+    return is_by_pointer ? process_thread_at((pid_t)tracked->process->pid, reading->id)
+                         : process_outer_tid((pid_t)tracked->process->pid, (pid_t)reading->id);
 }
 
 static bool has_done_anything(const struct usage *usage)
@@ -109,21 +109,21 @@ static bool has_done_anything(const struct usage *usage)
     return any;
 }
 
-static void list_threads(struct watched *watched, bool is_running)
+static void list_threads(struct tracked_process *tracked, bool is_running)
 {
     struct thread_ids live =
-        is_running ? process_threads((pid_t)watched->process->pid) : (struct thread_ids){0};
+        is_running ? process_threads((pid_t)tracked->process->pid) : (struct thread_ids){0};
     size_t ended = 0;
 
-    for (size_t i = watched->stats.threads.count; i--;) {
-        struct thread_stats *thread = watched->stats.threads.items[i];
+    for (size_t i = tracked->stats.threads.count; i--;) {
+        struct thread_stats *thread = tracked->stats.threads.items[i];
 
         thread->is_hidden = thread->has_ended && ++ended > MAX_ENDED_THREADS;
         thread->is_hidden |= !has_done_anything(&thread->usage) && (is_running || !thread->name);
         thread->has_ended = true;
     }
     array_for_each (tid, &live.all) {
-        struct thread_stats *thread = statistician_thread(watched, *tid);
+        struct thread_stats *thread = tracker_thread(tracked, *tid);
         char name[COMM_SIZE];
 
         thread->has_ended = thread->is_hidden = false;
@@ -135,19 +135,19 @@ static void list_threads(struct watched *watched, bool is_running)
     array_free(&live.all);
 }
 
-static void take_mappings(const struct vmem *vmem, struct watched *watched)
+static void take_mappings(const struct vmem *vmem, struct tracked_process *tracked)
 {
     u64 bytes[MAX_CATEGORIES][GAUGE_COUNT] = {0}, peaks[GAUGE_COUNT];
-    struct usage *usage = &watched->stats.usage;
+    struct usage *usage = &tracked->stats.usage;
 
-    if (!vmem_process_totals(vmem, watched->process, bytes, peaks))
+    if (!vmem_process_totals(vmem, tracked->process, bytes, peaks))
         return;
     set(usage, MEASURE_MEMORY, "peak_reserved_bytes", peaks[SERIES_RESERVED]);
     set(usage, MEASURE_MEMORY, "peak_committed_bytes", peaks[SERIES_COMMITTED]);
-    watched->stats.categories.count = 0;
+    tracked->stats.categories.count = 0;
     for (u32 id = 0; id < table_count(&vmem->ledger.categories); id++)
         if (bytes[id][SERIES_RESERVED])
-            array_push(&watched->stats.categories,
+            array_push(&tracked->stats.categories,
                        {table_key(&vmem->ledger.categories, id, NULL), bytes[id][SERIES_RESERVED],
                         bytes[id][SERIES_COMMITTED]});
 }
@@ -172,30 +172,30 @@ static void read_memory(struct process_stats *stats, pid_t tid)
     history_add(&stats->resident, use.resident);
 }
 
-void process_stats_read(struct statistician *statistician, struct watched *watched, pid_t tid)
+void process_stats_read(struct stats_tracker *tracker, struct tracked_process *tracked, pid_t tid)
 {
-    struct process_stats *stats = &watched->stats;
+    struct process_stats *stats = &tracked->stats;
 
-    stats->has_ended = watched->process->has_ended;
-    list_threads(watched, tid);
+    stats->has_ended = tracked->process->has_ended;
+    list_threads(tracked, tid);
     if (tid)
         read_memory(stats, tid);
-    if (statistician->vmem)
-        take_mappings(statistician->vmem, watched);
-    snprintf(stats->runtime, sizeof(stats->runtime), "%s", watched->process->runtime_name);
+    if (tracker->vmem)
+        take_mappings(tracker->vmem, tracked);
+    snprintf(stats->runtime, sizeof(stats->runtime), "%s", tracked->process->runtime_name);
     for (char *letter = stats->runtime; *letter; letter++)
         *letter = (char)tolower((u8)*letter);
 }
 
-void process_stats_free(struct watched *watched)
+void process_stats_free(struct tracked_process *tracked)
 {
-    array_for_each (thread, &watched->stats.threads) {
+    array_for_each (thread, &tracked->stats.threads) {
         measures_free(&(*thread)->usage.measures);
         free((*thread)->name);
     }
-    array_free(&watched->stats.threads);
-    array_free(&watched->stats.categories);
-    table_free(&watched->threads);
-    measures_free(&watched->stats.usage.measures);
-    free(watched->stats.resident.readings);
+    array_free(&tracked->stats.threads);
+    array_free(&tracked->stats.categories);
+    table_free(&tracked->threads);
+    measures_free(&tracked->stats.usage.measures);
+    free(tracked->stats.resident.readings);
 }

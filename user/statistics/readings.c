@@ -8,37 +8,37 @@
 #define MAX_NAMES 4096
 
 struct sink_context {
-    struct statistician *statistician;
-    struct watched *watched;
+    struct stats_tracker *tracker;
+    struct tracked_process *tracked;
     enum runtime_id runtime;
 };
 
-static const char *kept_name(struct statistician *statistician, const char *name)
+static const char *kept_name(struct stats_tracker *tracker, const char *name)
 {
-    if (table_count(&statistician->names) >= MAX_NAMES &&
-        table_find(&statistician->names, name, strlen(name)) == TABLE_NONE)
+    if (table_count(&tracker->names) >= MAX_NAMES &&
+        table_find(&tracker->names, name, strlen(name)) == TABLE_NONE)
         return "[other counters]";
-    return table_key(&statistician->names,
-                     table_intern(&statistician->names, name, strlen(name), NULL), NULL);
+    return table_key(&tracker->names,
+                     table_intern(&tracker->names, name, strlen(name), NULL), NULL);
 }
 
-struct measure *readings_measure(struct statistician *statistician, struct measures *measures,
+struct measure *readings_measure(struct stats_tracker *tracker, struct measures *measures,
                                  enum measure_kind kind, const char *name)
 {
     return measures_find(measures, kind, name)
-               ?: measures_get(measures, kind, kept_name(statistician, name));
+               ?: measures_get(measures, kind, kept_name(tracker, name));
 }
 
-static void take_measures(struct statistician *statistician, struct measures *measures,
+static void take_measures(struct stats_tracker *tracker, struct measures *measures,
                           const struct reading *reading)
 {
     for (const struct measure *read = reading->measures; read < reading->measures + reading->count;
          read++) {
-        struct measure *kept = readings_measure(statistician, measures, read->kind, read->name);
+        struct measure *kept = readings_measure(tracker, measures, read->kind, read->name);
 
         /* A report can be older than the last reading. */
         kept->value = read->kind == MEASURE_COUNTER ? MAX(kept->value, read->value) : read->value;
-        if (statistician->is_baseline && read->kind == MEASURE_COUNTER)
+        if (tracker->is_baseline && read->kind == MEASURE_COUNTER)
             kept->base = read->value;
     }
 }
@@ -47,25 +47,25 @@ static void name_by_label(const struct sink_context *sink, struct context *conte
                           const struct memory *memory)
 {
     const struct runtime_instance *instance =
-        process_runtime(sink->watched->process, sink->runtime);
+        process_runtime(sink->tracked->process, sink->runtime);
     struct script_function read = {0};
 
     if (runtimes[sink->runtime]->read_function(instance, memory, context->label, &read))
-        contexts_name(&sink->watched->contexts, context, buffer_text(&read.name));
+        contexts_name(&sink->tracked->contexts, context, buffer_text(&read.name));
     script_function_free(&read);
 }
 
 static void take_context(const struct sink_context *sink, const struct reading *reading,
                          const struct memory *memory)
 {
-    struct statistician *statistician = sink->statistician;
+    struct stats_tracker *tracker = sink->tracker;
     struct context *context =
-        contexts_get(&sink->watched->contexts, reading->id, reading->serial, sink->runtime);
+        contexts_get(&sink->tracked->contexts, reading->id, reading->serial, sink->runtime);
     struct context_stats *stats = &context->stats;
 
     if (reading->may_be_of_next && reading->serial &&
-        kernel_context_serial(threads_kernel(statistician->threads),
-                              (struct context_key){sink->watched->process->image, reading->id}) !=
+        kernel_context_serial(threads_kernel(tracker->threads),
+                              (struct context_key){sink->tracked->process->image, reading->id}) !=
             reading->serial)
         return;
     /* Another has taken its place. */
@@ -76,54 +76,54 @@ static void take_context(const struct sink_context *sink, const struct reading *
     context->is_seen = true;
     if (!context_is_named(context))
         name_by_label(sink, context, memory);
-    take_measures(statistician, &stats->usage.measures, reading);
+    take_measures(tracker, &stats->usage.measures, reading);
     for (size_t i = 0; i < reading->count; i++)
         context->has_read_counters |= reading->measures[i].kind == MEASURE_COUNTER;
     if (reading->is_unmeasured && reading->is_closed)
-        context_heaps_close(statistician, context);
+        context_heaps_close(tracker, context);
     if (reading->is_unmeasured)
         return;
     stats->heap.allocated = reading->allocated_bytes - 1;
     stats->heap.objects = reading->objects - 1;
     stats->lower_bounds = (reading->is_lower_bound ? LOWER_BOUND_HEAP | LOWER_BOUND_GAUGES : 0) |
                           (reading->used_bytes && !reading->peak_bytes ? LOWER_BOUND_PEAK : 0);
-    if (statistician->is_baseline && !reading->is_lower_bound)
+    if (tracker->is_baseline && !reading->is_lower_bound)
         context->first_objects = stats->heap.objects;
-    context_heaps_note(statistician, sink->watched, context, reading->used_bytes,
+    context_heaps_note(tracker, sink->tracked, context, reading->used_bytes,
                        reading->peak_bytes);
-    context_heaps_derive_frees(statistician, context);
+    context_heaps_derive_frees(tracker, context);
     if (reading->is_closed) {
         context_heaps_add_history(context);
-        context_heaps_close(statistician, context);
+        context_heaps_close(tracker, context);
     }
 }
 
 static void take_reading(void *context, const struct reading *reading, const struct memory *memory)
 {
     const struct sink_context *sink = context;
-    struct watched *watched = sink->watched;
+    struct tracked_process *tracked = sink->tracked;
 
     if (reading->subject == SUBJECT_CONTEXT) {
         take_context(sink, reading, memory);
     } else if (reading->subject == SUBJECT_PROCESS) {
-        watched->has_said_goodbye |= reading->is_final;
-        watched->stats.has_unlisted_contexts |= reading->is_lower_bound;
-        take_measures(sink->statistician, &watched->stats.usage.measures, reading);
+        tracked->has_final_figures |= reading->is_final;
+        tracked->stats.has_unlisted_contexts |= reading->is_lower_bound;
+        take_measures(sink->tracker, &tracked->stats.usage.measures, reading);
     } else {
-        u32 tid = process_stats_find_thread(sink->statistician, watched, reading);
-        struct thread_stats *thread = tid ? statistician_thread(watched, tid) : NULL;
+        u32 tid = process_stats_find_thread(sink->tracker, tracked, reading);
+        struct thread_stats *thread = tid ? tracker_thread(tracked, tid) : NULL;
 
         if (thread) {
             thread->has_lower_gauges = reading->is_lower_bound;
-            take_measures(sink->statistician, &thread->usage.measures, reading);
+            take_measures(sink->tracker, &thread->usage.measures, reading);
         }
     }
 }
 
-void statistician_on_report(struct statistician *statistician, const struct process *process,
+void tracker_on_report(void *tracker, struct process *process,
                             const struct function_record *record, const struct memory *memory)
 {
-    struct sink_context context = {statistician, statistician_watch(statistician, process),
+    struct sink_context context = {tracker, tracker_process(tracker, process),
                                    record->runtime};
 
     runtimes[record->runtime]->read_report(
@@ -131,23 +131,23 @@ void statistician_on_report(struct statistician *statistician, const struct proc
         &(struct reading_sink){.take = take_reading, .context = &context});
 }
 
-void readings_ask_runtime(struct statistician *statistician, struct watched *watched,
+void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process *tracked,
                           enum runtime_id runtime, pid_t tid)
 {
-    struct runtime_instance *instance = process_runtime(watched->process, runtime);
-    struct sink_context context = {statistician, watched, runtime};
+    struct runtime_instance *instance = process_runtime(tracked->process, runtime);
+    struct sink_context context = {tracker, tracked, runtime};
     ARRAY(struct known_context) known = {0};
 
     if (!instance || !runtimes[runtime]->read_statistics)
         return;
-    watched->stats.has_unlisted_contexts |=
-        runtimes[runtime]->has_no_list && statistician->is_baseline;
+    tracked->stats.has_unlisted_contexts |=
+        runtimes[runtime]->has_no_list && tracker->is_baseline;
     array_reserve(&known, 0); /* runtimes compute its end, which NULL has not */
-    array_for_each (stats, &watched->stats.contexts) {
+    array_for_each (stats, &tracked->stats.contexts) {
         const struct context *one = context_of(*stats);
         const struct thread *thread = one->last_thread == TABLE_NONE
                                           ? NULL
-                                          : threads_by_id(statistician->threads, one->last_thread);
+                                          : threads_by_id(tracker->threads, one->last_thread);
 
         if (runtimes[runtime]->has_no_list && one->runtime == runtime && !one->stats.is_closed)
             array_push(&known, {one->stats.id, one->serial, thread ? thread->thread_pointer : 0,
@@ -156,6 +156,6 @@ void readings_ask_runtime(struct statistician *statistician, struct watched *wat
     runtimes[runtime]->read_statistics(instance, &(struct memory){.tid = tid},
                                        &(struct reading_sink){take_reading, &context, known.items,
                                                               known.count,
-                                                              statistician->heap_limit});
+                                                              tracker->heap_limit});
     array_free(&known);
 }

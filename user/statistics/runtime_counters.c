@@ -13,12 +13,7 @@ struct counter_sink {
     bool is_final;
 };
 
-void counters_init(struct runtime_counters *counters)
-{
-    *counters = (struct runtime_counters){.values = TABLE_OF(struct runtime_counter)};
-}
-
-void counters_free(struct runtime_counters *counters)
+void runtime_counters_free(struct runtime_counters *counters)
 {
     table_free(&counters->sources);
     table_free(&counters->values);
@@ -50,7 +45,7 @@ static void store(void *context, const struct reading *reading, const struct mem
     }
 }
 
-void counters_on_report(struct runtime_counters *counters, const struct process *process,
+static void on_report(void *counters, struct process *process,
                         const struct function_record *record, const struct memory *memory)
 {
     struct counter_sink sink = {counters, {process, record->runtime}, false};
@@ -60,8 +55,11 @@ void counters_on_report(struct runtime_counters *counters, const struct process 
                                            &(struct reading_sink){.take = store, .context = &sink});
 }
 
-void counters_finish(struct runtime_counters *counters, const struct kernel *kernel)
+/* Reads those of the processes that still run once more. */
+static void finish(void *self)
 {
+    struct runtime_counters *counters = self;
+
     for (u32 id = 0; id < table_count(&counters->sources); id++) {
         struct counter_sink sink = {
             counters, *(const struct counter_source *)table_key(&counters->sources, id, NULL),
@@ -70,8 +68,16 @@ void counters_finish(struct runtime_counters *counters, const struct kernel *ker
         struct runtime_instance *instance = process_runtime(process, sink.source.runtime);
         struct memory memory = {.tid = process_live_thread((pid_t)process->pid)};
 
-        if (instance && memory.tid && kernel_process(kernel, process->pid).image == process->image)
+        if (instance && memory.tid && kernel_process(counters->kernel, process->pid).image == process->image)
             runtimes[sink.source.runtime]->read_statistics(
                 instance, &memory, &(struct reading_sink){.take = store, .context = &sink});
     }
+}
+
+void runtime_counters_init(struct runtime_counters *counters, struct model *model)
+{
+    static const struct subscriber_ops subscription = {.on_report = on_report, .finish = finish};
+
+    *counters = (struct runtime_counters){model->kernel, .values = TABLE_OF(struct runtime_counter)};
+    subscribe(&model->subscribers, &subscription, counters);
 }

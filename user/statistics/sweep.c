@@ -1,5 +1,5 @@
-#include "statistics/sweep.h"
-
+/* The statistics' part in a sweep. */
+#include "stack/sweep.h"
 #include "statistics/process_stats.h"
 
 struct thread_sweep {
@@ -7,34 +7,32 @@ struct thread_sweep {
     u64 image;
 };
 
-void statistics_each_last_stack(const struct statistician *statistician,
-                                void (*visit)(void *context, u32 stack), void *context)
+/* Each thread and process has its last report first. A warning about a context's heap shows its last
+ * trace. */
+void tracker_mark_in_use(void *self, struct sweep *sweep)
 {
-    for (EACH_ID(id, &statistician->by_image)) {
-        const struct watched *watched = table_value(&statistician->by_image, id);
+    const struct stats_tracker *tracker = self;
 
-        array_for_each (stats, &watched->stats.contexts)
-            visit(context, context_of(*stats)->last_stack);
+    sweep->keeps_all_threads |= tracker->read_time <= sweep->engine->sweep_time;
+    for (EACH_ID(id, &tracker->by_image)) {
+        const struct tracked_process *tracked = table_value(&tracker->by_image, id);
+
+        if (!tracked->is_retired)
+            tracked->process->idle_sweeps = 0;
+        array_for_each (stats, &tracked->stats.contexts)
+            sweep_keep_trace(sweep, context_of(*stats)->last_trace);
     }
 }
 
-bool statistics_hold(const struct statistician *statistician, const struct process *process)
+static bool keep_process(void *context, const void *key, void *value)
 {
-    const struct watched *watched =
-        table_get(&statistician->by_image, &process->image, sizeof(process->image));
-
-    return watched && !watched->is_retired;
-}
-
-static bool keep_watched(void *context, const void *key, void *value)
-{
-    struct watched *watched = value;
+    struct tracked_process *tracked = value;
 
     (void)context, (void)key;
-    if (!watched->process->is_gone)
+    if (!tracked->process->is_gone)
         return true;
-    contexts_free(&watched->contexts);
-    process_stats_free(watched);
+    contexts_free(&tracked->contexts);
+    process_stats_free(tracked);
     return false;
 }
 
@@ -52,27 +50,29 @@ static bool keep_thread(void *context, const void *key, void *value)
     return false;
 }
 
-void statistics_forget_gone(struct statistician *statistician)
+/* Drops the processes that are gone, and the threads that the model has forgotten. */
+void tracker_forget_unused(void *self)
 {
-    const struct table *threads = &statistician->threads->by_key;
+    struct stats_tracker *tracker = self;
+    const struct table *threads = &tracker->threads->by_key;
     struct thread_sweep sweep = {0};
 
-    array_keep_if(&statistician->statistics.processes, stats,
-                  !((const struct watched *)*stats)->process->is_gone);
-    table_sweep(&statistician->by_image, keep_watched, NULL);
+    array_keep_if(&tracker->statistics.processes, stats,
+                  !((const struct tracked_process *)*stats)->process->is_gone);
+    table_sweep(&tracker->by_image, keep_process, NULL);
     for (EACH_ID(id, threads)) {
         const struct thread_key *key = table_key(threads, id, NULL);
 
         table_intern(&sweep.known, (u64[]){key->image, key->tid}, sizeof(u64[2]), NULL);
     }
-    for (EACH_ID(id, &statistician->by_image)) {
-        struct watched *watched = table_value(&statistician->by_image, id);
+    for (EACH_ID(id, &tracker->by_image)) {
+        struct tracked_process *tracked = table_value(&tracker->by_image, id);
 
-        sweep.image = watched->process->image;
-        table_sweep(&watched->threads, keep_thread, &sweep);
-        watched->stats.threads.count = 0;
-        for (EACH_ID(index, &watched->threads))
-            array_push(&watched->stats.threads, table_value(&watched->threads, index));
+        sweep.image = tracked->process->image;
+        table_sweep(&tracked->threads, keep_thread, &sweep);
+        tracked->stats.threads.count = 0;
+        for (EACH_ID(index, &tracked->threads))
+            array_push(&tracked->stats.threads, table_value(&tracked->threads, index));
     }
     table_free(&sweep.known);
 }

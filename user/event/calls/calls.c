@@ -1,19 +1,19 @@
 #include "event/calls/calls.h"
 
+#include "base/log.h"
 #include "kernel/sweep.h"
 #include "kernel/uprobes.h"
-#include "event/calls/reported.h"
+
+#define SHOWN_CALLS 50
+
+enum sample_type {
+    CALLS,
+    ELAPSED,
+};
 
 struct function_sum {
     struct function_calls row;
     u32 counted_until; /* the paths whose time `row.total_ns` already has */
-};
-
-struct call_reading {
-    struct collector *collector;
-    struct call_table *table;
-    struct table paths;
-    struct table sums;
 };
 
 static void keep_path(void *paths, u64 key, const void *value)
@@ -21,65 +21,65 @@ static void keep_path(void *paths, u64 key, const void *value)
     memcpy(table_put(paths, &key, sizeof(key), NULL), value, sizeof(struct call_path));
 }
 
-static const struct call_path *parent_of(const struct call_reading *reading,
+static const struct call_path *parent_of(const struct calls *calls,
                                          const struct call_path *path)
 {
-    return table_get(&reading->paths, &path->parent, sizeof(path->parent));
+    return table_get(&calls->paths, &path->parent, sizeof(path->parent));
 }
 
-static struct function_sum *sum_of(struct call_reading *reading, u64 function)
+static struct function_sum *sum_of(struct calls *calls, u64 function)
 {
-    struct function_sum *sum = table_put(&reading->sums, &function, sizeof(function), NULL);
+    struct function_sum *sum = table_put(&calls->by_function, &function, sizeof(function), NULL);
 
     sum->row.function =
-        sum->row.function ?: functions_find(&reading->collector->functions, function);
+        sum->row.function ?: functions_find(&event_model(&calls->event)->functions, function);
     return sum;
 }
 
 /* A script call's callers are its parents, down to a native call, whose stack was taken whole. */
-static u32 intern_path(struct call_reading *reading, const struct call_path *path)
+static u32 stack_of_path(struct calls *calls, const struct call_path *path)
 {
-
-    struct collector *collector = reading->collector;
-    struct stack_place place =
-        stacks_place(&collector->stacks, threads_get(&collector->threads, &path->thread, NULL)->id,
-                     path->context, path->phase);
+    struct engine *engine = calls->event.shared->engine;
     u64 functions[MAX_SCRIPT_FRAMES];
     size_t count = 0;
 
-    for (; path && count < MAX_SCRIPT_FRAMES; path = parent_of(reading, path)) {
-        u64 stack = key_without_bank(path->stack);
-        const struct keyed_stack *base =
-            table_get(&collector->stacks.by_key, &stack, sizeof(stack));
-        const struct function *function = functions_find(&collector->functions, path->function);
+    for (; path && count < MAX_SCRIPT_FRAMES; path = parent_of(calls, path)) {
+        u32 base = engine_find_trace(engine, key_without_bank(path->stack));
+        const struct function *function = functions_find(&engine->model->functions, path->function);
 
-        if (base)
-            return stacks_extend(&collector->stacks, place, functions, count, base->id,
-                                 WALK_COMPLETE);
+        if (base != TABLE_NONE)
+            return stacks_extend(&engine->stacks, functions, count, traces_get(&engine->traces, base).stack, WALK_COMPLETE);
         functions[count++] = path->function;
         if (function && function->is_native) {
-            reading->table->without_stack += count == 1 ? path->calls : 0;
-            return stacks_extend(&collector->stacks, place, functions, count, TABLE_NONE,
-                                 WALK_UNREADABLE);
+            calls->without_stack += count == 1 ? path->calls : 0;
+            return stacks_extend(&engine->stacks, functions, count, TABLE_NONE, WALK_UNREADABLE);
         }
     }
-    return stacks_extend(&collector->stacks, place, functions, count, TABLE_NONE,
-                         path ? WALK_TRUNCATED : WALK_COMPLETE);
+    return stacks_extend(&engine->stacks, functions, count, TABLE_NONE, path ? WALK_TRUNCATED : WALK_COMPLETE);
 }
 
-static void add_path(struct call_reading *reading, u32 id)
+static void add_to_sums(struct calls *calls, const struct call_path *path)
 {
-    const struct call_path *path = table_value(&reading->paths, id), *caller = path;
-    u64 *values = stacks_values(&reading->collector->stacks, intern_path(reading, path));
-    struct function_calls *row = &sum_of(reading, path->function)->row;
+    struct engine *engine = calls->event.shared->engine;
+    struct trace trace = {threads_get(&engine->model->threads, &path->thread, NULL)->id,
+                          engine_labels(engine, path->context, path->phase), stack_of_path(calls, path)};
+    u64 *sums = event_sums(&calls->event, traces_add(&engine->traces, trace));
 
-    values[VALUE_CALLS] += path->calls;
-    values[VALUE_ELAPSED] += path->self_ns;
+    sums[CALLS] += path->calls;
+    sums[ELAPSED] += path->self_ns;
+}
+
+static void add_path(struct calls *calls, u32 id)
+{
+    const struct call_path *path = table_value(&calls->paths, id), *caller = path;
+    struct function_calls *row = &sum_of(calls, path->function)->row;
+
+    add_to_sums(calls, path);
     row->calls += path->calls;
     row->self_ns += path->self_ns;
     for (int depth = 0; caller && depth < MAX_SHADOW_DEPTH;
-         caller = parent_of(reading, caller), depth++) {
-        struct function_sum *sum = sum_of(reading, caller->function);
+         caller = parent_of(calls, caller), depth++) {
+        struct function_sum *sum = sum_of(calls, caller->function);
 
         sum->row.total_ns += sum->counted_until <= id ? path->self_ns : 0;
         sum->counted_until = id + 1;
@@ -96,28 +96,27 @@ static u64 percentile(const struct call_times *times, u64 percent)
 }
 
 /* These found no room for their path, so nothing else is known of them. */
-static void add_without_path(struct call_reading *reading, u64 function, u64 calls)
+static void add_without_path(struct calls *calls, u64 function, u64 count)
 {
-    struct stacks *stacks = &reading->collector->stacks;
-    struct stack_place nowhere = {.thread = TABLE_NONE};
+    struct engine *engine = calls->event.shared->engine;
+    struct trace trace = {TABLE_NONE, NO_LABELS, stacks_extend(&engine->stacks, &function, 1, TABLE_NONE, WALK_TRUNCATED)};
 
-    stacks_values(stacks, stacks_extend(stacks, nowhere, &function, 1, TABLE_NONE,
-                                        WALK_TRUNCATED))[VALUE_CALLS] += calls;
-    reading->table->without_stack += calls;
+    event_sums(&calls->event, traces_add(&engine->traces, trace))[CALLS] += count;
+    calls->without_stack += count;
 }
 
 static void add_times(void *context, u64 function, const void *value)
 {
-    struct call_reading *reading = context;
+    struct calls *calls = context;
     const struct call_times *times = value;
-    struct function_calls *row = &sum_of(reading, function)->row;
+    struct function_calls *row = &sum_of(calls, function)->row;
 
     row->p50_ns = percentile(times, 50);
     row->p99_ns = percentile(times, 99);
     row->max_ns = times->max_ns;
     if (times->calls <= row->calls)
         return;
-    add_without_path(reading, function, times->calls - row->calls);
+    add_without_path(calls, function, times->calls - row->calls);
     row->calls = times->calls;
 }
 
@@ -128,103 +127,162 @@ static int by_total(const void *left, const void *right)
     return ORDER(b->total_ns, a->total_ns) ?: ORDER(b->calls, a->calls);
 }
 
-static void note_ended(void *collector, u64 function, const void *times)
+static void note_ended(void *calls, u64 function, const void *times)
 {
-    reported_calls_of(collector, function)->ended = ((const struct call_times *)times)->calls;
+    reported_calls_of(calls, function)->ended = ((const struct call_times *)times)->calls;
 }
 
-static void add_new_part(struct call_reading *reading, u32 id)
+static void add_new_part(struct calls *calls, u32 id)
 {
-    struct collector *collector = reading->collector;
-    const struct call_path *path = table_value(&reading->paths, id);
+    const struct call_path *path = table_value(&calls->paths, id);
     struct call_path added = *path;
 
     if (!path->calls) /* BPF is still filling it in */
         return;
 
     struct reported_path *reported = table_put(
-        &collector->reported_paths, table_key(&reading->paths, id, NULL), sizeof(u64), NULL);
+        &calls->reported_paths, table_key(&calls->paths, id, NULL), sizeof(u64), NULL);
 
     added.calls -= reported->path.calls;
     added.self_ns -= reported->path.self_ns;
     reported->path = *path;
-    reported_calls_of(collector, path->function)->counted += added.calls;
-    threads_get(&collector->threads, &path->thread, NULL); /* so that a sweep keeps it */
-    if (!added.calls && !added.self_ns)
-        return;
-
-    u64 *values = stacks_values(&collector->stacks, intern_path(reading, &added));
-
-    values[VALUE_CALLS] += added.calls;
-    values[VALUE_ELAPSED] += added.self_ns;
+    reported_calls_of(calls, path->function)->counted += added.calls;
+    threads_get(&event_model(&calls->event)->threads, &path->thread, NULL); /* so that a sweep keeps it */
+    if (added.calls || added.self_ns)
+        add_to_sums(calls, &added);
 }
 
 /* A path can be made after the listing has passed its place, and its child before. */
-static void fetch_parents(struct call_reading *reading)
+static void fetch_parents(struct calls *calls)
 {
-    for (EACH_ID(id, &reading->paths)) {
-        const struct call_path *path = table_value(&reading->paths, id);
+    for (EACH_ID(id, &calls->paths)) {
+        const struct call_path *path = table_value(&calls->paths, id);
         struct call_path parent;
 
-        if (path->parent && !parent_of(reading, path) &&
-            kernel_call_path(reading->collector->kernel, path->parent, &parent))
-            keep_path(&reading->paths, path->parent, &parent);
+        if (path->parent && !parent_of(calls, path) &&
+            kernel_call_path(event_model(&calls->event)->kernel, path->parent, &parent))
+            keep_path(&calls->paths, path->parent, &parent);
     }
 }
 
 /* Calls go on meanwhile. A call begins before it ends, and its names are sent before it begins, so
- * the three are read in the opposite order. */
-static void collect_period(struct call_reading *reading)
+ * the three are read in the opposite order: the names come with the drain after this. */
+static void fetch_period(void *self)
 {
-    struct collector *collector = reading->collector;
+    struct calls *calls = self;
 
-    kernel_each_call_times(collector->kernel, note_ended, collector);
-    kernel_each_call_path(collector->kernel, keep_path, &reading->paths);
-    fetch_parents(reading);
-    collector_drain(collector);
-    kernel_hold_records(collector->kernel);
-    for (EACH_ID(id, &reading->paths))
-        add_new_part(reading, id);
-    for (EACH_ID(id, &collector->reported_calls)) {
-        struct reported_calls *calls = table_value(&collector->reported_calls, id);
-
-        if (calls->ended > calls->counted)
-            add_without_path(reading, *(const u64 *)table_key(&collector->reported_calls, id, NULL),
-                             calls->ended - calls->counted);
-        calls->counted = MAX(calls->counted, calls->ended);
-    }
-    table_free(&reading->paths);
-}
-
-void calls_collect(struct collector *collector, struct call_table *table)
-{
-    struct call_reading reading = {collector, table, TABLE_OF(struct call_path),
-                                   TABLE_OF(struct function_sum)};
-
-    *table = (struct call_table){0};
-    if (collector->memory.has_periods) {
-        collect_period(&reading);
+    if (!calls->event.shared->settings->has_periods)
         return;
+    kernel_each_call_times(event_model(self)->kernel, note_ended, calls);
+    kernel_each_call_path(event_model(self)->kernel, keep_path, &calls->paths);
+    fetch_parents(calls);
+}
+
+static void read_period(struct calls *calls)
+{
+    /* The calls that were open when recording stopped have been ended since. */
+    if (calls->event.shared->period.is_last)
+        fetch_period(calls);
+    for (EACH_ID(id, &calls->paths))
+        add_new_part(calls, id);
+    for (EACH_ID(id, &calls->reported_calls)) {
+        struct reported_calls *reported = table_value(&calls->reported_calls, id);
+
+        if (reported->ended > reported->counted)
+            add_without_path(calls, *(const u64 *)table_key(&calls->reported_calls, id, NULL),
+                             reported->ended - reported->counted);
+        reported->counted = MAX(reported->counted, reported->ended);
     }
-    kernel_each_call_path(collector->kernel, keep_path, &reading.paths);
-    for (u32 id = 0; id < table_count(&reading.paths); id++)
-        add_path(&reading, id);
-    kernel_each_call_times(collector->kernel, add_times, &reading);
-    for (u32 id = 0; id < table_count(&reading.sums); id++)
-        array_push(&table->rows, ((struct function_sum *)table_value(&reading.sums, id))->row);
-    array_sort(&table->rows, by_total);
-    table_free(&reading.paths);
-    table_free(&reading.sums);
 }
 
-void calls_init(struct collector *collector)
+static void read_whole_recording(struct calls *calls)
 {
-    collector->reported_paths = TABLE_OF(struct reported_path);
-    collector->reported_calls = TABLE_OF(struct reported_calls);
+    kernel_each_call_path(event_model(&calls->event)->kernel, keep_path, &calls->paths);
+    for (EACH_ID(id, &calls->paths))
+        add_path(calls, id);
+    kernel_each_call_times(event_model(&calls->event)->kernel, add_times, calls);
+    for (EACH_ID(id, &calls->by_function))
+        array_push(&calls->rows, ((struct function_sum *)table_value(&calls->by_function, id))->row);
+    array_sort(&calls->rows, by_total);
 }
 
-void calls_free(struct collector *collector)
+static void read_calls(void *self)
 {
-    table_free(&collector->reported_paths);
-    table_free(&collector->reported_calls);
+    struct calls *calls = self;
+
+    if (calls->event.shared->period.is_snapshot)
+        return;
+    (calls->event.shared->settings->has_periods ? read_period : read_whole_recording)(calls);
+    table_free(&calls->paths);
+    table_free(&calls->by_function);
 }
+
+static void add_notes(void *self, struct shared_notes *shared)
+{
+    notes_count(&shared->of_probes, ((struct calls *)self)->without_stack, "call", "counted without a stack");
+}
+
+static void print_tables(const void *self)
+{
+    const struct calls *calls = self;
+    struct short_text coverage = event_coverage(self);
+
+    log_plain("%s", "");
+    log_plain("%13s %10s %10s %10s %10s %10s  function%s%s%s", "calls", "total", "self", "p50",
+              "p99", "max", *coverage.text ? "," : "", coverage.text,
+              probe_totals_are_partial(&calls->event.shared->period.probes) ? " (partial counts)" : "");
+    for (size_t i = 0; i < calls->rows.count; i++) {
+        const struct function_calls *row = &calls->rows.items[i];
+
+        if (i < SHOWN_CALLS || (row->function && row->function->is_native))
+            log_plain("%13s %10s %10s %10s %10s %10s  %s", units_count(row->calls).text,
+                      units_duration(row->total_ns).text, units_duration(row->self_ns).text,
+                      units_duration(row->p50_ns).text, units_duration(row->p99_ns).text,
+                      units_duration(row->max_ns).text,
+                      row->function ? row->function->name : "[unknown function]");
+    }
+    if (calls->rows.count > SHOWN_CALLS)
+        log_plain("  the profile has all %zu functions", calls->rows.count);
+    if (!calls->rows.count)
+        log_plain("%13d  no probed function was called", 0);
+}
+
+static void require(struct features *features)
+{
+    features->count_calls = true;
+}
+
+static void open_calls(void *self)
+{
+    struct calls *calls = self;
+
+    calls->paths = TABLE_OF(struct call_path);
+    calls->by_function = TABLE_OF(struct function_sum);
+    calls->reported_paths = TABLE_OF(struct reported_path);
+    calls->reported_calls = TABLE_OF(struct reported_calls);
+}
+
+static void close_calls(void *self)
+{
+    struct calls *calls = self;
+
+    array_free(&calls->rows);
+    table_free(&calls->reported_paths);
+    table_free(&calls->reported_calls);
+}
+
+const struct event_ops calls_event = {
+    .name = "calls",
+    .size = sizeof(struct calls),
+    .types = {[CALLS] = {"calls", "count"}, [ELAPSED] = {"elapsed", "nanoseconds"}},
+    .default_type = ELAPSED,
+    .cost.source = COST_PROBES,
+    .require = require,
+    .open = open_calls,
+    .subscription = {.mark_in_use = calls_sweep_paths, .forget_unused = calls_sweep_functions},
+    .before_reading = fetch_period,
+    .read = read_calls,
+    .add_notes = add_notes,
+    .print_tables = print_tables,
+    .close = close_calls,
+};

@@ -47,7 +47,7 @@ void ledger_charge(struct ledger *ledger, enum series series, struct account_key
 void ledger_move(struct ledger *ledger, enum series series, struct account_key from, u32 category,
                  u64 bytes)
 {
-    struct account_key to = {from.stack, category};
+    struct account_key to = {from.trace, category};
 
     ledger_charge(ledger, series, from, -(s64)bytes);
     ledger_charge(ledger, series, to, (s64)bytes);

@@ -1,4 +1,4 @@
-/* Reserved and committed bytes by stack and by category: now, and when the total was highest. */
+/* Reserved and committed bytes by trace and by category: now, and when the total was highest. */
 #pragma once
 
 #include "base/table.h"
@@ -28,7 +28,7 @@ struct category_total {
 };
 
 struct account_key {
-    u32 stack;
+    u32 trace;
     u32 category;
 };
 

@@ -51,7 +51,7 @@ static void unmap_if_gone(struct regions *regions, const struct mapping_record *
         regions_unmap(regions, start, end);
 }
 
-static void apply_mmap(struct regions *regions, const struct mapping_record *call, u32 stack)
+static void apply_mmap(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 options = call->arguments[3], type = options & MAP_TYPE;
     u64 huge_shift = (options >> MAP_HUGE_SHIFT & MAP_HUGE_MASK) ?: DEFAULT_HUGE_PAGE_SHIFT;
@@ -61,7 +61,7 @@ static void apply_mmap(struct regions *regions, const struct mapping_record *cal
         (call->arguments[2] & AREA_ANY_ACCESS) | (options & MAP_ANONYMOUS ? 0 : AREA_FILE) |
             (type == MAP_SHARED || type == MAP_SHARED_VALIDATE ? AREA_SHARED : 0) |
             (options & MAP_GROWSDOWN ? AREA_GROWS : 0),
-        stack);
+        trace);
 
     if ((options & MAP_STACK) && is_private_anonymous(&region))
         region.category = CATEGORY_STACK;
@@ -72,7 +72,7 @@ static void apply_mmap(struct regions *regions, const struct mapping_record *cal
 }
 
 /* It goes from mapping to mapping, and what it has done stays when it meets a hole or a refusal. */
-static bool apply_mprotect(struct regions *regions, const struct mapping_record *call, u32 stack)
+static bool apply_mprotect(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 start = call->arguments[0], end = start + in_pages(call->arguments[1]);
 
@@ -89,12 +89,12 @@ static bool apply_mprotect(struct regions *regions, const struct mapping_record 
     }
     for_each_piece (piece, regions, start, end)
         if (piece.is_mapped)
-            regions_protect(regions, piece, call->arguments[2] & AREA_ANY_ACCESS, stack);
+            regions_protect(regions, piece, call->arguments[2] & AREA_ANY_ACCESS, trace);
     return true;
 }
 
-/* What moves keeps its stacks, and what is added is the caller's. */
-static void apply_mremap(struct regions *regions, const struct mapping_record *call, u32 stack)
+/* What moves keeps its traces, and what is added is the caller's. */
+static void apply_mremap(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 from = call->arguments[0], to = call->result, options = call->arguments[3];
     u64 old_size = in_pages(call->arguments[1]), size = in_pages(call->arguments[2]);
@@ -113,23 +113,23 @@ static void apply_mremap(struct regions *regions, const struct mapping_record *c
         if (!piece.is_mapped)
             continue;
         if (stays)
-            piece.region.reserver = piece.region.committer = stack;
+            piece.region.reserver = piece.region.committer = trace;
         else
             regions_unmap(regions, piece.start, piece.end);
         piece.region.attached_at += piece.region.flags & AREA_SEGMENT ? to - from : 0;
         regions_put(regions, piece.start - from + to, piece.end - from + to, piece.region);
     }
-    last.region.reserver = last.region.committer = stack;
+    last.region.reserver = last.region.committer = trace;
     last.region.attached_at += last.region.flags & AREA_SEGMENT ? to - from : 0;
     if (last.is_mapped)
         regions_put(regions, to + kept, to + size, last.region);
 }
 
-static void apply_brk(struct regions *regions, const struct mapping_record *call, u32 stack)
+static void apply_brk(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 old_end = in_pages(regions->program_break ?: call->arguments[0]);
     u64 end = in_pages(call->order.program_break);
-    struct region region = region_new(AREA_READ | AREA_WRITE, stack);
+    struct region region = region_new(AREA_READ | AREA_WRITE, trace);
 
     region.category = CATEGORY_HEAP;
     regions_put(regions, old_end, end, region);
@@ -137,14 +137,14 @@ static void apply_brk(struct regions *regions, const struct mapping_record *call
     regions->program_break = call->order.program_break;
 }
 
-static void apply_shmat(struct regions *regions, const struct mapping_record *call, u32 stack)
+static void apply_shmat(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 options = call->arguments[2], total = call->order.total_pages * TARGET_PAGE_SIZE;
     /* The size was read when the lock was gone, so the count is surer, if nothing was replaced. */
     u64 size = options & SHM_REMAP || total <= regions->total_bytes ? call->arguments[3]
                                                                     : total - regions->total_bytes;
     struct region region = region_new(
-        AREA_SEGMENT | AREA_SHARED | AREA_READ | (options & SHM_RDONLY ? 0 : AREA_WRITE), stack);
+        AREA_SEGMENT | AREA_SHARED | AREA_READ | (options & SHM_RDONLY ? 0 : AREA_WRITE), trace);
 
     region.attached_at = call->result;
     map_over(regions, call->result, call->result + size, region);
@@ -179,34 +179,34 @@ static void apply_name(struct regions *regions, const struct mapping_record *cal
     }
 }
 
-static void fill_holes(struct regions *regions, const struct mapping_record *call, u32 stack)
+static void fill_holes(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     for_each_piece (piece, regions, call->arguments[0], call->arguments[1])
         if (!piece.is_mapped)
-            regions_put(regions, piece.start, piece.end, region_new(call->arguments[2], stack));
+            regions_put(regions, piece.start, piece.end, region_new(call->arguments[2], trace));
 }
 
-bool regions_apply(struct regions *regions, const struct mapping_record *call, u32 stack)
+bool regions_apply(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     const u64 *arguments = call->arguments;
 
     if (call->call == CALL_MPROTECT)
-        return apply_mprotect(regions, call, stack);
+        return apply_mprotect(regions, call, trace);
     if (call->call == CALL_MMAP)
-        apply_mmap(regions, call, stack);
+        apply_mmap(regions, call, trace);
     else if (call->call == CALL_MUNMAP && !call->result)
         regions_unmap(regions, arguments[0], arguments[0] + in_pages(arguments[1]));
     else if (call->call == CALL_MREMAP)
-        apply_mremap(regions, call, stack);
+        apply_mremap(regions, call, trace);
     else if (call->call == CALL_BRK)
-        apply_brk(regions, call, stack);
+        apply_brk(regions, call, trace);
     else if (call->call == CALL_SHMAT && call->result >= 0)
-        apply_shmat(regions, call, stack);
+        apply_shmat(regions, call, trace);
     else if (call->call == CALL_SHMDT && !call->result)
         apply_shmdt(regions, call);
     else if (call->call == CALL_NAME)
         apply_name(regions, call);
     else if (call->call == CALL_EXEC || call->call == CALL_IMPLIED)
-        fill_holes(regions, call, stack);
+        fill_holes(regions, call, trace);
     return true;
 }

@@ -26,7 +26,7 @@ struct piece regions_piece_at(const struct regions *regions, u64 start, u64 end)
     for (struct piece piece = regions_piece_at(regions, from, to); (piece).start < (to);           \
          (piece) = regions_piece_at(regions, (piece).end, to))
 
-struct region region_new(u32 flags, u32 stack);
+struct region region_new(u32 flags, u32 trace);
 void regions_put(struct regions *regions, u64 start, u64 end, struct region region);
 void regions_unmap(struct regions *regions, u64 start, u64 end);
-void regions_protect(struct regions *regions, struct piece piece, u32 access, u32 stack);
+void regions_protect(struct regions *regions, struct piece piece, u32 access, u32 trace);

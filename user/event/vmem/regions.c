@@ -47,9 +47,9 @@ void regions_put(struct regions *regions, u64 start, u64 end, struct region regi
     charge(regions, &region, (s64)(end - start));
 }
 
-struct region region_new(u32 flags, u32 stack)
+struct region region_new(u32 flags, u32 trace)
 {
-    struct region region = {0, stack, stack, CATEGORY_ANONYMOUS, flags};
+    struct region region = {0, trace, trace, CATEGORY_ANONYMOUS, flags};
 
     if (flags & AREA_SPECIAL)
         region.category = CATEGORY_KERNEL;
@@ -64,10 +64,10 @@ struct region region_new(u32 flags, u32 stack)
     return region;
 }
 
-void regions_protect(struct regions *regions, struct piece piece, u32 access, u32 stack)
+void regions_protect(struct regions *regions, struct piece piece, u32 access, u32 trace)
 {
     if (!(piece.region.flags & AREA_ANY_ACCESS))
-        piece.region.committer = stack;
+        piece.region.committer = trace;
     if ((access & AREA_EXECUTE) && piece.region.category == CATEGORY_ANONYMOUS)
         piece.region.category = CATEGORY_JIT;
     piece.region.flags = (piece.region.flags & ~AREA_ANY_ACCESS) | access;
@@ -91,19 +91,19 @@ static bool is_for_uprobes(const struct region *region)
     return (region->flags & (AREA_SPECIAL | AREA_ANY_ACCESS)) == (AREA_SPECIAL | AREA_EXECUTE);
 }
 
-void regions_copy(struct regions *regions, const struct regions *original, u32 stack)
+void regions_copy(struct regions *regions, const struct regions *original, u32 trace)
 {
     regions->program_break = original->program_break;
     for_each_piece (piece, original, 0, UINT64_MAX) {
-        piece.region.reserver = piece.region.committer = stack;
+        piece.region.reserver = piece.region.committer = trace;
         if (piece.is_mapped && !is_for_uprobes(&piece.region))
             regions_put(regions, piece.start, piece.end, piece.region);
     }
 }
 
-static struct region region_of_area(struct ledger *ledger, const struct area *area, u32 stack)
+static struct region region_of_area(struct ledger *ledger, const struct area *area, u32 trace)
 {
-    struct region region = region_new(area->flags, stack);
+    struct region region = region_new(area->flags, trace);
     const char *given = text_starts_with(area->name, "[anon") ? strchr(area->name, ':') : NULL;
 
     if (area->flags & AREA_SEGMENT)
@@ -121,13 +121,13 @@ static struct region region_of_area(struct ledger *ledger, const struct area *ar
     return region;
 }
 
-void regions_reconcile(struct regions *regions, const struct areas *areas, u32 stack)
+void regions_reconcile(struct regions *regions, const struct areas *areas, u32 trace)
 {
     u64 end = 0;
 
     regions->program_break = 0;
     array_for_each (area, &areas->all) {
-        struct region seen = region_of_area(regions->ledger, area, stack);
+        struct region seen = region_of_area(regions->ledger, area, trace);
 
         regions_unmap(regions, end, area->start);
         end = area->end;
@@ -140,7 +140,7 @@ void regions_reconcile(struct regions *regions, const struct areas *areas, u32 s
                 (!(seen.flags & AREA_SHARED) && (difference & AREA_FILE)))
                 regions_put(regions, piece.start, piece.end, seen);
             else if (difference & AREA_ANY_ACCESS)
-                regions_protect(regions, piece, seen.flags & AREA_ANY_ACCESS, stack);
+                regions_protect(regions, piece, seen.flags & AREA_ANY_ACCESS, trace);
         }
     }
     regions_unmap(regions, end, UINT64_MAX);

@@ -20,13 +20,13 @@ void regions_init(struct regions *regions, struct ledger *ledger);
 /* Also takes them out of the ledger, and leaves it empty and usable. */
 void regions_clear(struct regions *regions);
 
-/* Charges what the call adds to `stack`. Returns false if its effect cannot be told. */
-bool regions_apply(struct regions *regions, const struct mapping_record *call, u32 stack);
+/* Charges what the call adds to `trace`. Returns false if its effect cannot be told. */
+bool regions_apply(struct regions *regions, const struct mapping_record *call, u32 trace);
 
-void regions_copy(struct regions *regions, const struct regions *original, u32 stack);
+void regions_copy(struct regions *regions, const struct regions *original, u32 trace);
 
-/* Makes them equal to the areas. What was known keeps its stacks, and the rest is `stack`'s. */
-void regions_reconcile(struct regions *regions, const struct areas *areas, u32 stack);
+/* Makes them equal to the areas. What was known keeps its traces, and the rest is `trace`'s. */
+void regions_reconcile(struct regions *regions, const struct areas *areas, u32 trace);
 
 /* Gives a category to what is mapped there, unless it has been named before. */
 void regions_name(struct regions *regions, u64 start, u64 end, const char *name);

@@ -1,361 +1,209 @@
 #include "event/vmem/vmem.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "event/vmem/vmem_space.h"
-#include "model/attachments.h"
+#include "event/vmem/spaces.h"
+#include "event/vmem/summary.h"
+#include "stack/sweep.h"
 
-/* A call is sent when it ends, and filling in a large mapping can take long. Its successors wait.
- */
-#define MAX_WAITING_CALLS 65536
-#define FORK_PATIENCE_NS NS_PER_SECOND
-#define SNAPSHOT_SHARE 20 /* reading holds up the target's calls, so it takes 1/20 of the time */
-
-static struct space *space_of(struct vmem *vmem, u64 image, u32 pid)
+static void require(struct features *features)
 {
-    struct space *space = table_put(&vmem->by_image, &image, sizeof(image), NULL);
-
-    if (!space->process) {
-        space->process = processes_get(vmem->threads->processes, image, pid);
-        space->made_at = now_ns();
-        regions_init(&space->regions, &vmem->ledger);
-    }
-    if (!space->is_live)
-        array_push(&vmem->live, space);
-    space->is_live = true;
-    return space;
+    features->vmem = true;
 }
 
-/* For what no thread of the process did. */
-static u32 marker_stack(struct vmem *vmem, const struct space *space, enum marker marker)
+static void open_vmem(void *self)
 {
-    struct stack_place place = {.thread = threads_of_process(vmem->threads, space->process)->id};
+    struct vmem *vmem = self;
 
-    return stacks_marker(vmem->stacks, place, marker);
+    vmem->by_image = TABLE_OF(struct space);
+    vmem->by_image.frees_singly = vmem->event.shared->settings->has_periods;
+    ledger_init(&vmem->ledger);
+    vmem->event.shared->footprint.check_reserved = spaces_check_size;
+    vmem->event.shared->footprint.checker = vmem;
 }
 
-static u32 stack_of(struct vmem *vmem, const struct space *space, const struct mapping_record *call)
+static void close_vmem(void *self)
 {
-    if (call->call == CALL_EXEC)
-        return marker_stack(vmem, space, MARKER_EXEC);
-    return stacks_by_key(vmem->stacks, call->stack,
-                         threads_get(vmem->threads, &call->thread, NULL)->id);
-}
-
-static void settle(struct vmem *vmem, u64 time)
-{
-    ledger_settle(&vmem->ledger);
-    for (int series = 0; series < GAUGE_COUNT && vmem->ledger.total.now[SERIES_RESERVED]; series++)
-        timeline_record(vmem->timeline, series, time - MIN(time, vmem->start_time),
-                        vmem->ledger.total.now[series]);
-}
-
-static void drop_waiting(struct space *space)
-{
-    array_for_each (call, &space->waiting)
-        free(call->record);
-    array_free(&space->waiting);
-}
-
-static void release(struct space *space)
-{
-    regions_clear(&space->regions);
-    drop_waiting(space);
-    areas_free(&space->snapshot.areas);
-    array_free(&space->resident);
-    space->is_live = false;
-}
-
-static bool matches_counters(struct space *space, const struct mapping_order *order)
-{
-    u64 offset = order->data_pages * TARGET_PAGE_SIZE - space->regions.data_bytes;
-
-    if (!order->total_pages || order->sequence < space->checked_from)
-        return true;
-    if (!space->has_data_offset)
-        space->data_offset = offset;
-    space->has_data_offset = true;
-    return order->total_pages * TARGET_PAGE_SIZE == space->regions.total_bytes &&
-           offset == space->data_offset;
-}
-
-/* Its own calls, which may be waiting, are applied after the drain. */
-static void seed_child(struct vmem *vmem, const struct space *parent,
-                       const struct mapping_record *fork)
-{
-    struct space *child = space_of(vmem, fork->order.child_image, 0);
-
-    if (child->is_seeded || child->snapshot.areas.all.count || child->process->has_ended)
-        return;
-    regions_copy(&child->regions, &parent->regions, marker_stack(vmem, child, MARKER_INHERITED));
-    child->is_seeded = true;
-    child->is_out_of_step = parent->is_out_of_step;
-}
-
-/* The snapshot may have it already, and to move twice is not to move once. */
-static bool is_doubtful_move(const struct space *space, const struct mapping_record *call)
-{
-    return call->call == CALL_MREMAP && call->result >= 0 &&
-           call->order.sequence < space->checked_from;
-}
-
-static void apply(struct vmem *vmem, struct space *space, const struct mapping_record *call)
-{
-    space_note_peaks(space);
-    space->applied = call->order.sequence;
-    if (!regions_apply(&space->regions, call, stack_of(vmem, space, call)) ||
-        !matches_counters(space, &call->order) || is_doubtful_move(space, call)) {
-        if (!space->is_out_of_step)
-            log_debug("process %u is out of step at its call %lu, of kind %d with result %ld",
-                      space->process->pid, space->applied, call->call, call->result);
-        space->is_out_of_step = true;
-    }
-    if (call->call == CALL_FORK && call->order.child_image)
-        seed_child(vmem, space, call);
-    settle(vmem, call->time);
-}
-
-static bool is_next(const struct space *space, u64 sequence)
-{
-    return space->is_seeded && sequence == space->applied + 1 &&
-           (!space->snapshot.areas.all.count || sequence <= space->snapshot.first);
-}
-
-/* Applies the waiting calls that are next, and across any gap those up to `forced`. */
-static void catch_up(struct vmem *vmem, struct space *space, u64 forced)
-{
-    struct waiting_call *all = space->waiting.items;
-    size_t done = 0;
-
-    for (; done < space->waiting.count &&
-           (all[done].sequence <= forced || is_next(space, all[done].sequence));
-         done++) {
-        apply(vmem, space, all[done].record);
-        free(all[done].record);
-    }
-    space->waiting.count -= done;
-    if (done)
-        memmove(all, all + done, space->waiting.count * sizeof(*all));
-}
-
-static void keep_waiting(struct space *space, const struct mapping_record *call)
-{
-    size_t place = array_rank(&space->waiting, sequence, call->order.sequence);
-
-    array_reserve(&space->waiting, 1);
-
-    struct waiting_call *all = space->waiting.items;
-
-    memmove(all + place + 1, all + place, (space->waiting.count++ - place) * sizeof(*all));
-    all[place] = (struct waiting_call){call->order.sequence, alloc_copy(call, sizeof(*call))};
-}
-
-/* The memory of a process that has ended is gone, unless that is where the recording ends. */
-static void release_ended(struct vmem *vmem)
-{
-    size_t kept = 0;
-    bool any_runs = false;
+    struct vmem *vmem = self;
 
     array_for_each (space, &vmem->live)
-        any_runs |= (*space)->process->is_named && !(*space)->process->has_ended;
-    for (size_t i = 0; i < vmem->live.count; i++) {
-        struct space *space = vmem->live.items[i];
-        const struct process *process = space->process;
+        spaces_release(*space);
+    array_free(&vmem->live);
+    table_free(&vmem->by_image);
+    ledger_free(&vmem->ledger);
+}
 
-        if (process->has_ended && space->is_seeded) {
-            catch_up(vmem, space, 0);
-            space->is_out_of_step |= space->waiting.count > 0;
-            catch_up(vmem, space, UINT64_MAX);
+static void read_resident(struct vmem *vmem)
+{
+    array_for_each (entry, &vmem->live) {
+        struct space *space = *entry;
+        pid_t pid = (pid_t)space->process->pid;
+        u64 resident[MAX_CATEGORIES] = {0};
+        struct areas areas = {0};
+
+        /* If it has exited meanwhile, the list is cut short. */
+        if (!space->process->has_ended && areas_read(process_live_thread(pid), true, &areas) &&
+            process_live_thread(pid)) {
+            regions_share_resident(&space->regions, &areas, resident);
+            space->resident.count = 0;
+            for (u32 id = 0; id < table_count(&vmem->ledger.categories); id++)
+                array_push(&space->resident, resident[id]);
+            space->resident_time = now_ns();
         }
-        if (process->was_replaced ||
-            (process->has_ended && (any_runs || process != vmem->last_ended)))
-            release(space);
-        else
-            vmem->live.items[kept++] = space;
+        areas_free(&areas);
     }
-    vmem->live.count = kept;
 }
 
-void vmem_on_call(struct vmem *vmem, const struct mapping_record *record, size_t size)
+static void total_resident(struct vmem *vmem, const struct space *space, u64 end_time)
 {
-    struct space *space = space_of(vmem, record->thread.image, record->thread.pid);
-    struct mapping_record call = {0};
+    u64 age = space->resident_time ? end_time - MIN(end_time, space->resident_time) : UINT64_MAX;
 
-    memcpy(&call, record, MIN(size, sizeof(call)));
+    vmem->resident_age_ns = MAX(vmem->resident_age_ns, age);
+    for (u32 id = 0; id < space->resident.count; id++) {
+        struct category_total *category = table_value(&vmem->ledger.categories, id);
 
-    space->is_seeded |= call.call == CALL_EXEC;
-    if (call.order.sequence <= space->applied)
-        return;
-    if (is_next(space, call.order.sequence))
-        apply(vmem, space, &call);
-    else
-        keep_waiting(space, &call);
-    catch_up(vmem, space, 0);
-}
-
-static bool take_snapshot(struct vmem *vmem, struct space *space)
-{
-    const struct process *process = space->process;
-    u64 started = now_ns();
-    struct process_state before = kernel_process(threads_kernel(vmem->threads), process->pid);
-    bool is_read =
-        areas_read(process_live_thread((pid_t)process->pid), false, &space->snapshot.areas);
-    struct process_state after = kernel_process(threads_kernel(vmem->threads), process->pid);
-
-    if (!is_read || after.image != process->image || !process_live_thread((pid_t)process->pid)) {
-        areas_free(&space->snapshot.areas);
-        return false;
+        category->resident += space->resident.items[id];
+        vmem->ledger.total.resident += space->resident.items[id];
     }
-    areas_mark_stacks((pid_t)process->pid, &space->snapshot.areas);
-    space->snapshot.first = MAX(before.mapping_sequence, space->applied);
-    space->snapshot.last = after.mapping_sequence;
-    space->next_snapshot_at = started + (now_ns() - started) * SNAPSHOT_SHARE;
-
-    return true;
 }
 
-static void take_name(void *regions, u64 start, u64 end, const char *category)
+static u64 poll_vmem(void *self)
 {
-    regions_name(regions, start, end, category);
-}
+    struct vmem *vmem = self;
 
-static void ask_runtimes(struct space *space)
-{
-    const struct process *process = space->process;
-    u64 state = space->applied;
-    u32 namers = 0;
+    spaces_keep_in_step(vmem, false);
+    /* Only the last is shown, but a process may exit at any time. */
+    if (now_ns() >= vmem->next_resident_reading) {
+        u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        namers |= (runtimes[runtime]->name_regions && process_runtime(process, runtime)) << runtime;
-    if (!namers || process->has_ended || !space->is_seeded ||
-        space->named_at == (state = hash_mix(state, namers)))
-        return;
-    space->named_at = state;
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        if (namers >> runtime & 1)
-            runtimes[runtime]->name_regions(
-                process_runtime(process, runtime),
-                &(struct memory){.tid = process_live_thread((pid_t)process->pid)},
-                &(struct region_sink){take_name, &space->regions});
-}
-
-static void adopt_snapshot(struct vmem *vmem, struct space *space, enum marker marker)
-{
-    struct snapshot *snapshot = &space->snapshot;
-
-    catch_up(vmem, space, snapshot->first);
-    regions_reconcile(&space->regions, &snapshot->areas, marker_stack(vmem, space, marker));
-    areas_free(&snapshot->areas);
-    space->applied = snapshot->first;
-    space->checked_from = snapshot->last + 1;
-    space->is_seeded = true;
-    space->is_out_of_step = space->has_data_offset = false;
-    vmem->resynchronisations += marker != MARKER_BEFORE_ATTACH;
-    space->named_at = 0;
-    ask_runtimes(space);
-    settle(vmem, marker == MARKER_BEFORE_ATTACH ? 0 : now_ns());
-}
-
-void vmem_seed(struct vmem *vmem, struct process *process)
-{
-    struct space *space = space_of(vmem, process->image, process->pid);
-
-    if (take_snapshot(vmem, space))
-        adopt_snapshot(vmem, space, MARKER_BEFORE_ATTACH);
-}
-
-static void note_losses(struct vmem *vmem, struct space *space)
-{
-    struct process_state state = kernel_process(threads_kernel(vmem->threads), space->process->pid);
-
-    if (state.image == space->process->image && state.lost_mappings > space->lost) {
-        space->lost = state.lost_mappings;
-        space->is_out_of_step = true;
+        read_resident(vmem);
+        vmem->next_resident_reading = footprint_next_reading(&vmem->event.shared->footprint, started);
     }
-    if (space->waiting.count > MAX_WAITING_CALLS ||
-        (!space->is_seeded && now_ns() - space->made_at > FORK_PATIENCE_NS))
-        space->is_out_of_step = true;
+    return UINT64_MAX;
 }
 
-static void keep_in_step(struct vmem *vmem, bool is_last_chance)
+static void finish(void *self)
 {
-    /* Applying a fork adds to the array. */
-    for (size_t i = 0; i < vmem->live.count; i++) {
-        struct space *space = vmem->live.items[i];
-
-        if (space->snapshot.areas.all.count)
-            adopt_snapshot(vmem, space, MARKER_UNKNOWN_STACK);
-        catch_up(vmem, space, 0);
-        ask_runtimes(space);
-        note_losses(vmem, space);
-        if (space->is_out_of_step && !space->process->has_ended &&
-            (is_last_chance || now_ns() >= space->next_snapshot_at))
-            take_snapshot(vmem, space);
-    }
-    release_ended(vmem);
-    settle(vmem, 0);
-}
-
-void vmem_after_drain(struct vmem *vmem)
-{
-    keep_in_step(vmem, false);
-}
-
-void vmem_on_process_end(struct vmem *vmem, const struct process *process, u64 lost_calls)
-{
-    struct space *space = table_get(&vmem->by_image, &process->image, sizeof(process->image));
-
-    if (space && lost_calls > space->lost)
-        space->is_out_of_step = true;
-    if (process->is_named)
-        vmem->last_ended = process;
-    release_ended(vmem);
-}
-
-/* A change that no call of ours explains would else be found only at the next call. A call may be
- * under way, so the size must be wrong twice. */
-void vmem_check_size(struct vmem *vmem, const struct process *process, u64 reserved)
-{
-    struct space *space = table_get(&vmem->by_image, &process->image, sizeof(process->image));
-
-    if (!space || !space->is_live)
-        return;
-
-    bool is_wrong = reserved != space->regions.total_bytes &&
-                    kernel_process(threads_kernel(vmem->threads), process->pid).mapping_sequence ==
-                        space->applied;
-
-    space->is_out_of_step |= is_wrong && space->suspected_at == space->applied + 1;
-    space->suspected_at = is_wrong ? space->applied + 1 : 0;
-}
-
-void vmem_finish(struct vmem *vmem)
-{
+    struct vmem *vmem = self;
     u64 end_time = now_ns();
 
     /* A call that had not ended when recording stopped leaves a gap. */
     array_for_each (space, &vmem->live)
         (*space)->is_out_of_step |= (*space)->waiting.count > 0;
-    keep_in_step(vmem, true);
-    keep_in_step(vmem, false); /* adopts the snapshots */
-    vmem_total_resident(vmem, end_time);
-    for (u32 id = 0; id < table_count(&vmem->by_image); id++)
-        vmem->ended_out_of_step +=
-            ((struct space *)table_value(&vmem->by_image, id))->is_out_of_step;
-}
-
-void vmem_init(struct vmem *vmem, struct threads *threads, struct stacks *stacks,
-               struct timeline *timeline)
-{
-    *vmem = (struct vmem){threads, stacks, timeline, now_ns(), .by_image = TABLE_OF(struct space)};
-    ledger_init(&vmem->ledger);
-}
-
-void vmem_free(struct vmem *vmem)
-{
+    spaces_keep_in_step(vmem, true);
+    spaces_keep_in_step(vmem, false);
+    read_resident(vmem);
     array_for_each (space, &vmem->live)
-        release(*space);
-    array_free(&vmem->live);
-    table_free(&vmem->by_image);
-    ledger_free(&vmem->ledger);
+        total_resident(vmem, *space, end_time);
+    for (EACH_ID(id, &vmem->by_image))
+        vmem->ended_out_of_step += ((struct space *)table_value(&vmem->by_image, id))->is_out_of_step;
 }
+
+static void read_vmem(void *self)
+{
+    struct vmem *vmem = self;
+    const struct ledger *ledger = &vmem->ledger;
+
+    table_free(&vmem->event.sums);
+    for (EACH_ID(id, &ledger->accounts)) {
+        const struct account_key *key = table_key(&ledger->accounts, id, NULL);
+        const struct gauge *gauges = table_value(&ledger->accounts, id);
+        struct label category = {"category", table_key(&ledger->categories, key->category, NULL)};
+        u64 *sums = event_sums(self, traces_with_label(&vmem->event.shared->engine->traces, key->trace, category));
+
+        for (int series = 0; series < GAUGE_COUNT; series++) {
+            sums[series] += gauges[series].now;
+            sums[GAUGE_COUNT + series] += ledger_at_peak(ledger, series, &gauges[series]);
+        }
+    }
+}
+
+bool vmem_process_totals(const struct vmem *vmem, const struct process *process,
+                         u64 bytes[MAX_CATEGORIES][GAUGE_COUNT], u64 peaks[GAUGE_COUNT])
+{
+    struct space *space = table_get(&vmem->by_image, &process->image, sizeof(process->image));
+
+    if (!space || !space->is_live || !space->is_seeded)
+        return false;
+    space_note_peaks(space);
+    regions_total(&space->regions, bytes);
+    memcpy(peaks, space->peaks, sizeof(space->peaks));
+    return true;
+}
+
+/* Peaks start anew with the timeline, from what there is now. */
+static void start_period(void *self)
+{
+    struct ledger *ledger = &((struct vmem *)self)->ledger;
+    struct events *events = ((struct event *)self)->shared;
+
+    if (events->footprint.start_ns != events->period.start_ns)
+        return;
+    for (int series = 0; series < GAUGE_COUNT; series++) {
+        ledger->total.peak[series] = ledger->total.now[series];
+        ledger->peak_count[series]++;
+        if (ledger->total.now[SERIES_RESERVED])
+            timeline_record(&events->footprint.timeline, series, 0, ledger->total.now[series]);
+    }
+}
+
+static bool account_has_bytes(void *ledger, const void *key, void *value)
+{
+    const struct gauge *gauges = value;
+    bool has_bytes = false;
+
+    (void)key;
+    for (int series = 0; series < GAUGE_COUNT; series++)
+        has_bytes |= gauges[series].now || ledger_at_peak(ledger, series, &gauges[series]);
+    return has_bytes;
+}
+
+/* Each trace that a region names has bytes in an account. */
+static void mark_in_use(void *self, struct sweep *sweep)
+{
+    struct vmem *vmem = self;
+    struct table *accounts = &vmem->ledger.accounts;
+
+    table_sweep(accounts, account_has_bytes, &vmem->ledger);
+    for (EACH_ID(id, accounts))
+        sweep_keep_trace(sweep, ((const struct account_key *)table_key(accounts, id, NULL))->trace);
+    array_for_each (space, &vmem->live) {
+        (*space)->process->idle_sweeps = 0;
+        array_for_each (call, &(*space)->waiting)
+            sweep_keep_key(sweep, call->record->stack);
+    }
+    if (vmem->last_ended)
+        vmem->last_ended->idle_sweeps = 0;
+}
+
+static bool keep_space(void *vmem, const void *key, void *value)
+{
+    const struct space *space = value;
+
+    (void)key;
+    ((struct vmem *)vmem)->ended_out_of_step += space->process->is_gone && space->is_out_of_step;
+    return !space->process->is_gone;
+}
+
+static void forget_unused(void *vmem)
+{
+    table_sweep(&((struct vmem *)vmem)->by_image, keep_space, vmem);
+}
+
+const struct event_ops vmem_event = {
+    .name = "vmem",
+    .size = sizeof(struct vmem),
+    .types = {{"reserved_space", "bytes"}, {"committed_space", "bytes"}, {"peak_reserved_space", "bytes"}, {"peak_committed_space", "bytes"}},
+    .default_type = SERIES_COMMITTED,
+    .is_memory = true,
+    .has_levels = true,
+    .tracepoints = (const char *const[]){"on_system_call_end", "on_mappings_unlock", NULL},
+    .cost = {.source = COST_VMEM, .least_elapsed_percent = 10},
+    .require = require,
+    .open = open_vmem,
+    .subscription = {.on_attach = spaces_on_attach, .on_process = spaces_on_process, .on_record = spaces_on_record, .poll = poll_vmem, .finish = finish, .mark_in_use = mark_in_use, .forget_unused = forget_unused},
+    .read = read_vmem,
+    .add_notes = vmem_add_notes,
+    .print_tables = vmem_print_tables,
+    .print_totals = vmem_print_totals,
+    .start_period = start_period,
+    .close = close_vmem,
+};

@@ -1,0 +1,160 @@
+#include "stack/samples.h"
+
+#include "base/clock.h"
+#include "base/reader.h"
+#include "model/attachments.h"
+#include "stack/guests.h"
+#include "stack/late_unwind.h"
+
+/* `walks->native.frames` has room for MAX_NATIVE_FRAMES. Returns false if the record is shorter than
+ * its header says. */
+static bool decode_walks(struct engine *engine, struct process *process,
+                         const struct sample_record *record, size_t size, struct walks *walks)
+{
+    struct reader payload = reader_over(record + 1, size - sizeof(*record));
+    const u64 *kernel = reader_take(&payload, record->kernel_count * sizeof(u64));
+    const void *native = reader_take(&payload, record->native_count * sizeof(struct frame));
+    const void *script = reader_take(&payload, record->script_count * sizeof(struct frame));
+
+    if (payload.failed)
+        return false;
+    *walks = (struct walks){
+        .kernel = kernel,
+        .kernel_count = record->kernel_count,
+        .is_kernel_cut = record->kernel_count && record->kernel_count >= engine->kernel_depth,
+        .native = {walks->native.frames, record->native_count, record->native_status},
+        .script = {(struct frame *)script, record->script_count, record->script_status},
+    };
+    memcpy(walks->native.frames, native, record->native_count * sizeof(struct frame));
+    if (record->native_status == WALK_DEFERRED) {
+        const struct stack_copy *copy = reader_take(&payload, sizeof(*copy));
+
+        if (!copy || !reader_take(&payload, copy->size))
+            return false;
+        late_unwind(&engine->model->processes, process, record, copy, &walks->native);
+    }
+    return true;
+}
+
+/* Names generated code, and marks a script stack that is missing although an interpreter runs. */
+static void explain_walks(struct engine *engine, struct process *process,
+                          const struct sample_record *record, struct walks *walks)
+{
+    struct model *model = engine->model;
+
+    files_mark_used(&model->files, &walks->native);
+    model->functions.adding_for = process;
+    walks->compiled_count = jit_names_apply(&engine->jit_names, process, record, &walks->native);
+    model->functions.adding_for = NULL;
+    if (record->flags & SAMPLE_HAS_GUEST)
+        walks->compiled_count = 0;
+    if (record->unattached_runtimes) {
+        if (process->scan_time < record->time)
+            processes_scan(&model->processes, process, (pid_t)record->thread.tid);
+        if (files_mark_evaluators(&model->files, &walks->native) & record->unattached_runtimes)
+            walks->script.status = WALK_NOT_ATTACHED;
+    } else if (attachments_miss_a_copy(&model->processes, process, &walks->native)) {
+        walks->script = (struct walk){.status = WALK_OTHER_COPY};
+    }
+    if (record->flags & SAMPLE_CALL)
+        walks->native.frames[0].flags |= FRAME_CALLED;
+}
+
+static void publish(struct engine *engine, const struct sample *sample)
+{
+    engine->totals.by_status[sample->status] += sample->ticks;
+    engine->totals.samples += sample->ticks;
+    NOTIFY(&engine->model->subscribers, on_sample, sample);
+}
+
+static void keep_under_key(struct engine *engine, const struct sample *sample)
+{
+    bool is_new;
+    struct keyed_trace *keyed =
+        table_put(&engine->traces.by_key, &sample->key, sizeof(sample->key), &is_new);
+
+    *keyed = (struct keyed_trace){.id = sample->trace};
+    engine->totals.incomplete_keyed_stacks += is_new && sample->status != WALK_COMPLETE;
+    engine->totals.timed_out_keyed_stacks += is_new && sample->status == WALK_TIMED_OUT;
+}
+
+/* A costly stack causes the unwalked ticks that follow it. Giving them to that stack would favour
+ * costly ones, so they go to the next. */
+static void add_unwalked_ticks(struct engine *engine, struct thread *thread, struct sample *sample)
+{
+    sample->ticks += thread->unwalked_ticks;
+    engine->totals.unwalked += thread->unwalked_ticks;
+    thread->unwalked_ticks = 0;
+}
+
+void samples_repeat_last_tick(struct engine *engine, struct thread *thread)
+{
+    struct sample sample = thread->last_tick;
+
+    if (!thread->unwalked_ticks || sample.trace == TABLE_NONE)
+        return;
+    sample.time = now_ns();
+    sample.ticks = sample.heap_bytes = 0;
+    add_unwalked_ticks(engine, thread, &sample);
+    publish(engine, &sample);
+}
+
+static void take_stack(struct engine *engine, struct thread *thread,
+                       const struct sample_record *record, size_t size)
+{
+    struct frame native_frames[MAX_NATIVE_FRAMES];
+    struct walks walks = {.native.frames = native_frames};
+
+    if (!decode_walks(engine, thread->process, record, size, &walks))
+        return;
+    explain_walks(engine, thread->process, record, &walks);
+
+    struct trace trace = {thread->id, engine_labels(engine, record->context, record->phase),
+                          stacks_intern(&engine->stacks, &walks)};
+    struct sample sample = {.time = record->time,
+                            .thread = thread,
+                            .trace = traces_add(&engine->traces, trace),
+                            .status = stacks_status(&engine->stacks, &walks),
+                            .context = record->place,
+                            .context_key = record->context,
+                            .heap_bytes = record->heap_bytes};
+
+    if (record->flags & SAMPLE_KEYED) {
+        sample.key = record->key;
+        keep_under_key(engine, &sample);
+    } else {
+        sample.ticks = 1;
+        thread->last_tick = sample;
+        engine->totals.deep_kernel_stacks += walks.is_kernel_cut;
+        add_unwalked_ticks(engine, thread, &sample);
+    }
+    publish(engine, &sample);
+}
+
+/* An event may send a record only to tell of a thread, and a call without its function is of no use. */
+static bool has_stack(const struct sample_record *record)
+{
+    return !(record->flags & SAMPLE_KEYED) ||
+           (record->key && (record->native_count || !(record->flags & SAMPLE_CALL)));
+}
+
+void samples_take(struct engine *engine, const struct sample_record *record, size_t size)
+{
+    struct thread *thread = threads_on_sample(&engine->model->threads, record);
+
+    if (record->flags & SAMPLE_WAKING) {
+        publish(engine, &(struct sample){.time = record->time,
+                                         .ticks = 1,
+                                         .thread = thread,
+                                         .trace = engine_marker_trace(engine, thread, MARKER_WAKING),
+                                         .status = WALK_COMPLETE, .is_waking = true});
+    } else if (record->flags & SAMPLE_UNWALKED) {
+        thread->unwalked_ticks++;
+    } else if (has_stack(record)) {
+        struct sample_record *without_guest =
+            guests_drop_idle(&engine->model->functions, record, size);
+
+        take_stack(engine, thread, without_guest ?: record, size);
+        free(without_guest);
+    }
+}
