@@ -110,6 +110,23 @@ void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
     eh_frame_free(&frame);
 }
 
+void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *from,
+                             struct unwind_rules *to)
+{
+    u32 *moved = alloc_zeroed(table_count(&from->table) * sizeof(*moved));
+    u64 dropped = to->dropped + from->dropped;
+
+    for (EACH_ID(id, &from->table))
+        moved[id] = rule_index(to, table_key(&from->table, id, NULL));
+    array_for_each (row, &table->rows) {
+        dropped += row->value && !moved[row->value];
+        row->value = moved[row->value];
+    }
+    to->dropped = dropped;
+    table_free(&from->table);
+    free(moved);
+}
+
 void unwind_table_free(struct unwind_table *table)
 {
     array_free(&table->rows);

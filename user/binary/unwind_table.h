@@ -23,6 +23,10 @@ struct unwind_table {
 
 void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
                         struct unwind_rules *rules);
+
+/* Makes its rows refer to other rules, which get those of `from`. Frees `from`. */
+void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *from,
+                             struct unwind_rules *to);
 void unwind_table_free(struct unwind_table *table);
 
 const struct unwind_rule *unwind_table_rule(const struct unwind_table *table,

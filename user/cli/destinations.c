@@ -25,7 +25,8 @@ static bool needs_an_output(const struct options *options)
 {
     if (options->action == ACTION_REPORT)
         return options->format;
-    return options->action == ACTION_RECORD || options->run.statistics.on_limit == ON_LIMIT_SNAPSHOT;
+    return options->action == ACTION_RECORD ||
+           options->run.statistics.on_limit == ON_LIMIT_SNAPSHOT;
 }
 
 static bool choose_formats(struct options *options)
@@ -63,7 +64,8 @@ static bool choose_formats(struct options *options)
     return true;
 }
 
-static const char *path_for_event(struct options *options, const char *path, const struct event_ops *event)
+static const char *path_for_event(struct options *options, const char *path,
+                                  const struct event_ops *event)
 {
     char *result = format_tagged_path(path, event->name);
 
@@ -84,11 +86,11 @@ bool destinations_choose(struct options *options)
         }
         for (size_t i = 0; i < event_count; i++)
             if (options->run.shown_events >> i & 1)
-                array_push(
-                    &options->run.outputs,
-                    {event_list[i],
-                     {has_several ? path_for_event(options, named->path, event_list[i]) : named->path,
-                      named->format}});
+                array_push(&options->run.outputs,
+                           {event_list[i],
+                            {has_several ? path_for_event(options, named->path, event_list[i])
+                                         : named->path,
+                             named->format}});
     }
     return true;
 }

@@ -115,8 +115,8 @@ static bool parse_walk_time(struct options *options, const char *value)
 {
     const u64 shortest = 10000, longest = 100000000;
 
-    if (units_parse_duration(value, &options->run.kernel.max_walk_ns) && options->run.kernel.max_walk_ns >= shortest &&
-        options->run.kernel.max_walk_ns <= longest)
+    if (units_parse_duration(value, &options->run.kernel.max_walk_ns) &&
+        options->run.kernel.max_walk_ns >= shortest && options->run.kernel.max_walk_ns <= longest)
         return true;
     log_error("'%s' is not a time for one walk; give --max-walk-time from 0.01ms to 100ms", value);
     return false;
@@ -124,7 +124,8 @@ static bool parse_walk_time(struct options *options, const char *value)
 
 static bool parse_heap_sample(struct options *options, const char *value)
 {
-    if (units_parse_size(value, &options->run.kernel.features.heap_sample) && options->run.kernel.features.heap_sample <= MAX_HEAP_SAMPLE)
+    if (units_parse_size(value, &options->run.kernel.features.heap_sample) &&
+        options->run.kernel.features.heap_sample <= MAX_HEAP_SAMPLE)
         return true;
     log_error("'%s' is not a size to sample by; give --heap-sample 0 for every allocation, or up "
               "to 1GiB, such as 64KiB",
@@ -246,8 +247,7 @@ const struct flag flags[] = {
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
      'F', false, RECORDING},
-    {"event", "LIST", parse_event, "what to record: ",
-     'e', true, RECORDING},
+    {"event", "LIST", parse_event, "what to record: ", 'e', true, RECORDING},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, or -", 'o', false,
      WRITING | REPORT},

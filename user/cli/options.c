@@ -127,8 +127,8 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
     }
     options->run.command = *rest ? rest : NULL;
 
-    int kinds =
-        !!options->run.command + !!options->run.pids.count + !!options->run.container + !!options->run.cgroup;
+    int kinds = !!options->run.command + !!options->run.pids.count + !!options->run.container +
+                !!options->run.cgroup;
 
     if (options->run.command && options->action == ACTION_DOCTOR)
         log_error("doctor launches nothing; start the program, then use `tracer doctor -p PID`");
@@ -164,7 +164,8 @@ static bool settle_events(struct options *options)
     struct run_config *run = &options->run;
     bool has_functions = spec_has(&run->probes, SECTION_FUNCTION);
 
-    if ((run->shown_events & event_bit(&calls_event)) && !has_functions && !spec_has(&run->probes, SECTION_FRAME)) {
+    if ((run->shown_events & event_bit(&calls_event)) && !has_functions &&
+        !spec_has(&run->probes, SECTION_FRAME)) {
         log_error("-e calls has nothing to count; add --func SYMBOL, or --probes with a [frame]");
         return false;
     }
@@ -182,8 +183,10 @@ static bool settle_probes(struct options *options)
     struct features *features = &options->run.kernel.features;
     struct probe_spec *probes = &options->run.probes;
 
-    if (options->heap_flag && !features->heap && !(features->allocators && probes->watches_objects)) {
-        log_error("--%s applies to the heap, which is not recorded; add -e heap", options->heap_flag);
+    if (options->heap_flag && !features->heap &&
+        !(features->allocators && probes->watches_objects)) {
+        log_error("--%s applies to the heap, which is not recorded; add -e heap",
+                  options->heap_flag);
         return false;
     }
     if (!features->allocators && spec_has(probes, SECTION_ALLOC))
@@ -225,7 +228,9 @@ bool options_parse(struct options *options, int count, char **arguments)
 {
     bool after_dashes;
 
-    *options = (struct options){.run.kernel = {.frequency = DEFAULT_FREQUENCY, .max_walk_ns = DEFAULT_MAX_WALK_NS, .features.heap_sample = DEFAULT_HEAP_SAMPLE}};
+    *options = (struct options){.run.kernel = {.frequency = DEFAULT_FREQUENCY,
+                                               .max_walk_ns = DEFAULT_MAX_WALK_NS,
+                                               .features.heap_sample = DEFAULT_HEAP_SAMPLE}};
     for (size_t action = 0; count > 1 && action < COUNT_OF(subcommands); action++)
         if (subcommands[action] && strcmp(arguments[1], subcommands[action]) == 0)
             options->action = action;
@@ -242,7 +247,8 @@ bool options_parse(struct options *options, int count, char **arguments)
     if (options->action == ACTION_DOCTOR)
         return true;
     derive_settings(options);
-    return settle_events(options) && settle_probes(options) && period_flags_settle(options) && destinations_choose(options);
+    return settle_events(options) && settle_probes(options) && period_flags_settle(options) &&
+           destinations_choose(options);
 }
 
 void options_free(struct options *options)

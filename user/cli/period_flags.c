@@ -9,7 +9,8 @@
 
 bool parse_every(struct options *options, const char *value)
 {
-    if (units_parse_duration(value, &options->run.every_ns) && options->run.every_ns >= MIN_PERIOD_NS)
+    if (units_parse_duration(value, &options->run.every_ns) &&
+        options->run.every_ns >= MIN_PERIOD_NS)
         return true;
     log_error("'%s' is not a period; give --every a time of 100ms or more, such as 60s", value);
     return false;
@@ -63,7 +64,8 @@ bool period_flags_settle(struct options *options)
         log_error("--every writes a file for each period; give -o a file");
     else if (options->run.every_ns && options->run.statistics.budgets.count)
         log_error("a budget is judged on a whole recording; leave out --every or --budget");
-    else if (options->action == ACTION_SERVE && options->run.statistics.on_limit == ON_LIMIT_SNAPSHOT)
+    else if (options->action == ACTION_SERVE &&
+             options->run.statistics.on_limit == ON_LIMIT_SNAPSHOT)
         log_error("serve writes no snapshots; give --on-limit report or a signal");
     else
         return true;

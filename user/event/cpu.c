@@ -33,14 +33,16 @@ static void on_sample(void *self, const struct sample *sample)
     sums[0] += sample->ticks;
     sums[1] += sample->ticks * events_tick_ns(cpu->event.shared);
     if (sample->heap_bytes) {
-        const char *context = traces_label(&cpu->event.shared->engine->traces, sample->trace, "context");
+        const char *context =
+            traces_label(&cpu->event.shared->engine->traces, sample->trace, "context");
         u64 *peak = table_put(&cpu->heap_peaks, context, strlen(context), NULL);
 
         *peak = MAX(*peak, sample->heap_bytes - 1);
     }
 }
 
-/* Compares the ticks with the kernel's accounting. N ticks are known to about the square root of N. */
+/* Compares the ticks with the kernel's accounting. N ticks are known to about the square root of N.
+ */
 static void add_notes(void *self, struct shared_notes *shared)
 {
     const double deviations = 4, least_share = 0.03;
@@ -50,12 +52,14 @@ static void add_notes(void *self, struct shared_notes *shared)
     double larger = (double)MAX(sampled_ns, cpu.accounted_ns) / (double)tick_ns;
     double apart = larger - (double)MIN(sampled_ns, cpu.accounted_ns) / (double)tick_ns;
 
-    if (event->is_shown && apart > least_share * larger && apart * apart > deviations * deviations * larger)
+    if (event->is_shown && apart > least_share * larger &&
+        apart * apart > deviations * deviations * larger)
         notes_add(&shared->of_samples,
                   "the ticks stand for %s of CPU, and the kernel's accounting has %s; that is more "
                   "than sampling noise, so %s",
                   units_duration(sampled_ns).text, units_duration(cpu.accounted_ns).text,
-                  sampled_ns < cpu.accounted_ns ? "where the rest went is unknown" : "CPU times are too high");
+                  sampled_ns < cpu.accounted_ns ? "where the rest went is unknown"
+                                                : "CPU times are too high");
 }
 
 static void print_threads(const struct engine *engine, u64 period_ns)
@@ -95,11 +99,12 @@ static void print_label(const struct cpu *cpu, const char *key)
     for (size_t i = 0; i < MIN(shares.all.count, SHOWN_LABELS); i++) {
         const struct label_share *share = &shares.all.items[i];
         const char *name = profile_string(profile, share->text);
-        const u64 *peak = strcmp(key, "context") == 0 ? table_get(&cpu->heap_peaks, name, strlen(name)) : NULL;
+        const u64 *peak =
+            strcmp(key, "context") == 0 ? table_get(&cpu->heap_peaks, name, strlen(name)) : NULL;
 
         log_plain("  %9s  %5.1f%%  %s%s%s", units_duration(share->value).text,
-                  units_percent(share->value, total_ns), name,
-                  peak ? ", heap seen up to " : "", peak ? units_size(*peak).text : "");
+                  units_percent(share->value, total_ns), name, peak ? ", heap seen up to " : "",
+                  peak ? units_size(*peak).text : "");
     }
     if (shares.all.count > SHOWN_LABELS)
         log_plain("                     and %zu more", shares.all.count - SHOWN_LABELS);

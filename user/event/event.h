@@ -32,9 +32,9 @@ struct event_ops {
         const char *unit;
     } types[MAX_SAMPLE_TYPES];
     u32 default_type;
-    bool needs_ticks;  /* its profile then has their period */
-    bool is_memory;    /* its profile has a timeline of the target's size */
-    bool has_levels;   /* values that are states, not sums, which `report` must not add up twice */
+    bool needs_ticks; /* its profile then has their period */
+    bool is_memory;   /* its profile has a timeline of the target's size */
+    bool has_levels;  /* values that are states, not sums, which `report` must not add up twice */
     const char *const *tracepoints; /* see struct tracepoint_group */
     struct cost_rule cost;          /* all but the source is for those with tracepoints */
 

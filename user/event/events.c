@@ -122,7 +122,12 @@ void events_note_stop(const struct events *events, enum cost_source source, stru
         units_duration(cost->stopped_at - MIN(cost->stopped_at, events->start_ns));
 
     if (cost->stopped_at && source == COST_PROBES)
-        notes_add(notes, "counts are partial: after %s the probes took %.0f%% of the target's CPU time, and were detached", after.text, cost->stopped_at_percent);
+        notes_add(notes,
+                  "counts are partial: after %s the probes took %.0f%% of the target's CPU time, "
+                  "and were detached",
+                  after.text, cost->stopped_at_percent);
     else if (cost->stopped_at)
-        notes_add(notes, "%s is partial: after %s it took %.0f%% of the target's time, and was detached", cost->rule.name, after.text, cost->stopped_at_percent);
+        notes_add(notes,
+                  "%s is partial: after %s it took %.0f%% of the target's time, and was detached",
+                  cost->rule.name, after.text, cost->stopped_at_percent);
 }

@@ -13,7 +13,8 @@ static void on_attach(void *footprint, struct process *process)
     array_push(&((struct footprint *)footprint)->live, process);
 }
 
-static void on_process(void *footprint, struct process *process, const struct process_record *record)
+static void on_process(void *footprint, struct process *process,
+                       const struct process_record *record)
 {
     if (record->event <= PROCESS_JOIN)
         on_attach(footprint, process);
@@ -84,7 +85,11 @@ static void forget_unused(void *self)
 
 void footprint_open(struct footprint *footprint, struct model *model)
 {
-    static const struct subscriber_ops subscription = {.on_attach = on_attach, .on_process = on_process, .poll = read_if_due, .finish = take_reading, .forget_unused = forget_unused};
+    static const struct subscriber_ops subscription = {.on_attach = on_attach,
+                                                       .on_process = on_process,
+                                                       .poll = read_if_due,
+                                                       .finish = take_reading,
+                                                       .forget_unused = forget_unused};
 
     if (footprint->model)
         return;

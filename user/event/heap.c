@@ -69,7 +69,8 @@ static void read_heap(void *self)
         u32 thread = traces_get(&events->engine->traces, table_u32_key(&event->sums, row)).thread;
         u64 *sums = table_value(&event->sums, row);
 
-        if (!knows_use || !has_live_blocks(events, threads_by_id(&event_model(event)->threads, thread)->process))
+        if (!knows_use ||
+            !has_live_blocks(events, threads_by_id(&event_model(event)->threads, thread)->process))
             sums[TALLY_INUSE_OBJECTS] = sums[TALLY_INUSE_BYTES] = 0;
     }
 }
@@ -112,19 +113,21 @@ static void add_notes(void *self, struct shared_notes *shared)
     for (EACH_ID(id, processes))
         with_gap += ((const struct process *)table_value(processes, id))->missed_frees;
     if (!(allocators & ~event->shared->period.probes.never_attached))
-        notes_add(notes, "no allocator was found, as in Go or a stripped static program; describe it with [alloc], or use -e rss");
+        notes_add(notes, "no allocator was found, as in Go or a stripped static program; describe "
+                         "it with [alloc], or use -e rss");
     note_own_heaps(event);
     if (!saw_frees(event->shared))
-        notes_add(notes, "frees were not watched to the end, so what is in use is not known, and inuse_* is left empty");
+        notes_add(notes, "frees were not watched to the end, so what is in use is not known, and "
+                         "inuse_* is left empty");
     if (spec_has(spec, SECTION_ALLOC) && !spec_has(spec, SECTION_FREE) && !spec->ignores_frees)
         notes_add(notes, "there is no [free], so inuse_* leaves out the blocks of [alloc]");
     notes_number(
         notes, with_gap, "program",
         "lost the probes for a moment when a thread ended, so inuse_* leaves out their blocks");
     notes_count(notes, kernel->untracked_blocks, "block",
-         "found no room, and inuse_* leaves them out; raise --heap-sample");
+                "found no room, and inuse_* leaves them out; raise --heap-sample");
     notes_count(notes, kernel->unfinished_allocations, "allocation",
-         "not counted: no return was seen, as after an exception");
+                "not counted: no return was seen, as after an exception");
 }
 
 static void print_tables(const void *self)
@@ -134,7 +137,8 @@ static void print_tables(const void *self)
 
     rankings_print_largest(event->profile, TALLY_INUSE_BYTES, "heap still in use", "");
     rankings_print_largest(event->profile, TALLY_ALLOC_BYTES, "heap allocated", coverage.text);
-    rankings_print_threads(&event_model(event)->threads, THREAD_ALLOC_BYTES, THREAD_ALLOCS, "allocated", "allocations", coverage.text);
+    rankings_print_threads(&event_model(event)->threads, THREAD_ALLOC_BYTES, THREAD_ALLOCS,
+                           "allocated", "allocations", coverage.text);
 }
 
 static void print_totals(const void *self)
@@ -145,7 +149,8 @@ static void print_totals(const void *self)
     log_info("heap%s: %s allocations of %s, %s frees%s; %s sampled", event_coverage(self).text,
              units_count(totals->counts[THREAD_ALLOCS]).text,
              units_size(totals->counts[THREAD_ALLOC_BYTES]).text,
-             events->probes->ignores_frees ? "unwatched" : units_count(totals->counts[THREAD_FREES]).text,
+             events->probes->ignores_frees ? "unwatched"
+                                           : units_count(totals->counts[THREAD_FREES]).text,
              probe_totals_are_partial(&events->period.probes) ? " (partial)" : "",
              units_count(totals->kernel.heap_samples).text);
 }

@@ -28,6 +28,7 @@ char *event_list_names(const char *after_first, const char *before_last)
 
     buffer_printf(&names, "%s%s", event_list[0]->name, after_first);
     for (size_t i = 1; i < event_count; i++)
-        buffer_printf(&names, "%s%s", i + 1 < event_count ? ", " : before_last, event_list[i]->name);
+        buffer_printf(&names, "%s%s", i + 1 < event_count ? ", " : before_last,
+                      event_list[i]->name);
     return buffer_text(&names);
 }

@@ -40,7 +40,8 @@ static u32 add_labels(const struct live_profile *live, struct trace trace)
     add_text(&list, "thread", thread_name(thread));
     add_text(&list, "container", thread->process->container);
     add_text(&list, "instance", events->instance);
-    for (struct label label = {0}; traces_next_label(&events->engine->traces, trace.labels, &label);)
+    for (struct label label = {0};
+         traces_next_label(&events->engine->traces, trace.labels, &label);)
         add_text(&list, label.key, label.value);
 
     u32 label_set = profile_add_labels(live->profile, list.all.items, list.all.count);
@@ -106,7 +107,8 @@ static struct live_profile begin(const struct event *event, bool keeps_files_ope
     }
     return (struct live_profile){event, profile,
                                  naming_new(&event->shared->engine->stacks,
-                                            model->main_process->program, profile, keeps_files_open)};
+                                            model->main_process->program, profile,
+                                            keeps_files_open)};
 }
 
 struct profile *event_profile(const struct event *event)

@@ -84,8 +84,8 @@ void rankings_end_threads(struct thread_list *threads)
 }
 
 void rankings_print_threads(const struct threads *all, enum thread_count bytes,
-                          enum thread_count events, const char *bytes_name, const char *events_name,
-                          const char *coverage)
+                            enum thread_count events, const char *bytes_name,
+                            const char *events_name, const char *coverage)
 {
     struct thread_list threads = threads_ranked(all, bytes);
 

@@ -14,7 +14,9 @@ void rankings_print_largest(const struct profile *profile, u32 sample_type, cons
 void rankings_print_shares(const struct profile *profile, const char *what, const char *coverage);
 
 /* The threads with the most of a count in bytes, and beside it another count. */
-void rankings_print_threads(const struct threads *all, enum thread_count bytes, enum thread_count events, const char *bytes_name, const char *events_name, const char *coverage);
+void rankings_print_threads(const struct threads *all, enum thread_count bytes,
+                            enum thread_count events, const char *bytes_name,
+                            const char *events_name, const char *coverage);
 
 /* Ends a table of threads: says how many it has left out, and frees the list. */
 void rankings_end_threads(struct thread_list *threads);

@@ -21,7 +21,8 @@ static void add_notes(void *self, struct shared_notes *shared)
 
     (void)shared;
     events_note_stop(event->shared, COST_RSS, &event->notes);
-    notes_count(&event->notes, kernel_skipped_runs(event_model(event)->kernel, COST_RSS), "event",
+    notes_count(
+        &event->notes, kernel_skipped_runs(event_model(event)->kernel, COST_RSS), "event",
         "for rss skipped by the kernel, in the target or elsewhere; their growth went to the next");
 }
 
@@ -30,8 +31,10 @@ static void print_tables(const void *self)
     const struct event *event = self;
     struct short_text coverage = event_coverage(event);
 
-    rankings_print_largest(event->profile, event->ops->default_type, "resident growth", coverage.text);
-    rankings_print_threads(&event_model(event)->threads, THREAD_RESIDENT_GROWTH, THREAD_FAULTS, "growth", "faults", coverage.text);
+    rankings_print_largest(event->profile, event->ops->default_type, "resident growth",
+                           coverage.text);
+    rankings_print_threads(&event_model(event)->threads, THREAD_RESIDENT_GROWTH, THREAD_FAULTS,
+                           "growth", "faults", coverage.text);
 }
 
 static void print_totals(const void *self)

@@ -42,8 +42,9 @@ void tallies_add(struct tallies *tallies, u64 key, const struct tally *tally)
         (is_of_counter && tally->counted_slot != tallies->counted_slot))
         return;
 
-    u32 trace = engine_keyed_trace(
-        tallies->engine, stack, threads_get(&tallies->engine->model->threads, &tally->thread, NULL));
+    u32 trace =
+        engine_keyed_trace(tallies->engine, stack,
+                           threads_get(&tallies->engine->model->threads, &tally->thread, NULL));
     u64 *values = table_put(&tallies->by_trace, &trace, sizeof(trace), NULL);
 
     for (int i = 0; i < TALLY_COUNT; i++) {
@@ -101,7 +102,8 @@ static void remove_if_done(void *context, u64 key, const void *value)
     struct tallies *tallies = context;
     struct model *model = tallies->engine->model;
     const struct tally *tally = value;
-    struct account *account = table_get(&tallies->accounts, &(u64){key_without_bank(key)}, sizeof(key));
+    struct account *account =
+        table_get(&tallies->accounts, &(u64){key_without_bank(key)}, sizeof(key));
     bool has_blocks = (tally->values[TALLY_INUSE_OBJECTS] || tally->values[TALLY_INUSE_BYTES]) &&
                       !processes_has_ended(&model->processes, tally->thread.image);
 
@@ -135,7 +137,8 @@ static void finish(void *tallies)
 
 void tallies_init(struct tallies *tallies, struct engine *engine)
 {
-    static const struct subscriber_ops subscription = {.finish = finish, .mark_in_use = remove_done};
+    static const struct subscriber_ops subscription = {.finish = finish,
+                                                       .mark_in_use = remove_done};
 
     *tallies = (struct tallies){engine, TABLE_OF(u64[TALLY_COUNT]), TABLE_OF(struct account),
                                 .has_periods = kernel_options(engine->model->kernel)->has_periods};

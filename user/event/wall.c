@@ -100,7 +100,8 @@ static void add_open_interval(void *self, u64 key, const void *value)
     struct events *events = ((struct event *)self)->shared;
     const struct wall_thread *thread = value;
     struct tally open = {.thread = thread->key};
-    u64 since = MAX(thread->since, events->start_ns), end = stopped_at(self) ?: events->period.end_ns;
+    u64 since = MAX(thread->since, events->start_ns),
+        end = stopped_at(self) ?: events->period.end_ns;
 
     (void)key;
     if (!thread->key.image || since >= end)
@@ -160,7 +161,9 @@ static void read_wall(void *self)
     }
     for (u32 id = 0; id < thread_count; id++)
         if (threads[id].ns && !threads[id].ticks)
-            charge(self, engine_marker_trace(engine, threads_by_id(&engine->model->threads, id), MARKER_NOT_SAMPLED),
+            charge(self,
+                   engine_marker_trace(engine, threads_by_id(&engine->model->threads, id),
+                                       MARKER_NOT_SAMPLED),
                    WALL_RUNNING, threads[id].ns);
     free(threads);
 }
@@ -174,9 +177,11 @@ static void add_notes(void *self, struct shared_notes *shared)
 
     events_note_stop(events, COST_WALL, notes);
     if (sampled_ns)
-        notes_add(notes, "%s of short waits were sampled, because a stack for each would slow the target",
+        notes_add(notes,
+                  "%s of short waits were sampled, because a stack for each would slow the target",
                   units_duration(sampled_ns).text);
-    notes_count(notes, kernel->untracked_switches, "wait", "not timed because there were too many threads");
+    notes_count(notes, kernel->untracked_switches, "wait",
+                "not timed because there were too many threads");
 }
 
 struct thread_times {
@@ -212,8 +217,7 @@ static void print_tables(const void *self)
         thread->total += ns;
         for (int state = 0; state < WALL_STATE_COUNT; state++)
             thread->ns[state] +=
-                strcmp(profile_label_text(profile, &sample, "state"), state_names[state]) ? 0
-                                                                                               : ns;
+                strcmp(profile_label_text(profile, &sample, "state"), state_names[state]) ? 0 : ns;
     }
     for (u32 id = 0; id < table_count(&by_tid); id++)
         array_push(&threads, *(struct thread_times *)table_value(&by_tid, id));
@@ -240,9 +244,13 @@ const struct event_ops wall_event = {
     .types = {{"samples", "count"}, {"wall", "nanoseconds"}},
     .default_type = 1,
     .needs_ticks = true,
-    .tracepoints = (const char *const[]){"on_wake", "on_switch", "on_first_wake", "on_wall_exec", NULL},
+    .tracepoints =
+        (const char *const[]){"on_wake", "on_switch", "on_first_wake", "on_wall_exec", NULL},
     /* Sleeping is what it measures, so the bound is a share of all the time. */
-    .cost = {.source = COST_WALL, .samples_stacks = true, .least_elapsed_percent = 100, .before_stop = walk_deferred_waits},
+    .cost = {.source = COST_WALL,
+             .samples_stacks = true,
+             .least_elapsed_percent = 100,
+             .before_stop = walk_deferred_waits},
     .require = require,
     .open = open_wall,
     .subscription = {.on_process = on_process, .on_sample = on_sample, .poll = poll_wall},

@@ -26,11 +26,12 @@ int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *pr
 static struct tracepoint_group group_at(const struct kernel *kernel, size_t index)
 {
     static const char *const lifecycle[] = {"on_fork", "on_exec", "on_exit", NULL};
-    static const char *const with_cgroup[] = {"on_fork", "on_exec", "on_exit", "on_cgroup_move", NULL};
+    static const char *const with_cgroup[] = {"on_fork", "on_exec", "on_exit", "on_cgroup_move",
+                                              NULL};
 
     return index ? kernel->options.groups[index - 1]
-                 : (struct tracepoint_group){kernel->options.features.cgroup ? with_cgroup : lifecycle,
-                                             COST_LIFECYCLE};
+                 : (struct tracepoint_group){
+                       kernel->options.features.cgroup ? with_cgroup : lifecycle, COST_LIFECYCLE};
 }
 
 void kernel_choose_tracepoints(struct kernel *kernel)

@@ -44,6 +44,7 @@ static void free_file(struct file *file)
 
 void files_free(struct files *files)
 {
+    files_finish_loads(files, true);
     for (EACH_ID(id, &files->by_key))
         free_file(table_value(&files->by_key, id));
     table_free(&files->by_key);
@@ -112,16 +113,14 @@ void files_mark_used(const struct files *files, const struct walk *native)
     }
 }
 
-/* Returns one bit for each runtime whose stacks can be read. */
-static u16 detect_interpreters(struct file *file)
+/* Tells the user what cannot be read. Returns a bit for each runtime whose stacks can be. */
+static u16 check_interpreters(const struct file *file)
 {
     u16 readable = 0;
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
-        struct interpreter *interpreter =
-            runtimes[runtime]->detect ? runtimes[runtime]->detect(file->elf, &file->unwind) : NULL;
+        const struct interpreter *interpreter = file->interpreters[runtime];
 
-        file->interpreters[runtime] = interpreter;
         for (size_t i = 0; interpreter && i < interpreter->code_count; i++)
             log_debug("%s: %s at 0x%x, %u bytes", file->path,
                       interpreter->code[i].flag == FRAME_EVALUATOR ? "evaluator" : "dispatch",
@@ -137,27 +136,45 @@ static u16 detect_interpreters(struct file *file)
     return readable;
 }
 
-/* Takes `elf`, which may be null. */
-static struct file *add(struct files *files, u64 key, const char *path, struct elf_file *elf)
+static void give_to_kernel(struct files *files, struct file *file)
 {
-    struct file *file = table_put(&files->by_key, &key, sizeof(key), NULL);
-    u16 readable = 0;
-
-    /* It may have been let go, and is now mapped again. */
-    free_file(file);
-    *file = (struct file){.key = key, .path = alloc_text(path), .elf = elf};
-    if (elf) {
-        memcpy(file->build_id, elf->build_id, sizeof(file->build_id));
-        unwind_table_build(&file->unwind, elf, &files->rules);
-        readable = detect_interpreters(file);
-    }
     for (; files->rules_in_kernel < table_count(&files->rules.table); files->rules_in_kernel++)
         kernel_set_rule(files->kernel, files->rules_in_kernel,
                         table_key(&files->rules.table, files->rules_in_kernel, NULL));
-    if (kernel_add_file(files->kernel, key, file->unwind.rows.items, file->unwind.rows.count,
-                        readable, &file->in_kernel))
+    if (kernel_add_file(files->kernel, file->key, file->unwind.rows.items, file->unwind.rows.count,
+                        check_interpreters(file), &file->in_kernel))
         files->without_room++;
-    log_debug("%s: %zu unwind rows", path, file->unwind.rows.count);
+    log_debug("%s: %zu unwind rows", file->path, file->unwind.rows.count);
+}
+
+void files_finish_loads(struct files *files, bool waits)
+{
+    for (struct file_load *load; (load = file_loader_next(&files->loader, waits));) {
+        struct file *file = files_find(files, load->key);
+
+        unwind_table_move_rules(&load->unwind, &load->rules, &files->rules);
+        file->elf = load->elf;
+        file->unwind = load->unwind;
+        memcpy(file->interpreters, load->interpreters, sizeof(file->interpreters));
+        file->is_pending = false;
+        give_to_kernel(files, file);
+    }
+}
+
+/* Takes `elf`, which may be null. The caller can use it until it next finishes loads. */
+static struct file *add(struct files *files, u64 key, const char *path, struct elf_file *elf)
+{
+    struct file *file = table_put(&files->by_key, &key, sizeof(key), NULL);
+
+    /* It may have been let go, and is now mapped again. */
+    free_file(file);
+    *file = (struct file){.key = key, .path = alloc_text(path), .is_pending = elf != NULL};
+    if (elf) {
+        memcpy(file->build_id, elf->build_id, sizeof(file->build_id));
+        array_push(&files->loader.queued, {.key = key, .elf = elf});
+    } else {
+        give_to_kernel(files, file);
+    }
     return file;
 }
 
@@ -218,15 +235,15 @@ static struct elf_file *open_debug_file(void *context, const char *path)
 
 /* A plugin may be overwritten in place once it is unloaded, and its frames are named later. Package
  * managers replace files, and do not write into them. */
-static void keep_copy(struct files *files, struct file *file)
+static void keep_copy(struct files *files, struct file *file, const struct elf_file *elf)
 {
-    size_t size = file->elf->size;
+    size_t size = elf->size;
 
     if (text_starts_with(file->path, "/usr/lib") || text_starts_with(file->path, "/usr/bin/") ||
         text_starts_with(file->path, "/lib") || size > MAX_COPIED_FILE ||
         files->copied_size + size > MAX_COPIED_IN_ALL)
         return;
-    file->copy = elf_file_copy(file->elf->image, size);
+    file->copy = elf_file_copy(elf->image, size);
     files->copied_size += file->copy ? size : 0;
 }
 
@@ -243,9 +260,8 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
         return file;
     }
     file = add(files, key, path, elf);
-    keep_copy(files, file);
+    keep_copy(files, file, elf);
     debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
-    elf_file_release_pages(elf);
     return file;
 }
 
@@ -278,7 +294,10 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
 
 struct file *files_preload(struct files *files, pid_t tid, const char *path)
 {
-    return load_found(files, tid, path, process_find_path(tid, path));
+    struct file *file = load_found(files, tid, path, process_find_path(tid, path));
+
+    files_finish_loads(files, true);
+    return file;
 }
 
 static u8 flag_at(const struct interpreter *interpreter, u32 offset)

@@ -4,16 +4,18 @@
 
 #include "binary/file_names.h"
 #include "kernel/kernel.h"
+#include "model/file_loader.h"
 #include "model/walk.h"
-#include "runtime/runtime.h"
 #include "target/mappings.h"
 
 struct file {
     u64 key;
     char *path; /* as the first process that mapped it saw it */
     char build_id[2 * MAX_BUILD_ID_SIZE + 1];
-    struct elf_file *elf;  /* null if it could not be read, or has been let go */
+    struct elf_file
+        *elf; /* null while it is pending, if it could not be read, or once it is let go */
     struct elf_file *copy; /* for its names; may be null */
+    bool is_pending;       /* it is with the loader */
     bool is_overwritten;
     struct debug_files debug;
     struct unwind_table unwind;
@@ -28,6 +30,7 @@ struct files {
     struct kernel *kernel;
     struct table by_key;
     struct table by_status;
+    struct file_loader loader;
     struct unwind_rules rules;
     u32 rules_in_kernel;
     u64 without_room; /* files whose tables the kernel's maps could not take */
@@ -38,11 +41,15 @@ struct files {
 void files_init(struct files *files, struct kernel *kernel);
 void files_free(struct files *files);
 
-/* The file behind a mapping, which is loaded into the kernel if it is new. Null if there is none,
+/* The file behind a mapping, which is pending if it is new. Null if there is none,
  * or if it cannot be read. Takes `found`, the result of process_find_mapped_file(). */
 struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping, int found);
 
-/* Loads a file that a process does not have mapped yet. Null if it is not an ELF file. */
+/* Gives the kernel the pending files that are done by now, or if `waits`, all of them. */
+void files_finish_loads(struct files *files, bool waits);
+
+/* Loads a file that a process does not have mapped yet, and waits for it. Null if it is not an ELF
+ * file. */
 struct file *files_preload(struct files *files, pid_t tid, const char *path);
 
 /* For a key that BPF reports and that files_load() failed on: stops BPF from asking again. */

@@ -31,10 +31,8 @@ void model_describe(struct model *model)
 {
     struct buffer text = {0};
 
-    if (model->target_name &&
-        strcmp(model->target_name, model->main_process->name) != 0)
-        buffer_printf(&text, "%s%s", model->target_name,
-                      model->main_process->pid ? ": " : "");
+    if (model->target_name && strcmp(model->target_name, model->main_process->name) != 0)
+        buffer_printf(&text, "%s%s", model->target_name, model->main_process->pid ? ": " : "");
     buffer_add_text(&text, model->main_process->name);
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct runtime_instance *instance = process_runtime(model->main_process, runtime);
@@ -47,8 +45,7 @@ void model_describe(struct model *model)
     buffer_free(&text);
 }
 
-struct process *model_add_process(struct model *model, pid_t pid, u64 flags,
-                                      bool is_named)
+struct process *model_add_process(struct model *model, pid_t pid, u64 flags, bool is_named)
 {
     u64 image = kernel_track_process(model->kernel, pid, flags);
 
@@ -97,8 +94,7 @@ static void act_on_news(struct model *model, struct process *process,
             attachments_complete(&model->processes, process, runtime);
 }
 
-void model_on_function(struct model *model, const struct function_record *record,
-                        size_t size)
+void model_on_function(struct model *model, const struct function_record *record, size_t size)
 {
     struct process *process =
         processes_get(&model->processes, record->thread.image, record->thread.pid);
@@ -120,8 +116,7 @@ void model_on_function(struct model *model, const struct function_record *record
 void model_on_process(struct model *model, const struct process_record *record)
 {
     struct process *process = processes_on_event(&model->processes, record);
-    const struct process *previous =
-        processes_find(&model->processes, record->previous_image);
+    const struct process *previous = processes_find(&model->processes, record->previous_image);
 
     if (model->main_process == &model->nobody ||
         (record->event == PROCESS_EXEC && record->previous_image == model->main_process->image))

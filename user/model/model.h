@@ -1,4 +1,5 @@
-/* All that the tracer knows of the target apart from its stacks, kept current from BPF's records. */
+/* All that the tracer knows of the target apart from its stacks, kept current from BPF's records.
+ */
 #pragma once
 
 #include "model/functions.h"

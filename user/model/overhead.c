@@ -148,8 +148,10 @@ void overhead_read(struct overhead *overhead)
     overhead->fork_and_exec_ns += fork_and_exec_cost(overhead, &costs);
     overhead->last_costs = costs;
     for (int source = 0; source < COST_SOURCE_COUNT; source++)
-        settle(overhead, source, &costs.of[source],
-               MAX(cpu_ns - overhead->cpu_ns, (now - overhead->read_at) * overhead->of[source].rule.least_elapsed_percent / 100));
+        settle(
+            overhead, source, &costs.of[source],
+            MAX(cpu_ns - overhead->cpu_ns,
+                (now - overhead->read_at) * overhead->of[source].rule.least_elapsed_percent / 100));
     overhead->cpu_ns = cpu_ns;
     overhead->read_at = now;
 }
@@ -167,9 +169,10 @@ static void stop(struct overhead *overhead, struct source_overhead *own)
                     "were detached; counts are partial. To keep them, raise --max-overhead",
                     own->stopped_at_percent, overhead->limit_percent);
     else
-        log_warning("%s took %.0f%% of the target's time, over the limit of %g%%, and was detached; "
-                    "its profile is partial. To keep it, raise --max-overhead",
-                    own->rule.name, own->stopped_at_percent, overhead->limit_percent);
+        log_warning(
+            "%s took %.0f%% of the target's time, over the limit of %g%%, and was detached; "
+            "its profile is partial. To keep it, raise --max-overhead",
+            own->rule.name, own->stopped_at_percent, overhead->limit_percent);
 }
 
 void overhead_enforce(struct overhead *overhead)

@@ -5,9 +5,11 @@
 
 #include <errno.h>
 
-void processes_init(struct processes *processes, struct files *files, struct subscribers *subscribers)
+void processes_init(struct processes *processes, struct files *files,
+                    struct subscribers *subscribers)
 {
-    *processes = (struct processes){.files = files, .subscribers = subscribers, .by_image = TABLE_OF(struct process)};
+    *processes = (struct processes){
+        .files = files, .subscribers = subscribers, .by_image = TABLE_OF(struct process)};
 }
 
 static void forget_modules(struct process *process)
@@ -32,6 +34,7 @@ void processes_free(struct processes *processes)
         release(table_value(&processes->by_image, id));
     table_free(&processes->by_image);
     array_free(&processes->exited);
+    array_free(&processes->loading);
     containers_free(&processes->containers);
 }
 
@@ -115,7 +118,47 @@ static void load_modules(struct files *files, struct process *process, pid_t tid
     free(found);
 }
 
-int processes_scan(struct processes *processes, struct process *process, pid_t tid)
+static bool is_current(const struct processes *processes, const struct process *process)
+{
+    return kernel_process(processes->files->kernel, process->pid).image == process->image;
+}
+
+static bool has_pending_files(const struct process *process)
+{
+    array_for_each (module, &process->modules)
+        if (module->file && module->file->is_pending)
+            return true;
+    return false;
+}
+
+static void finish_scan(struct processes *processes, struct process *process, pid_t tid)
+{
+    const struct module *program = process_program_module(process);
+
+    process->program = program ? program->file : process->program;
+    if (process->was_replaced)
+        return;
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        attachments_update(processes, process, tid, runtime);
+    NOTIFY(processes->subscribers, on_scan, process);
+}
+
+void processes_finish_scans(struct processes *processes, bool waits)
+{
+    files_finish_loads(processes->files, waits);
+    for (size_t i = 0; i < processes->loading.count; i++) {
+        struct process *process = processes->loading.items[i];
+        pid_t tid = process->scanned_tid;
+
+        if (has_pending_files(process))
+            continue;
+        processes->loading.items[i--] = processes->loading.items[--processes->loading.count];
+        process->scanned_tid = 0;
+        finish_scan(processes, process, tid);
+    }
+}
+
+static int scan(struct processes *processes, struct process *process, pid_t tid, bool waits)
 {
     struct mappings mappings;
 
@@ -124,8 +167,7 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
     int error = process_read_mappings(tid, &mappings);
 
     /* After an exec, what was read belongs to the next image. */
-    if (!error && (!mappings.code.count ||
-                   kernel_process(processes->files->kernel, process->pid).image != process->image))
+    if (!error && (!mappings.code.count || !is_current(processes, process)))
         error = -ESRCH;
     if (error) {
         files_note_error(processes->files, error);
@@ -133,17 +175,23 @@ int processes_scan(struct processes *processes, struct process *process, pid_t t
         return error;
     }
     forget_modules(process);
-
     load_modules(processes->files, process, tid, &mappings);
     array_free(&mappings.code);
-
-    const struct module *program = process_program_module(process);
-
-    process->program = program ? program->file : process->program;
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        attachments_update(processes, process, tid, runtime);
-    NOTIFY(processes->subscribers, on_scan, process);
+    if (!process->scanned_tid)
+        array_push(&processes->loading, process);
+    process->scanned_tid = tid;
+    processes_finish_scans(processes, waits && has_pending_files(process));
     return 0;
+}
+
+int processes_scan(struct processes *processes, struct process *process, pid_t tid)
+{
+    return scan(processes, process, tid, true);
+}
+
+int processes_start_scan(struct processes *processes, struct process *process, pid_t tid)
+{
+    return scan(processes, process, tid, false);
 }
 
 void processes_find_container(struct processes *processes, struct process *process)
@@ -167,7 +215,7 @@ struct process *processes_on_event(struct processes *processes, const struct pro
     if (record->event == PROCESS_EXEC || record->event == PROCESS_JOIN)
         processes_find_container(processes, process);
     if (record->event == PROCESS_JOIN)
-        processes_scan(processes, process, process_live_thread((pid_t)record->pid));
+        processes_start_scan(processes, process, process_live_thread((pid_t)record->pid));
     if (record->event == PROCESS_FORK && previous) {
         process->program = previous->program;
         attachments_inherit(processes, process, previous);
@@ -177,9 +225,9 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         if (previous) {
             process->is_named = previous->is_named;
             previous->has_ended = previous->was_replaced = true;
-            release(previous);
+            array_push(&processes->exited, previous);
         }
-        processes_scan(processes, process, (pid_t)record->pid);
+        processes_start_scan(processes, process, (pid_t)record->pid);
     }
     return process;
 }
@@ -191,9 +239,10 @@ void processes_untrack_exited(struct processes *processes)
 
     array_for_each (entry, &processes->exited) {
         struct process *process = *entry;
-        bool is_tracked = kernel_process(kernel, process->pid).image == process->image;
+        bool is_tracked = is_current(processes, process);
 
-        if (is_tracked && process_thread_exists((pid_t)process->pid, (pid_t)process->pid)) {
+        if (process->waiting_samples || process->scanned_tid ||
+            (is_tracked && process_thread_exists((pid_t)process->pid, (pid_t)process->pid))) {
             processes->exited.items[kept++] = process;
             continue;
         }
@@ -207,8 +256,7 @@ void processes_untrack_exited(struct processes *processes)
 
 bool processes_keep_unless_gone(void *processes, const void *image, void *value)
 {
-    const struct process *process =
-        processes_find(processes, *(const u64 *)image);
+    const struct process *process = processes_find(processes, *(const u64 *)image);
 
     (void)value;
     return process && !process->is_gone;

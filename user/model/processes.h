@@ -32,7 +32,9 @@ struct process {
     u32 pid;
     char name[COMM_SIZE];
     u64 scan_time;
-    u64 resident_peak; /* the kernel's, at the last reading; 0 before the first */
+    pid_t scanned_tid;   /* while the files of its last scan are pending, else 0 */
+    u32 waiting_samples; /* they need its modules, also after its end */
+    u64 resident_peak;   /* the kernel's, at the last reading; 0 before the first */
     ARRAY(struct module) modules;
     struct attachment *attachments[RUNTIME_COUNT];
     struct file *program;
@@ -53,13 +55,15 @@ struct processes {
     struct files *files;
     struct table by_image;
     struct containers containers;
-    u32 seen_runtimes;              /* a bit for each that has been attached to any */
-    const char *container;          /* of all processes, if the target is one */
-    ARRAY(struct process *) exited; /* still in the kernel's map, for their last ticks */
+    u32 seen_runtimes;               /* a bit for each that has been attached to any */
+    const char *container;           /* of all processes, if the target is one */
+    ARRAY(struct process *) exited;  /* or replaced by exec; kept for their last ticks */
+    ARRAY(struct process *) loading; /* those with a `scanned_tid` */
     struct subscribers *subscribers;
 };
 
-void processes_init(struct processes *processes, struct files *files, struct subscribers *subscribers);
+void processes_init(struct processes *processes, struct files *files,
+                    struct subscribers *subscribers);
 void processes_free(struct processes *processes);
 
 /* Adds it if it is new. `pid` may be 0 if it is not known. */
@@ -71,8 +75,14 @@ struct process *processes_on_event(struct processes *processes,
 
 void processes_find_container(struct processes *processes, struct process *process);
 
-/* Reads the mappings through a live thread, loads new files and attaches runtimes. */
+/* A scan reads the mappings through a live thread, loads new files and attaches runtimes. The
+ * second only reads the mappings, if there are new files, and processes_finish_scans() does the
+ * rest. */
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);
+int processes_start_scan(struct processes *processes, struct process *process, pid_t tid);
+
+/* Finishes the scans whose files have been loaded by now, or if `waits`, all of them. */
+void processes_finish_scans(struct processes *processes, bool waits);
 
 /* Removes from the kernel's map the processes that are gone. */
 void processes_untrack_exited(struct processes *processes);

@@ -32,8 +32,8 @@ struct subscriber_ops {
     void (*on_scan)(void *self, struct process *process);
     void (*on_sample)(void *self, const struct sample *sample);
     /* For a copy of a runtime's statistics, which its BPF half has sent. */
-    void (*on_report)(void *self, struct process *process,
-                      const struct function_record *record, const struct memory *memory);
+    void (*on_report)(void *self, struct process *process, const struct function_record *record,
+                      const struct memory *memory);
     /* For each record of a type that the stack engine does not read itself. */
     void (*on_record)(void *self, enum record_type type, const void *record, size_t size);
     /* After each drain of the ring buffer. Returns how soon it wants the next, in nanoseconds. */

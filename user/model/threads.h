@@ -19,9 +19,9 @@ struct thread {
     u64 counts[THREAD_COUNT_COUNT];
     u64 retired_counts[THREAD_COUNT_COUNT]; /* the part of those whose entry was removed */
     bool has_ended;
-    u32 unwalked_ticks; /* that wait for its next stack */
+    u32 unwalked_ticks;      /* that wait for its next stack */
     struct sample last_tick; /* its trace is TABLE_NONE until there is one */
-    bool is_in_a_trace; /* during a sweep */
+    bool is_in_a_trace;      /* during a sweep */
     u8 idle_sweeps;
 };
 

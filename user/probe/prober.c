@@ -116,6 +116,9 @@ static void on_process(void *context, struct process *process, const struct proc
     /* When threads exit together, one's record can follow that of the process. */
     if (event == PROCESS_PROBED_THREAD_EXIT && process->has_ended)
         return;
+    /* Probes cannot wait for another turn of the event loop. */
+    if (process->scanned_tid)
+        processes_finish_scans(prober->processes, true);
     /* It may have loaded what is to be probed, such as an allocator, between two scans. */
     if (probed && probed->is_loading && (event == PROCESS_EXIT || event == PROCESS_EXEC)) {
         prober->totals.missed_attachments += !prober->is_detached;
@@ -150,8 +153,7 @@ static void on_process(void *context, struct process *process, const struct proc
     }
 
     /* It had the probed code, and was gone or had moved on before it could be looked at. */
-    const struct process *previous =
-        processes_find(prober->processes, record->previous_image);
+    const struct process *previous = processes_find(prober->processes, record->previous_image);
     const struct probed_process *parent =
         event == PROCESS_FORK && previous ? find(prober, previous->pid) : NULL;
 
@@ -260,9 +262,13 @@ static u64 poll_prober(void *context)
     return interval;
 }
 
-struct prober *prober_new(const struct probe_spec *spec, struct model *model, struct counter_slots *slots)
+struct prober *prober_new(const struct probe_spec *spec, struct model *model,
+                          struct counter_slots *slots)
 {
-    static const struct subscriber_ops subscription = {.on_process = on_process, .on_scan = on_scan, .poll = poll_prober, .mark_needed_files = mark_needed_files};
+    static const struct subscriber_ops subscription = {.on_process = on_process,
+                                                       .on_scan = on_scan,
+                                                       .poll = poll_prober,
+                                                       .mark_needed_files = mark_needed_files};
     struct prober *prober = alloc_zeroed(sizeof(*prober));
 
     *prober = (struct prober){.spec = spec,
@@ -284,7 +290,9 @@ struct prober *prober_new(const struct probe_spec *spec, struct model *model, st
         return NULL;
     }
     subscribe(&model->subscribers, &subscription, prober);
-    overhead_add_rule(&model->overhead, (struct cost_rule){"probes", COST_PROBES, .before_stop = stop_for_cost, .owner = prober});
+    overhead_add_rule(
+        &model->overhead,
+        (struct cost_rule){"probes", COST_PROBES, .before_stop = stop_for_cost, .owner = prober});
     return prober;
 }
 

@@ -15,7 +15,8 @@ struct probe_totals {
 };
 
 /* `slots` is null without statistics. Logs a failure and returns null. */
-struct prober *prober_new(const struct probe_spec *spec, struct model *model, struct counter_slots *slots);
+struct prober *prober_new(const struct probe_spec *spec, struct model *model,
+                          struct counter_slots *slots);
 void prober_free(struct prober *prober);
 
 /* For a process that the user named. For one that is yet to run `program` (which may be null), the

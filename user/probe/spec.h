@@ -88,7 +88,7 @@ struct probe_spec {
     ARRAY(struct section) sections;
     bool ignores_frees;
     bool watches_objects; /* the interpreters' own allocators are probed too */
-    u8 hook_needs; /* enum hook_need */
+    u8 hook_needs;        /* enum hook_need */
 };
 
 /* These log a failure and return false. */

@@ -1,4 +1,5 @@
-/* What to record, and where it goes. The command line fills it in, and a recording only reads it. */
+/* What to record, and where it goes. The command line fills it in, and a recording only reads it.
+ */
 #pragma once
 
 #include "event/list.h"

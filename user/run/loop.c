@@ -76,8 +76,7 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
                 show_progress(elapsed, duration_ns, engine->totals.samples);
         }
 
-        struct timespec wait =
-            as_timespec(MIN(MIN(next_turn, limit) - elapsed, drain_due));
+        struct timespec wait = as_timespec(MIN(MIN(next_turn, limit) - elapsed, drain_due));
 
         ppoll(waits, count, &wait, NULL);
         note_ended(targets, waits + WAIT_FIRST_PROCESS);

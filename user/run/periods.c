@@ -25,8 +25,7 @@ int periods_check(const struct run_config *config)
     int error = 0;
 
     array_for_each (wanted, &config->outputs) {
-        struct output output =
-            stamped(&wanted->output, clock_ns(CLOCK_REALTIME), config->every_ns);
+        struct output output = stamped(&wanted->output, clock_ns(CLOCK_REALTIME), config->every_ns);
 
         if (!error && sink_is_stream(wanted->output.path)) {
             log_error("--every writes a file for each period, and %s is a stream; give -o a file",
@@ -95,7 +94,8 @@ static void write_period(struct periods *periods)
             stamped(&wanted->output, periods->start_time_ns + periods->index * config->every_ns,
                     config->every_ns);
 
-        periods->unwritten_files += !write_file(periods, &output, recording_profile(periods->recording, wanted));
+        periods->unwritten_files +=
+            !write_file(periods, &output, recording_profile(periods->recording, wanted));
         free((char *)output.path);
     }
 }
@@ -105,7 +105,8 @@ static u64 poll_periods(void *context, struct pollfd *wait)
     struct periods *periods = context;
     struct recording *recording = periods->recording;
     const struct run_config *config = recording->config;
-    u64 due = (periods->index + 1) * config->every_ns, elapsed = now_ns() - recording->events.start_ns;
+    u64 due = (periods->index + 1) * config->every_ns,
+        elapsed = now_ns() - recording->events.start_ns;
 
     (void)wait;
     if (config->duration_ns && MAX(due, elapsed) >= config->duration_ns)
@@ -120,7 +121,8 @@ static u64 poll_periods(void *context, struct pollfd *wait)
     if (periods->unwritten_files > unwritten && !periods->is_out_of_room)
         log_warning("that period is lost; recording goes on");
     recording_next_period(recording);
-    periods->index = (recording->events.period.start_ns - recording->events.start_ns) / config->every_ns;
+    periods->index =
+        (recording->events.period.start_ns - recording->events.start_ns) / config->every_ns;
     return 0;
 }
 

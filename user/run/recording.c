@@ -73,12 +73,15 @@ void recording_next_period(struct recording *recording)
         reporter_forget_names(recording->reporter);
 }
 
-const struct profile *recording_profile(const struct recording *recording, const struct event_output *output)
+const struct profile *recording_profile(const struct recording *recording,
+                                        const struct event_output *output)
 {
     return events_find(&recording->events, output->event)->profile;
 }
 
 int recording_exit_status(const struct recording *recording, bool is_delivered)
 {
-    return recording->statistics_status ?: is_delivered && !recording->events.period.probes.has_failed ? EXIT_DONE : EXIT_FAILED;
+    return recording->statistics_status
+               ?: is_delivered && !recording->events.period.probes.has_failed ? EXIT_DONE
+                                                                              : EXIT_FAILED;
 }

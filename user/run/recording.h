@@ -27,13 +27,14 @@ struct recording {
     int signal_fd;
     u64 end_ns; /* 0 until it has stopped */
     enum loop_end end;
-    int statistics_status; /* an exit status, once it has stopped */
+    int statistics_status;        /* an exit status, once it has stopped */
     struct cpu_totals cpu_before; /* in the earlier periods */
     struct shared_notes notes;
 };
 
 /* Makes the shown events' profiles, from the period's start until now, or until recording stopped.
- * Notes count from the attach, unless `earlier_counts` keeps the counts from one period to the next.
+ * Notes count from the attach, unless `earlier_counts` keeps the counts from one period to the
+ * next.
  */
 void recording_gather(struct recording *recording, struct table *earlier_counts);
 
@@ -41,6 +42,7 @@ void recording_gather(struct recording *recording, struct table *earlier_counts)
 void recording_next_period(struct recording *recording);
 
 /* The profile for an output. */
-const struct profile *recording_profile(const struct recording *recording, const struct event_output *output);
+const struct profile *recording_profile(const struct recording *recording,
+                                        const struct event_output *output);
 
 int recording_exit_status(const struct recording *recording, bool is_delivered);

@@ -34,9 +34,9 @@ static bool share_statistics(struct recording *recording)
 {
     struct command *command = &recording->targets.command;
 
-    command->handle =
-        kernel_share_statistics(recording->kernel, command->pid,
-                                reporter_tracker(recording->reporter)->slots.names, &command->handle_id);
+    command->handle = kernel_share_statistics(recording->kernel, command->pid,
+                                              reporter_tracker(recording->reporter)->slots.names,
+                                              &command->handle_id);
     if (command->handle < 0)
         log_error("cannot share the statistics: %s; run it with sudo", strerror(-command->handle));
     return command->handle >= 0;
@@ -83,15 +83,18 @@ static bool open_parts(struct recording *recording)
         sweep_prepare(&recording->engine);
     else /* They are only for the summary of a whole recording. */
         runtime_counters_init(&recording->counters, &recording->model);
-    recording->events = (struct events){&recording->engine, &config->kernel, &config->probes, .instance = config->statistics.instance};
+    recording->events = (struct events){&recording->engine, &config->kernel, &config->probes,
+                                        .instance = config->statistics.instance};
     events_open(&recording->events, config->open_events, config->shown_events);
-    if (config->kernel.features.statistics && !(recording->reporter = reporter_new(config, &recording->events)))
+    if (config->kernel.features.statistics &&
+        !(recording->reporter = reporter_new(config, &recording->events)))
         return false;
 
     struct stats_tracker *tracker = reporter_tracker(recording->reporter);
 
     return !config->kernel.features.has_probes ||
-           (recording->prober = prober_new(&config->probes, &recording->model, tracker ? &tracker->slots : NULL));
+           (recording->prober =
+                prober_new(&config->probes, &recording->model, tracker ? &tracker->slots : NULL));
 }
 
 static void close_parts(struct recording *recording)
@@ -158,7 +161,8 @@ static int write_results(struct recording *recording)
         array_for_each (wanted, &config->outputs) {
             if (sink_is_stream(wanted->output.path) != is_stream)
                 continue;
-            if (output_write(&wanted->output, recording_profile(recording, wanted), &config->grouping))
+            if (output_write(&wanted->output, recording_profile(recording, wanted),
+                             &config->grouping))
                 is_written = false;
             else if (strcmp(wanted->output.path, "-") != 0)
                 array_push(&written, wanted->output.path);
@@ -172,7 +176,8 @@ static int write_results(struct recording *recording)
     array_for_each (path, &written)
         log_info("wrote %s", *path);
     array_free(&written);
-    if (!budgets_check(&config->statistics, reporter_tracker(recording->reporter), &recording->events))
+    if (!budgets_check(&config->statistics, reporter_tracker(recording->reporter),
+                       &recording->events))
         return EXIT_EXCEEDED;
     return recording_exit_status(recording, is_written);
 }
@@ -181,9 +186,9 @@ static int record(struct recording *recording, struct serving *serving)
 {
     const struct run_config *config = recording->config;
     struct periods periods;
-    struct loop_task task = config->every_ns  ? periods_start(&periods, recording)
+    struct loop_task task = config->every_ns      ? periods_start(&periods, recording)
                             : serving->server.pid ? serving_start(serving, recording)
-                                               : (struct loop_task){0};
+                                                  : (struct loop_task){0};
 
     events_start(&recording->events, now_ns());
     announce(recording);
@@ -204,17 +209,18 @@ static int record(struct recording *recording, struct serving *serving)
         engine_drain(&recording->engine);
     overhead_read(&recording->model.overhead);
 
-    return config->every_ns  ? periods_finish(&periods)
+    return config->every_ns      ? periods_finish(&periods)
            : serving->server.pid ? serving_finish(serving)
-                              : write_results(recording);
+                                 : write_results(recording);
 }
 
 int run_recording(const struct run_config *config)
 {
     struct recording recording = {.config = config};
     struct serving serving = {0};
-    int status =
-        prepare(&recording, &serving) && open_parts(&recording) && attach(&recording) ? record(&recording, &serving) : EXIT_FAILED;
+    int status = prepare(&recording, &serving) && open_parts(&recording) && attach(&recording)
+                     ? record(&recording, &serving)
+                     : EXIT_FAILED;
 
     server_stop(&serving.server);
     close_parts(&recording);

@@ -45,7 +45,8 @@ static void queue_slice(struct serving *serving)
 {
     const struct recording *recording = serving->recording;
     const struct period *period = &recording->events.period;
-    struct message message = {MESSAGE_TITLE, .start_ns = period->start_ns, .end_ns = period->end_ns};
+    struct message message = {MESSAGE_TITLE, .start_ns = period->start_ns,
+                              .end_ns = period->end_ns};
     struct buffer body = {0};
 
     if (serving->unsent.size > MAX_UNSENT_BYTES)
@@ -90,8 +91,7 @@ static void queue_metrics(struct serving *serving)
     const struct stats_tracker *tracker = reporter_tracker(serving->recording->reporter);
     struct buffer body = {0};
 
-    if (serving->metrics_read_ns == tracker->read_time ||
-        serving->unsent.size > MAX_UNSENT_BYTES)
+    if (serving->metrics_read_ns == tracker->read_time || serving->unsent.size > MAX_UNSENT_BYTES)
         return;
     serving->metrics_read_ns = tracker->read_time;
     metrics_encode(&tracker->statistics, tracker->engine->totals.samples, &body);
@@ -110,8 +110,9 @@ static bool hear_server(struct serving *serving)
 
 static u64 slice_due(const struct serving *serving)
 {
-    return MAX(serving->next_slice_ns,
-               serving->is_slice_wanted ? 0 : serving->recording->events.period.start_ns + LONGEST_SLICE);
+    return MAX(
+        serving->next_slice_ns,
+        serving->is_slice_wanted ? 0 : serving->recording->events.period.start_ns + LONGEST_SLICE);
 }
 
 static u64 poll_serving(void *context, struct pollfd *wait)
@@ -143,7 +144,9 @@ bool serving_open(struct serving *serving, const struct run_config *config)
         names[i] = event_list[i]->name;
         is_recorded[i] = config->shown_events >> i & 1;
     }
-    return server_start(&serving->server, (struct server_settings){config->access, &config->grouping, names, is_recorded, event_count});
+    return server_start(&serving->server,
+                        (struct server_settings){config->access, &config->grouping, names,
+                                                 is_recorded, event_count});
 }
 
 struct loop_task serving_start(struct serving *serving, struct recording *recording)

@@ -8,10 +8,11 @@
 #include "output/stats_json.h"
 #include "output/stats_table.h"
 #include "output/top.h"
+#include "stack/waiting.h"
 
 #include <unistd.h>
 
-/* With this many closed contexts waiting, they get a report of their own. */
+/* Once this many closed contexts are waiting, an extra report is written. */
 #define MAX_WAITING_CONTEXTS 10000
 #define PLAIN_ROWS 12
 #define FIRST_VIEW_NS (300 * NS_PER_MS)
@@ -48,7 +49,10 @@ struct stats_reporter *reporter_new(const struct run_config *config, struct even
 
     struct stats_reporter *reporter = alloc_zeroed(sizeof(*reporter));
 
-    *reporter = (struct stats_reporter){.config = config, .events = events, .tracker = tracker_new(events),
+    *reporter = (struct stats_reporter){
+        .config = config,
+        .events = events,
+        .tracker = tracker_new(events),
         .limits = {&config->statistics, &reporter->live, events->engine->model->kernel},
         .file = path ? sink_as_file(fd) : NULL};
     reporter->tracker->heap_limit = config->statistics.heap_limit;
@@ -212,7 +216,8 @@ static void write_snapshot(struct stats_reporter *reporter)
     array_for_each (wanted, &reporter->config->outputs) {
         const char *path = strcmp(wanted->output.path, "-") ? wanted->output.path : "tracer";
         struct output output = {format_tagged_path(path, tag), wanted->output.format};
-        struct profile *profile = event_profile(events_find(events, wanted->event == &calls_event ? &cpu_event : wanted->event));
+        struct profile *profile = event_profile(
+            events_find(events, wanted->event == &calls_event ? &cpu_event : wanted->event));
 
         if (output_write(&output, profile, &reporter->config->grouping))
             reporter->has_failed = true;
@@ -236,14 +241,20 @@ u64 reporter_poll(struct stats_reporter *reporter)
 {
     struct stats_tracker *tracker = reporter->tracker;
     u64 interval = reporter->config->statistics.interval_ns;
+    bool is_due = now_ns() >= reporter->next_reading;
+    bool has_many_closed =
+        tracker->closed_count > MAX(MAX_WAITING_CONTEXTS, reporter->live_contexts);
 
-    if (now_ns() >= reporter->next_reading) {
+    /* A tick that came after its context's last report would open that context again. */
+    if (is_due || has_many_closed || reporter->limits.wants_snapshot)
+        waiting_finish(reporter->events->engine, true);
+    if (is_due) {
         read_and_report(reporter);
         fold(reporter);
         /* A reading that takes longer than the interval must not crowd out the ring buffer. */
         reporter->next_reading = MAX(reporter->next_reading + interval,
-                                    now_ns() + (now_ns() - reporter->last_reading) / 2);
-    } else if (tracker->closed_count > MAX(MAX_WAITING_CONTEXTS, reporter->live_contexts)) {
+                                     now_ns() + (now_ns() - reporter->last_reading) / 2);
+    } else if (has_many_closed) {
         tracker_total(tracker);
         write_report(reporter);
         fold(reporter);
@@ -275,5 +286,5 @@ int reporter_finish(struct stats_reporter *reporter)
         write_snapshot(reporter);
     return reporter->limits.times_exceeded ? EXIT_EXCEEDED
            : reporter->has_failed          ? EXIT_FAILED
-                                          : EXIT_DONE;
+                                           : EXIT_DONE;
 }

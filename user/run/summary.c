@@ -52,8 +52,8 @@ static void print_source_cost(const struct source_overhead *cost, enum cost_sour
         log_info("  ticks: %s each with its interrupt, %s in all",
                  units_duration(cost->ns / cost->count).text, units_duration(cost->ns).text);
     else if (source != COST_LIFECYCLE)
-        log_info("  %s: %s, of which %s for stacks", cost->rule.name,
-                 units_duration(cost->ns).text, units_duration(cost->stack_ns).text);
+        log_info("  %s: %s, of which %s for stacks", cost->rule.name, units_duration(cost->ns).text,
+                 units_duration(cost->stack_ns).text);
     else if (cost->ns >= NS_PER_MS)
         log_info("  following processes: %s", units_duration(cost->ns).text);
 }
@@ -77,7 +77,8 @@ void summary_print(const struct recording *recording)
 
     if (recording->config->shown_events & event_bit(&cpu_event))
         log_info("%s: %s of CPU in %s", recording->model.description,
-                 units_duration(recording->engine.totals.ticks * events_tick_ns(events)).text, duration.text);
+                 units_duration(recording->engine.totals.ticks * events_tick_ns(events)).text,
+                 duration.text);
     else
         log_info("%s: recorded for %s", recording->model.description, duration.text);
     array_for_each (event, &events->open)
@@ -107,9 +108,11 @@ void summary_print_totals(struct recording *recording)
 {
     struct events *events = &recording->events;
 
-    events->period.cpu = (struct cpu_totals){recording->engine.totals.ticks, recording->model.overhead.cpu.total_ns};
+    events->period.cpu =
+        (struct cpu_totals){recording->engine.totals.ticks, recording->model.overhead.cpu.total_ns};
     notes_gather(recording, NULL);
-    log_info("%s: recorded for %s", recording->model.description, units_duration(recording->end_ns - events->start_ns).text);
+    log_info("%s: recorded for %s", recording->model.description,
+             units_duration(recording->end_ns - events->start_ns).text);
     if (recording->config->shown_events & event_bit(&cpu_event))
         cpu_event.print_totals(events_find(events, &cpu_event));
     array_for_each (event, &events->open)

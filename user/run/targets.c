@@ -6,6 +6,7 @@
 #include "output/sink.h"
 #include "output/top.h"
 #include "probe/library_search.h"
+#include "stack/waiting.h"
 #include "target/members.h"
 
 #include <errno.h>
@@ -105,8 +106,7 @@ static struct members list_members(const struct targets *targets)
 }
 
 /* One that is not followed yet may fork meanwhile, so they are listed until none is new. */
-static int follow_members(struct targets *targets, struct model *model,
-                          struct prober *prober)
+static int follow_members(struct targets *targets, struct model *model, struct prober *prober)
 {
     for (size_t round = 0, before = SIZE_MAX;
          round < MAX_LISTINGS && before != targets->member_count; round++) {
@@ -170,8 +170,7 @@ int targets_follow(struct targets *targets, struct model *model, struct prober *
         if (prober && !prober_add_process(prober, process, targets->is_command, program))
             return -EINVAL;
     }
-    if (targets->follows_children && !targets->is_command &&
-        follow_members(targets, model, prober))
+    if (targets->follows_children && !targets->is_command && follow_members(targets, model, prober))
         return -EINVAL;
     model_describe(model);
     return 0;
@@ -193,6 +192,7 @@ void targets_recover(struct targets *targets, struct model *model, struct prober
 static void read_new_program(void *engine)
 {
     engine_drain(engine);
+    waiting_finish(engine, true);
 }
 
 int targets_start(struct targets *targets, struct engine *exact)

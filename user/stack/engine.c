@@ -3,6 +3,10 @@
 #include "base/clock.h"
 #include "kernel/support.h"
 #include "stack/samples.h"
+#include "stack/waiting.h"
+
+/* How often to look whether the files that are being loaded are done. */
+#define LOADING_INTERVAL NS_PER_MS
 
 void engine_init(struct engine *engine, struct model *model, enum frame_choice choice)
 {
@@ -18,6 +22,9 @@ void engine_init(struct engine *engine, struct model *model, enum frame_choice c
 
 void engine_free(struct engine *engine)
 {
+    array_for_each (sample, &engine->waiting)
+        free(sample->record);
+    array_free(&engine->waiting);
     traces_free(&engine->traces);
     stacks_free(&engine->stacks);
     jit_names_free(&engine->jit_names);
@@ -43,6 +50,7 @@ u64 engine_drain(struct engine *engine)
     struct model *model = engine->model;
 
     engine->is_behind = !kernel_drain(model->kernel, engine_take_record, engine);
+    waiting_finish(engine, false);
     processes_untrack_exited(&model->processes);
     threads_untrack_ended(&model->threads);
 
@@ -53,7 +61,7 @@ u64 engine_drain(struct engine *engine)
 
         due = MIN(due, wanted);
     }
-    return due;
+    return model->files.loader.batch.count ? MIN(due, LOADING_INTERVAL) : due;
 }
 
 static void update_threads(struct engine *engine)
@@ -71,6 +79,7 @@ void engine_update(struct engine *engine)
 {
     struct totals *totals = &engine->totals;
 
+    waiting_finish(engine, true);
     update_threads(engine);
     totals->lost = totals->kernel.lost_ticks + totals->kernel.untracked_ticks;
     totals->ticks = totals->samples + totals->lost;
@@ -82,6 +91,7 @@ void engine_finish(struct engine *engine)
     struct totals *totals = &engine->totals;
 
     kernel_drain(model->kernel, engine_take_record, engine);
+    waiting_finish(engine, true);
     NOTIFY(&model->subscribers, finish);
     update_threads(engine);
     for (EACH_ID(id, &model->threads.by_key)) {
@@ -106,16 +116,20 @@ u32 engine_find_trace(struct engine *engine, u64 key)
 
 u32 engine_keyed_trace(struct engine *engine, u64 key, const struct thread *thread)
 {
-    u32 id = key ? engine_find_trace(engine, key) : TABLE_NONE;
+    u32 id = engine_find_trace(engine, key);
 
+    if (key && id == TABLE_NONE && engine->waiting.count) {
+        waiting_finish(engine, true);
+        id = engine_find_trace(engine, key);
+    }
     engine->totals.lost_keyed_stacks += key && id == TABLE_NONE;
     return id == TABLE_NONE ? engine_marker_trace(engine, thread, MARKER_UNKNOWN_STACK) : id;
 }
 
 u32 engine_marker_trace(struct engine *engine, const struct thread *thread, enum marker marker)
 {
-    return traces_add(&engine->traces,
-                      (struct trace){thread->id, NO_LABELS, stacks_marker(&engine->stacks, marker)});
+    return traces_add(&engine->traces, (struct trace){thread->id, NO_LABELS,
+                                                      stacks_marker(&engine->stacks, marker)});
 }
 
 static u32 add_named_label(struct engine *engine, u32 labels, const char *key, u64 name_key)
@@ -123,7 +137,8 @@ static u32 add_named_label(struct engine *engine, u32 labels, const char *key, u
     const struct function *named =
         name_key ? functions_find(&engine->model->functions, name_key) : NULL;
 
-    return named ? traces_add_label(&engine->traces, labels, (struct label){key, named->name}) : labels;
+    return named ? traces_add_label(&engine->traces, labels, (struct label){key, named->name})
+                 : labels;
 }
 
 u32 engine_labels(struct engine *engine, u64 context_key, u64 phase_key)

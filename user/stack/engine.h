@@ -22,12 +22,22 @@ struct totals {
     u64 lost_keyed_stacks;
 };
 
+/* See waiting.h. */
+struct waiting_sample {
+    struct thread *thread;
+    u64 file; /* the key of the one that BPF stopped at */
+    struct sample_record *record;
+    size_t size;
+};
+
 struct engine {
     struct model *model;
     struct stacks stacks;
     struct traces traces;
     struct jit_names jit_names;
     struct totals totals;
+    ARRAY(struct waiting_sample) waiting;
+    size_t waiting_bytes;
     u32 kernel_depth; /* at which the kernel's stacks are cut */
     bool is_behind;   /* the last drain ran out of time */
     u64 sweep_time;

@@ -16,7 +16,7 @@ static bool may_host(const struct functions *functions, const struct frame *fram
 }
 
 struct sample_record *guests_drop_idle(const struct functions *functions,
-                                    const struct sample_record *sample, size_t size)
+                                       const struct sample_record *sample, size_t size)
 {
     size_t native_at = sizeof(*sample) + sample->kernel_count * sizeof(u64);
 

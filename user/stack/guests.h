@@ -7,4 +7,4 @@
 /* If the sample has a guest's frames, and a whole stack with none of its interpreter's, returns a
  * copy without them, which the caller frees. Else null. */
 struct sample_record *guests_drop_idle(const struct functions *functions,
-                                    const struct sample_record *sample, size_t size);
+                                       const struct sample_record *sample, size_t size);

@@ -241,8 +241,7 @@ void naming_free(struct naming *naming)
     free(naming);
 }
 
-void naming_name_stack(struct naming *naming, u32 stack,
-                       struct profile_sample *sample)
+void naming_name_stack(struct naming *naming, u32 stack, struct profile_sample *sample)
 {
     size_t count, first_script = 0;
     const u32 *frames = stacks_frames(naming->stacks, stack, &count);

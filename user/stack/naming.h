@@ -16,5 +16,4 @@ void naming_name_wanted(struct naming *naming);
 
 /* Sets the sample's locations, which are valid until the next call. Where there are script
  * frames, the interpreter's dispatch frames are left out. */
-void naming_name_stack(struct naming *naming, u32 stack,
-                       struct profile_sample *sample);
+void naming_name_stack(struct naming *naming, u32 stack, struct profile_sample *sample);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "model/attachments.h"
+#include "stack/waiting.h"
 
 /* So a file goes 15 to 20 s after its last use. A program that is run more often stays loaded. */
 #define ROUND_NS (5 * NS_PER_SECOND)
@@ -143,6 +144,7 @@ void release_idle_files(struct engine *engine)
     for (EACH_ID(id, &processes->by_image))
         mark_mapped(table_value(&processes->by_image, id));
     if (is_any_due(&engine->model->files)) {
+        waiting_finish(engine, true);
         for (EACH_ID(id, &processes->by_image))
             mark_after_scan(processes, table_value(&processes->by_image, id));
         release_due_files(engine);

@@ -5,35 +5,29 @@
 #include "model/attachments.h"
 #include "stack/guests.h"
 #include "stack/late_unwind.h"
+#include "stack/waiting.h"
 
-/* `walks->native.frames` has room for MAX_NATIVE_FRAMES. Returns false if the record is shorter than
- * its header says. */
-static bool decode_walks(struct engine *engine, struct process *process,
-                         const struct sample_record *record, size_t size, struct walks *walks)
+/* The parts that follow a record's header. */
+struct payload {
+    const u64 *kernel;
+    const struct frame *native;
+    const struct frame *script;
+    const struct stack_copy *copy; /* null unless the native walk was deferred */
+};
+
+/* Returns false if the record is shorter than its header says. */
+static bool decode(const struct sample_record *record, size_t size, struct payload *parts)
 {
-    struct reader payload = reader_over(record + 1, size - sizeof(*record));
-    const u64 *kernel = reader_take(&payload, record->kernel_count * sizeof(u64));
-    const void *native = reader_take(&payload, record->native_count * sizeof(struct frame));
-    const void *script = reader_take(&payload, record->script_count * sizeof(struct frame));
+    struct reader rest = reader_over(record + 1, size - sizeof(*record));
 
-    if (payload.failed)
-        return false;
-    *walks = (struct walks){
-        .kernel = kernel,
-        .kernel_count = record->kernel_count,
-        .is_kernel_cut = record->kernel_count && record->kernel_count >= engine->kernel_depth,
-        .native = {walks->native.frames, record->native_count, record->native_status},
-        .script = {(struct frame *)script, record->script_count, record->script_status},
-    };
-    memcpy(walks->native.frames, native, record->native_count * sizeof(struct frame));
-    if (record->native_status == WALK_DEFERRED) {
-        const struct stack_copy *copy = reader_take(&payload, sizeof(*copy));
-
-        if (!copy || !reader_take(&payload, copy->size))
-            return false;
-        late_unwind(&engine->model->processes, process, record, copy, &walks->native);
-    }
-    return true;
+    parts->kernel = reader_take(&rest, record->kernel_count * sizeof(u64));
+    parts->native = reader_take(&rest, record->native_count * sizeof(struct frame));
+    parts->script = reader_take(&rest, record->script_count * sizeof(struct frame));
+    parts->copy =
+        record->native_status == WALK_DEFERRED ? reader_take(&rest, sizeof(*parts->copy)) : NULL;
+    if (parts->copy)
+        reader_take(&rest, parts->copy->size);
+    return !rest.failed;
 }
 
 /* Names generated code, and marks a script stack that is missing although an interpreter runs. */
@@ -50,7 +44,7 @@ static void explain_walks(struct engine *engine, struct process *process,
         walks->compiled_count = 0;
     if (record->unattached_runtimes) {
         if (process->scan_time < record->time)
-            processes_scan(&model->processes, process, (pid_t)record->thread.tid);
+            processes_start_scan(&model->processes, process, (pid_t)record->thread.tid);
         if (files_mark_evaluators(&model->files, &walks->native) & record->unattached_runtimes)
             walks->script.status = WALK_NOT_ATTACHED;
     } else if (attachments_miss_a_copy(&model->processes, process, &walks->native)) {
@@ -99,14 +93,26 @@ void samples_repeat_last_tick(struct engine *engine, struct thread *thread)
     publish(engine, &sample);
 }
 
-static void take_stack(struct engine *engine, struct thread *thread,
-                       const struct sample_record *record, size_t size)
+void samples_take_stack(struct engine *engine, struct thread *thread,
+                        const struct sample_record *record, size_t size)
 {
-    struct frame native_frames[MAX_NATIVE_FRAMES];
-    struct walks walks = {.native.frames = native_frames};
+    struct frame native[MAX_NATIVE_FRAMES];
+    struct payload parts;
 
-    if (!decode_walks(engine, thread->process, record, size, &walks))
+    if (!decode(record, size, &parts))
         return;
+
+    struct walks walks = {
+        .kernel = parts.kernel,
+        .kernel_count = record->kernel_count,
+        .is_kernel_cut = record->kernel_count && record->kernel_count >= engine->kernel_depth,
+        .native = {native, record->native_count, record->native_status},
+        .script = {(struct frame *)parts.script, record->script_count, record->script_status},
+    };
+
+    memcpy(native, parts.native, record->native_count * sizeof(*native));
+    if (parts.copy)
+        late_unwind(&engine->model->processes, thread->process, record, parts.copy, &walks.native);
     explain_walks(engine, thread->process, record, &walks);
 
     struct trace trace = {thread->id, engine_labels(engine, record->context, record->phase),
@@ -131,11 +137,22 @@ static void take_stack(struct engine *engine, struct thread *thread,
     publish(engine, &sample);
 }
 
-/* An event may send a record only to tell of a thread, and a call without its function is of no use. */
+/* An event may send a record only to tell of a thread, and a call without its function is of no
+ * use. */
 static bool has_stack(const struct sample_record *record)
 {
     return !(record->flags & SAMPLE_KEYED) ||
            (record->key && (record->native_count || !(record->flags & SAMPLE_CALL)));
+}
+
+static bool waits_for_files(struct engine *engine, struct thread *thread,
+                            const struct sample_record *record, size_t size)
+{
+    struct payload parts;
+
+    return record->native_status == WALK_DEFERRED && decode(record, size, &parts) && parts.copy &&
+           waiting_keep(engine, thread, record, size, parts.native[record->native_count - 1].object,
+                        parts.copy->registers.pc - !parts.copy->registers.interrupted);
 }
 
 void samples_take(struct engine *engine, const struct sample_record *record, size_t size)
@@ -143,18 +160,21 @@ void samples_take(struct engine *engine, const struct sample_record *record, siz
     struct thread *thread = threads_on_sample(&engine->model->threads, record);
 
     if (record->flags & SAMPLE_WAKING) {
-        publish(engine, &(struct sample){.time = record->time,
-                                         .ticks = 1,
-                                         .thread = thread,
-                                         .trace = engine_marker_trace(engine, thread, MARKER_WAKING),
-                                         .status = WALK_COMPLETE, .is_waking = true});
+        publish(engine,
+                &(struct sample){.time = record->time,
+                                 .ticks = 1,
+                                 .thread = thread,
+                                 .trace = engine_marker_trace(engine, thread, MARKER_WAKING),
+                                 .status = WALK_COMPLETE,
+                                 .is_waking = true});
     } else if (record->flags & SAMPLE_UNWALKED) {
         thread->unwalked_ticks++;
     } else if (has_stack(record)) {
         struct sample_record *without_guest =
             guests_drop_idle(&engine->model->functions, record, size);
 
-        take_stack(engine, thread, without_guest ?: record, size);
+        if (!waits_for_files(engine, thread, without_guest ?: record, size))
+            samples_take_stack(engine, thread, without_guest ?: record, size);
         free(without_guest);
     }
 }

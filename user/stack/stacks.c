@@ -209,8 +209,8 @@ u32 stacks_intern(struct stacks *stacks, struct walks *walks)
     return finish(&builder, status);
 }
 
-u32 stacks_extend(struct stacks *stacks, const u64 *functions,
-                  size_t count, u32 base, enum walk_status status)
+u32 stacks_extend(struct stacks *stacks, const u64 *functions, size_t count, u32 base,
+                  enum walk_status status)
 {
     struct builder builder;
 

@@ -40,7 +40,7 @@ struct stacks {
     const struct files *files;
     struct functions *functions;
     struct table frames;
-    struct table all; /* each is the ids of its frames, from the leaf on */
+    struct table all;      /* each is the ids of its frames, from the leaf on */
     u64 unknown_functions; /* samples with such a frame */
 };
 

@@ -14,9 +14,9 @@ void sweep_prepare(struct engine *engine)
 {
     struct model *model = engine->model;
     struct table *pointed_into[] = {&model->processes.by_image, &model->threads.by_key,
-                                    &model->threads.ids, &model->functions.by_content,
-                                    &engine->traces.all, &engine->traces.label_lists,
-                                    &engine->stacks.all, &engine->stacks.frames};
+                                    &model->threads.ids,        &model->functions.by_content,
+                                    &engine->traces.all,        &engine->traces.label_lists,
+                                    &engine->stacks.all,        &engine->stacks.frames};
 
     for (size_t i = 0; i < COUNT_OF(pointed_into); i++)
         pointed_into[i]->frees_singly = true;
@@ -125,8 +125,8 @@ static void end_missing_processes(struct model *model)
             process->missing_sweeps = 0;
         else if (!stays_while_idle(&process->missing_sweeps))
             model_on_process(model, &(struct process_record){.event = PROCESS_EXIT,
-                                                                     .pid = process->pid,
-                                                                     .image = process->image});
+                                                             .pid = process->pid,
+                                                             .image = process->image});
     }
 }
 
@@ -145,7 +145,8 @@ static void mark_gone_processes(struct model *model)
     for (EACH_ID(id, &processes->by_image)) {
         struct process *process = table_value(&processes->by_image, id);
 
-        if (!process->has_ended || (process->is_named && !process->was_replaced) || process == model->main_process)
+        if (!process->has_ended || (process->is_named && !process->was_replaced) ||
+            process == model->main_process)
             process->idle_sweeps = 0;
         process->is_gone = !stays_while_idle(&process->idle_sweeps);
     }

@@ -51,7 +51,8 @@ bool traces_next_label(const struct traces *traces, u32 labels, struct label *la
 
 const char *traces_label(const struct traces *traces, u32 id, const char *key)
 {
-    for (struct label label = {0}; traces_next_label(traces, traces_get(traces, id).labels, &label);)
+    for (struct label label = {0};
+         traces_next_label(traces, traces_get(traces, id).labels, &label);)
         if (strcmp(label.key, key) == 0)
             return label.value;
     return "";

@@ -160,16 +160,18 @@ static struct profile *counter_profile(struct events *events, u8 slot)
     return profile;
 }
 
-static struct finding find(const struct stats_tracker *tracker, struct events *events, const struct budget *budget)
+static struct finding find(const struct stats_tracker *tracker, struct events *events,
+                           const struct budget *budget)
 {
     const struct totals *totals = &events->engine->totals;
     u8 slot = slots_find(&tracker->slots, budget->metric);
-    struct finding found = {.is_counted = is_cpu(budget) ||
-                                          (slot != NO_SLOT && (tracker->slots.counted >> slot & 1))};
+    struct finding found = {
+        .is_counted = is_cpu(budget) || (slot != NO_SLOT && (tracker->slots.counted >> slot & 1))};
 
     find_in_contexts(tracker, budget, &found);
     if (is_cpu(budget) || slot != NO_SLOT) {
-        struct profile *profile = is_cpu(budget) ? event_profile(events_find(events, &cpu_event)) : counter_profile(events, slot);
+        struct profile *profile = is_cpu(budget) ? event_profile(events_find(events, &cpu_event))
+                                                 : counter_profile(events, slot);
 
         find_in_stacks(profile, budget->name, found.is_seen, &found);
         find_near_names(profile, budget->name, &found.near_names);
@@ -231,7 +233,8 @@ static bool judge(const struct budget *budget, struct finding *found, u64 period
            found->value + found->doubtful <= budget->limit;
 }
 
-bool budgets_check(const struct statistics_options *options, const struct stats_tracker *tracker, struct events *events)
+bool budgets_check(const struct statistics_options *options, const struct stats_tracker *tracker,
+                   struct events *events)
 {
     bool are_met = true;
 

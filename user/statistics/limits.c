@@ -51,7 +51,8 @@ static void report(struct limits *limits, const struct tracked_process *tracked,
     free(stack);
 }
 
-void limits_check(void *observer, const struct tracked_process *tracked, struct context *context, u64 bytes)
+void limits_check(void *observer, const struct tracked_process *tracked, struct context *context,
+                  u64 bytes)
 {
     struct limits *limits = observer;
 

@@ -14,4 +14,5 @@ struct limits {
 };
 
 /* A heap_observer. */
-void limits_check(void *limits, const struct tracked_process *tracked, struct context *context, u64 bytes);
+void limits_check(void *limits, const struct tracked_process *tracked, struct context *context,
+                  u64 bytes);

@@ -10,8 +10,7 @@ static void set(struct usage *usage, enum measure_kind kind, const char *name, u
     measures_get(&usage->measures, kind, name)->value = value;
 }
 
-static void take_counts(const struct stats_tracker *tracker, struct usage *usage,
-                        const u64 *counts)
+static void take_counts(const struct stats_tracker *tracker, struct usage *usage, const u64 *counts)
 {
     const struct counter_slots *slots = &tracker->slots;
 
@@ -75,8 +74,7 @@ void process_stats_count_threads(struct stats_tracker *tracker)
         const struct sum_key *key = table_key(&sums, id, NULL);
 
         if (key->tid)
-            take_thread(tracker, tracker_thread(key->tracked, key->tid),
-                        table_value(&sums, id));
+            take_thread(tracker, tracker_thread(key->tracked, key->tid), table_value(&sums, id));
         else
             take_counts(tracker, &key->tracked->stats.usage, table_value(&sums, id));
     }

@@ -18,8 +18,8 @@ static const char *kept_name(struct stats_tracker *tracker, const char *name)
     if (table_count(&tracker->names) >= MAX_NAMES &&
         table_find(&tracker->names, name, strlen(name)) == TABLE_NONE)
         return "[other counters]";
-    return table_key(&tracker->names,
-                     table_intern(&tracker->names, name, strlen(name), NULL), NULL);
+    return table_key(&tracker->names, table_intern(&tracker->names, name, strlen(name), NULL),
+                     NULL);
 }
 
 struct measure *readings_measure(struct stats_tracker *tracker, struct measures *measures,
@@ -89,8 +89,7 @@ static void take_context(const struct sink_context *sink, const struct reading *
                           (reading->used_bytes && !reading->peak_bytes ? LOWER_BOUND_PEAK : 0);
     if (tracker->is_baseline && !reading->is_lower_bound)
         context->first_objects = stats->heap.objects;
-    context_heaps_note(tracker, sink->tracked, context, reading->used_bytes,
-                       reading->peak_bytes);
+    context_heaps_note(tracker, sink->tracked, context, reading->used_bytes, reading->peak_bytes);
     context_heaps_derive_frees(tracker, context);
     if (reading->is_closed) {
         context_heaps_add_history(context);
@@ -120,11 +119,10 @@ static void take_reading(void *context, const struct reading *reading, const str
     }
 }
 
-void tracker_on_report(void *tracker, struct process *process,
-                            const struct function_record *record, const struct memory *memory)
+void tracker_on_report(void *tracker, struct process *process, const struct function_record *record,
+                       const struct memory *memory)
 {
-    struct sink_context context = {tracker, tracker_process(tracker, process),
-                                   record->runtime};
+    struct sink_context context = {tracker, tracker_process(tracker, process), record->runtime};
 
     runtimes[record->runtime]->read_report(
         process_runtime(process, record->runtime), memory, record->address,
@@ -140,8 +138,7 @@ void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process 
 
     if (!instance || !runtimes[runtime]->read_statistics)
         return;
-    tracked->stats.has_unlisted_contexts |=
-        runtimes[runtime]->has_no_list && tracker->is_baseline;
+    tracked->stats.has_unlisted_contexts |= runtimes[runtime]->has_no_list && tracker->is_baseline;
     array_reserve(&known, 0); /* runtimes compute its end, which NULL has not */
     array_for_each (stats, &tracked->stats.contexts) {
         const struct context *one = context_of(*stats);
@@ -155,7 +152,6 @@ void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process 
     }
     runtimes[runtime]->read_statistics(instance, &(struct memory){.tid = tid},
                                        &(struct reading_sink){take_reading, &context, known.items,
-                                                              known.count,
-                                                              tracker->heap_limit});
+                                                              known.count, tracker->heap_limit});
     array_free(&known);
 }

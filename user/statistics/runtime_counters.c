@@ -45,8 +45,8 @@ static void store(void *context, const struct reading *reading, const struct mem
     }
 }
 
-static void on_report(void *counters, struct process *process,
-                        const struct function_record *record, const struct memory *memory)
+static void on_report(void *counters, struct process *process, const struct function_record *record,
+                      const struct memory *memory)
 {
     struct counter_sink sink = {counters, {process, record->runtime}, false};
 
@@ -68,7 +68,8 @@ static void finish(void *self)
         struct runtime_instance *instance = process_runtime(process, sink.source.runtime);
         struct memory memory = {.tid = process_live_thread((pid_t)process->pid)};
 
-        if (instance && memory.tid && kernel_process(counters->kernel, process->pid).image == process->image)
+        if (instance && memory.tid &&
+            kernel_process(counters->kernel, process->pid).image == process->image)
             runtimes[sink.source.runtime]->read_statistics(
                 instance, &memory, &(struct reading_sink){.take = store, .context = &sink});
     }
@@ -78,6 +79,7 @@ void runtime_counters_init(struct runtime_counters *counters, struct model *mode
 {
     static const struct subscriber_ops subscription = {.on_report = on_report, .finish = finish};
 
-    *counters = (struct runtime_counters){model->kernel, .values = TABLE_OF(struct runtime_counter)};
+    *counters =
+        (struct runtime_counters){model->kernel, .values = TABLE_OF(struct runtime_counter)};
     subscribe(&model->subscribers, &subscription, counters);
 }

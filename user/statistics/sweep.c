@@ -7,8 +7,8 @@ struct thread_sweep {
     u64 image;
 };
 
-/* Each thread and process has its last report first. A warning about a context's heap shows its last
- * trace. */
+/* Each thread and process has its last report first. A warning about a context's heap shows its
+ * last trace. */
 void tracker_mark_in_use(void *self, struct sweep *sweep)
 {
     const struct stats_tracker *tracker = self;

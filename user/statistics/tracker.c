@@ -36,7 +36,8 @@ struct tracked_process *tracker_process(struct stats_tracker *tracker, struct pr
         table_put(&tracker->by_image, &process->image, sizeof(process->image), &added);
 
     if (added) {
-        *tracked = (struct tracked_process){.process = process, .threads = TABLE_OF(struct thread_stats)};
+        *tracked =
+            (struct tracked_process){.process = process, .threads = TABLE_OF(struct thread_stats)};
         tracked->threads.frees_singly = true;
         contexts_init(&tracked->contexts, &tracked->stats);
         array_push(&tracker->statistics.processes, &tracked->stats);
@@ -61,8 +62,9 @@ static struct context *get_labelled(struct stats_tracker *tracker, struct tracke
     struct context *context =
         contexts_get(&tracked->contexts, place.id == CONTEXT_ID_ZERO ? 0 : place.id, place.serial,
                      place.runtime % RUNTIME_COUNT);
-    const struct function *name =
-        context_is_named(context) ? NULL : functions_find(&tracker->engine->model->functions, label);
+    const struct function *name = context_is_named(context)
+                                      ? NULL
+                                      : functions_find(&tracker->engine->model->functions, label);
 
     if (name)
         contexts_name(&tracked->contexts, context, name->name);
@@ -125,8 +127,8 @@ static struct context *take_state(struct stats_tracker *tracker, struct tracked_
 static void on_context_closed(struct stats_tracker *tracker, const struct context_record *record)
 {
     struct tracked_process *tracked =
-        tracker_process(tracker, processes_get(tracker->threads->processes,
-                                                       record->thread.image, record->thread.pid));
+        tracker_process(tracker, processes_get(tracker->threads->processes, record->thread.image,
+                                               record->thread.pid));
     struct context *context = take_state(tracker, tracked, record->id, &record->state);
 
     /* Such a runtime has more to say, and its report ends the context. */
@@ -164,7 +166,13 @@ static void on_process(void *tracker, struct process *process, const struct proc
 
 struct stats_tracker *tracker_new(const struct events *events)
 {
-    static const struct subscriber_ops subscription = {.on_attach = on_attach, .on_process = on_process, .on_sample = on_sample, .on_report = tracker_on_report, .on_record = on_record, .mark_in_use = tracker_mark_in_use, .forget_unused = tracker_forget_unused};
+    static const struct subscriber_ops subscription = {.on_attach = on_attach,
+                                                       .on_process = on_process,
+                                                       .on_sample = on_sample,
+                                                       .on_report = tracker_on_report,
+                                                       .on_record = on_record,
+                                                       .mark_in_use = tracker_mark_in_use,
+                                                       .forget_unused = tracker_forget_unused};
     struct stats_tracker *tracker = alloc_zeroed(sizeof(*tracker));
 
     *tracker = (struct stats_tracker){.statistics.instance = events->instance,
@@ -184,8 +192,8 @@ static bool visit_state(void *context, const struct context_key *key,
                         const struct context_state *state)
 {
     struct stats_tracker *tracker = context;
-    struct tracked_process *tracked = tracker_process(
-        tracker, processes_get(tracker->threads->processes, key->image, 0));
+    struct tracked_process *tracked =
+        tracker_process(tracker, processes_get(tracker->threads->processes, key->image, 0));
 
     if (!tracked->is_retired && state->serial) {
         struct context *known = take_state(tracker, tracked, key->id, state);
@@ -195,7 +203,8 @@ static bool visit_state(void *context, const struct context_key *key,
     return tracked->is_retired;
 }
 
-static void end_reading(struct stats_tracker *tracker, struct tracked_process *tracked, bool is_running)
+static void end_reading(struct stats_tracker *tracker, struct tracked_process *tracked,
+                        bool is_running)
 {
     array_for_each (stats, &tracked->stats.contexts) {
         struct context *context = context_of(*stats);
@@ -222,8 +231,7 @@ static void read_process(struct stats_tracker *tracker, struct tracked_process *
 {
     const struct process *process = tracked->process;
     pid_t tid = process->has_ended ? 0 : process_live_thread((pid_t)process->pid);
-    struct process_state state =
-        kernel_process(threads_kernel(tracker->threads), process->pid);
+    struct process_state state = kernel_process(threads_kernel(tracker->threads), process->pid);
 
     tid = state.image == process->image && !(state.flags & PROCESS_AWAITS_EXEC) ? tid : 0;
     for (int runtime = 0; tid && runtime < RUNTIME_COUNT; runtime++)
@@ -263,7 +271,8 @@ void tracker_read(struct stats_tracker *tracker, bool is_baseline)
     process_stats_count_threads(tracker);
     kernel_each_context(threads_kernel(tracker->threads), visit_state, tracker);
     for (size_t i = 0; i < tracker->statistics.processes.count; i++) {
-        struct tracked_process *tracked = (struct tracked_process *)tracker->statistics.processes.items[i];
+        struct tracked_process *tracked =
+            (struct tracked_process *)tracker->statistics.processes.items[i];
 
         if (!tracked->is_retired)
             read_process(tracker, tracked);

@@ -10,13 +10,13 @@ struct tracked_process {
     struct process_stats stats; /* first, so that a pointer to it leads here */
     struct process *process;
     struct contexts contexts;
-    struct table threads;  /* of struct thread_stats, by tid */
+    struct table threads;   /* of struct thread_stats, by tid */
     bool has_final_figures; /* its runtime's last figures came as it exited */
-    bool is_retired;       /* it has ended, and has had its last report */
+    bool is_retired;        /* it has ended, and has had its last report */
 };
 
-typedef void heap_observer(void *observer, const struct tracked_process *tracked, struct context *context,
-                           u64 bytes);
+typedef void heap_observer(void *observer, const struct tracked_process *tracked,
+                           struct context *context, u64 bytes);
 
 struct stats_tracker {
     struct statistics statistics;
@@ -40,12 +40,12 @@ struct stats_tracker {
 struct stats_tracker *tracker_new(const struct events *events);
 void tracker_free(struct stats_tracker *tracker);
 
-struct tracked_process *tracker_process(struct stats_tracker *tracker,
-struct process *process);
+struct tracked_process *tracker_process(struct stats_tracker *tracker, struct process *process);
 struct thread_stats *tracker_thread(struct tracked_process *tracked, u32 tid);
 
 /* These are among its subscriber_ops. */
-void tracker_on_report(void *tracker, struct process *process, const struct function_record *record, const struct memory *memory);
+void tracker_on_report(void *tracker, struct process *process, const struct function_record *record,
+                       const struct memory *memory);
 void tracker_mark_in_use(void *tracker, struct sweep *sweep);
 void tracker_forget_unused(void *tracker);
 

@@ -21,8 +21,7 @@ static void keep_path(void *paths, u64 key, const void *value)
     memcpy(table_put(paths, &key, sizeof(key), NULL), value, sizeof(struct call_path));
 }
 
-static const struct call_path *parent_of(const struct calls *calls,
-                                         const struct call_path *path)
+static const struct call_path *parent_of(const struct calls *calls, const struct call_path *path)
 {
     return table_get(&calls->paths, &path->parent, sizeof(path->parent));
 }
@@ -48,21 +47,24 @@ static u32 stack_of_path(struct calls *calls, const struct call_path *path)
         const struct function *function = functions_find(&engine->model->functions, path->function);
 
         if (base != TABLE_NONE)
-            return stacks_extend(&engine->stacks, functions, count, traces_get(&engine->traces, base).stack, WALK_COMPLETE);
+            return stacks_extend(&engine->stacks, functions, count,
+                                 traces_get(&engine->traces, base).stack, WALK_COMPLETE);
         functions[count++] = path->function;
         if (function && function->is_native) {
             calls->without_stack += count == 1 ? path->calls : 0;
             return stacks_extend(&engine->stacks, functions, count, TABLE_NONE, WALK_UNREADABLE);
         }
     }
-    return stacks_extend(&engine->stacks, functions, count, TABLE_NONE, path ? WALK_TRUNCATED : WALK_COMPLETE);
+    return stacks_extend(&engine->stacks, functions, count, TABLE_NONE,
+                         path ? WALK_TRUNCATED : WALK_COMPLETE);
 }
 
 static void add_to_sums(struct calls *calls, const struct call_path *path)
 {
     struct engine *engine = calls->event.shared->engine;
     struct trace trace = {threads_get(&engine->model->threads, &path->thread, NULL)->id,
-                          engine_labels(engine, path->context, path->phase), stack_of_path(calls, path)};
+                          engine_labels(engine, path->context, path->phase),
+                          stack_of_path(calls, path)};
     u64 *sums = event_sums(&calls->event, traces_add(&engine->traces, trace));
 
     sums[CALLS] += path->calls;
@@ -99,7 +101,8 @@ static u64 percentile(const struct call_times *times, u64 percent)
 static void add_without_path(struct calls *calls, u64 function, u64 count)
 {
     struct engine *engine = calls->event.shared->engine;
-    struct trace trace = {TABLE_NONE, NO_LABELS, stacks_extend(&engine->stacks, &function, 1, TABLE_NONE, WALK_TRUNCATED)};
+    struct trace trace = {TABLE_NONE, NO_LABELS,
+                          stacks_extend(&engine->stacks, &function, 1, TABLE_NONE, WALK_TRUNCATED)};
 
     event_sums(&calls->event, traces_add(&engine->traces, trace))[CALLS] += count;
     calls->without_stack += count;
@@ -140,14 +143,15 @@ static void add_new_part(struct calls *calls, u32 id)
     if (!path->calls) /* BPF is still filling it in */
         return;
 
-    struct reported_path *reported = table_put(
-        &calls->reported_paths, table_key(&calls->paths, id, NULL), sizeof(u64), NULL);
+    struct reported_path *reported =
+        table_put(&calls->reported_paths, table_key(&calls->paths, id, NULL), sizeof(u64), NULL);
 
     added.calls -= reported->path.calls;
     added.self_ns -= reported->path.self_ns;
     reported->path = *path;
     reported_calls_of(calls, path->function)->counted += added.calls;
-    threads_get(&event_model(&calls->event)->threads, &path->thread, NULL); /* so that a sweep keeps it */
+    threads_get(&event_model(&calls->event)->threads, &path->thread,
+                NULL); /* so that a sweep keeps it */
     if (added.calls || added.self_ns)
         add_to_sums(calls, &added);
 }
@@ -202,7 +206,8 @@ static void read_whole_recording(struct calls *calls)
         add_path(calls, id);
     kernel_each_call_times(event_model(&calls->event)->kernel, add_times, calls);
     for (EACH_ID(id, &calls->by_function))
-        array_push(&calls->rows, ((struct function_sum *)table_value(&calls->by_function, id))->row);
+        array_push(&calls->rows,
+                   ((struct function_sum *)table_value(&calls->by_function, id))->row);
     array_sort(&calls->rows, by_total);
 }
 
@@ -219,7 +224,8 @@ static void read_calls(void *self)
 
 static void add_notes(void *self, struct shared_notes *shared)
 {
-    notes_count(&shared->of_probes, ((struct calls *)self)->without_stack, "call", "counted without a stack");
+    notes_count(&shared->of_probes, ((struct calls *)self)->without_stack, "call",
+                "counted without a stack");
 }
 
 static void print_tables(const void *self)
@@ -230,7 +236,8 @@ static void print_tables(const void *self)
     log_plain("%s", "");
     log_plain("%13s %10s %10s %10s %10s %10s  function%s%s%s", "calls", "total", "self", "p50",
               "p99", "max", *coverage.text ? "," : "", coverage.text,
-              probe_totals_are_partial(&calls->event.shared->period.probes) ? " (partial counts)" : "");
+              probe_totals_are_partial(&calls->event.shared->period.probes) ? " (partial counts)"
+                                                                            : "");
     for (size_t i = 0; i < calls->rows.count; i++) {
         const struct function_calls *row = &calls->rows.items[i];
 

@@ -42,7 +42,7 @@ static inline struct reported_calls *reported_calls_of(struct calls *calls, u64 
     return table_put(&calls->reported_calls, &function, sizeof(function), NULL);
 }
 
-/* Its part in a sweep. The first removes from the kernel the paths that cannot change again, so that
- * the keys in them can go. The second removes the times of the functions that went. */
+/* Its part in a sweep. The first removes from the kernel the paths that cannot change again, so
+ * that the keys in them can go. The second removes the times of the functions that went. */
 void calls_sweep_paths(void *self, struct sweep *sweep);
 void calls_sweep_functions(void *self);

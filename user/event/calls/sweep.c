@@ -10,8 +10,7 @@ static void need_path(void *context, u64 key)
     struct calls *calls = context;
 
     for (struct reported_path *reported;
-         (reported = table_get(&calls->reported_paths, &key, sizeof(key))) &&
-         !reported->is_needed;
+         (reported = table_get(&calls->reported_paths, &key, sizeof(key))) && !reported->is_needed;
          key = reported->path.parent)
         reported->is_needed = true;
 }
@@ -58,7 +57,8 @@ static bool keep_reported_calls(void *context, const void *key, void *value)
     struct reported_calls *reported = value;
 
     /* A function whose name was lost has no key to go by. */
-    if (reported->has_path || functions_find(&event_model(&calls->event)->functions, *(const u64 *)key))
+    if (reported->has_path ||
+        functions_find(&event_model(&calls->event)->functions, *(const u64 *)key))
         return true;
     kernel_forget_call_times(event_model(&calls->event)->kernel, *(const u64 *)key);
     return false;

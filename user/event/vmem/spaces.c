@@ -28,14 +28,18 @@ static struct space *space_of(struct vmem *vmem, u64 image, u32 pid)
 /* For what no thread of the process did. */
 static u32 marker_trace(struct vmem *vmem, const struct space *space, enum marker marker)
 {
-    return engine_marker_trace(vmem->event.shared->engine, threads_of_process(&event_model(&vmem->event)->threads, space->process), marker);
+    return engine_marker_trace(
+        vmem->event.shared->engine,
+        threads_of_process(&event_model(&vmem->event)->threads, space->process), marker);
 }
 
 static u32 trace_of(struct vmem *vmem, const struct space *space, const struct mapping_record *call)
 {
     if (call->call == CALL_EXEC)
         return marker_trace(vmem, space, MARKER_EXEC);
-    return engine_keyed_trace(vmem->event.shared->engine, call->stack, threads_get(&event_model(&vmem->event)->threads, &call->thread, NULL));
+    return engine_keyed_trace(
+        vmem->event.shared->engine, call->stack,
+        threads_get(&event_model(&vmem->event)->threads, &call->thread, NULL));
 }
 
 static void settle(struct vmem *vmem, u64 time)
@@ -270,7 +274,8 @@ void spaces_on_attach(void *vmem, struct process *process)
 
 static void note_losses(struct vmem *vmem, struct space *space)
 {
-    struct process_state state = kernel_process(event_model(&vmem->event)->kernel, space->process->pid);
+    struct process_state state =
+        kernel_process(event_model(&vmem->event)->kernel, space->process->pid);
 
     if (state.image == space->process->image && state.lost_mappings > space->lost) {
         space->lost = state.lost_mappings;
@@ -330,9 +335,10 @@ void spaces_check_size(void *self, const struct process *process, u64 reserved)
     if (!space || !space->is_live)
         return;
 
-    bool is_wrong = reserved != space->regions.total_bytes &&
-                    kernel_process(event_model(&vmem->event)->kernel, process->pid).mapping_sequence ==
-                        space->applied;
+    bool is_wrong =
+        reserved != space->regions.total_bytes &&
+        kernel_process(event_model(&vmem->event)->kernel, process->pid).mapping_sequence ==
+            space->applied;
 
     space->is_out_of_step |= is_wrong && space->suspected_at == space->applied + 1;
     space->suspected_at = is_wrong ? space->applied + 1 : 0;

@@ -14,18 +14,21 @@ void vmem_add_notes(void *self, struct shared_notes *shared)
     (void)shared;
     events_note_stop(vmem->event.shared, COST_VMEM, notes);
     notes_count(notes, kernel->lost_mappings, "mapping call",
-         "lost because the tracer fell behind");
+                "lost because the tracer fell behind");
     notes_count(notes, kernel->unaffordable_stacks, "small mapping call",
-         "got no stack, to stay within --max-overhead: [unknown stack]");
-    notes_count(notes, kernel_skipped_runs(event_model(self)->kernel, COST_VMEM), "event",
-         "for vmem skipped by the kernel, in the target or elsewhere, so calls may be missing");
-    notes_count(notes, vmem->resynchronisations, "time",
-         "the mappings were out of step with the kernel's, and were resynchronised from /proc; "
-         "what had changed is [unknown stack], and a peak may have been missed");
-    notes_count(notes, vmem->ended_out_of_step, "program",
-         "ended before the mappings could be resynchronised, so these figures are not exact");
+                "got no stack, to stay within --max-overhead: [unknown stack]");
+    notes_count(
+        notes, kernel_skipped_runs(event_model(self)->kernel, COST_VMEM), "event",
+        "for vmem skipped by the kernel, in the target or elsewhere, so calls may be missing");
+    notes_count(
+        notes, vmem->resynchronisations, "time",
+        "the mappings were out of step with the kernel's, and were resynchronised from /proc; "
+        "what had changed is [unknown stack], and a peak may have been missed");
+    notes_count(
+        notes, vmem->ended_out_of_step, "program",
+        "ended before the mappings could be resynchronised, so these figures are not exact");
     notes_count(notes, vmem->ledger.names_without_room, "name",
-         "of mappings found no room, and count as anonymous");
+                "of mappings found no room, and count as anonymous");
 }
 
 static void print_category(const struct vmem *vmem, const struct category_total *total,
@@ -64,7 +67,8 @@ static void print_threads(const struct event *event)
     struct thread_list threads = threads_ranked(all, THREAD_MAPPING_CALLS);
 
     for (EACH_ID(row, &event->sums)) {
-        u32 thread = traces_get(&event->shared->engine->traces, table_u32_key(&event->sums, row)).thread;
+        u32 thread =
+            traces_get(&event->shared->engine->traces, table_u32_key(&event->sums, row)).thread;
 
         for (size_t type = 0; type < COUNT_OF(*sums); type++)
             sums[thread][type] += ((const u64 *)table_value(&event->sums, row))[type];
@@ -82,7 +86,8 @@ static void print_threads(const struct event *event)
             log_plain(ROW, "reserved", "committed", "calls", "res. at peak", "comm. at peak",
                       "    tid  thread");
         }
-        log_plain(ROW, units_size(sum[SERIES_RESERVED]).text, units_size(sum[SERIES_COMMITTED]).text,
+        log_plain(ROW, units_size(sum[SERIES_RESERVED]).text,
+                  units_size(sum[SERIES_COMMITTED]).text,
                   units_count(thread->counts[THREAD_MAPPING_CALLS]).text,
                   units_size(sum[GAUGE_COUNT + SERIES_RESERVED]).text,
                   units_size(sum[GAUGE_COUNT + SERIES_COMMITTED]).text, name);
@@ -102,7 +107,8 @@ void vmem_print_tables(const void *self)
     rankings_print_largest(vmem->event.profile, SERIES_COMMITTED,
                            *coverage.text ? "committed" : "committed at the end", coverage.text);
     if (total->peak[SERIES_COMMITTED] > total->now[SERIES_COMMITTED] / 10 * 11)
-        rankings_print_largest(vmem->event.profile, GAUGE_COUNT + SERIES_COMMITTED, "committed at the peak", coverage.text);
+        rankings_print_largest(vmem->event.profile, GAUGE_COUNT + SERIES_COMMITTED,
+                               "committed at the peak", coverage.text);
     print_threads(self);
 }
 
@@ -111,6 +117,7 @@ void vmem_print_totals(const void *self)
     const struct totals *totals = &((const struct event *)self)->shared->engine->totals;
     u64 skipped = kernel_skipped_runs(event_model(self)->kernel, COST_VMEM);
 
-    log_info("vmem: %s mapping calls, %s%s lost", units_count(totals->counts[THREAD_MAPPING_CALLS]).text,
-             skipped ? "up to " : "", units_count(totals->kernel.lost_mappings + skipped).text);
+    log_info("vmem: %s mapping calls, %s%s lost",
+             units_count(totals->counts[THREAD_MAPPING_CALLS]).text, skipped ? "up to " : "",
+             units_count(totals->kernel.lost_mappings + skipped).text);
 }

@@ -75,7 +75,8 @@ static u64 poll_vmem(void *self)
         u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
         read_resident(vmem);
-        vmem->next_resident_reading = footprint_next_reading(&vmem->event.shared->footprint, started);
+        vmem->next_resident_reading =
+            footprint_next_reading(&vmem->event.shared->footprint, started);
     }
     return UINT64_MAX;
 }
@@ -94,7 +95,8 @@ static void finish(void *self)
     array_for_each (space, &vmem->live)
         total_resident(vmem, *space, end_time);
     for (EACH_ID(id, &vmem->by_image))
-        vmem->ended_out_of_step += ((struct space *)table_value(&vmem->by_image, id))->is_out_of_step;
+        vmem->ended_out_of_step +=
+            ((struct space *)table_value(&vmem->by_image, id))->is_out_of_step;
 }
 
 static void read_vmem(void *self)
@@ -107,7 +109,8 @@ static void read_vmem(void *self)
         const struct account_key *key = table_key(&ledger->accounts, id, NULL);
         const struct gauge *gauges = table_value(&ledger->accounts, id);
         struct label category = {"category", table_key(&ledger->categories, key->category, NULL)};
-        u64 *sums = event_sums(self, traces_with_label(&vmem->event.shared->engine->traces, key->trace, category));
+        u64 *sums = event_sums(
+            self, traces_with_label(&vmem->event.shared->engine->traces, key->trace, category));
 
         for (int series = 0; series < GAUGE_COUNT; series++) {
             sums[series] += gauges[series].now;
@@ -191,7 +194,10 @@ static void forget_unused(void *vmem)
 const struct event_ops vmem_event = {
     .name = "vmem",
     .size = sizeof(struct vmem),
-    .types = {{"reserved_space", "bytes"}, {"committed_space", "bytes"}, {"peak_reserved_space", "bytes"}, {"peak_committed_space", "bytes"}},
+    .types = {{"reserved_space", "bytes"},
+              {"committed_space", "bytes"},
+              {"peak_reserved_space", "bytes"},
+              {"peak_committed_space", "bytes"}},
     .default_type = SERIES_COMMITTED,
     .is_memory = true,
     .has_levels = true,
@@ -199,7 +205,13 @@ const struct event_ops vmem_event = {
     .cost = {.source = COST_VMEM, .least_elapsed_percent = 10},
     .require = require,
     .open = open_vmem,
-    .subscription = {.on_attach = spaces_on_attach, .on_process = spaces_on_process, .on_record = spaces_on_record, .poll = poll_vmem, .finish = finish, .mark_in_use = mark_in_use, .forget_unused = forget_unused},
+    .subscription = {.on_attach = spaces_on_attach,
+                     .on_process = spaces_on_process,
+                     .on_record = spaces_on_record,
+                     .poll = poll_vmem,
+                     .finish = finish,
+                     .mark_in_use = mark_in_use,
+                     .forget_unused = forget_unused},
     .read = read_vmem,
     .add_notes = vmem_add_notes,
     .print_tables = vmem_print_tables,
