@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import fcntl
 import functools
 import hashlib
 import json
@@ -11,6 +12,7 @@ import shutil
 import socket
 import subprocess
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,9 @@ MIB = 1 << 20
 TIMEOUT = 120
 # Every event, for a workload that calls getppid().
 EVERYTHING = ["-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"]
+
+# Names this run of the tests. The processes that share the run inherit it.
+RUN = os.environ.setdefault("TRACER_TEST_RUN", uuid.uuid4().hex)
 
 _children = []
 
@@ -83,13 +88,26 @@ def go_build(source, program):
     )
 
 
-@functools.lru_cache(maxsize=None)
-def build(source, *flags, compiler=None):
-    """Optimised and without frame pointers, unless the flags say otherwise."""
-    source = WORKLOADS / source
-    folder = BUILD / "workloads" / hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
-    folder.mkdir(parents=True, exist_ok=True)
-    program = folder / source.stem
+@contextlib.contextmanager
+def locked(path):
+    """Keeps out the other processes that run tests."""
+    with open(path, "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def made_once(path, make):
+    """Calls make(path), unless some process of this run of the tests has done so."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stamp = path.with_name(f".{path.name}.made")
+    with locked(stamp):
+        if stamp.read_text() != RUN:
+            make(path)
+            stamp.write_text(RUN)
+    return path
+
+
+def _compile(source, flags, compiler, program):
     if source.suffix == ".rs":
         sh(require("rustc"), "-O", *flags, source, "-o", program)
     elif source.suffix == ".go":
@@ -109,7 +127,13 @@ def build(source, *flags, compiler=None):
             "-o",
             program,
         )
-    return program
+
+
+def build(source, *flags, compiler=None):
+    """Optimised and without frame pointers, unless the flags say otherwise."""
+    source = WORKLOADS / source
+    folder = BUILD / "workloads" / hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
+    return made_once(folder / source.stem, functools.partial(_compile, source, flags, compiler))
 
 
 def spawn(*command, **options):
@@ -240,11 +264,9 @@ def record_started(workload, pid, *flags, frequency):
     return profile
 
 
-@functools.lru_cache(maxsize=None)
 def _pprof_reader():
-    program = BUILD / "pprof_to_json"
-    go_build(ROOT / "tests/e2e/pprof_to_json.go", program)
-    return program
+    source = ROOT / "tests/e2e/pprof_to_json.go"
+    return made_once(BUILD / source.stem, functools.partial(go_build, source))
 
 
 Frame = collections.namedtuple("Frame", "name file first_line line binary")
