@@ -25,7 +25,8 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 
-.PHONY: all units fuzzers fuzz install uninstall deb static demo test test-sanitized test-kernels bench lint format clean FORCE
+.PHONY: all units fuzzers fuzz install uninstall deb static demo test test-all test-sanitized bench
+.PHONY: lint lint-build lint-quickly tidy format clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/tracer
@@ -112,6 +113,10 @@ $(BUILD)/tracer-static: $(USER_OBJECTS) $(STATIC_SOURCE:%.c=$(BUILD)/%.o) $(ZYDI
 BUILD_IN_PARALLEL = $(MAKE) --no-print-directory -s -j$$(nproc)
 HAND_BACK = status=$$?; [ -z "$$SUDO_UID" ] || chown -R "$$SUDO_UID:$$SUDO_GID" $(BUILD); exit $$status
 IN_TESTS = TRACER_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$(CURDIR)/tests/e2e
+BUILD_FOR_CHECKS = tests/cached.sh $(BUILD_IN_PARALLEL)
+# One more than there are cores, because tests also sleep.
+JOBS ?= $$(($$(nproc) + 1))
+PYTEST = $(PYTHON) -m pytest -q -n $(JOBS) --dist loadgroup
 
 deb:
 	@tests/setup.sh build package
@@ -128,7 +133,7 @@ demo:
 
 test:
 	@tests/setup.sh build package test
-	@$(BUILD_IN_PARALLEL) all units fuzzers && $(IN_TESTS) $(PYTHON) -m pytest -q tests $(ARGS); $(HAND_BACK)
+	@$(BUILD_FOR_CHECKS) all units fuzzers && $(IN_TESTS) $(PYTEST) tests $(ARGS); $(HAND_BACK)
 
 fuzz:
 	@TRACER_FUZZ_SECONDS=$(FUZZ_SECONDS) $(MAKE) --no-print-directory test ARGS="-k test_fuzzer $(ARGS)"
@@ -136,11 +141,11 @@ fuzz:
 # The tests of installing make builds of their own, and the guests are too slow.
 test-sanitized:
 	@tests/setup.sh build package test
-	@$(BUILD_IN_PARALLEL) $(SANITIZED) all units && $(IN_TESTS) TRACER_BUILD=$(abspath $(BUILD))/sanitized \
-		$(PYTHON) -m pytest -q tests/unit tests/e2e --ignore tests/e2e/test_install.py $(ARGS); $(HAND_BACK)
+	@$(BUILD_FOR_CHECKS) $(SANITIZED) all units && $(IN_TESTS) TRACER_BUILD=$(abspath $(BUILD))/sanitized \
+		$(PYTEST) tests/unit tests/e2e --ignore tests/e2e/test_install.py $(ARGS); $(HAND_BACK)
 
-test-kernels:
-	@TRACER_ENGINE_KERNELS="6.1 6.12" $(MAKE) --no-print-directory test ARGS="-k kernels $(ARGS)"
+test-all:
+	@$(MAKE) --no-print-directory test ARGS='--all $(ARGS)'
 
 bench:
 	@tests/setup.sh build bench
@@ -149,18 +154,23 @@ bench:
 C_FILES = $(shell find bpf include user tests -name '*.[ch]' -o -name '*.cpp')
 WORKLOAD_HEADERS = -isystem /usr/include/lua5.4 \
 	$(addprefix -isystem ,$(wildcard /usr/lib/jvm/*/include /usr/lib/jvm/*/include/linux))
-# A third of the analyser's default. The few functions that exhaust it take most of the time.
-TIDY = xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- -Xclang -analyzer-config -Xclang max-nodes=75000
+TIDY = xargs -P$$(nproc) -I{} tests/tidy.sh {}
 
-lint:
+lint: lint-quickly tidy
+
+lint-build:
 	@tests/setup.sh build lint
-	$(BUILD_IN_PARALLEL) BUILD=$(BUILD)/lint WERROR=-Werror all units
+	$(BUILD_FOR_CHECKS) BUILD=$(BUILD)/lint WERROR=-Werror all units
+
+lint-quickly: lint-build
 	@clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) -m flake8 tests
+	shellcheck .ci/run tests/*.sh user/packaging/*.sh user/packaging/*.bash
+
+tidy: lint-build
 	@printf '%s\n' $(BPF_SOURCES) | $(TIDY) $(BPF_FLAGS)
 	@printf '%s\n' $(USER_SOURCES) $(STATIC_SOURCE) $(UNIT_SOURCES) $(FUZZ_SOURCES) $(wildcard tests/workloads/*.c) | \
 		$(TIDY) $(USER_FLAGS) -isystem $(BUILD)/lint $(WORKLOAD_HEADERS)
-	$(PYTHON) -m flake8 tests
-	shellcheck .ci/run tests/*.sh user/packaging/*.sh user/packaging/*.bash
 
 format:
 	@clang-format -i $(C_FILES)

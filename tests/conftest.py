@@ -6,6 +6,8 @@ from pathlib import Path
 import harness
 import pytest
 
+pytest_plugins = ["scheduling"]
+
 
 def pytest_configure():
     # Under `sudo make test` the tracer would hand its work to a user who cannot reach pytest's
@@ -53,6 +55,8 @@ def no_sanitizer_reports(monkeypatch):
 
 
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):
+        return
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     passed, failed, errors, skipped = (
         len(stats.get(key, [])) for key in ("passed", "failed", "error", "skipped")

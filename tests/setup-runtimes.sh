@@ -7,7 +7,6 @@
 install_servers() {
     local php
     [ ! -e "$cache/servers/.complete" ] || return 0
-    install_packages redis-tools libopentracing-c-wrapper0 libapparmor1 libacl1 libsystemd0
     refresh_lists
     php=$(php -r 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;')
     unpack "$cache/servers" haproxy "php$php-fpm"
@@ -29,14 +28,15 @@ install_conda_bazels() {
 }
 
 install_debian_runtimes() {
+    command -v node >/dev/null || want nodejs
+    want_first_offered python3.11-dbg
+    want_first_offered openjdk-17-jdk-headless
+    want_first_offered bazel-bootstrap
+    [ -e "$cache/servers/.complete" ] || want redis-tools libopentracing-c-wrapper0 libapparmor1 libacl1 libsystemd0
     install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
         php-cli libfcgi-bin
-    command -v node >/dev/null || install_packages nodejs
     install_servers
     install_native_image
-    install_first_offered python3.11-dbg
-    install_first_offered openjdk-17-jdk-headless
-    install_first_offered bazel-bootstrap
 }
 
 install_conda_runtimes() {
@@ -69,6 +69,6 @@ install_peers() {
     conda_environment rbspy rbspy
     conda_environment ruby-3.4 ruby=3.4
     command -v node >/dev/null || install_packages nodejs
-    install_first_offered bazel-bootstrap
+    want_first_offered bazel-bootstrap
     install_conda_bazels
 }

@@ -6,6 +6,7 @@ set -euo pipefail
 cache=${TRACER_TEST_CACHE:-/var/cache/tracer-tests}
 lists_are_fresh=
 suite_options=()
+wanted=()
 
 refresh_lists() {
     if [ "$(id -u)" != 0 ]; then
@@ -24,11 +25,17 @@ is_offered() {
     [[ $(apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
 }
 
+# Each run of apt takes seconds, so packages are collected for the next install_packages.
+want() {
+    wanted+=("$@")
+}
+
 install_packages() {
     local package missing=()
-    for package in "$@"; do
+    for package in "${wanted[@]}" "$@"; do
         is_installed "$package" || missing+=("$package")
     done
+    wanted=()
     [ ${#missing[@]} != 0 ] || return 0
     echo "setup: installing ${missing[*]}"
     refresh_lists
@@ -36,8 +43,8 @@ install_packages() {
         >/dev/null
 }
 
-# Installs the first of these that the distribution has, if any.
-install_first_offered() {
+# The first of these that the distribution has, if any.
+want_first_offered() {
     local package
     for package in "$@"; do
         ! is_installed "$package" || return 0
@@ -45,14 +52,15 @@ install_first_offered() {
     refresh_lists
     for package in "$@"; do
         if is_offered "$package"; then
-            install_packages "$package"
+            want "$package"
             return
         fi
     done
 }
 
 install_micromamba() {
-    command -v micromamba >/dev/null || install_first_offered micromamba
+    command -v micromamba >/dev/null || want_first_offered micromamba
+    install_packages
 }
 
 # conda_environment NAME SPEC...
@@ -138,10 +146,9 @@ guest_engines() {
     touch "$cache/engines/.complete"
 }
 
-# The programs whose files `tracer report` reads, and a viewer that reads ours.
-other_profilers() {
+# A viewer that reads our files.
+speedscope() {
     local viewer=$cache/speedscope
-    install_first_offered linux-perf linux-tools-generic
     [ ! -e "$viewer/.complete" ] || return 0
     command -v npm >/dev/null || install_packages npm
     echo "setup: installing speedscope from npm"
@@ -161,13 +168,13 @@ prometheus() {
 . "$(dirname "$0")/setup-runtimes.sh"
 
 for_build() {
-    install_packages make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
+    want make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
         libiberty-dev libzydis-dev libncurses-dev libjansson-dev libevent-dev python3
-    install_first_offered bpftool linux-tools-generic
+    want_first_offered bpftool linux-tools-generic
 }
 
 for_package() {
-    install_packages dpkg-dev binutils libbz2-dev libzstd-dev
+    want dpkg-dev binutils libbz2-dev libzstd-dev
 }
 
 for_test() {
@@ -175,37 +182,39 @@ for_test() {
     install_micromamba
     { install_conda_runtimes; conda_environment py-spy py-spy; } &
     from_conda=$!
-    install_packages g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
-        python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
+    want g++ gcc-multilib lld musl-tools dwz libc6-dbg libcmocka-dev python3-pytest \
+        python3-pytest-xdist python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
         libjemalloc-dev libgoogle-perftools-dev gunicorn python3-flask postgresql git groff-base zsh \
-        iproute2 systemd sudo
-    install_first_offered chromium-driver
-    install_first_offered clang-19
-    install_first_offered libclang-rt-dev
-    rustc --version >/dev/null 2>&1 || install_packages rustc
+        iproute2 systemd sudo ccache
+    want_first_offered chromium-driver
+    want_first_offered clang-19
+    want_first_offered libclang-rt-dev
+    want_first_offered linux-perf linux-tools-generic
+    rustc --version >/dev/null 2>&1 || want rustc
+    install_debian_runtimes
     guest_kernel 6.1
     guest_kernel 6.12
     guest_kernel 7.3 trixie-backports
     guest_engines
-    install_debian_runtimes
-    other_profilers
+    speedscope
     prometheus
     wait "$from_conda"
 }
 
 for_bench() {
-    install_packages golang-go golang-github-google-pprof-dev busybox-static \
+    want golang-go golang-github-google-pprof-dev busybox-static \
         python3-pytest bpftrace systemtap-sdt-dev heaptrack python3-selenium
-    install_first_offered chromium-driver
-    install_first_offered linux-perf linux-tools-generic
+    want_first_offered chromium-driver
+    want_first_offered linux-perf linux-tools-generic
     install_micromamba
     install_peers
 }
 
 for_lint() {
-    install_packages clang-format clang-tidy flake8 shellcheck libcmocka-dev systemtap-sdt-dev liblua5.4-dev
-    install_first_offered openjdk-17-jdk-headless
+    want clang-format clang-tidy flake8 shellcheck libcmocka-dev systemtap-sdt-dev liblua5.4-dev ccache
+    want_first_offered libclang-rt-dev
+    want_first_offered openjdk-17-jdk-headless
 }
 
 if ! command -v apt-get >/dev/null; then
@@ -215,3 +224,4 @@ fi
 for job in "$@"; do
     "for_$job"
 done
+install_packages

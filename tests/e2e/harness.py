@@ -27,6 +27,7 @@ TRACER = BUILD / "tracer"
 SYSTEM_PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
 TIMEOUT = 120
+BUILD_TIMEOUT = 600
 # Every event, for a workload that calls getppid().
 EVERYTHING = ["-e", "cpu,wall,heap,rss,vmem", "--func", "libc.so.6:getppid", "--max-overhead=100"]
 
@@ -96,13 +97,13 @@ def locked(path):
         yield
 
 
-def made_once(path, make):
-    """Calls make(path), unless some process of this run of the tests has done so."""
+def made_once(path, produce):
+    """Calls produce(path), unless some process of this run of the tests has done so."""
     path.parent.mkdir(parents=True, exist_ok=True)
     stamp = path.with_name(f".{path.name}.made")
     with locked(stamp):
         if stamp.read_text() != RUN:
-            make(path)
+            produce(path)
             stamp.write_text(RUN)
     return path
 
@@ -134,6 +135,13 @@ def build(source, *flags, compiler=None):
     source = WORKLOADS / source
     folder = BUILD / "workloads" / hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
     return made_once(folder / source.stem, functools.partial(_compile, source, flags, compiler))
+
+
+def make(tree, *arguments):
+    """Without the settings of the make that runs the tests."""
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
+    command = [ROOT / "tests/cached.sh", "make", "-s", f"-j{os.cpu_count()}", "-C", tree]
+    subprocess.run([*command, *arguments], env=environment, check=True, timeout=BUILD_TIMEOUT)
 
 
 def spawn(*command, **options):

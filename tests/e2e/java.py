@@ -1,9 +1,8 @@
 """The JDKs, and Java workloads."""
 
-import functools
 from pathlib import Path
 
-from harness import BUILD, WORKLOADS, installed, require, sh
+from harness import BUILD, WORKLOADS, installed, made_once, require, sh
 
 JDKS = ["17", "21", "25"]
 
@@ -14,18 +13,12 @@ def jdk(version):
     return installed(f"openjdk-{version}/lib/jvm")
 
 
-@functools.lru_cache(maxsize=None)
 def compiled(name, home=None):
-    folder = BUILD / "workloads/java"
-    sh(
-        (home or jdk("17")) / "bin/javac",
-        "-encoding",
-        "UTF-8",
-        "-d",
-        folder,
-        WORKLOADS / f"{name}.java",
-    )
-    return ["-cp", folder, name]
+    def compile_into(folder):
+        javac = (home or jdk("17")) / "bin/javac"
+        sh(javac, "-encoding", "UTF-8", "-d", folder, WORKLOADS / f"{name}.java")
+
+    return ["-cp", made_once(BUILD / "workloads/java" / name, compile_into), name]
 
 
 def java(version, name, *flags):

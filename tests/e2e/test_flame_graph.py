@@ -13,6 +13,9 @@ from selenium.webdriver.support.select import Select
 
 SHARES = WORKLOADS / "python_shares.py"
 
+# They share one browser.
+pytestmark = [pytest.mark.xdist_group("flame_graph"), pytest.mark.early]
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -15,6 +15,7 @@ from harness import (
     TRACER,
     WORKLOADS,
     Profile,
+    make,
     release,
     require,
     require_root,
@@ -26,14 +27,9 @@ from harness import (
 from users import NOBODY, as_if_by_sudo
 
 PACKAGING = ROOT / "user/packaging"
-BUILD_TIMEOUT = 600
 
-
-def make(clone, *arguments):
-    """Without the settings of the make that runs the tests."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    command = ["make", "-s", f"-j{os.cpu_count()}", "-C", clone, "BUILD=build", *arguments]
-    subprocess.run(command, env=environment, check=True, timeout=BUILD_TIMEOUT)
+# They share one clone.
+pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.early]
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +44,11 @@ def products(tmp_path_factory):
         sh(require("git"), "clone", "-q", ROOT, clone, env=trusting)
     else:
         shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns("build"))
-    make(clone)
-    make(clone, "deb")
-    make(clone, "static")
+    for goal in ("all", "deb", "static"):
+        make(clone, "BUILD=build", goal)
     for name, goals in (("installed", ["install"]), ("removed", ["install", "uninstall"])):
         for goal in goals:
-            make(clone, goal, f"DESTDIR={folder}/{name} here", "PREFIX=/opt/tracer")
+            make(clone, "BUILD=build", goal, f"DESTDIR={folder}/{name} here", "PREFIX=/opt/tracer")
     for product in clone.glob("build/tracer*"):
         shutil.copy(product, folder)
     shutil.rmtree(clone)

@@ -27,6 +27,9 @@ ENDINGS = (".pb.gz", ".folded", ".html", ".svg", ".speedscope.json")
 
 Box = collections.namedtuple("Box", "name details left top width fill")
 
+# They share one browser.
+pytestmark = [pytest.mark.xdist_group("viewers"), pytest.mark.early]
+
 
 @pytest.fixture(scope="module")
 def browser():

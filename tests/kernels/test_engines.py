@@ -1,13 +1,12 @@
 """Real container engines and cgroups, in QEMU. The image is a folder with one program in it."""
 
-import os
-
 import pytest
 from guest import messages_of, profile_of
 from harness import CACHE, TRACER, Profile, assert_most, build, unavailable
 from memory_truth import GROWTH
 
-KERNELS = os.environ.get("TRACER_ENGINE_KERNELS", "6.1").split()
+KERNELS = ["6.1"]
+MATRIX_KERNELS = ["6.12"]
 ENGINES = CACHE / "engines"
 PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman conmon crun".split()
 

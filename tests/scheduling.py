@@ -1,0 +1,58 @@
+"""Which cases run, in what order, and beside what. docs/testing.md explains the marks."""
+
+import fcntl
+
+import pytest
+from harness import BUILD
+
+MARKS = [
+    "everyday(*ids): only these cases of the test run without --all",
+    "matrix: this case runs only with --all",
+    "early: takes long, so it starts before the others",
+    "alone: no other test runs meanwhile",
+]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every case, not the everyday ones")
+
+
+def pytest_configure(config):
+    for mark in MARKS:
+        config.addinivalue_line("markers", mark)
+
+
+def is_everyday(test):
+    mark = test.get_closest_marker("everyday")
+    return test.callspec.id in mark.args if mark else not test.get_closest_marker("matrix")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pycollect_makeitem(collector, name):
+    """Refuses a mark that names no case, which would take a test out of CI unnoticed."""
+    cases = (yield).get_result()
+    mark = isinstance(cases, list) and cases and cases[0].get_closest_marker("everyday")
+    if mark:
+        ids = [case.callspec.id for case in cases]
+        if not mark.args or set(mark.args) - set(ids):
+            raise collector.CollectError(f"{name}: everyday{mark.args} must choose from {ids}")
+
+
+def turn_of(test):
+    return 2 if test.get_closest_marker("alone") else 0 if test.get_closest_marker("early") else 1
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("all"):
+        config.hook.pytest_deselected(items=[test for test in items if not is_everyday(test)])
+        items[:] = filter(is_everyday, items)
+    yield
+    items.sort(key=turn_of)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    with open(BUILD / "tests.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
