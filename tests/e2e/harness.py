@@ -133,7 +133,8 @@ def _compile(source, flags, compiler, program):
 def build(source, *flags, compiler=None):
     """Optimised and without frame pointers, unless the flags say otherwise."""
     source = WORKLOADS / source
-    folder = BUILD / "workloads" / hashlib.sha1(repr((flags, compiler)).encode()).hexdigest()[:8]
+    recipe = repr((source.suffix, flags, compiler))
+    folder = BUILD / "workloads" / hashlib.sha1(recipe.encode()).hexdigest()[:8]
     return made_once(folder / source.stem, functools.partial(_compile, source, flags, compiler))
 
 
