@@ -18,7 +18,8 @@ LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -leven
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 STATIC_SOURCE := user/packaging/static.c
-USER_SOURCES := $(filter-out $(STATIC_SOURCE),$(wildcard user/*.c user/*/*.c user/*/*/*.c))
+USER_SOURCES := $(filter-out $(STATIC_SOURCE) user/arch/%,$(wildcard user/*.c user/*/*.c user/*/*/*.c)) \
+	$(wildcard user/arch/$(ARCH)/*.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)

@@ -24,6 +24,9 @@ struct code_range code_of_symbol(const struct elf_file *file, const char *name);
 struct code_range code_cold_part(const struct elf_file *file, const struct unwind_table *table,
                                  struct code_range hot);
 
+/* The address of the first operand past `after` that refers to `address`, or 0. Start with 0. */
+u64 code_next_reference(const struct elf_file *file, u64 address, u64 after);
+
 /* The largest function that takes the address of this C string. */
 struct code_range code_using_text(const struct elf_file *file, const struct unwind_table *table,
                                   const char *text);
@@ -32,7 +35,7 @@ struct code_range code_using_text(const struct elf_file *file, const struct unwi
 struct code_range code_with_most_labels(const struct elf_file *file,
                                         const struct unwind_table *table, size_t at_least);
 
-/* The functions that call `callee`  directly. Returns how many were stored. */
+/* The functions that call `callee` directly. Returns how many were stored. */
 size_t code_callers(const struct elf_file *file, const struct unwind_table *table, u32 callee,
                     struct code_range *callers, size_t capacity);
 

@@ -87,8 +87,8 @@ const char *code_entry_site(const struct code_view *code, struct code_range func
 
     /* After growing the stack, Go starts the function again. */
     for (size_t i = 0; is_go && !index && i + 1 < MIN(count, GO_STACK_CHECK_LENGTH + 1); i++)
-        if (all[i].mnemonic == ZYDIS_MNEMONIC_JBE && i &&
-            all[i - 1].mnemonic == ZYDIS_MNEMONIC_CMP && all[count - 1].is_jump &&
+        if (all[i].operation == OPERATION_JUMP_IF_AT_MOST && i &&
+            all[i - 1].operation == OPERATION_COMPARE && all[count - 1].is_jump &&
             all[count - 1].target == function.offset)
             index = i + 1;
     while (index + 1 < count && all[index].is_harmless &&
@@ -156,7 +156,7 @@ const char *code_exit_sites(const struct code_view *code, struct code_range func
         for (size_t i = 0; i < listing.instructions.count && !refusal; i++) {
             const struct instruction *instruction = &listing.instructions.items[i];
             enum site_kind kind =
-                instruction->mnemonic == ZYDIS_MNEMONIC_RET ? SITE_RETURN : SITE_PLAIN;
+                instruction->operation == OPERATION_RETURN ? SITE_RETURN : SITE_PLAIN;
             struct code_site site;
 
             if (instruction->is_jump)

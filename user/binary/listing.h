@@ -3,14 +3,21 @@
 
 #include "binary/unwind_table.h"
 
-#include <Zydis/Zydis.h>
+enum operation {
+    OPERATION_OTHER,
+    OPERATION_CALL,
+    OPERATION_RETURN,
+    OPERATION_ADD,
+    OPERATION_COMPARE,
+    OPERATION_JUMP_IF_AT_MOST, /* of unsigned numbers */
+};
 
 struct instruction {
     u32 offset;
     u32 target;       /* of a direct jump, or what it refers to relative to itself */
     u32 callee;       /* of a direct call */
     s32 displacement; /* of its first operand, if that is in memory */
-    ZydisMnemonic mnemonic;
+    enum operation operation;
     int condition;
     bool is_jump;
     bool has_target;

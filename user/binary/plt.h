@@ -1,8 +1,11 @@
 /* The linker's stubs have no symbols. Each is named after the function that it jumps to. */
 #pragma once
 
-#include "binary/elf_file.h"
+#include "binary/cfi.h"
 
 typedef void plt_stub_fn(void *context, u64 address, u64 size, const char *target);
 
 void plt_each_stub(const struct elf_file *file, plt_stub_fn *visit, void *context);
+
+/* GNU ld describes its stubs, but lld does not. These are the rules that it would write. */
+void plt_rules(const char *section, u32 size, cfi_row_fn *add_row, void *context);

@@ -160,7 +160,7 @@ const char *code_result_sites(const struct code_view *code, u32 function, enum r
 
     decode_reachable(&search);
     array_for_each (instruction, &search.listing.instructions)
-        if (instruction->mnemonic == ZYDIS_MNEMONIC_RET && !search.refusal)
+        if (instruction->operation == OPERATION_RETURN && !search.refusal)
             add_sites_before(&search, instruction, moment);
     array_free(&search.listing.instructions);
     array_free(&search.pending);

@@ -1,6 +1,6 @@
 #include "binary/unwind_table.h"
 
-#include "binary/cfi.h"
+#include "binary/plt.h"
 
 static const struct unwind_rule no_rule;
 
@@ -31,28 +31,6 @@ static void add_row(void *context, u32 offset, const struct unwind_rule *rule)
         table->rows.count--;
     if (!table->rows.count || table->rows.items[table->rows.count - 1].value != row.value)
         array_push(&table->rows, row);
-}
-
-/* GNU ld describes its stubs, but lld does not. These are the rules that it would write. */
-static void add_stubs(struct builder *builder, const char *section, u32 size)
-{
-    struct unwind_rule rule = {
-        .kind = RULE_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = 8, .return_offset = -8};
-
-    if (strcmp(section, ".plt") == 0 && size > PLT_ENTRY_SIZE) {
-        const s16 push_size = 6, pushed_from = 11;
-
-        rule.cfa_offset = 16;
-        add_row(builder, 0, &rule);
-        rule.cfa_offset = 24;
-        add_row(builder, push_size, &rule);
-        rule.kind = RULE_PLT;
-        rule.cfa_offset = 8;
-        rule.extra = pushed_from;
-        add_row(builder, PLT_ENTRY_SIZE, &rule);
-    } else {
-        add_row(builder, 0, &rule);
-    }
 }
 
 /* A section of stubs stands in the list as a function with no CIE and its name for instructions. */
@@ -103,7 +81,7 @@ void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
         if (function->common)
             cfi_run(function, add_row, &builder);
         else
-            add_stubs(&builder, (const char *)function->instructions, function->size);
+            plt_rules((const char *)function->instructions, function->size, add_row, &builder);
         add_row(&builder, function->size, &no_rule);
         array_push(&table->functions, {offset, function->size});
     }

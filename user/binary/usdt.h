@@ -33,3 +33,6 @@ struct usdt_argument {
 
 /* Returns null, or why there is no such argument. */
 const char *usdt_argument(const char *arguments, int number, struct usdt_argument *argument);
+
+/* The same for the one argument that `text` starts with. */
+bool usdt_parse_operand(const char *text, struct usdt_argument *argument);

@@ -16,13 +16,6 @@
 #define INTERRUPT_PERIOD_NS 50000
 #define TIMED_INTERRUPTS 9
 
-/* The kernel emulates the first, and single-steps the second. */
-void emulated_instruction(void), stepped_instruction(void);
-__asm__(".pushsection .text\n"
-        "emulated_instruction: push %rbx; pop %rbx; ret\n"
-        "stepped_instruction: ret\n"
-        ".popsection");
-
 static u64 time_call(void (*function)(void))
 {
     u64 best = UINT64_MAX;

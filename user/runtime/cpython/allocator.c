@@ -1,6 +1,8 @@
 /* pymalloc, which serves objects of up to 512 bytes without calling malloc. */
 #include "runtime/cpython/cpython.h"
 
+#include "binary/code_search.h"
+
 /* Setting the allocator up takes its address a few times. */
 #define MAX_PLAIN_REFERENCES 24
 
@@ -12,20 +14,12 @@ static const struct allocator_function functions[] = {
     {"_PyObject_Realloc", .size = 3, .freed = 2},
 };
 
-/* As an absolute operand, or by `lea`. */
 static size_t count_references(const struct elf_file *file, u64 address)
 {
-    struct elf_span text = elf_file_section(file, ".text");
     size_t count = 0;
 
-    for (size_t at = 2; at + sizeof(s32) <= text.size; at++) {
-        s32 operand;
-
-        memcpy(&operand, text.data + at, sizeof(operand));
-        count +=
-            (u64)operand == address ||
-            (text.data[at - 2] == 0x8d && text.address + at + sizeof(operand) + operand == address);
-    }
+    for (u64 at = 0; (at = code_next_reference(file, address, at));)
+        count++;
     return count;
 }
 

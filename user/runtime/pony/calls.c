@@ -83,7 +83,7 @@ static struct listing calls_in(const struct elf_file *file, const struct elf_sym
 
     if (elf_file_offset_of(file, function->address, offset))
         listing_decode(file, (struct code_range){*offset, function->size}, &listing);
-    array_keep_if(&listing.instructions, instruction, instruction->mnemonic == ZYDIS_MNEMONIC_CALL);
+    array_keep_if(&listing.instructions, instruction, instruction->operation == OPERATION_CALL);
     return listing;
 }
 

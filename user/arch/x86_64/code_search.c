@@ -64,22 +64,32 @@ static s32 operand_at(struct elf_span code, size_t at)
     return operand;
 }
 
+/* As an absolute operand, or by `lea`. */
+u64 code_next_reference(const struct elf_file *file, u64 address, u64 after)
+{
+    struct elf_span code = elf_file_section(file, ".text");
+
+    for (size_t at = after ? after + 1 - code.address : 2; at + sizeof(s32) <= code.size; at++) {
+        s32 operand = operand_at(code, at);
+
+        if ((u64)operand == address ||
+            (code.data[at - 2] == 0x8d && code.address + at + sizeof(s32) + operand == address))
+            return code.address + at;
+    }
+    return 0;
+}
+
 struct code_range code_using_text(const struct elf_file *file, const struct unwind_table *table,
                                   const char *text)
 {
-    struct elf_span constants = elf_file_section(file, ".rodata"),
-                    code = elf_file_section(file, ".text");
+    struct elf_span constants = elf_file_section(file, ".rodata");
     const u8 *found =
         constants.data ? memmem(constants.data, constants.size, text, strlen(text) + 1) : NULL;
     u64 address = found ? constants.address + (found - constants.data) : 0;
     struct code_range largest = {0};
 
-    for (size_t at = 2; found && at + sizeof(s32) <= code.size; at++) {
-        s32 operand = operand_at(code, at);
-        bool is_lea =
-            code.data[at - 2] == 0x8d && code.address + at + sizeof(s32) + operand == address;
-        const struct code_range *function =
-            is_lea || (u64)operand == address ? function_at(file, table, code.address + at) : NULL;
+    for (u64 at = 0; found && (at = code_next_reference(file, address, at));) {
+        const struct code_range *function = function_at(file, table, at);
 
         if (function && function->size > largest.size)
             largest = *function;

@@ -1,5 +1,11 @@
 #include "binary/listing.h"
 
+#include <Zydis/Zydis.h>
+
+static const u8 operations[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
+    [ZYDIS_MNEMONIC_CALL] = OPERATION_CALL, [ZYDIS_MNEMONIC_RET] = OPERATION_RETURN, [ZYDIS_MNEMONIC_ADD] = OPERATION_ADD,
+    [ZYDIS_MNEMONIC_CMP] = OPERATION_COMPARE, [ZYDIS_MNEMONIC_JBE] = OPERATION_JUMP_IF_AT_MOST};
+
 /* -1 unless it is a general register, or part of one. */
 static int register_of(const ZydisDecodedOperand *operand)
 {
@@ -67,7 +73,7 @@ static bool is_table_jump(const ZydisDecodedInstruction *decoded,
         return true;
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
         return operand->mem.base == ZYDIS_REGISTER_NONE && operand->mem.scale == 8;
-    return previous && previous->mnemonic == ZYDIS_MNEMONIC_ADD;
+    return previous && previous->operation == OPERATION_ADD;
 }
 
 static struct instruction describe(const ZydisDecodedInstruction *decoded,
@@ -79,7 +85,7 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
     bool is_conditional = decoded->meta.category == ZYDIS_CATEGORY_COND_BR;
     struct instruction instruction = {
         .offset = offset,
-        .mnemonic = decoded->mnemonic,
+        .operation = operations[decoded->mnemonic],
         .is_jump = is_conditional || decoded->mnemonic == ZYDIS_MNEMONIC_JMP,
         .condition = is_conditional ? decoded->opcode & 15 : -1,
         .is_unsafe = is_vector || has_refused_prefix(decoded),

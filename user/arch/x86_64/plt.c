@@ -66,3 +66,24 @@ void plt_each_stub(const struct elf_file *file, plt_stub_fn *visit, void *contex
     }
     table_free(&slots);
 }
+
+void plt_rules(const char *section, u32 size, cfi_row_fn *add_row, void *context)
+{
+    struct unwind_rule rule = {
+        .kind = RULE_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = 8, .return_offset = -8};
+
+    if (strcmp(section, ".plt") == 0 && size > PLT_ENTRY_SIZE) {
+        const s16 push_size = 6, pushed_from = 11;
+
+        rule.cfa_offset = 16;
+        add_row(context, 0, &rule);
+        rule.cfa_offset = 24;
+        add_row(context, push_size, &rule);
+        rule.kind = RULE_PLT;
+        rule.cfa_offset = 8;
+        rule.extra = pushed_from;
+        add_row(context, PLT_ENTRY_SIZE, &rule);
+    } else {
+        add_row(context, 0, &rule);
+    }
+}
