@@ -1,6 +1,5 @@
-#include "cli/doctor.h"
 #include "cli/help.h"
-#include "cli/report.h"
+#include "cli/options.h"
 #include "run/run.h"
 
 static int run(const struct options *options)

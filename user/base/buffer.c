@@ -62,15 +62,15 @@ void buffer_free(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
-int buffer_read_file(struct buffer *buffer, const char *path)
+int buffer_read_up_to(struct buffer *buffer, const char *path, size_t limit)
 {
     const size_t chunk = 16384;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size;
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    ssize_t size = 0;
 
     if (fd < 0)
         return -errno;
-    while ((size = read(fd, make_room(buffer, chunk), chunk)) > 0)
+    while (buffer->size <= limit && (size = read(fd, make_room(buffer, chunk), chunk)) > 0)
         buffer->size += size;
 
     int error = size < 0 ? -errno : 0;

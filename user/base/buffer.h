@@ -1,6 +1,7 @@
 /* Bytes that grow. A zeroed buffer is empty. */
 #pragma once
 
+#include "base/alloc.h"
 #include "types.h"
 
 struct buffer {
@@ -19,5 +20,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 char *buffer_text(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 
-/* Appends a whole file, also one of /proc. Returns a negative errno on failure. */
-int buffer_read_file(struct buffer *buffer, const char *path);
+/* Appends a whole file, also one of /proc, or stops once it has more than `limit` bytes. A null
+ * path is standard input. Returns a negative errno on failure. */
+int buffer_read_up_to(struct buffer *buffer, const char *path, size_t limit);
+
+#define buffer_read_file(buffer, path) buffer_read_up_to(buffer, path, SIZE_MAX)

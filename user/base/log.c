@@ -45,7 +45,7 @@ static void hold(const struct buffer *line)
 
 static void emit(const char *prefix, bool is_progress, const char *format, va_list arguments)
 {
-    struct buffer line = {0};
+    SCOPED struct buffer line = {0};
 
     if (progress_is_shown)
         buffer_add_text(&line, "\r\033[K");
@@ -58,7 +58,6 @@ static void emit(const char *prefix, bool is_progress, const char *format, va_li
     else if (!is_progress)
         hold(&line);
     progress_is_shown = is_progress && !is_holding;
-    buffer_free(&line);
 }
 
 #define DEFINE_LOG(name, prefix, is_progress, condition)                                           \

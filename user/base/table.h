@@ -61,6 +61,18 @@ static inline u32 table_next(const struct table *table, u32 id)
     return id;
 }
 
+/* Returns the first value from `*id` on, or null, and moves past it. */
+static inline void *table_step(const struct table *table, u32 *id)
+{
+    *id = table_next(table, *id);
+    return *id < table_count(table) ? table_value(table, (*id)++) : NULL;
+}
+
+/* A `for` in which `value` points at each value in turn. */
+#define table_for_each(type, value, table)                                                         \
+    for (u32 value##_next = 0, value##_once = 1; value##_once; value##_once = 0)                   \
+        for (__typeof__(type) *value; ((value) = table_step(table, &value##_next));)
+
 /* Without the holes. */
 static inline u32 table_size(const struct table *table)
 {
@@ -75,5 +87,8 @@ void table_sweep(struct table *table, table_keep_fn *keep, void *context);
 
 /* Leaves it empty and usable. */
 void table_free(struct table *table);
+
+/* As SCOPED. */
+#define SCOPED_TABLE __attribute__((cleanup(table_free)))
 
 u64 hash_bytes(const void *data, size_t size);

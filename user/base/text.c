@@ -84,10 +84,9 @@ void text_add_printable(struct buffer *out, const char *text)
 
 void text_vprintf_printable(struct buffer *out, const char *format, va_list arguments)
 {
-    char *text = alloc_vprintf(format, arguments);
+    SCOPED char *text = alloc_vprintf(format, arguments);
 
     text_add_printable(out, text);
-    free(text);
 }
 
 void text_add_json(struct buffer *out, const char *text)
@@ -107,7 +106,7 @@ void text_add_json(struct buffer *out, const char *text)
 
 void text_add_xml(struct buffer *out, const char *text)
 {
-    struct buffer printable = {0};
+    SCOPED struct buffer printable = {0};
 
     text_add_printable(&printable, text);
     for (text = buffer_text(&printable); *text;) {
@@ -120,7 +119,6 @@ void text_add_xml(struct buffer *out, const char *text)
         else
             text_add_character(out, character);
     }
-    buffer_free(&printable);
 }
 
 bool text_starts_with(const char *text, const char *prefix)

@@ -112,7 +112,7 @@ struct elf_file *debug_file_embedded(const struct elf_file *file)
 {
     struct elf_span packed = elf_file_section(file, ".gnu_debugdata");
     lzma_stream stream = LZMA_STREAM_INIT;
-    struct buffer image = {0};
+    SCOPED struct buffer image = {0};
     lzma_ret result = LZMA_OK;
 
     if (!packed.size || lzma_stream_decoder(&stream, MAX_EMBEDDED_SIZE, 0) != LZMA_OK)
@@ -128,10 +128,5 @@ struct elf_file *debug_file_embedded(const struct elf_file *file)
         buffer_add(&image, chunk, sizeof(chunk) - stream.avail_out);
     }
     lzma_end(&stream);
-
-    struct elf_file *embedded =
-        result == LZMA_STREAM_END ? elf_file_copy(image.data, image.size) : NULL;
-
-    buffer_free(&image);
-    return embedded;
+    return result == LZMA_STREAM_END ? elf_file_copy(image.data, image.size) : NULL;
 }

@@ -31,18 +31,12 @@ static void remove_clone_suffix(char *name)
 
 char *demangle(const char *symbol)
 {
-    char *name = alloc_text(symbol);
-    char *plain = NULL;
+    SCOPED char *name = alloc_text(symbol);
+    SCOPED char *plain = NULL;
 
     name[strcspn(name, "@")] = '\0';
     remove_clone_suffix(name);
     if (name[0] == '_' && strlen(name) <= MAX_MANGLED_LENGTH)
         plain = cplus_demangle(name, DMGL_AUTO);
-
-    char *result =
-        alloc_printf("%s%s", plain ? plain : name, text_ends_with(symbol, "@plt") ? "@plt" : "");
-
-    free(plain);
-    free(name);
-    return result;
+    return alloc_printf("%s%s", plain ? plain : name, text_ends_with(symbol, "@plt") ? "@plt" : "");
 }

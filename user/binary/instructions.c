@@ -39,7 +39,7 @@ const char *code_function_at(const struct code_view *code, u32 offset, struct co
 const char *code_site_at(const struct code_view *code, struct code_range function, u32 offset,
                          struct code_site *site)
 {
-    struct listing listing = {0};
+    SCOPED struct listing listing = {0};
     const char *refusal = NOT_CODE;
 
     if (listing_decode(code->file, function, &listing)) {
@@ -48,7 +48,6 @@ const char *code_site_at(const struct code_view *code, struct code_range functio
         refusal = instruction ? make_site(instruction, SITE_PLAIN, site)
                               : "it is not the start of an instruction";
     }
-    array_free(&listing.instructions);
     return refusal;
 }
 
@@ -78,7 +77,7 @@ static size_t cheaper_entry(const struct code_view *code, const struct listing *
 const char *code_entry_site(const struct code_view *code, struct code_range function, bool is_go,
                             u16 kept, struct code_site *site)
 {
-    struct listing listing = {0};
+    SCOPED struct listing listing = {0};
 
     /* A function's start is an instruction's, whatever follows. */
     bool is_understood = listing_decode(code->file, function, &listing);
@@ -96,11 +95,7 @@ const char *code_entry_site(const struct code_view *code, struct code_range func
         index++;
     if (is_understood && !is_go && count)
         index = cheaper_entry(code, &listing, kept, index);
-
-    const char *refusal = count ? make_site(&all[index], SITE_PLAIN, site) : NOT_CODE;
-
-    array_free(&listing.instructions);
-    return refusal;
+    return count ? make_site(&all[index], SITE_PLAIN, site) : NOT_CODE;
 }
 
 struct exit_search {
@@ -149,7 +144,7 @@ const char *code_exit_sites(const struct code_view *code, struct code_range func
 
     array_push(&search.parts, function);
     for (size_t part = 0; part < search.parts.count && !refusal; part++) {
-        struct listing listing = {0};
+        SCOPED struct listing listing = {0};
 
         if (!listing_decode(code->file, search.parts.items[part], &listing))
             refusal = NOT_CODE;
@@ -164,7 +159,6 @@ const char *code_exit_sites(const struct code_view *code, struct code_range func
             if (kind != SITE_PLAIN && !(refusal = make_site(instruction, kind, &site)))
                 array_push(&exits->sites, site);
         }
-        array_free(&listing.instructions);
     }
     array_free(&search.parts);
     return refusal;

@@ -37,8 +37,8 @@ static void follow(struct search *search, const struct instruction *jump)
     elf_file_read(file, address, &code, sizeof(code));
 
     const struct elf_symbol *symbol = symbols_find(search->code->symbols, address, address);
-    char *name = alloc_printf("%.*s", symbol ? (int)strcspn(symbol->name, "@") : 0,
-                              symbol ? symbol->name : "");
+    SCOPED char *name = alloc_printf("%.*s", symbol ? (int)strcspn(symbol->name, "@") : 0,
+                                     symbol ? symbol->name : "");
     struct elf_symbol own;
     u64 offset;
 
@@ -53,13 +53,12 @@ static void follow(struct search *search, const struct instruction *jump)
     else if (elf_file_find_symbol(file, name, &own) &&
              elf_file_offset_of(file, own.address, &offset))
         array_push(&search->pending, offset);
-    free(name);
 }
 
 /* A stripped file without .eh_frame does not say where a function ends, so the flow must. */
 static bool decode_run(struct search *search, u32 offset)
 {
-    struct listing run = {0};
+    SCOPED struct listing run = {0};
     bool is_code;
 
     while ((is_code = listing_decode_one(search->code->file, offset, &run))) {
@@ -72,7 +71,6 @@ static bool decode_run(struct search *search, u32 offset)
     }
     array_for_each (instruction, &run.instructions)
         array_push(&search->listing.instructions, *instruction);
-    array_free(&run.instructions);
     return is_code;
 }
 

@@ -126,11 +126,8 @@ void source_map_close(struct source_map *map)
 {
     if (!map)
         return;
-    for (u32 id = 0; id < table_count(&map->functions_by_unit); id++) {
-        struct range_index *functions = table_value(&map->functions_by_unit, id);
-
+    table_for_each (struct range_index, functions, &map->functions_by_unit)
         array_free(&functions->ranges);
-    }
     table_free(&map->functions_by_unit);
     table_free(&map->paths);
     array_free(&map->units.ranges);
@@ -209,10 +206,9 @@ static const char *full_path(struct source_map *map, Dwarf_Die *unit, const char
     if (!file || *file == '/' || !folder || *folder != '/')
         return file;
 
-    char *path = alloc_printf("%s/%s", folder, file);
+    SCOPED char *path = alloc_printf("%s/%s", folder, file);
     u32 id = table_intern(&map->paths, path, strlen(path), NULL);
 
-    free(path);
     return table_key(&map->paths, id, NULL);
 }
 

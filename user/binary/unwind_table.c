@@ -91,7 +91,7 @@ void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
 void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *from,
                              struct unwind_rules *to)
 {
-    u32 *moved = alloc_zeroed(table_count(&from->table) * sizeof(*moved));
+    SCOPED u32 *moved = alloc_zeroed(table_count(&from->table) * sizeof(*moved));
     u64 dropped = to->dropped + from->dropped;
 
     for (EACH_ID(id, &from->table))
@@ -102,7 +102,6 @@ void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *fr
     }
     to->dropped = dropped;
     table_free(&from->table);
-    free(moved);
 }
 
 void unwind_table_free(struct unwind_table *table)

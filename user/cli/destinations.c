@@ -47,7 +47,7 @@ static bool choose_formats(struct options *options)
         if (output->format)
             continue;
 
-        char *endings = format_list_endings(), *names = format_list_names();
+        SCOPED char *endings = format_list_endings(), *names = format_list_names();
 
         if (strcmp(output->path, "-") == 0)
             log_error(
@@ -57,8 +57,6 @@ static bool choose_formats(struct options *options)
             log_error(
                 "the name '%s' does not tell its format; end it with one of %s, or add --format",
                 output->path, endings);
-        free(endings);
-        free(names);
         return false;
     }
     return true;

@@ -1,4 +1,4 @@
-#include "cli/doctor.h"
+#include "cli/options.h"
 
 #include "base/log.h"
 #include "base/text.h"
@@ -15,7 +15,7 @@
 __attribute__((format(printf, 3, 4))) static void report(const char *verdict, const char *subject,
                                                          const char *format, ...)
 {
-    struct buffer line = {0};
+    SCOPED struct buffer line = {0};
     va_list arguments;
 
     va_start(arguments, format);
@@ -23,7 +23,6 @@ __attribute__((format(printf, 3, 4))) static void report(const char *verdict, co
     va_end(arguments);
     printf("%-5s %-12s %s\n", verdict, subject, buffer_text(&line));
     fflush(stdout);
-    buffer_free(&line);
 }
 
 static bool check_requirements(void)

@@ -2,8 +2,6 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "cli/period_flags.h"
-#include "cli/statistics_flags.h"
 
 #include <limits.h>
 
@@ -50,12 +48,6 @@ static bool parse_cgroup(struct options *options, const char *value)
     return parse_one_name(&options->run.cgroup, value, "--cgroup");
 }
 
-static bool parse_children(struct options *options, const char *value)
-{
-    (void)value;
-    return options->run.follows_children = true;
-}
-
 static bool parse_duration(struct options *options, const char *value)
 {
     if (units_parse_duration(value, &options->run.duration_ns) && options->run.duration_ns)
@@ -84,10 +76,9 @@ static bool parse_event(struct options *options, const char *value)
         if (strcasecmp(value, event_list[i]->name) == 0)
             return options->run.shown_events |= 1U << i;
 
-    char *names = event_list_names("", " or ");
+    SCOPED char *names = event_list_names("", " or ");
 
     log_error("'%s' is not an event that this tracer records; give -e %s", value, names);
-    free(names);
     return false;
 }
 
@@ -133,18 +124,6 @@ static bool parse_heap_sample(struct options *options, const char *value)
     return false;
 }
 
-static bool parse_heap_objects(struct options *options, const char *value)
-{
-    (void)value;
-    return options->run.probes.watches_objects = true;
-}
-
-static bool parse_allocs_only(struct options *options, const char *value)
-{
-    (void)value;
-    return options->run.probes.ignores_frees = true;
-}
-
 static bool parse_output(struct options *options, const char *value)
 {
     array_push(&options->named_outputs, {.path = value});
@@ -153,12 +132,11 @@ static bool parse_output(struct options *options, const char *value)
 
 static bool parse_format(struct options *options, const char *value)
 {
-    char *names = format_list_names();
+    SCOPED char *names = format_list_names();
 
     options->format = format_named(value);
     if (!options->format)
         log_error("'%s' is not a format; give --format one of %s", value, names);
-    free(names);
     return options->format;
 }
 
@@ -179,7 +157,7 @@ static bool parse_group(struct options *options, const char *value)
     static const char *const labels[] = {"container", "process", "pid",   "thread",   "tid",
                                          "context",   "phase",   "state", "category", "instance"};
     int label = find_word(value, labels, COUNT_OF(labels));
-    struct buffer all = {0};
+    SCOPED struct buffer all = {0};
 
     if (options->action == ACTION_REPORT) { /* other programs have labels of their own */
         array_push(&options->run.grouping.keys, value);
@@ -191,7 +169,6 @@ static bool parse_group(struct options *options, const char *value)
         log_error("'%s' is not a label; give --group-by any of %s", value, buffer_text(&all));
     else
         array_push(&options->run.grouping.keys, labels[label]);
-    buffer_free(&all);
     return label >= 0;
 }
 
@@ -199,12 +176,6 @@ static bool parse_base(struct options *options, const char *value)
 {
     array_push(&options->report.bases, value);
     return true;
-}
-
-static bool parse_normalize(struct options *options, const char *value)
-{
-    (void)value;
-    return options->report.normalizes = true;
 }
 
 static bool parse_sample_type(struct options *options, const char *value)
@@ -236,84 +207,81 @@ static bool parse_help(struct options *options, const char *value)
 
 const struct flag flags[] = {
     {"pid", "PID[,PID...]", parse_pid, "running processes, with all their threads", 'p', true,
-     RECORDING | DOCTOR},
-    {"children", NULL, parse_children, "and their descendants, also later ones", 0, false,
-     RECORDING},
+     RECORDING | DOCTOR, 0},
+    {"children", NULL, NULL, "and their descendants, also later ones", 0, false, RECORDING,
+     offsetof(struct options, run.follows_children)},
     {"container", "NAME_OR_ID", parse_container, "all processes of a container", 'c', false,
-     RECORDING},
+     RECORDING, 0},
     {"cgroup", "PATH", parse_cgroup, "all processes of a systemd unit or a Kubernetes pod", 0,
-     false, RECORDING},
+     false, RECORDING, 0},
     {"duration", "TIME", parse_duration,
-     "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING},
+     "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING, 0},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
-     'F', false, RECORDING},
-    {"event", "LIST", parse_event, "what to record: ", 'e', true, RECORDING},
+     'F', false, RECORDING, 0},
+    {"event", "LIST", parse_event, "what to record: ", 'e', true, RECORDING, 0},
     {"output", "FILE", parse_output,
      "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, or -", 'o', false,
-     WRITING | REPORT},
+     WRITING | REPORT, 0},
     {"format", "FORMAT", parse_format,
-     "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, WRITING | REPORT},
+     "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, WRITING | REPORT,
+     0},
     {"every", "TIME", parse_every, "write a timestamped profile for each period, such as 60s", 0,
-     false, PLAIN},
+     false, PLAIN, 0},
     {"keep", "N", parse_keep, "with --every: delete all but the last N periods of this run", 0,
-     false, PLAIN},
-    {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING},
+     false, PLAIN, 0},
+    {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING, 0},
     {"group-by", "LABELS", parse_group,
-     "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT},
+     "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT, 0},
     {"probes", "FILE", parse_probes, "describe an interpreter by its enter and return points", 0,
-     false, RECORDING},
+     false, RECORDING, 0},
     {"func", "[BINARY:]SYMBOL", parse_function,
-     "count and time a native function; repeatable; implies -e calls", 0, false, RECORDING},
+     "count and time a native function; repeatable; implies -e calls", 0, false, RECORDING, 0},
     {"max-overhead", "PERCENT", parse_overhead,
-     "what each event may cost (default: 5%; for a command 100%)", 0, false, RECORDING},
+     "what each event may cost (default: 5%; for a command 100%)", 0, false, RECORDING, 0},
     {"max-walk-time", "TIME", parse_walk_time, "cut a stack walk after this long (default: 1.7ms)",
-     0, false, RECORDING},
+     0, false, RECORDING, 0},
     {"heap-sample", "SIZE", parse_heap_sample,
-     "mean bytes between heap samples (default: 512KiB); 0 records all", 0, false, RECORDING},
-    {"heap-objects", NULL, parse_heap_objects, "also watch the interpreter's own object allocator",
-     0, false, RECORDING},
-    {"heap-allocs-only", NULL, parse_allocs_only, "watch no frees: cheaper, but shows no leaks", 0,
-     false, RECORDING},
+     "mean bytes between heap samples (default: 512KiB); 0 records all", 0, false,
+     RECORDING | NEEDS_HEAP, 0},
+    {"heap-objects", NULL, NULL, "also watch the interpreter's own object allocator", 0, false,
+     RECORDING | NEEDS_HEAP, offsetof(struct options, run.probes.watches_objects)},
+    {"heap-allocs-only", NULL, NULL, "watch no frees: cheaper, but shows no leaks", 0, false,
+     RECORDING | NEEDS_HEAP, offsetof(struct options, run.probes.ignores_frees)},
     {"stats", "FILE", parse_stats,
-     "statistics by context and thread, as JSON Lines; - is standard output", 0, false, RECORDING},
+     "statistics by context and thread, as JSON Lines; - is standard output", 0, false, RECORDING,
+     0},
     {"stats-interval", "TIME", parse_stats_interval,
-     "how often (default: 1s); without --stats, prints a table", 0, false, RECORDING},
-    {"exact", NULL, parse_exact, "also count each allocation and message, which is costly", 0,
-     false, RECORDING},
+     "how often (default: 1s); without --stats, prints a table", 0, false, RECORDING, 0},
+    {"exact", NULL, NULL, "also count each allocation and message, which is costly", 0, false,
+     RECORDING, offsetof(struct options, run.statistics.is_exact)},
     {"instance", "ID", parse_instance, "a name for this run, in statistics, warnings and labels", 0,
-     false, RECORDING},
+     false, RECORDING, 0},
     {"heap-warn", "SIZE", parse_heap_warn, "warn when a context's heap grows past this", 0, false,
-     RECORDING},
+     RECORDING, 0},
     {"heap-limit", "SIZE", parse_heap_limit, "the same, then do --on-limit, and exit with 3", 0,
-     false, RECORDING},
+     false, RECORDING, 0},
     {"on-limit", "ACTION", parse_on_limit,
-     "report (default), snapshot, or a signal such as SIGUSR1", 0, false, RECORDING},
+     "report (default), snapshot, or a signal such as SIGUSR1", 0, false, RECORDING, 0},
     {"budget", "NAME:METRIC<=N", parse_budget,
-     "exit with 3 if a context or function uses more; repeatable", 0, false, WRITING},
-    {"share-stats", NULL, parse_share_stats,
-     "let the command read its own counters through tracer.h", 0, false, RECORDING},
+     "exit with 3 if a context or function uses more; repeatable", 0, false, WRITING, 0},
+    {"share-stats", NULL, NULL, "let the command read its own counters through tracer.h", 0, false,
+     RECORDING, offsetof(struct options, run.statistics.is_shared)},
     {"listen", "ADDR:PORT", parse_listen, "serve: where to listen (default: 127.0.0.1:6060)", 0,
-     false, SERVE},
+     false, SERVE, 0},
     {"token-file", "FILE", parse_token_file,
-     "serve: holds the bearer token; needed beyond loopback", 0, false, SERVE},
+     "serve: holds the bearer token; needed beyond loopback", 0, false, SERVE, 0},
     {"allow-user", "NAME", parse_allow_user,
-     "serve: lets this local user connect without a token; repeatable", 0, false, SERVE},
+     "serve: lets this local user connect without a token; repeatable", 0, false, SERVE, 0},
     {"base", "FILE", parse_base, "report: show what changed since this profile; repeatable", 0,
-     false, REPORT},
-    {"normalize", NULL, parse_normalize,
-     "report: scale the base to the same total, to compare shares", 0, false, REPORT},
+     false, REPORT, 0},
+    {"normalize", NULL, NULL, "report: scale the base to the same total, to compare shares", 0,
+     false, REPORT, offsetof(struct options, report.normalizes)},
     {"sample-type", "NAME", parse_sample_type, "report: the one to show, such as alloc_space", 0,
-     false, REPORT},
+     false, REPORT, 0},
     {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',
-     false, EVERY_COMMAND},
-    {"version", NULL, parse_version, "show the version", 0, false, EVERY_COMMAND},
-    {"help", NULL, parse_help, "show this help", 'h', false, EVERY_COMMAND},
+     false, EVERY_COMMAND, 0},
+    {"version", NULL, parse_version, "show the version", 0, false, EVERY_COMMAND, 0},
+    {"help", NULL, parse_help, "show this help", 'h', false, EVERY_COMMAND, 0},
 };
 
 const size_t flag_count = COUNT_OF(flags);
-
-bool flag_needs_heap(const struct flag *flag)
-{
-    return flag->parse == parse_heap_sample || flag->parse == parse_heap_objects ||
-           flag->parse == parse_allocs_only;
-}

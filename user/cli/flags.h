@@ -12,6 +12,7 @@ enum flag_use {
     DOCTOR = 1 << ACTION_DOCTOR,
     REPORT = 1 << ACTION_REPORT,
     EVERY_COMMAND = RECORDING | DOCTOR | REPORT,
+    NEEDS_HEAP = 1 << 16, /* no command: the flag is of no use without -e heap */
 };
 
 struct flag {
@@ -22,9 +23,19 @@ struct flag {
     char letter;
     bool is_list; /* `parse` gets each of the items between commas */
     enum flag_use uses;
+    size_t switch_at; /* without `parse`: the offset in struct options of the bool that it sets */
 };
 
 extern const struct flag flags[];
 extern const size_t flag_count;
 
-bool flag_needs_heap(const struct flag *flag);
+/* These are in statistics_flags.c and period_flags.c. Each logs what is wrong and returns false. */
+typedef bool flag_parser(struct options *options, const char *value);
+
+flag_parser parse_stats, parse_stats_interval, parse_instance, parse_heap_warn, parse_heap_limit,
+    parse_on_limit, parse_budget;
+flag_parser parse_every, parse_keep, parse_allow_user, parse_listen, parse_token_file;
+
+/* When all flags are in, these check them together. The first also sets what statistics need. */
+bool statistics_flags_settle(struct options *options);
+bool period_flags_settle(struct options *options);

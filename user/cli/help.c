@@ -20,13 +20,11 @@ void help_print(void)
          "\n"
          "Options:");
     for (const struct flag *flag = flags; flag < flags + flag_count; flag++) {
-        char *form = alloc_printf("--%s %s", flag->name, flag->value ? flag->value : "");
-        char *choices = flag->letter == 'e' ? event_list_names(" (default)", ", ") : NULL;
+        SCOPED char *form = alloc_printf("--%s %s", flag->name, flag->value ? flag->value : "");
+        SCOPED char *choices = flag->letter == 'e' ? event_list_names(" (default)", ", ") : NULL;
 
         printf("  %c%c%c %-24s %s%s\n", flag->letter ? '-' : ' ', flag->letter ? flag->letter : ' ',
                flag->letter ? ',' : ' ', form, flag->help, choices ?: "");
-        free(choices);
-        free(form);
     }
     puts("\nExamples:\n"
          "  sudo tracer -p 4242 -d 30s\n"

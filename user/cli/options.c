@@ -4,8 +4,6 @@
 #include "base/units.h"
 #include "cli/destinations.h"
 #include "cli/flags.h"
-#include "cli/period_flags.h"
-#include "cli/statistics_flags.h"
 #include "event/events.h"
 
 #include <getopt.h>
@@ -46,8 +44,10 @@ static bool apply(struct options *options, const struct flag *flag, const char *
                       subcommands[options->action], flag->name);
         return false;
     }
-    if (flag_needs_heap(flag))
+    if (flag->uses & NEEDS_HEAP)
         options->heap_flag = flag->name;
+    if (!flag->parse)
+        return *((bool *)options + flag->switch_at) = true;
     if (!flag->is_list)
         return flag->parse(options, value);
 

@@ -38,3 +38,7 @@ struct options {
 /* Logs what is wrong and returns false. */
 bool options_parse(struct options *options, int count, char **arguments);
 void options_free(struct options *options);
+
+/* The commands that record nothing. Each returns an exit status. */
+int doctor_run(const struct options *options);
+int report_run(const struct options *options);

@@ -1,4 +1,5 @@
-#include "cli/period_flags.h"
+/* The flags of --every and of `tracer serve`. */
+#include "cli/flags.h"
 
 #include "base/clock.h"
 #include "base/log.h"

@@ -1,18 +1,11 @@
 #include "cli/report.h"
 
 #include "base/log.h"
-#include "cli/report_inputs.h"
-#include "cli/report_summary.h"
 #include "output/sink.h"
 #include "profile/describe.h"
 
 #include <errno.h>
 #include <sys/stat.h>
-
-static bool is_standard_stream(const char *path)
-{
-    return strcmp(path, "-") == 0;
-}
 
 static void add_names(struct buffer *title, const char *const *paths, size_t count)
 {
@@ -23,7 +16,7 @@ static void add_names(struct buffer *title, const char *const *paths, size_t cou
 
 static void set_title(struct profile *profile, const struct report_options *report)
 {
-    struct buffer title = {0};
+    SCOPED struct buffer title = {0};
 
     add_names(&title, report->files.items, report->files.count);
     if (report->bases.count) {
@@ -33,20 +26,18 @@ static void set_title(struct profile *profile, const struct report_options *repo
     if (report->normalizes)
         buffer_add_text(&title, ", scaled to the same total");
     profile->title = profile_add_string(profile, buffer_text(&title));
-    buffer_free(&title);
 }
 
 static bool choose_sample_type(struct profile *profile, const char *name)
 {
     int type = profile_find_sample_type(profile, name);
-    char *all = profile_list_sample_types(profile);
+    SCOPED char *all = profile_list_sample_types(profile);
 
     if (type < 0)
         log_error("there is no sample type '%s'; give --sample-type the name of one of %s", name,
                   all);
     else
         profile->default_sample_type = profile->folded_sample_type = type;
-    free(all);
     return type >= 0;
 }
 

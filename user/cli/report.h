@@ -1,7 +1,16 @@
-/* `tracer report`: merges, compares and converts files. It needs no privilege. */
+/* The parts of `tracer report`, which merges, compares and converts files. */
 #pragma once
 
 #include "cli/options.h"
+#include "profile/combine.h"
 
-/* Returns an exit status. */
-int report_run(const struct options *options);
+#include <stdio.h>
+
+/* Reads the files, and adds them up as far as their values mean the same. Logs a failure. */
+bool report_inputs_combine(struct combination *sum, const struct report_options *report);
+
+bool is_standard_stream(const char *path);
+const char *report_input_name(const char *path);
+
+/* The largest functions and labels, or what changed. */
+void report_summary_print(FILE *out, const struct profile *profile);

@@ -1,17 +1,13 @@
-#include "cli/report_inputs.h"
+#include "cli/report.h"
 
 #include "base/log.h"
 #include "base/text.h"
-#include "event/profiles.h"
 #include "input/input.h"
 #include "profile/describe.h"
 #include "profile/levels.h"
 #include "profile/matching.h"
 
-#include <errno.h>
-#include <stdio.h>
-
-static bool is_standard_stream(const char *path)
+bool is_standard_stream(const char *path)
 {
     return strcmp(path, "-") == 0;
 }
@@ -21,39 +17,20 @@ const char *report_input_name(const char *path)
     return is_standard_stream(path) ? "standard input" : path;
 }
 
-/* Stops just past the limit, which the parser then reports. */
-static bool read_bytes(const char *path, struct buffer *bytes)
-{
-    FILE *file = is_standard_stream(path) ? stdin : fopen(path, "re");
-    char chunk[1 << 16];
-
-    for (size_t size = 1; file && size && bytes->size <= MAX_INPUT_SIZE;) {
-        size = fread(chunk, 1, sizeof(chunk), file);
-        buffer_add(bytes, chunk, size);
-    }
-
-    bool is_read = file && !ferror(file);
-
-    if (!is_read)
-        log_error("cannot read %s: %s; give a pprof or folded file that you may read",
-                  report_input_name(path), strerror(errno));
-    if (file && file != stdin)
-        fclose(file);
-    return is_read;
-}
-
 static struct input read_input(const char *path)
 {
-    struct buffer bytes = {0};
+    SCOPED struct buffer bytes = {0};
     struct input input = {0};
+    /* This stops just past the limit, which the parser then reports. */
+    int error = buffer_read_up_to(&bytes, is_standard_stream(path) ? NULL : path, MAX_INPUT_SIZE);
 
-    if (read_bytes(path, &bytes)) {
-        /* Folded stacks of a run without samples are an empty file. Nothing else is. */
-        if (bytes.size || format_of_path(path) == format_named("folded"))
-            input = input_parse(bytes.data, bytes.size);
-        else
-            input_refuse(&input, "it is empty; copy or record it again");
-    }
+    if (error)
+        input_refuse(&input, "%s; give a pprof or folded file that you may read", strerror(-error));
+    /* Folded stacks of a run without samples are an empty file. Nothing else is. */
+    else if (bytes.size || format_of_path(path) == format_named("folded"))
+        input = input_parse(bytes.data, bytes.size);
+    else
+        input_refuse(&input, "it is empty; copy or record it again");
     if (input.problem)
         log_error("cannot read %s: %s", report_input_name(path), input.problem);
     else if (input.profile && !profile_sample_count(input.profile))
@@ -61,7 +38,6 @@ static struct input read_input(const char *path)
     else if (input.lacks_last_newline)
         log_warning("%s ends without a newline; if it was cut short, its last count is too low",
                     report_input_name(path));
-    buffer_free(&bytes);
     return input;
 }
 
@@ -86,7 +62,8 @@ static bool add_profile(struct combination *sum, struct profile *part, const cha
                         bool is_base, const char *source)
 {
     const struct profile *before = sum->profile ?: part;
-    char *own = profile_list_sample_types(part), *earlier = profile_list_sample_types(before);
+    SCOPED char *own = profile_list_sample_types(part),
+                *earlier = profile_list_sample_types(before);
     u32 most = MAX(part->sample_type_count, before->sample_type_count);
     bool differs_in_rate = !profiles_count_alike(part, before) &&
                            profile_find_sample_type(part, "samples") >= 0 &&
@@ -113,8 +90,6 @@ static bool add_profile(struct combination *sum, struct profile *part, const cha
         log_warning("%s has %s, and the files before it have %s; only the sample types that they "
                     "share are kept",
                     name, own, earlier);
-    free(own);
-    free(earlier);
     return result == COMBINED;
 }
 

@@ -1,4 +1,4 @@
-#include "cli/report_summary.h"
+#include "cli/report.h"
 
 #include "base/text.h"
 #include "profile/hottest.h"
@@ -17,14 +17,13 @@ struct summary {
 static __attribute__((format(printf, 2, 3))) void print(const struct summary *summary,
                                                         const char *format, ...)
 {
-    struct buffer line = {0};
+    SCOPED struct buffer line = {0};
     va_list arguments;
 
     va_start(arguments, format);
     text_vprintf_printable(&line, format, arguments);
     va_end(arguments);
     fprintf(summary->out, "%s\n", buffer_text(&line));
-    buffer_free(&line);
 }
 
 static void print_rest(const struct summary *summary, size_t count, size_t shown)
@@ -74,7 +73,7 @@ static const char *heading_of(enum rank_by by)
 static void print_functions(const struct summary *summary, enum rank_by by)
 {
     const struct profile *profile = summary->profile;
-    struct ranking ranking;
+    SCOPED struct ranking ranking;
     size_t count = 0;
 
     profile_rank_functions(profile, profile->default_sample_type, by, &ranking);
@@ -82,23 +81,21 @@ static void print_functions(const struct summary *summary, enum rank_by by)
         if (!share->self || ++count > SHOWN_ROWS)
             continue;
 
-        char *function = profile_describe_function(profile, share->function);
+        SCOPED char *function = profile_describe_function(profile, share->function);
 
         if (count == 1)
             fprintf(summary->out, "\n%19s %19s  %s\n", "self", "total", heading_of(by));
         print(summary, "%12s %5.1f%% %12s %5.1f%%  %s", amount(summary, share->self).text,
               units_percent(share->self, ranking.total), amount(summary, share->total).text,
               units_percent(share->total, ranking.total), function);
-        free(function);
     }
     print_rest(summary, count, SHOWN_ROWS);
-    array_free(&ranking.shares);
 }
 
 static void print_changes(const struct summary *summary, enum rank_by by)
 {
     const struct profile *profile = summary->profile;
-    struct changes changes;
+    SCOPED struct changes changes;
     size_t count = 0;
 
     profile_rank_changes(profile, profile->default_sample_type, by, &changes);
@@ -108,7 +105,7 @@ static void print_changes(const struct summary *summary, enum rank_by by)
         if ((by == RANK_BY_SCRIPT && !is_script) || ++count > SHOWN_ROWS)
             continue;
 
-        char *function = profile_describe_function(profile, row->after.function);
+        SCOPED char *function = profile_describe_function(profile, row->after.function);
 
         if (count == 1)
             fprintf(summary->out, "\n%12s %12s %21s %13s  %s\n", "self before", "after", "change",
@@ -118,18 +115,16 @@ static void print_changes(const struct summary *summary, enum rank_by by)
               change(summary, row->before.self, row->after.self).text,
               relative_change(row->before.self, row->after.self).text,
               change(summary, row->before.total, row->after.total).text, function);
-        free(function);
     }
     print_rest(summary, count, SHOWN_ROWS);
     if (!count && by != RANK_BY_SCRIPT)
         fputs("\nno function changed\n", summary->out);
-    array_free(&changes.shares);
 }
 
 static void print_label(const struct summary *summary, const char *key, s64 total)
 {
     const struct profile *profile = summary->profile;
-    struct label_shares shares;
+    SCOPED struct label_shares shares;
 
     profile_share_by_label(profile, key, profile->default_sample_type, &shares);
     if (shares.all.count > 1) {
@@ -141,13 +136,12 @@ static void print_label(const struct summary *summary, const char *key, s64 tota
                   profile_string(profile, shares.all.items[i].text));
         print_rest(summary, shares.all.count, SHOWN_LABEL_VALUES);
     }
-    array_free(&shares.all);
 }
 
 static void print_labels(const struct summary *summary, s64 total)
 {
     const struct profile *profile = summary->profile;
-    struct table keys = {0};
+    SCOPED_TABLE struct table keys = {0};
 
     for (u32 set = 0; set < table_count(&profile->label_sets); set++) {
         size_t count;
@@ -161,7 +155,6 @@ static void print_labels(const struct summary *summary, s64 total)
         print_label(summary, profile_string(profile, *(const u32 *)table_key(&keys, id, NULL)),
                     total);
     print_rest(summary, table_count(&keys), SHOWN_ROWS);
-    table_free(&keys);
 }
 
 void report_summary_print(FILE *out, const struct profile *profile)
@@ -174,12 +167,9 @@ void report_summary_print(FILE *out, const struct profile *profile)
     struct summary summary = {out, profile};
     s64 before = 0, after = 0;
 
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
-
+    profile_for_each_sample (sample, profile)
         *(profile_is_base(profile, sample.label_set) ? &before : &after) +=
             sample.values[profile->default_sample_type];
-    }
     print(&summary, "%s", profile_string(profile, profile->title));
     if (profile->is_comparison)
         print(&summary, "%s: %s before, %s after, %s (%s)", type, amount(&summary, before).text,

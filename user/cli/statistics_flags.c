@@ -1,4 +1,5 @@
-#include "cli/statistics_flags.h"
+/* The flags for statistics, limits and budgets. */
+#include "cli/flags.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -27,18 +28,6 @@ bool parse_stats_interval(struct options *options, const char *value)
     log_error("'%s' is not an interval; give --stats-interval a time of 10ms or more, such as 1s",
               value);
     return false;
-}
-
-bool parse_exact(struct options *options, const char *value)
-{
-    (void)value;
-    return options->run.statistics.is_exact = true;
-}
-
-bool parse_share_stats(struct options *options, const char *value)
-{
-    (void)value;
-    return options->run.statistics.is_shared = true;
 }
 
 bool parse_instance(struct options *options, const char *value)

@@ -64,7 +64,7 @@ static void add_notes(void *self, struct shared_notes *shared)
 
 static void print_threads(const struct engine *engine, u64 period_ns)
 {
-    struct thread_list threads = threads_ranked(&engine->model->threads, THREAD_TICKS);
+    SCOPED struct thread_list threads = threads_ranked(&engine->model->threads, THREAD_TICKS);
     u64 all = engine->totals.ticks, rest = 0;
 
     log_plain("%s", "");
@@ -82,14 +82,13 @@ static void print_threads(const struct engine *engine, u64 period_ns)
     if (rest)
         log_plain("  %9s  %5.1f%%           and %zu more", units_duration(rest * period_ns).text,
                   units_percent(rest, all), threads.all.count - SHOWN_THREADS);
-    array_free(&threads.all);
 }
 
 static void print_label(const struct cpu *cpu, const char *key)
 {
     const struct profile *profile = cpu->event.profile;
     u64 total_ns = cpu->event.shared->engine->totals.samples * profile->period;
-    struct label_shares shares;
+    SCOPED struct label_shares shares;
 
     profile_share_by_label(profile, key, profile->default_sample_type, &shares);
     if (shares.all.count) {
@@ -108,7 +107,6 @@ static void print_label(const struct cpu *cpu, const char *key)
     }
     if (shares.all.count > SHOWN_LABELS)
         log_plain("                     and %zu more", shares.all.count - SHOWN_LABELS);
-    array_free(&shares.all);
 }
 
 static void print_tables(const void *self)

@@ -26,13 +26,20 @@ static void on_process(void *self, struct process *process, const struct process
     ((struct heap *)self)->ended_processes += process->has_ended || record->event == PROCESS_EXEC;
 }
 
+static bool is_of_ended_process(void *processes, const void *key, const void *block)
+{
+    (void)block;
+    return processes_has_ended(processes, ((const struct block_key *)key)->image);
+}
+
+/* Their tallies stay as they are. */
 static void forget_ended_blocks(void *self)
 {
     struct heap *heap = self;
     struct model *model = event_model(self);
 
     if (heap->ended_processes)
-        kernel_forget_blocks(model->kernel, processes_has_ended, &model->processes);
+        kernel_each_entry(model->kernel, "blocks", is_of_ended_process, &model->processes);
     heap->ended_processes = 0;
 }
 

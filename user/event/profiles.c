@@ -62,7 +62,7 @@ static bool read_row(const struct event *event, u32 row, struct trace *trace)
 static void add_samples(struct live_profile *live)
 {
     const struct table *sums = &live->event->sums;
-    struct table label_sets = TABLE_OF(u32);
+    SCOPED_TABLE struct table label_sets = TABLE_OF(u32);
     struct trace trace;
     bool is_new;
 
@@ -85,7 +85,6 @@ static void add_samples(struct live_profile *live)
         naming_name_stack(live->naming, trace.stack, &sample);
         profile_add_sample(live->profile, &sample);
     }
-    table_free(&label_sets);
 }
 
 static struct live_profile begin(const struct event *event, bool keeps_files_open)

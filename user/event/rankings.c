@@ -26,7 +26,7 @@ static void print_ranking(const struct profile *profile, const struct ranking *r
     for (size_t i = 0;
          i < MIN(ranking->shares.count, SHOWN_FUNCTIONS) && ranking->shares.items[i].self; i++) {
         const struct function_share *share = &ranking->shares.items[i];
-        char *function = profile_describe_function(profile, share->function);
+        SCOPED char *function = profile_describe_function(profile, share->function);
 
         if (i == 0) {
             log_plain("%s", "");
@@ -34,13 +34,12 @@ static void print_ranking(const struct profile *profile, const struct ranking *r
         }
         log_plain("  %*s  %*s  %s", width, amount(share->self, ranking->total, in_bytes).text,
                   width, amount(share->total, ranking->total, in_bytes).text, function);
-        free(function);
     }
 }
 
 void rankings_print_hottest(const struct profile *profile)
 {
-    struct ranking scripts, all;
+    SCOPED struct ranking scripts, all;
 
     profile_rank_functions(profile, profile->default_sample_type, RANK_BY_SCRIPT, &scripts);
     profile_rank_functions(profile, profile->default_sample_type, RANK_BY_LEAF, &all);
@@ -49,20 +48,16 @@ void rankings_print_hottest(const struct profile *profile)
         print_ranking(profile, &scripts, "hottest script functions, with the native code they call",
                       false);
     print_ranking(profile, &all, "hottest functions", false);
-    array_free(&scripts.shares);
-    array_free(&all.shares);
 }
 
 static void print_by_user(const struct profile *profile, u32 sample_type, const char *what,
                           const char *coverage, bool in_bytes)
 {
-    char *heading = alloc_printf("%s%s, by function", what, coverage);
-    struct ranking ranking;
+    SCOPED char *heading = alloc_printf("%s%s, by function", what, coverage);
+    SCOPED struct ranking ranking;
 
     profile_rank_functions(profile, sample_type, RANK_BY_USER, &ranking);
     print_ranking(profile, &ranking, heading, in_bytes);
-    array_free(&ranking.shares);
-    free(heading);
 }
 
 void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what,

@@ -55,11 +55,13 @@ void tallies_add(struct tallies *tallies, u64 key, const struct tally *tally)
     }
 }
 
-static void add_from_kernel(void *context, u64 key, const void *tally)
+static bool add_from_kernel(void *context, const void *entry, const void *tally)
 {
     struct tallies *tallies = context;
+    u64 key = *(const u64 *)entry;
 
     tallies_add(tallies, tallies->has_periods ? key_without_bank(key) : key, tally);
+    return false;
 }
 
 void tallies_read(struct tallies *tallies, u8 counted_slot)
@@ -67,12 +69,9 @@ void tallies_read(struct tallies *tallies, u8 counted_slot)
     tallies->counted_slot = counted_slot;
     tallies->reading++;
     table_free(&tallies->by_trace);
-    for (EACH_ID(id, &tallies->accounts)) {
-        struct account *account = table_value(&tallies->accounts, id);
-
+    table_for_each (struct account, account, &tallies->accounts)
         memset(account->seen, 0, sizeof(account->seen));
-    }
-    kernel_each_tally(tallies->engine->model->kernel, add_from_kernel, tallies);
+    kernel_each_entry(tallies->engine->model->kernel, "tallies", add_from_kernel, tallies);
 }
 
 void tallies_copy(const struct tallies *tallies, enum tally_value first, struct table *sums)
@@ -87,9 +86,7 @@ void tallies_copy(const struct tallies *tallies, enum tally_value first, struct 
 void tallies_end_period(struct tallies *tallies)
 {
     table_free(&tallies->by_trace);
-    for (EACH_ID(id, &tallies->accounts)) {
-        struct account *account = table_value(&tallies->accounts, id);
-
+    table_for_each (struct account, account, &tallies->accounts) {
         for (int value = 0; value < TALLY_COUNT; value++)
             account->reported[value] = MAX(account->reported[value], account->seen[value]);
     }
@@ -97,11 +94,12 @@ void tallies_end_period(struct tallies *tallies)
 
 /* A tally can leave the kernel once it has been reported and cannot change. Frees reach one in
  * either bank. */
-static void remove_if_done(void *context, u64 key, const void *value)
+static bool remove_if_done(void *context, const void *entry, const void *value)
 {
     struct tallies *tallies = context;
     struct model *model = tallies->engine->model;
     const struct tally *tally = value;
+    u64 key = *(const u64 *)entry;
     struct account *account =
         table_get(&tallies->accounts, &(u64){key_without_bank(key)}, sizeof(key));
     bool has_blocks = (tally->values[TALLY_INUSE_OBJECTS] || tally->values[TALLY_INUSE_BYTES]) &&
@@ -109,10 +107,10 @@ static void remove_if_done(void *context, u64 key, const void *value)
 
     if (kernel_bank_is_active(model->kernel, key) || has_blocks || !account ||
         account->deferred_in == tallies->reading)
-        return;
+        return false;
     for (int i = 0; i < TALLY_COUNT; i++)
         account->reported[i] -= MIN(account->reported[i], tally->values[i]);
-    kernel_forget_tally(model->kernel, key);
+    return true;
 }
 
 static bool keep_account(void *context, const void *key, void *value)
@@ -126,7 +124,7 @@ static void remove_done(void *self, struct sweep *sweep)
     struct tallies *tallies = self;
 
     (void)sweep;
-    kernel_each_tally(tallies->engine->model->kernel, remove_if_done, tallies);
+    kernel_each_entry(tallies->engine->model->kernel, "tallies", remove_if_done, tallies);
     table_sweep(&tallies->accounts, keep_account, NULL);
 }
 

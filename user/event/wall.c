@@ -95,7 +95,7 @@ static u64 poll_wall(void *self)
     return UINT64_MAX;
 }
 
-static void add_open_interval(void *self, u64 key, const void *value)
+static bool add_open_interval(void *self, const void *key, const void *value)
 {
     struct events *events = ((struct event *)self)->shared;
     const struct wall_thread *thread = value;
@@ -105,14 +105,15 @@ static void add_open_interval(void *self, u64 key, const void *value)
 
     (void)key;
     if (!thread->key.image || since >= end)
-        return;
+        return false;
     /* A later period gets it, with its stack. */
     if (thread->is_deferred && !thread->stack && !events->period.is_last)
-        return;
+        return false;
     for (int state = 0; thread->is_deferred && state < WALL_STATE_COUNT; state++)
         open.values[TALLY_RUNNING + state] = thread->deferred_ns[state];
     open.values[TALLY_RUNNING + thread->state % WALL_STATE_COUNT] += end - since;
     tallies_add(&events->tallies, tally_key(&thread->key, thread->stack), &open);
+    return false;
 }
 
 static void charge(struct event *event, u32 trace, enum wall_state state, u64 ns)
@@ -136,10 +137,10 @@ static void read_wall(void *self)
     const struct table *tallies = &wall->event.shared->tallies.by_trace;
 
     table_free(&wall->event.sums);
-    kernel_each_wall_thread(engine->model->kernel, add_open_interval, wall);
+    kernel_each_entry(engine->model->kernel, "wall_threads", add_open_interval, wall);
 
     u32 thread_count = table_count(&engine->model->threads.ids);
-    struct running *threads = alloc_zeroed(thread_count * sizeof(*threads));
+    SCOPED struct running *threads = alloc_zeroed(thread_count * sizeof(*threads));
 
     for (EACH_ID(id, tallies)) {
         const u64 *ns = (const u64 *)table_value(tallies, id) + TALLY_RUNNING;
@@ -165,7 +166,6 @@ static void read_wall(void *self)
                    engine_marker_trace(engine, threads_by_id(&engine->model->threads, id),
                                        MARKER_NOT_SAMPLED),
                    WALL_RUNNING, threads[id].ns);
-    free(threads);
 }
 
 static void add_notes(void *self, struct shared_notes *shared)
@@ -203,11 +203,10 @@ static int by_activity(const void *left, const void *right)
 static void print_tables(const void *self)
 {
     const struct profile *profile = ((const struct event *)self)->profile;
-    struct table by_tid = TABLE_OF(struct thread_times);
-    ARRAY(struct thread_times) threads = {0};
+    SCOPED_TABLE struct table by_tid = TABLE_OF(struct thread_times);
+    SCOPED ARRAY(struct thread_times) threads = {0};
 
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         s64 tid = profile_find_label(profile, sample.label_set, "tid")->number;
         struct thread_times *thread = table_put(&by_tid, &tid, sizeof(tid), NULL);
         u64 ns = sample.values[profile->default_sample_type];
@@ -234,8 +233,6 @@ static void print_tables(const void *self)
                   units_percent(t->ns[WALL_GIL], t->total), t->tid, t->name);
     if (threads.count > SHOWN_THREADS)
         log_plain("  and %zu more threads", threads.count - SHOWN_THREADS);
-    array_free(&threads);
-    table_free(&by_tid);
 }
 
 const struct event_ops wall_event = {

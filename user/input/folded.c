@@ -189,7 +189,7 @@ static void decode_utf16(struct reader *bytes, bool is_big_endian, struct buffer
 
 static void parse_lines(struct parser *parser, const char *text, size_t size)
 {
-    struct buffer line = {0};
+    SCOPED struct buffer line = {0};
 
     for (size_t at = 0; at < size;) {
         size_t end = at;
@@ -210,7 +210,6 @@ static void parse_lines(struct parser *parser, const char *text, size_t size)
         parser->input.lacks_last_newline &= end == size && strchr(DIGITS, text[end - 1]);
         at = end + 1 + (end + 1 < size && text[end] == '\r' && text[end + 1] == '\n');
     }
-    buffer_free(&line);
 }
 
 struct input input_parse_folded(const void *data, size_t size)
@@ -218,7 +217,7 @@ struct input input_parse_folded(const void *data, size_t size)
     struct parser parser = {.input.profile = profile_new(), .locations = TABLE_OF(u32)};
     struct reader bytes = reader_over(data, size);
     u64 mark = reader_unsigned(&bytes, 2);
-    struct buffer decoded = {0};
+    SCOPED struct buffer decoded = {0};
 
     profile_add_sample_type(parser.input.profile, "samples", "count");
     parser.input.profile->period = 1;
@@ -235,7 +234,6 @@ struct input input_parse_folded(const void *data, size_t size)
     if (parser.stack_count && parser.stacks_ending_in_a_number == parser.stack_count)
         input_refuse(&parser.input, "each line ends in two counts, as in a comparison; give the "
                                     "two profiles themselves, one of them with --base");
-    buffer_free(&decoded);
     table_free(&parser.locations);
     array_free(&parser.stack);
     return input_finish(parser.input);

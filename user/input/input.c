@@ -149,7 +149,7 @@ static struct input parse_inflated(const void *data, size_t size)
 
 struct input input_parse(const void *data, size_t size)
 {
-    struct buffer inflated = {0};
+    SCOPED struct buffer inflated = {0};
     struct input input = {0};
 
     if (size > MAX_INPUT_SIZE)
@@ -159,6 +159,5 @@ struct input input_parse(const void *data, size_t size)
         input = parse_inflated(data, size);
     else if (inflate_all(&input, data, size, &inflated))
         input = parse_inflated(inflated.data, inflated.size);
-    buffer_free(&inflated);
     return input;
 }

@@ -209,13 +209,12 @@ static void add_unnamed_line(struct parser *parser, const struct profile_mapping
                              u64 address)
 {
     const char *binary = mapping ? profile_string(parser->profile, mapping->file) : "";
-    char *name = *binary ? alloc_printf("%.255s+0x%lx", text_base_name(binary),
-                                        address - mapping->start + mapping->offset)
-                         : alloc_printf("0x%lx", address);
+    SCOPED char *name = *binary ? alloc_printf("%.255s+0x%lx", text_base_name(binary),
+                                               address - mapping->start + mapping->offset)
+                                : alloc_printf("0x%lx", address);
 
     add_line(parser, (struct profile_function){.name = profile_add_string(parser->profile, name)},
              mapping, 0);
-    free(name);
 }
 
 static void read_location(struct parser *parser, struct field *outer)

@@ -113,7 +113,7 @@ static int open_cpu(struct clocks *clocks, int number)
  */
 static long close_dead_clocks(struct clocks *clocks)
 {
-    struct tick_timing *timings = alloc_zeroed(clocks->cpu_count * sizeof(*timings));
+    SCOPED struct tick_timing *timings = alloc_zeroed(clocks->cpu_count * sizeof(*timings));
     bool is_known =
         clocks->program >= 0 && !bpf_map_lookup_elem(clocks->timings, &(u32){0}, timings);
     long live = 0;
@@ -126,7 +126,6 @@ static long close_dead_clocks(struct clocks *clocks)
         cpu->ticks = timings[number].ticks;
         live += cpu->is_open;
     }
-    free(timings);
     return live;
 }
 

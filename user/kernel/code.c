@@ -25,11 +25,6 @@ void kernel_watch_perf_map(struct kernel *kernel, u64 image, const void *address
     kernel_query(kernel->bpf->progs.query_watch_perf_map, &query, sizeof(query));
 }
 
-void kernel_forget_perf_map(struct kernel *kernel, u64 image)
-{
-    bpf_map_delete_elem(MAP_FD(kernel, perf_maps), &image);
-}
-
 char *kernel_symbol(const struct kernel *kernel, u64 address)
 {
     struct symbol_query query = {.address = address};
@@ -80,7 +75,7 @@ static int store_tree(struct kernel *kernel, const struct unwind_row *rows, size
     if (kernel->live_nodes + leaves + nodes_for(leaves) + 1 > MAX_UNWIND_NODES)
         return -ENOSPC;
 
-    struct unwind_row *parents = alloc_zeroed(leaves * sizeof(*parents));
+    SCOPED struct unwind_row *parents = alloc_zeroed(leaves * sizeof(*parents));
 
     do {
         error = store_level(kernel, depth++ ? parents : rows, count, parents);
@@ -90,7 +85,6 @@ static int store_tree(struct kernel *kernel, const struct unwind_row *rows, size
         file->root_node = parents[0].value;
         file->depth = depth;
     }
-    free(parents);
     return error;
 }
 

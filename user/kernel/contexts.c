@@ -2,28 +2,7 @@
 
 #include "kernel/internal.h"
 
-#include <errno.h>
 #include <stdio.h>
-
-#define BATCH 1024
-
-void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *context)
-{
-    struct context_key *keys = alloc_zeroed(BATCH * sizeof(*keys)), cursor;
-    struct context_state *states = alloc_zeroed(BATCH * sizeof(*states));
-    int map = MAP_FD(kernel, contexts), error = 0;
-
-    for (void *from = NULL; !error; from = &cursor) {
-        u32 count = BATCH;
-
-        error = bpf_map_lookup_batch(map, from, &cursor, keys, states, &count, NULL);
-        for (u32 i = 0; (!error || error == -ENOENT) && i < count; i++)
-            if (visit(context, &keys[i], &states[i]))
-                bpf_map_delete_elem(map, &keys[i]);
-    }
-    free(keys);
-    free(states);
-}
 
 u64 kernel_context_serial(const struct kernel *kernel, struct context_key key)
 {

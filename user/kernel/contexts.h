@@ -3,12 +3,6 @@
 
 #include "kernel/kernel.h"
 
-/* One for which `visit` returns true is removed. */
-typedef bool kernel_context_fn(void *context, const struct context_key *key,
-                               const struct context_state *state);
-
-void kernel_each_context(struct kernel *kernel, kernel_context_fn *visit, void *context);
-
 /* 0 if there is no such context. */
 u64 kernel_context_serial(const struct kernel *kernel, struct context_key key);
 

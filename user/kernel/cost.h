@@ -28,6 +28,6 @@ void kernel_stop_source(struct kernel *kernel, enum cost_source source);
  * every other thread on that CPU, the target's or not. */
 u64 kernel_skipped_runs(const struct kernel *kernel, enum cost_source source);
 
-/* Functions to time probes on. The kernel emulates the first instruction of the one, and single-steps
- * that of the other. */
+/* Functions to time probes on. The kernel emulates the first instruction of the one, and
+ * single-steps that of the other. */
 void emulated_instruction(void), stepped_instruction(void);

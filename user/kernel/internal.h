@@ -77,8 +77,7 @@ int kernel_query(const struct bpf_program *program, void *query, size_t size);
 
 int kernel_map_update(int map, const void *key, const void *value);
 
-/* For a map with u64 keys. `visit` may delete the entry. */
-void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *context);
+void kernel_visit_map(const struct bpf_map *map, kernel_visit_fn *visit, void *context);
 
 /* For a per-CPU array with one value, made of u64 words. */
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size);

@@ -54,35 +54,26 @@ void kernel_set_membership(struct kernel *kernel, const struct membership *membe
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags);
 struct process_state kernel_process(const struct kernel *kernel, u32 pid); /* zeros if unknown */
 
-void kernel_forget_process(struct kernel *kernel, u32 pid);
-
 int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime,
                        const struct runtime_config *config);
 void kernel_forget_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime);
 void kernel_forget_runtimes(struct kernel *kernel, u64 image);
 
 /* Has samples tell the length of the file that the tracer has mapped at `address`. It must stay
- * mapped until it is forgotten. */
+ * mapped until its entry in `perf_maps` is removed. */
 void kernel_watch_perf_map(struct kernel *kernel, u64 image, const void *address);
-void kernel_forget_perf_map(struct kernel *kernel, u64 image);
 
-/* Threads. One for which `visit` returns true is removed. */
-typedef bool kernel_thread_fn(void *context, const struct thread_key *key,
-                              const struct thread_state *state);
+/* The hash maps, by their names in bpf/, so that an event needs no code in this folder. An entry
+ * for which `visit` returns true is removed. */
+typedef bool kernel_visit_fn(void *context, const void *key, const void *value);
 
-void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *context);
+void kernel_each_entry(const struct kernel *kernel, const char *map, kernel_visit_fn *visit,
+                       void *context);
+bool kernel_find_entry(const struct kernel *kernel, const char *map, const void *key, void *value);
+void kernel_remove_entry(struct kernel *kernel, const char *map, const void *key);
 
 /* Summed over the CPUs. */
 struct counters kernel_counters(const struct kernel *kernel);
-
-typedef void kernel_entry_fn(void *context, u64 key, const void *value);
-
-/* Memory. The values are struct tally. */
-void kernel_each_tally(const struct kernel *kernel, kernel_entry_fn *visit, void *context);
-
-/* Removes the blocks of the images that `has_ended` is true for. Their tallies stay as they are. */
-void kernel_forget_blocks(struct kernel *kernel, bool (*has_ended)(void *context, u64 image),
-                          void *context);
 
 /* Code. The key of a file that this process has mapped at `address`, or 0. */
 u64 kernel_file_key(const struct kernel *kernel, const void *address);

@@ -1,7 +1,6 @@
 /* The maps that describe the target's processes and threads. */
 #include "kernel/internal.h"
 
-#include "base/buffer.h"
 #include "target/memory_use.h"
 #include "target/process.h"
 
@@ -10,7 +9,7 @@
 
 #define ASSIGNED_IMAGE (1ULL << 63)
 #define MAX_UPDATE_ATTEMPTS 100
-#define LISTING_BATCH 128
+#define BATCH 256
 
 /* A hash map takes entries from a small pool, which the kernel refills a moment later. */
 int kernel_map_update(int map, const void *key, const void *value)
@@ -53,11 +52,6 @@ struct process_state kernel_process(const struct kernel *kernel, u32 pid)
     return state;
 }
 
-void kernel_forget_process(struct kernel *kernel, u32 pid)
-{
-    bpf_map_delete_elem(MAP_FD(kernel, processes), &pid);
-}
-
 int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime,
                        const struct runtime_config *config)
 {
@@ -81,88 +75,50 @@ void kernel_forget_runtimes(struct kernel *kernel, u64 image)
         kernel_forget_runtime(kernel, image, runtime);
 }
 
-struct listing {
-    struct buffer keys;
-    size_t count;
-};
-
 /* Bucket by bucket. To ask for the next key starts over whenever the last one has gone. */
-static struct listing list_keys(const struct bpf_map *map)
+void kernel_visit_map(const struct bpf_map *map, kernel_visit_fn *visit, void *context)
 {
-    size_t key_size = bpf_map__key_size(map);
-    void *keys = alloc_zeroed(LISTING_BATCH * key_size);
-    void *values = alloc_zeroed(LISTING_BATCH * (size_t)bpf_map__value_size(map));
-    struct listing listing = {0};
+    size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);
+    SCOPED u8 *keys = alloc_zeroed(BATCH * key_size), *values = alloc_zeroed(BATCH * value_size);
     u32 bucket = 0;
 
     for (int error = 0; !error;) {
-        u32 count = LISTING_BATCH;
+        u32 count = BATCH;
 
         error =
             bpf_map_lookup_batch(bpf_map__fd(map), &bucket, &bucket, keys, values, &count, NULL);
-        count = error && error != -ENOENT ? 0 : count;
-        buffer_add(&listing.keys, keys, count * key_size);
-        listing.count += count;
+        for (size_t i = 0; (!error || error == -ENOENT) && i < count; i++)
+            if (visit(context, keys + i * key_size, values + i * value_size))
+                bpf_map_delete_elem(bpf_map__fd(map), keys + i * key_size);
     }
-    free(keys);
-    free(values);
-    return listing;
 }
 
-void kernel_each_thread(struct kernel *kernel, kernel_thread_fn *visit, void *context)
+void kernel_each_entry(const struct kernel *kernel, const char *map, kernel_visit_fn *visit,
+                       void *context)
 {
-    int map = MAP_FD(kernel, threads);
-    struct listing listing = list_keys(kernel->bpf->maps.threads);
-    const struct thread_key *keys = (const void *)listing.keys.data;
-    struct thread_state state;
-
-    for (size_t i = 0; i < listing.count; i++)
-        if (!bpf_map_lookup_elem(map, &keys[i], &state) && visit(context, &keys[i], &state))
-            bpf_map_delete_elem(map, &keys[i]);
-    buffer_free(&listing.keys);
+    kernel_visit_map(bpf_object__find_map_by_name(kernel->bpf->obj, map), visit, context);
 }
 
-void kernel_each_entry(const struct bpf_map *map, kernel_entry_fn *visit, void *context)
+bool kernel_find_entry(const struct kernel *kernel, const char *map, const void *key, void *value)
 {
-    struct listing listing = list_keys(map);
-    const u64 *keys = (const void *)listing.keys.data;
-    void *value = alloc_zeroed(bpf_map__value_size(map));
-
-    for (size_t i = 0; i < listing.count; i++)
-        if (!bpf_map_lookup_elem(bpf_map__fd(map), &keys[i], value))
-            visit(context, keys[i], value);
-    free(value);
-    buffer_free(&listing.keys);
+    return !bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(kernel->bpf->obj, map), key, value);
 }
 
-void kernel_each_tally(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
+void kernel_remove_entry(struct kernel *kernel, const char *map, const void *key)
 {
-    kernel_each_entry(kernel->bpf->maps.tallies, visit, context);
-}
-
-void kernel_forget_blocks(struct kernel *kernel, bool (*has_ended)(void *context, u64 image),
-                          void *context)
-{
-    struct listing listing = list_keys(kernel->bpf->maps.blocks);
-    const struct block_key *keys = (const void *)listing.keys.data;
-
-    for (size_t i = 0; i < listing.count; i++)
-        if (has_ended(context, keys[i].image))
-            bpf_map_delete_elem(MAP_FD(kernel, blocks), &keys[i]);
-    buffer_free(&listing.keys);
+    bpf_map_delete_elem(bpf_object__find_map_fd_by_name(kernel->bpf->obj, map), key);
 }
 
 void kernel_sum_over_cpus(const struct kernel *kernel, int map, void *sum, size_t size)
 {
     size_t word_count = size / sizeof(u64);
-    u64 *words = alloc_zeroed(kernel->cpu_count * size);
+    SCOPED u64 *words = alloc_zeroed(kernel->cpu_count * size);
     u32 zero = 0;
 
     bpf_map_lookup_elem(map, &zero, words);
     for (size_t i = word_count; i < kernel->cpu_count * word_count; i++)
         words[i % word_count] += words[i];
     memcpy(sum, words, size);
-    free(words);
 }
 
 struct counters kernel_counters(const struct kernel *kernel)

@@ -46,7 +46,7 @@ bool kernel_version_is_safe(const char *release, const char *build, const char *
 
 static bool check_version(char *finding, size_t size)
 {
-    struct buffer signature = {0};
+    SCOPED struct buffer signature = {0};
     struct utsname system;
 
     uname(&system);
@@ -54,7 +54,6 @@ static bool check_version(char *finding, size_t size)
 
     bool is_safe = kernel_version_is_safe(system.release, system.version, buffer_text(&signature));
 
-    buffer_free(&signature);
     snprintf(finding, size, "Linux %s%s", system.release,
              is_safe ? ""
                      : " is too old to trace safely; upgrade the kernel to 6.1.36 or later in the "
@@ -122,12 +121,11 @@ bool kernel_is_supported(void)
 
 static u32 read_limit(const char *path)
 {
-    struct buffer text = {0};
+    SCOPED struct buffer text = {0};
     u32 limit = UINT32_MAX;
 
     if (!buffer_read_file(&text, path))
         limit = strtoul(buffer_text(&text), NULL, 10);
-    buffer_free(&text);
     return limit;
 }
 

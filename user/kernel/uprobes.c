@@ -215,24 +215,15 @@ struct probe_counters kernel_probe_counters(const struct kernel *kernel)
     return sum;
 }
 
-static void close_stack(void *program, u64 key, const void *value)
+static bool close_stack(void *program, const void *key, const void *value)
 {
     (void)value;
-    kernel_query(program, &(struct stack_query){key}, sizeof(struct stack_query));
+    kernel_query(program, &(struct stack_query){*(const u64 *)key}, sizeof(struct stack_query));
+    return false;
 }
 
 void kernel_close_shadow_stacks(struct kernel *kernel)
 {
-    kernel_each_entry(kernel->bpf->maps.shadow_stacks, close_stack,
-                      kernel->bpf->progs.query_close_stack);
-}
-
-void kernel_each_call_path(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
-{
-    kernel_each_entry(kernel->bpf->maps.call_paths, visit, context);
-}
-
-void kernel_each_call_times(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
-{
-    kernel_each_entry(kernel->bpf->maps.call_times, visit, context);
+    kernel_visit_map(kernel->bpf->maps.shadow_stacks, close_stack,
+                     kernel->bpf->progs.query_close_stack);
 }

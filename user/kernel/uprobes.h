@@ -43,7 +43,3 @@ struct probe_counters kernel_probe_counters(const struct kernel *kernel);
 
 /* Ends the calls that are still open, so that their time counts. */
 void kernel_close_shadow_stacks(struct kernel *kernel);
-
-/* The values are struct call_path and struct call_times. */
-void kernel_each_call_path(const struct kernel *kernel, kernel_entry_fn *visit, void *context);
-void kernel_each_call_times(const struct kernel *kernel, kernel_entry_fn *visit, void *context);

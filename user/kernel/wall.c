@@ -144,8 +144,3 @@ bool kernel_waits_are_deferred(const struct kernel *kernel)
 {
     return kernel->bpf->bss->wall_control.can_defer;
 }
-
-void kernel_each_wall_thread(const struct kernel *kernel, kernel_entry_fn *visit, void *context)
-{
-    kernel_each_entry(kernel->bpf->maps.wall_threads, visit, context);
-}

@@ -14,6 +14,3 @@ void kernel_start_wall_clock(struct kernel *kernel, u64 time);
  * runs for every process, so it is not attached before. */
 void kernel_let_waits_defer(struct kernel *kernel);
 bool kernel_waits_are_deferred(const struct kernel *kernel);
-
-/* The values are struct wall_thread. */
-void kernel_each_wall_thread(const struct kernel *kernel, kernel_entry_fn *visit, void *context);

@@ -111,7 +111,7 @@ void attachments_update(struct processes *processes, struct process *process, pi
                         enum runtime_id runtime)
 {
     const struct module *program = process_program_module(process);
-    ARRAY(struct loaded_file) found = {0};
+    SCOPED ARRAY(struct loaded_file) found = {0};
     u64 hash = 0;
 
     if (program && program->file->interpreters[runtime] &&
@@ -147,7 +147,6 @@ void attachments_update(struct processes *processes, struct process *process, pi
             attachment->settled_for = hash;
         }
     }
-    array_free(&found);
 }
 
 void attachments_complete(struct processes *processes, struct process *process,

@@ -44,7 +44,7 @@ static const struct function *intern(struct functions *functions, enum runtime_i
     const struct function *outer =
         read->inlined_into ? intern(functions, runtime, read->inlined_into, false) : NULL;
     u32 header[] = {runtime, read->first_line, is_native, outer ? outer->id : TABLE_NONE};
-    struct buffer content = {0};
+    SCOPED struct buffer content = {0};
 
     buffer_add(&content, header, sizeof(header));
     buffer_add(&content, buffer_text(&read->name), read->name.size + 1);
@@ -70,7 +70,6 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .inlined_into = outer,
         .hosts_scripts = hosted_runtimes(name),
     };
-    buffer_free(&content);
     return function;
 }
 

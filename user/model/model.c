@@ -29,7 +29,7 @@ void model_free(struct model *model)
 /* Kept as text, because a process that has ended gives up its runtimes. */
 void model_describe(struct model *model)
 {
-    struct buffer text = {0};
+    SCOPED struct buffer text = {0};
 
     if (model->target_name && strcmp(model->target_name, model->main_process->name) != 0)
         buffer_printf(&text, "%s%s", model->target_name, model->main_process->pid ? ": " : "");
@@ -42,7 +42,6 @@ void model_describe(struct model *model)
             buffer_printf(&text, ", %s", instance->interpreter->version);
     }
     snprintf(model->description, sizeof(model->description), "%s", buffer_text(&text));
-    buffer_free(&text);
 }
 
 struct process *model_add_process(struct model *model, pid_t pid, u64 flags, bool is_named)

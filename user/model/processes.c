@@ -53,7 +53,7 @@ struct process *processes_find(const struct processes *processes, u64 image)
     return image ? table_get(&processes->by_image, &image, sizeof(image)) : NULL;
 }
 
-bool processes_has_ended(void *processes, u64 image)
+bool processes_has_ended(const struct processes *processes, u64 image)
 {
     const struct process *process = processes_find(processes, image);
 
@@ -101,8 +101,8 @@ static void load_modules(struct files *files, struct process *process, pid_t tid
                          const struct mappings *mappings)
 {
     const struct mapping *all = mappings->code.items;
-    int *found = alloc_zeroed(mappings->code.count * sizeof(*found));
-    struct table firsts = TABLE_OF(u32);
+    SCOPED int *found = alloc_zeroed(mappings->code.count * sizeof(*found));
+    SCOPED_TABLE struct table firsts = TABLE_OF(u32);
 
     for (u32 i = 0; i < mappings->code.count; i++)
         if (first_of_its_file(&firsts, &all[i], i) == i)
@@ -114,8 +114,6 @@ static void load_modules(struct files *files, struct process *process, pid_t tid
                    {all[i], first == i ? files_load(files, tid, &all[i], found[i])
                                        : process->modules.items[first].file});
     }
-    table_free(&firsts);
-    free(found);
 }
 
 static bool is_current(const struct processes *processes, const struct process *process)
@@ -247,7 +245,7 @@ void processes_untrack_exited(struct processes *processes)
             continue;
         }
         if (is_tracked)
-            kernel_forget_process(kernel, process->pid);
+            kernel_remove_entry(kernel, "processes", &process->pid);
         kernel_forget_runtimes(kernel, process->image);
         release(process);
     }

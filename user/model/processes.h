@@ -87,8 +87,8 @@ void processes_finish_scans(struct processes *processes, bool waits);
 /* Removes from the kernel's map the processes that are gone. */
 void processes_untrack_exited(struct processes *processes);
 
-/* False also if the image is not known. The first argument is a struct processes. */
-bool processes_has_ended(void *processes, u64 image);
+/* False also if the image is not known. */
+bool processes_has_ended(const struct processes *processes, u64 image);
 
 /* For table_sweep(), where keys start with an image. */
 bool processes_keep_unless_gone(void *processes, const void *image, void *value);

@@ -148,15 +148,19 @@ struct thread *threads_on_sample(struct threads *threads, const struct sample_re
     return thread;
 }
 
-static bool collect_counts(void *threads, const struct thread_key *key,
-                           const struct thread_state *state)
+/* A thread's last counts are read once it is known to have ended. */
+static bool collect_counts(void *threads, const void *entry, const void *value)
 {
-    struct thread *thread = threads_get(threads, key, state->comm);
+    const struct thread_key *key = entry;
+    struct thread_state state = *(const struct thread_state *)value;
+    struct thread *thread = threads_get(threads, key, state.comm);
 
     thread->has_ended =
         thread->process->was_replaced || !process_thread_exists((pid_t)key->pid, (pid_t)key->tid);
+    if (thread->has_ended)
+        kernel_find_entry(threads_kernel(threads), "threads", key, &state);
     for (int i = 0; i < THREAD_COUNT_COUNT; i++)
-        thread->counts[i] = thread->retired_counts[i] + state->counts[i];
+        thread->counts[i] = thread->retired_counts[i] + state.counts[i];
     if (thread->has_ended)
         memcpy(thread->retired_counts, thread->counts, sizeof(thread->counts));
     return thread->has_ended;
@@ -166,19 +170,16 @@ void threads_untrack_ended(struct threads *threads)
 {
     if (table_count(&threads->by_key) - threads->count_when_untracked < UNTRACK_AFTER_THREADS)
         return;
-    kernel_each_thread(threads_kernel(threads), collect_counts, threads);
+    kernel_each_entry(threads_kernel(threads), "threads", collect_counts, threads);
     threads->count_when_untracked = table_count(&threads->by_key);
 }
 
 void threads_update(struct threads *threads)
 {
-    kernel_each_thread(threads_kernel(threads), collect_counts, threads);
-    for (u32 id = 0; id < table_count(&threads->by_key); id++) {
-        struct thread *thread = table_value(&threads->by_key, id);
-
+    kernel_each_entry(threads_kernel(threads), "threads", collect_counts, threads);
+    table_for_each (struct thread, thread, &threads->by_key)
         if (thread->runs_scripts && !thread->has_ended)
             read_script_name(thread);
-    }
 }
 
 struct forgetting {
@@ -203,8 +204,7 @@ static bool keep_thread(void *context, const void *key, void *value)
 
 void threads_forget_idle(struct threads *threads)
 {
-    for (EACH_ID(id, &threads->by_key)) {
-        struct thread *thread = table_value(&threads->by_key, id);
+    table_for_each (struct thread, thread, &threads->by_key) {
         struct thread_key heir_key = {thread->key.image, 0, thread->key.pid, ENDED_THREADS_TID};
 
         if (thread->key.tid == ENDED_THREADS_TID)
@@ -245,9 +245,7 @@ struct thread_list threads_ranked(const struct threads *threads, enum thread_cou
 {
     struct thread_list list = {0};
 
-    for (u32 id = 0; id < table_count(&threads->by_key); id++) {
-        const struct thread *thread = table_value(&threads->by_key, id);
-
+    table_for_each (const struct thread, thread, &threads->by_key) {
         if (thread->counts[by])
             array_push(&list.all, {thread, thread->counts[by]});
     }

@@ -30,10 +30,9 @@ static void fold(const struct profile *profile, const struct grouping *grouping,
 {
     line->size = 0;
     array_for_each (key, &grouping->keys) {
-        char *name = profile_group_name(profile, sample->label_set, *key);
+        SCOPED char *name = profile_group_name(profile, sample->label_set, *key);
 
         add_name(line, name);
-        free(name);
     }
     profile_expand(profile, sample, stack);
     array_for_each (frame, &stack->lines) {
@@ -58,13 +57,12 @@ static int by_text(const void *a, const void *b)
 int folded_encode(const struct profile *profile, const struct grouping *grouping,
                   struct buffer *out)
 {
-    ARRAY(struct folded_stack) sorted = {0};
-    struct table values = TABLE_OF(s64[2]);
-    struct profile_stack stack = {0};
-    struct buffer line = {0};
+    SCOPED ARRAY(struct folded_stack) sorted = {0};
+    SCOPED_TABLE struct table values = TABLE_OF(s64[2]);
+    SCOPED struct profile_stack stack = {0};
+    SCOPED struct buffer line = {0};
 
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         s64 value = sample.values[profile->folded_sample_type];
 
         if (!value)
@@ -87,9 +85,5 @@ int folded_encode(const struct profile *profile, const struct grouping *grouping
                     .text);
         buffer_add_byte(out, '\n');
     }
-    array_free(&sorted);
-    array_free(&stack.lines);
-    table_free(&values);
-    buffer_free(&line);
     return 0;
 }

@@ -36,8 +36,8 @@ static void add_numbers(struct buffer *out, const u32 *numbers, size_t count)
 static void add_samples_and_frames(struct buffer *out, struct shown *shown)
 {
     const struct profile *profile = shown->profile;
-    struct table frames = {0}, first_samples = TABLE_OF(u32);
-    ARRAY(u32) added_frames = {0};
+    SCOPED_TABLE struct table frames = {0}, first_samples = TABLE_OF(u32);
+    SCOPED ARRAY(u32) added_frames = {0};
 
     buffer_add_text(out, ",\n\"samples\":[");
     for (u32 id = 0; id < profile_sample_count(profile); id++) {
@@ -70,9 +70,6 @@ static void add_samples_and_frames(struct buffer *out, struct shown *shown)
     for (u32 id = 0; id < table_count(&frames); id++)
         add_numbers(out, table_key(&frames, id, NULL), sizeof(struct shown_frame) / sizeof(u32));
     buffer_add_byte(out, ']');
-    table_free(&frames);
-    table_free(&first_samples);
-    array_free(&added_frames);
 }
 
 static void add_functions(struct buffer *out, const struct shown *shown)

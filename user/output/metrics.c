@@ -82,7 +82,7 @@ struct writer {
 
 static void add_label(struct buffer *labels, const char *key, const char *text)
 {
-    struct buffer cut = {0}, printable = {0};
+    SCOPED struct buffer cut = {0}, printable = {0};
 
     if (!key || !text || !*text)
         return;
@@ -97,8 +97,6 @@ static void add_label(struct buffer *labels, const char *key, const char *text)
         buffer_add_byte(labels, printable.data[i]);
     }
     buffer_add_byte(labels, '"');
-    buffer_free(&cut);
-    buffer_free(&printable);
 }
 
 /* With one more label, unless `key` is null. Names that differ only in invalid bytes or past the
@@ -219,8 +217,8 @@ static void put_totals(struct writer *out, const struct statistics *statistics, 
 static void write_family(const struct table *series, enum subject subject, enum metric metric,
                          struct buffer *out)
 {
-    char *name = alloc_printf("tracer_%s%s%s", subject_names[subject], subject ? "_" : "",
-                              metrics[metric].name);
+    SCOPED char *name = alloc_printf("tracer_%s%s%s", subject_names[subject], subject ? "_" : "",
+                                     metrics[metric].name);
 
     buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, metrics[metric].help, name,
                   text_ends_with(name, "_total") ? "counter" : "gauge");
@@ -234,7 +232,6 @@ static void write_family(const struct table *series, enum subject subject, enum 
         else
             buffer_printf(out, "%lu\n", value);
     }
-    free(name);
 }
 
 void metrics_encode(const struct statistics *statistics, u64 samples, struct buffer *out)

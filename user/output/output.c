@@ -29,10 +29,7 @@ int output_encode(const struct output *output, const struct profile *profile,
 int output_write(const struct output *output, const struct profile *profile,
                  const struct grouping *grouping)
 {
-    struct buffer content = {0};
-    int error =
-        output_encode(output, profile, grouping, &content) ?: sink_write(output->path, &content);
+    SCOPED struct buffer content = {0};
 
-    buffer_free(&content);
-    return error;
+    return output_encode(output, profile, grouping, &content) ?: sink_write(output->path, &content);
 }

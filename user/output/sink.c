@@ -144,7 +144,8 @@ static int put_in_place(int fd, const char *temporary, const char *path)
 /* Writes a new file beside `path`, and if `keeps` moves it there. Returns its descriptor. */
 static int write_beside(const char *path, const struct buffer *content, bool keeps)
 {
-    char *temporary = alloc_printf("%.*s.tracer-XXXXXX", (int)(text_base_name(path) - path), path);
+    SCOPED char *temporary =
+        alloc_printf("%.*s.tracer-XXXXXX", (int)(text_base_name(path) - path), path);
     int fd = mkostemp(temporary, O_CLOEXEC);
     int error = fd < 0 ? -errno : write_all(fd, content->data, content->size);
 
@@ -154,7 +155,6 @@ static int write_beside(const char *path, const struct buffer *content, bool kee
         unlink(temporary);
     if (fd >= 0 && error)
         close(fd);
-    free(temporary);
     return error ?: fd;
 }
 
@@ -189,14 +189,12 @@ static int report(const char *path, int error, const char *flag)
 /* In a folder such as /tmp, only a file's owner may replace it. */
 static bool is_protected(const char *path, const struct stat *file)
 {
-    char *folder = folder_of(path);
+    SCOPED char *folder = folder_of(path);
     uid_t user = invoker_or_self();
     struct stat status;
-    bool result = !stat(folder, &status) && (status.st_mode & S_ISVTX) && user &&
-                  user != status.st_uid && user != file->st_uid;
 
-    free(folder);
-    return result;
+    return !stat(folder, &status) && (status.st_mode & S_ISVTX) && user && user != status.st_uid &&
+           user != file->st_uid;
 }
 
 static int check(const char *path)
@@ -282,11 +280,10 @@ FILE *sink_as_file(int fd)
 
 bool sink_has_room(const char *path, u64 size, u64 *kept)
 {
-    char *folder = folder_of(path);
+    SCOPED char *folder = folder_of(path);
     struct statvfs disk;
     bool is_known = !sink_is_stream(path) && !statvfs(folder, &disk) && disk.f_blocks;
 
-    free(folder);
     if (!is_known)
         return true;
     *kept = MIN((u64)disk.f_blocks * disk.f_frsize / KEPT_SHARE_OF_DISK, MOST_KEPT_OF_DISK);

@@ -25,8 +25,9 @@ static void add_profile(struct encoder *encoder, u32 type, bool of_base)
 {
     const struct profile *profile = encoder->shown.profile;
     const char *unit = profile_string(profile, profile->sample_types[type].unit);
-    char *name = alloc_printf("%s%s", profile_string(profile, profile->sample_types[type].name),
-                              of_base ? " (base)" : "");
+    SCOPED char *name =
+        alloc_printf("%s%s", profile_string(profile, profile->sample_types[type].name),
+                     of_base ? " (base)" : "");
     struct buffer *out = encoder->out, weights = {0};
     s64 total = 0;
 
@@ -34,9 +35,7 @@ static void add_profile(struct encoder *encoder, u32 type, bool of_base)
     text_add_json(out, name);
     buffer_printf(out, ",\"unit\":\"%s\",\"samples\":[",
                   strcmp(unit, "nanoseconds") == 0 || strcmp(unit, "bytes") == 0 ? unit : "none");
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
-
+    profile_for_each_sample (sample, profile) {
         if (!sample.values[type] || profile_is_base(profile, sample.label_set) != of_base)
             continue;
         buffer_add_text(out, weights.size ? ",\n" : "\n");
@@ -48,7 +47,6 @@ static void add_profile(struct encoder *encoder, u32 type, bool of_base)
     buffer_printf(out, "],\n\"weights\":[%s],\"startValue\":0,\"endValue\":%s}",
                   buffer_text(&weights), profile_write_count(profile, type, total).text);
     buffer_free(&weights);
-    free(name);
 }
 
 static void add_frame(struct buffer *out, struct shown_function function)

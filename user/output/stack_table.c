@@ -28,24 +28,22 @@ static bool is_about(const struct profile *profile, const struct profile_sample 
 struct table_lines stats_table_stacks(const struct profile *profile, const struct table_line *line)
 {
     const char *context = line->is_labelled ? line->name : "";
-    struct table sums = TABLE_OF(u64);
+    SCOPED_TABLE struct table sums = TABLE_OF(u64);
     struct table_lines lines = {0};
     struct table_view view = {ORDER_BY_CPU, "", MAX_STACKS, false};
     struct rows rows = {0};
     u64 total = 0;
 
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
-        char *stack = is_about(profile, &sample, line, context)
-                          ? profile_describe_stack(profile, &sample)
-                          : NULL;
+    profile_for_each_sample (sample, profile) {
+        SCOPED char *stack = is_about(profile, &sample, line, context)
+                                 ? profile_describe_stack(profile, &sample)
+                                 : NULL;
 
         if (stack) {
             *(u64 *)table_put(&sums, stack, strlen(stack), NULL) +=
                 sample.values[profile->default_sample_type];
             total += sample.values[profile->default_sample_type];
         }
-        free(stack);
     }
     for (u32 id = 0; id < table_count(&sums); id++)
         array_push(&rows.all, {.recent_cpu_ns = *(u64 *)table_value(&sums, id),
@@ -60,6 +58,5 @@ struct table_lines stats_table_stacks(const struct profile *profile, const struc
                         units_percent(rows.all.items[i].recent_cpu_ns, total),
                         rows.all.items[i].name);
     rows_end(&lines, &rows, &view);
-    table_free(&sums);
     return lines;
 }

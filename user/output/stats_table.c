@@ -100,13 +100,12 @@ static void add_processes(struct table_lines *lines, const struct statistics *st
                     "resident", "pid", SPARKLINE_WIDTH, "history");
     for (size_t i = 0, count = rows_sort(&rows, view); i < count; i++) {
         const struct row *row = &rows.all.items[i];
-        char *history = sparkline(&row->process->resident, view->has_unicode);
+        SCOPED char *history = sparkline(&row->process->resident, view->has_unicode);
 
         table_lines_add(lines, LINE_TEXT, "%6.1f%% %9s %12s %12u  %s  %s  %s",
                         cpu_percent(statistics, row), units_duration(row->cpu_ns).text,
                         size_text(row->memory, false).text, row->process->pid, history, row->name,
                         row->process->runtime);
-        free(history);
     }
     rows_end(lines, &rows, view);
 }
@@ -133,12 +132,12 @@ static void add_contexts(struct table_lines *lines, const struct statistics *sta
     for (size_t i = 0, count = rows_sort(&rows, view); i < count; i++) {
         const struct row *row = &rows.all.items[i];
         const struct context_stats *context = row->subject;
-        char *history = sparkline(&context->history, view->has_unicode),
-             *more = details(&context->usage);
-        char *cpu = context->type && context->type->has_no_cpu
-                        ? alloc_text("-")
-                        : alloc_printf("%6.1f%% %9s", cpu_percent(statistics, row),
-                                       units_duration(row->cpu_ns).text);
+        SCOPED char *history = sparkline(&context->history, view->has_unicode),
+                    *more = details(&context->usage);
+        SCOPED char *cpu = context->type && context->type->has_no_cpu
+                               ? alloc_text("-")
+                               : alloc_printf("%6.1f%% %9s", cpu_percent(statistics, row),
+                                              units_duration(row->cpu_ns).text);
 
         identify(table_lines_add(
                      lines, LINE_CONTEXT, "%17s %12s %12s  %s  %s #%lu%s%s", cpu,
@@ -148,9 +147,6 @@ static void add_contexts(struct table_lines *lines, const struct statistics *sta
                      more),
                  row, context->number);
         lines->all.items[lines->all.count - 1].is_labelled = !context->has_no_label;
-        free(history);
-        free(cpu);
-        free(more);
     }
     rows_end(lines, &rows, view);
 }
@@ -176,13 +172,12 @@ static void add_threads(struct table_lines *lines, const struct statistics *stat
     for (size_t i = 0, count = rows_sort(&rows, view); i < count; i++) {
         const struct row *row = &rows.all.items[i];
         const struct thread_stats *thread = row->subject;
-        char *more = details(&thread->usage);
+        SCOPED char *more = details(&thread->usage);
 
         identify(table_lines_add(lines, LINE_THREAD, "%6.1f%% %9s %12u  %s%s",
                                  cpu_percent(statistics, row), units_duration(row->cpu_ns).text,
                                  thread->tid, row->name, more),
                  row, thread->tid);
-        free(more);
     }
     rows_end(lines, &rows, view);
 }
@@ -190,7 +185,7 @@ static void add_threads(struct table_lines *lines, const struct statistics *stat
 static void add_functions(struct table_lines *lines, const struct profile *profile,
                           const struct table_view *view)
 {
-    struct ranking ranking;
+    SCOPED struct ranking ranking;
     struct rows rows = {0};
 
     profile_rank_functions(profile, profile->default_sample_type, RANK_BY_SCRIPT_OR_LEAF, &ranking);
@@ -206,16 +201,14 @@ static void add_functions(struct table_lines *lines, const struct profile *profi
     for (size_t i = 0, count = rows_sort(&rows, view); i < count; i++) {
         const struct row *row = &rows.all.items[i];
         const struct function_share *share = row->subject;
-        char *function = profile_describe_function(profile, share->function);
+        SCOPED char *function = profile_describe_function(profile, share->function);
 
         identify(table_lines_add(lines, LINE_FUNCTION, "%6.1f%% %8.1f%%  %s",
                                  units_percent(share->self, ranking.total),
                                  units_percent(share->total, ranking.total), function),
                  row, share->function);
-        free(function);
     }
     rows_end(lines, &rows, view);
-    array_free(&ranking.shares);
 }
 
 struct table_lines stats_table(const struct statistics *statistics, const struct profile *profile,

@@ -40,8 +40,7 @@ static void add_up(struct picture *picture, struct shown *shown)
     struct box *root = table_put(&picture->boxes, "", 0, NULL);
 
     root->function = (struct shown_function){"all", "", 0, FUNCTION_MARKER};
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         s64 value = sample.values[profile->default_sample_type];
         bool is_base = profile_is_base(profile, sample.label_set);
         u32 parent = ROOT, depth = 0;
@@ -140,7 +139,7 @@ static int columns_of(u32 character)
 
 static void add_text(struct buffer *out, double left, int top, double width, const char *text)
 {
-    struct buffer shown = {0};
+    SCOPED struct buffer shown = {0};
     int room = (int)(width / CHARACTER_WIDTH);
     size_t cut = 0;
 
@@ -159,7 +158,6 @@ static void add_text(struct buffer *out, double left, int top, double width, con
     buffer_printf(out, "<text x=\"%.2f\" y=\"%d\">", left, top + 13);
     text_add_xml(out, buffer_text(&shown));
     buffer_add_text(out, "</text>");
-    buffer_free(&shown);
 }
 
 static void add_amount(struct buffer *out, const struct picture *picture, const struct box *box)
@@ -218,7 +216,7 @@ static void add_heading(struct picture *picture)
     const struct profile *profile = picture->profile;
     const struct box *root = table_value(&picture->boxes, ROOT);
     u32 type = profile->default_sample_type;
-    struct buffer line = {0};
+    SCOPED struct buffer line = {0};
 
     buffer_add_text(&picture->body, "<g font-weight=\"bold\">");
     buffer_add_text(&line, profile_string(profile, profile->title));
@@ -245,7 +243,6 @@ static void add_heading(struct picture *picture)
     }
     buffer_add_text(&picture->body, "</g>\n");
     picture->top += MARGIN / 2;
-    buffer_free(&line);
 }
 
 int svg_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)

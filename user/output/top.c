@@ -135,7 +135,7 @@ static void draw(struct top *top)
     static const char *const orders[ORDER_COUNT] = {"CPU", "memory", "name"};
     const char *message = log_last_held();
     int height = LINES - 1 - (*message != 0);
-    struct buffer status = {0}, safe = {0};
+    SCOPED struct buffer status = {0}, safe = {0};
 
     erase();
     if (top->stacks.all.count)
@@ -154,8 +154,6 @@ static void draw(struct top *top)
     if (*message)
         draw_row(top, LINES - 2, message, A_BOLD);
     draw_row(top, LINES - 1, buffer_text(&safe), A_REVERSE);
-    buffer_free(&status);
-    buffer_free(&safe);
     refresh();
 }
 

@@ -269,7 +269,7 @@ static bool add_place(const struct builder *builder, const struct place *place)
 
 static bool has_hooks(const struct probed_file *probed, const struct section *section)
 {
-    struct places enters = {0}, returns = {0};
+    SCOPED struct places enters = {0}, returns = {0};
     bool shares_a_function = false;
 
     array_for_each (point, &section->points)
@@ -277,8 +277,6 @@ static bool has_hooks(const struct probed_file *probed, const struct section *se
     array_for_each (enter, &enters.all)
         array_for_each (leave, &returns.all)
             shares_a_function |= enter->function.offset == leave->function.offset;
-    array_free(&enters.all);
-    array_free(&returns.all);
     return !shares_a_function;
 }
 
@@ -295,14 +293,13 @@ bool actions_for_section(const struct probe_spec *spec, size_t index,
                         builder.section->pairing != PAIR_BY_CALL &&
                         has_hooks(probed, builder.section);
     for (size_t i = 0; i < builder.section->points.count && is_safe; i++) {
-        struct places places = {0};
+        SCOPED struct places places = {0};
         const char *refusal =
             points_find(probed, builder.point = &builder.section->points.items[i], &places);
 
         is_safe = !refusal || refuse(&builder, "cannot probe", refusal);
         array_for_each (place, &places.all)
             is_safe = is_safe && add_place(&builder, place);
-        array_free(&places.all);
     }
     /* Two points in one function share its exits. */
     for (size_t i = first; i < actions->all.count; i++) {

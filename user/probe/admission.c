@@ -110,7 +110,7 @@ static struct candidates list_waiting(const struct prober *prober)
 
 void admission_start(struct prober *prober)
 {
-    struct candidates waiting = list_waiting(prober);
+    SCOPED struct candidates waiting = list_waiting(prober);
 
     prober->stall_credit_ns = MOST_STALL_CREDIT_NS;
     prober->credited_at = now_ns();
@@ -121,7 +121,6 @@ void admission_start(struct prober *prober)
         if (candidate->probed->is_admitted)
             overhead_enforce(prober->overhead);
     }
-    array_free(&waiting.all);
 }
 
 static void evict_one_that_is_idle(struct prober *prober)
@@ -147,7 +146,7 @@ static void evict_one_that_is_idle(struct prober *prober)
 /* One at a time, so that the event loop turns in between. */
 void admission_poll(struct prober *prober)
 {
-    struct candidates waiting = list_waiting(prober);
+    SCOPED struct candidates waiting = list_waiting(prober);
     struct load load = load_of(prober);
 
     if (waiting.all.count && waiting.all.items[0].recent_ns && can_afford_a_change(prober, load)) {
@@ -156,5 +155,4 @@ void admission_poll(struct prober *prober)
         if (has_room(load_of(prober)))
             probed_admit(prober, waiting.all.items[0].probed);
     }
-    array_free(&waiting.all);
 }

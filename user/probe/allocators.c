@@ -135,7 +135,7 @@ const char *allocator_add_returns(const struct probed_file *probed, u32 function
                                   bool writes_matter, struct probe_action leaving,
                                   struct sited_actions *actions)
 {
-    struct result_sites sites = {0};
+    SCOPED struct result_sites sites = {0};
     const char *refusal = code_result_sites(
         &probed->code, function, writes_matter ? RESULT_AFTER_WRITES : RESULT_AFTER_CALLS, &sites);
 
@@ -153,7 +153,6 @@ const char *allocator_add_returns(const struct probed_file *probed, u32 function
             &sited.action, (struct probe_operation){OP_REGISTER, .a = site->result_register});
         array_push(&actions->all, sited);
     }
-    array_free(&sites.all);
     return refusal;
 }
 

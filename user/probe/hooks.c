@@ -14,7 +14,7 @@ static const char *add_hook(const struct probed_file *probed, const struct hook 
                             struct probe_action action, struct sited_actions *actions)
 {
     struct sited_action sited = {.semaphore_offset = hook->semaphore, .action = action};
-    struct result_sites results = {0};
+    SCOPED struct result_sites results = {0};
     struct code_range function = {hook->function, 1};
     const char *refusal;
 
@@ -38,7 +38,6 @@ static const char *add_hook(const struct probed_file *probed, const struct hook 
         sited.action.condition = result->site.condition;
         add(probed, sited, actions);
     }
-    array_free(&results.all);
     return refusal;
 }
 
@@ -48,7 +47,7 @@ bool hooks_actions(const struct probe_spec *spec, size_t index, const struct pro
     enum runtime_id runtime = spec->sections.items[index].runtime;
     struct probe_action action = {.kind = ACTION_HOOK, .section = index, .runtime = runtime};
     const char *refusal = NULL;
-    struct hooks hooks = {0};
+    SCOPED struct hooks hooks = {0};
 
     runtimes[runtime]->hooks(probed->file->interpreters[runtime], probed->file->elf, &hooks);
     memset(action.results, NO_RESULT, sizeof(action.results));
@@ -66,6 +65,5 @@ bool hooks_actions(const struct probe_spec *spec, size_t index, const struct pro
             log_error("cannot probe %s in %s: %s; record it without statistics", hook->name,
                       probed->file->path, refusal);
     }
-    array_free(&hooks.all);
     return !refusal;
 }

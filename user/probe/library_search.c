@@ -71,12 +71,11 @@ static void add_run_path(struct buffer *folders, const struct file *file)
 static void add_library_path(struct buffer *folders, const struct process *process,
                              const struct file *user)
 {
-    char *variable = process_getenv(process, "LD_LIBRARY_PATH");
+    SCOPED char *variable = process_getenv(process, "LD_LIBRARY_PATH");
 
     buffer_printf(folders, "%s:", variable ?: "");
     add_run_path(folders, user);
     buffer_add_text(folders, SYSTEM_FOLDERS ":");
-    free(variable);
 }
 
 /* Frees `folders`. */
@@ -91,11 +90,10 @@ static const struct file *search(struct files *files, const struct process *proc
     if (readlink(link, current, sizeof(current) - 1) < 0)
         current[0] = '\0';
     for (char *folder; *name != '/' && !found && (folder = strsep(&rest, ":"));) {
-        char *path = alloc_printf("%s%s%s/%s", *folder == '/' ? "" : current,
-                                  *folder == '/' ? "" : "/", folder, name);
+        SCOPED char *path = alloc_printf("%s%s%s/%s", *folder == '/' ? "" : current,
+                                         *folder == '/' ? "" : "/", folder, name);
 
         found = *folder ? files_preload(files, tid, path) : NULL;
-        free(path);
     }
     buffer_free(folders);
     return found;
@@ -138,8 +136,8 @@ void library_add_dependencies(struct files *files, const struct process *process
 const struct file *library_find(struct files *files, const struct process *process,
                                 const struct file *program, const char *binary, const char *beside)
 {
-    char *path = process_getenv(process, "PATH"),
-         *probe_file = beside ? realpath(beside, NULL) : NULL;
+    SCOPED char *path = process_getenv(process, "PATH"),
+                *probe_file = beside ? realpath(beside, NULL) : NULL;
     struct buffer folders = {0};
 
     if (!strchr(binary, '/'))
@@ -149,7 +147,5 @@ const struct file *library_find(struct files *files, const struct process *proce
     buffer_add_byte(&folders, ':');
     add_folder_of(&folders, probe_file ?: "");
     buffer_printf(&folders, ":%s", path ?: "");
-    free(path);
-    free(probe_file);
     return search(files, process, &folders, binary);
 }

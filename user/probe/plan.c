@@ -27,11 +27,8 @@ void planner_forget_empty_plans(struct planner *planner)
 
 void planner_free(struct planner *planner)
 {
-    for (u32 id = 0; id < table_count(&planner->plans); id++) {
-        struct plan *plan = table_value(&planner->plans, id);
-
+    table_for_each (struct plan, plan, &planner->plans)
         array_free(&plan->uprobes);
-    }
     table_free(&planner->plans);
 }
 
@@ -40,10 +37,9 @@ static const struct point *find_missing(const struct probed_file *probed,
                                         const struct section *section)
 {
     array_for_each (point, &section->points) {
-        struct places places = {0};
+        SCOPED struct places places = {0};
         bool is_missing = !points_find(probed, point, &places) && !places.all.count;
 
-        array_free(&places.all);
         if (is_missing)
             return point;
     }
@@ -146,7 +142,7 @@ static u32 give_slots(const struct planner *planner, struct probe_action *action
 
 static void make_plan(struct planner *planner, struct plan *plan, section_set wanted)
 {
-    struct sited_actions actions = {0};
+    SCOPED struct sited_actions actions = {0};
     struct probed_file probed;
 
     probed_file_open(&probed, planner->files, plan->file);
@@ -179,7 +175,6 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
         plan->refused |= plan->sections;
         plan->sections = plan->uprobes.count = 0;
     }
-    array_free(&actions.all);
     probed_file_close(&probed);
 }
 

@@ -57,11 +57,9 @@ static bool has_name(const struct elf_symbol *symbol, const char *wanted)
         strstr(symbol->name, ".cold") || strstr(symbol->name, ".part."))
         return false;
 
-    char *name = demangle(symbol->name);
-    bool matches = strcmp(name, wanted) == 0;
+    SCOPED char *name = demangle(symbol->name);
 
-    free(name);
-    return matches;
+    return strcmp(name, wanted) == 0;
 }
 
 /* C code that is linked into a Go program has CFI, and Go's own has none. */
@@ -121,17 +119,12 @@ static bool add_if_wanted(const struct elf_symbol *symbol, void *context)
 /* dtrace writes "-" where the note has "__". */
 static bool is_tracepoint(const struct usdt *usdt, const char *wanted)
 {
-    struct buffer name = {0};
-    char *actual = alloc_printf("%s:%s", usdt->provider, usdt->name);
+    SCOPED struct buffer name = {0};
+    SCOPED char *actual = alloc_printf("%s:%s", usdt->provider, usdt->name);
 
     for (; *wanted; wanted++)
         buffer_add(&name, *wanted == '-' ? "__" : wanted, *wanted == '-' ? 2 : 1);
-
-    bool matches = strcasecmp(actual, buffer_text(&name)) == 0;
-
-    free(actual);
-    buffer_free(&name);
-    return matches;
+    return strcasecmp(actual, buffer_text(&name)) == 0;
 }
 
 static const char *find_tracepoints(const struct probed_file *probed, const char *wanted,
@@ -174,10 +167,9 @@ static bool consider(const struct elf_symbol *symbol, void *context)
     struct symbol_search *search = context;
 
     if (is_function(symbol)) {
-        char *name = demangle(symbol->name);
+        SCOPED char *name = demangle(symbol->name);
 
         suggest_consider(search->near, search->wanted, name);
-        free(name);
     }
     return true;
 }
@@ -190,9 +182,8 @@ void points_suggest(const struct probed_file *probed, const struct point *point,
                                 &(struct symbol_search){.wanted = point->name, .near = near});
     for (size_t i = 0; point->kind == POINT_USDT && i < probed->usdts.points.count; i++) {
         const struct usdt *usdt = &probed->usdts.points.items[i];
-        char *name = alloc_printf("%s:%s", usdt->provider, usdt->name);
+        SCOPED char *name = alloc_printf("%s:%s", usdt->provider, usdt->name);
 
         suggest_consider(near, point->name, name);
-        free(name);
     }
 }

@@ -8,7 +8,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 
 #define MAX_FILE_SIZE (1 << 20)
 #define KEY(name) (1U << KEY_##name)
@@ -155,7 +154,7 @@ static bool parse_setting(struct parser *parser, char *line)
     char *value = line;
     char *key = text_unquote(strsep(&value, "=:"));
     struct suggestions near = {0};
-    struct buffer allowed = {0};
+    SCOPED struct buffer allowed = {0};
 
     if (!value)
         return fail(parser,
@@ -183,7 +182,6 @@ static bool parse_setting(struct parser *parser, char *line)
     }
     fail(parser, "'%s' is not a key of [%s]; %s", key, kinds[section->kind].name,
          suggest_phrase(&near, buffer_text(&allowed)));
-    buffer_free(&allowed);
     return false;
 }
 
@@ -240,25 +238,9 @@ static bool parse(struct probe_spec *spec, char *text)
     return is_valid;
 }
 
-static int read_bounded(const char *path, struct buffer *raw)
-{
-    FILE *file = fopen(path, "re");
-    char chunk[4096];
-
-    if (!file)
-        return -errno;
-    for (size_t size; raw->size <= MAX_FILE_SIZE && (size = fread(chunk, 1, sizeof(chunk), file));)
-        buffer_add(raw, chunk, size);
-
-    int error = ferror(file) ? -errno : 0;
-
-    fclose(file);
-    return raw->size > MAX_FILE_SIZE ? -EFBIG : error;
-}
-
 bool spec_read_file(struct probe_spec *spec, const char *path)
 {
-    struct buffer raw = {0}, text = {0};
+    SCOPED struct buffer raw = {0}, text = {0};
     bool is_valid = false;
 
     if (spec->path) {
@@ -267,7 +249,9 @@ bool spec_read_file(struct probe_spec *spec, const char *path)
     }
     spec->path = alloc_text(path);
 
-    int error = read_bounded(path, &raw);
+    int error = buffer_read_up_to(&raw, path, MAX_FILE_SIZE)
+                    ?: raw.size > MAX_FILE_SIZE ? -EFBIG
+                                                : 0;
 
     if (error)
         log_error("cannot read %s: %s; give --probes the path of a probe file", path,
@@ -276,7 +260,5 @@ bool spec_read_file(struct probe_spec *spec, const char *path)
         log_error("%s is not text; give --probes the path of a probe file", path);
     else
         is_valid = parse(spec, buffer_text(&text));
-    buffer_free(&raw);
-    buffer_free(&text);
     return is_valid;
 }

@@ -55,7 +55,7 @@ static void attach_plan(struct prober *prober, struct probed_process *probed,
 section_set probed_attach_files(struct prober *prober, struct probed_process *probed,
                                 const struct file_list *files, const struct file *program)
 {
-    ARRAY(const struct plan *) plans = {0};
+    SCOPED ARRAY(const struct plan *) plans = {0};
     section_set present = 0;
 
     array_for_each (file, &files->all) {
@@ -72,7 +72,6 @@ section_set probed_attach_files(struct prober *prober, struct probed_process *pr
         if ((present & prober->user_sections) && !prober->is_detached &&
             (prober->start_time || !prober->totals.has_failed))
             attach_plan(prober, probed, *plan);
-    array_free(&plans);
     return present;
 }
 
@@ -119,7 +118,7 @@ static void attach_found_allocators(struct prober *prober, struct probed_process
 void probed_attach_mapped(struct prober *prober, struct probed_process *probed)
 {
     const struct process *process = probed->process;
-    struct file_list files = {0};
+    SCOPED struct file_list files = {0};
 
     matcher_list_mapped(process, &files);
     probed->awaited &= ~probed_attach_files(prober, probed, &files, process->program);
@@ -130,7 +129,6 @@ void probed_attach_mapped(struct prober *prober, struct probed_process *probed)
             prober->spec->sections.items[index].allocator->is_found_in_memory)
             attach_found_allocators(prober, probed, index);
     probed_configure(prober, probed);
-    array_free(&files.all);
 }
 
 void probed_admit(struct prober *prober, struct probed_process *probed)

@@ -64,7 +64,7 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
 {
     struct probed_process *probed = add(prober, process, true);
     struct files *all_files = prober->processes->files;
-    struct file_list files = {0};
+    SCOPED struct file_list files = {0};
 
     matcher_list_mapped(process, &files);
     if (!awaits_exec)
@@ -95,7 +95,6 @@ bool prober_add_process(struct prober *prober, struct process *process, bool awa
             prober->totals.has_failed = true;
         }
     }
-    array_free(&files.all);
     if (!awaits_exec && !prober->totals.has_failed)
         on_scan(prober, process);
     return !prober->totals.has_failed;
@@ -206,7 +205,7 @@ static void clear_from_other_children(struct prober *prober)
 {
     u64 forks =
         kernel_counters(prober->kernel).unfollowed_forks + prober->totals.left_out_processes;
-    struct table cleared = {0};
+    SCOPED_TABLE struct table cleared = {0};
 
     admission_charge(prober, 0);
     if (forks == prober->unprobed_forks || kernel_detach_backlog(prober->kernel) ||
@@ -227,7 +226,6 @@ static void clear_from_other_children(struct prober *prober)
         }
     }
     admission_charge(prober, 2 * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - started));
-    table_free(&cleared);
 }
 
 /* Looks for awaited libraries, and after each reading of the cost, for processes to admit. */

@@ -114,7 +114,7 @@ static char *split_at_next_point(char *text)
 static bool add_points(const struct probe_spec *spec, struct section *section, enum key key)
 {
     const struct setting *setting = &section->settings[key];
-    char *list = alloc_text(setting->text ?: "");
+    SCOPED char *list = alloc_text(setting->text ?: "");
     bool is_valid = true;
 
     for (char *item = setting->text ? list : NULL, *next; item && is_valid; item = next) {
@@ -125,7 +125,6 @@ static bool add_points(const struct probe_spec *spec, struct section *section, e
         if (is_valid)
             array_push(&section->points, point);
     }
-    free(list);
     return is_valid || spec_error(spec, section, setting->line,
                                   "'%s' is not a point; write uprobe:SYMBOL, uprobe:0xOFFSET or "
                                   "usdt:PROVIDER:NAME%s",

@@ -95,7 +95,7 @@ static void translate_functions(struct translation *ids)
 
 static void translate_locations(struct translation *ids)
 {
-    ARRAY(struct profile_line) lines = {0};
+    SCOPED ARRAY(struct profile_line) lines = {0};
 
     for (u32 id = 0; id < table_count(&ids->from->locations); id++) {
         const struct profile_location *location = profile_location(ids->from, id);
@@ -115,12 +115,11 @@ static void translate_locations(struct translation *ids)
         ids->locations[id] =
             profile_add_location(ids->to, mapping, address, lines.items, lines.count);
     }
-    array_free(&lines);
 }
 
 static void translate_labels(struct translation *ids, bool is_base, s64 counted_since)
 {
-    ARRAY(struct profile_label) labels = {0};
+    SCOPED ARRAY(struct profile_label) labels = {0};
 
     for (u32 id = 0; id < table_count(&ids->from->label_sets); id++) {
         size_t count;
@@ -138,12 +137,11 @@ static void translate_labels(struct translation *ids, bool is_base, s64 counted_
                                  .number = counted_since});
         ids->label_sets[id] = profile_add_labels(ids->to, labels.items, labels.count);
     }
-    array_free(&labels);
 }
 
 static bool add_samples(const struct translation *ids, s64 *totals)
 {
-    ARRAY(u32) locations = {0};
+    SCOPED ARRAY(u32) locations = {0};
     int columns[MAX_SAMPLE_TYPES] = {0};
     bool overflows = false;
 
@@ -165,7 +163,6 @@ static bool add_samples(const struct translation *ids, s64 *totals)
                                &(struct profile_sample){locations.items, locations.count,
                                                         ids->label_sets[sample.label_set], values});
     }
-    array_free(&locations);
     return !overflows;
 }
 
@@ -173,11 +170,10 @@ static void add_facts(struct profile *sum, const struct profile *part, bool is_b
                       const char *source)
 {
     array_for_each (comment, &part->comments) {
-        char *text = alloc_printf("%s%s%s", source ?: "", source ? ": " : "",
-                                  profile_string(part, *comment));
+        SCOPED char *text = alloc_printf("%s%s%s", source ?: "", source ? ": " : "",
+                                         profile_string(part, *comment));
 
         array_push(&sum->comments, profile_add_string(sum, text));
-        free(text);
     }
     sum->is_comparison |= is_base || part->is_comparison;
     sum->identity =
@@ -247,11 +243,8 @@ bool combination_normalize(struct combination *sum)
     for (u32 type = 0; type < profile->sample_type_count; type++) {
         s64 before = 0, seen = 0, given = 0;
 
-        for (u32 id = 0; id < profile_sample_count(profile); id++) {
-            struct profile_sample sample = profile_sample(profile, id);
-
+        profile_for_each_sample (sample, profile)
             before += profile_is_base(profile, sample.label_set) ? sample.values[type] : 0;
-        }
 
         s64 after = sum->totals[type] - before;
 

@@ -31,7 +31,7 @@ char *profile_group_name(const struct profile *profile, u32 label_set, const cha
 
 char *profile_describe_stack(const struct profile *profile, const struct profile_sample *sample)
 {
-    struct profile_stack stack = {0};
+    SCOPED struct profile_stack stack = {0};
     struct buffer text = {0};
 
     profile_expand(profile, sample, &stack);
@@ -44,7 +44,6 @@ char *profile_describe_stack(const struct profile *profile, const struct profile
             buffer_printf(&text, " (%s:%u)", profile_short_path(profile, function->file),
                           line->line);
     }
-    array_free(&stack.lines);
     return buffer_text(&text);
 }
 

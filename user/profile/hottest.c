@@ -58,9 +58,9 @@ static void add_up(const struct profile *profile, u32 sample_type, enum rank_by 
                    struct ranking *ranking)
 {
     u32 count = table_count(&profile->functions);
-    u32 *counted_until = alloc_zeroed(count * sizeof(u32));
-    u32 *unified = profile_unify_functions(profile);
-    struct profile_stack stack = {0};
+    SCOPED u32 *counted_until = alloc_zeroed(count * sizeof(u32));
+    SCOPED u32 *unified = profile_unify_functions(profile);
+    SCOPED struct profile_stack stack = {0};
 
     *ranking = (struct ranking){0};
     for (u32 id = 0; id < count; id++)
@@ -85,9 +85,6 @@ static void add_up(const struct profile *profile, u32 sample_type, enum rank_by 
         if (depth)
             ranking->shares.items[stack.lines.items[depth - 1].function].self += value;
     }
-    array_free(&stack.lines);
-    free(counted_until);
-    free(unified);
 }
 
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
@@ -109,7 +106,7 @@ static int by_change(const void *left, const void *right)
 void profile_rank_changes(const struct profile *profile, u32 sample_type, enum rank_by by,
                           struct changes *changes)
 {
-    struct ranking before, after;
+    SCOPED struct ranking before, after;
 
     add_up(profile, sample_type, by, true, &before);
     add_up(profile, sample_type, by, false, &after);
@@ -121,8 +118,6 @@ void profile_rank_changes(const struct profile *profile, u32 sample_type, enum r
             array_push(&changes->shares, change);
     }
     array_sort(&changes->shares, by_change);
-    array_free(&before.shares);
-    array_free(&after.shares);
 }
 
 static int by_value(const void *a, const void *b)
@@ -133,11 +128,10 @@ static int by_value(const void *a, const void *b)
 void profile_share_by_label(const struct profile *profile, const char *key, u32 sample_type,
                             struct label_shares *shares)
 {
-    struct table values = TABLE_OF(struct label_share);
+    SCOPED_TABLE struct table values = TABLE_OF(struct label_share);
 
     *shares = (struct label_shares){0};
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         const struct profile_label *label = profile_find_label(profile, sample.label_set, key);
 
         if (label) {
@@ -149,5 +143,4 @@ void profile_share_by_label(const struct profile *profile, const char *key, u32 
     for (u32 id = 0; id < table_count(&values); id++)
         array_push(&shares->all, *(struct label_share *)table_value(&values, id));
     array_sort(&shares->all, by_value);
-    table_free(&values);
 }

@@ -29,7 +29,7 @@ static u32 identify_process(struct held_levels *held, u32 label_set)
                                        "process", PROFILE_BOOT_LABEL, PROFILE_SINCE_LABEL};
     const struct profile *profile = held->copy.profile;
     const struct profile_label *boot = profile_find_label(profile, label_set, PROFILE_BOOT_LABEL);
-    struct buffer key = {0};
+    SCOPED struct buffer key = {0};
 
     if (!profile_find_label(profile, label_set, "pid"))
         return TABLE_NONE;
@@ -40,11 +40,7 @@ static u32 identify_process(struct held_levels *held, u32 label_set)
                       profile_string(profile, label ? label->text : 0));
     }
     held->boot = boot ? boot->number : held->boot;
-
-    u32 id = table_intern(&held->processes, key.data, key.size, NULL);
-
-    buffer_free(&key);
-    return id;
+    return table_intern(&held->processes, key.data, key.size, NULL);
 }
 
 static void total_by_process(struct held_levels *held)
@@ -54,8 +50,7 @@ static void total_by_process(struct held_levels *held)
     held->process_of = alloc_zeroed((table_count(&profile->label_sets) + 1) * sizeof(u32));
     for (u32 set = 0; set < table_count(&profile->label_sets); set++)
         held->process_of[set] = identify_process(held, set);
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         u32 process = held->process_of[sample.label_set];
 
         for (u32 type = 0; process != TABLE_NONE && type < profile->sample_type_count; type++)

@@ -31,10 +31,9 @@ struct matcher {
 static void find_sides(struct matcher *matcher)
 {
     const struct profile *profile = matcher->profile;
-    u8 *of_locations = alloc_zeroed(table_count(&profile->locations) + 1);
+    SCOPED u8 *of_locations = alloc_zeroed(table_count(&profile->locations) + 1);
 
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         u8 side = profile_is_base(profile, sample.label_set) ? BEFORE : AFTER;
 
         for (size_t i = 0; i < sample.location_count; i++)
@@ -46,7 +45,6 @@ static void find_sides(struct matcher *matcher)
         for (u32 i = 0; i < location->line_count; i++)
             matcher->sides[location->lines[i].function] |= of_locations[id];
     }
-    free(of_locations);
 }
 
 static struct script *script_of(struct matcher *matcher, u32 file)
@@ -128,7 +126,7 @@ static int outermost_first(const void *left, const void *right)
 static void match_files(struct matcher *matcher)
 {
     struct profile *profile = matcher->profile;
-    ARRAY(struct script *) in_order = {0};
+    SCOPED ARRAY(struct script *) in_order = {0};
 
     for (u32 id = 0; id < table_count(&profile->functions); id++)
         if (profile_function(profile, id)->kind == FUNCTION_SCRIPT)
@@ -138,7 +136,6 @@ static void match_files(struct matcher *matcher)
     array_sort(&in_order, outermost_first);
     array_for_each (script, &in_order)
         match_script(matcher, *script);
-    array_free(&in_order);
     for (u32 id = 0; id < table_count(&profile->strings); id++)
         array_push(&profile->same_files, id);
     for (u32 id = 0; id < table_count(&profile->functions); id++) {
@@ -210,7 +207,7 @@ static void count_detail(struct ranks *ranks, const struct member *member)
 static void match_group(struct profile *profile, const struct member *members, size_t count)
 {
     struct ranks all = {0}, so_far = {0};
-    struct table firsts = TABLE_OF(u32);
+    SCOPED_TABLE struct table firsts = TABLE_OF(u32);
 
     for (size_t i = 0; i < count; i++)
         count_detail(&all, &members[i]);
@@ -235,13 +232,12 @@ static void match_group(struct profile *profile, const struct member *members, s
             profile->same_functions.items[member->function] = *first;
         }
     }
-    table_free(&firsts);
 }
 
 static void match_functions(struct matcher *matcher)
 {
     struct profile *profile = matcher->profile;
-    ARRAY(struct member) members = {0};
+    SCOPED ARRAY(struct member) members = {0};
 
     for (u32 id = 0; id < table_count(&profile->functions); id++) {
         array_push(&members, member_of(matcher, id));
@@ -257,7 +253,6 @@ static void match_functions(struct matcher *matcher)
         if (end - start > 1)
             match_group(profile, first, end - start);
     }
-    array_free(&members);
 }
 
 void profile_match(struct profile *profile)

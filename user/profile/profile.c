@@ -28,14 +28,10 @@ void profile_free(struct profile *profile)
 
 u32 profile_add_string(struct profile *profile, const char *text)
 {
-    struct buffer valid = {0};
+    SCOPED struct buffer valid = {0};
 
     text_add_valid(&valid, text ? text : "");
-
-    u32 id = table_intern(&profile->strings, valid.data, valid.size, NULL);
-
-    buffer_free(&valid);
-    return id;
+    return table_intern(&profile->strings, valid.data, valid.size, NULL);
 }
 
 void profile_add_sample_type(struct profile *profile, const char *name, const char *unit)
@@ -55,15 +51,11 @@ u32 profile_add_function(struct profile *profile, const struct profile_function 
 static u32 intern_joined(struct table *table, const void *head, size_t head_size, const void *tail,
                          size_t tail_size)
 {
-    struct buffer key = {0};
+    SCOPED struct buffer key = {0};
 
     buffer_add(&key, head, head_size);
     buffer_add(&key, tail, tail_size);
-
-    u32 id = table_intern(table, key.data, key.size, NULL);
-
-    buffer_free(&key);
-    return id;
+    return table_intern(table, key.data, key.size, NULL);
 }
 
 u32 profile_add_location(struct profile *profile, u32 mapping, u64 address,
@@ -227,7 +219,7 @@ bool profile_allow_fractions(struct profile *profile)
 u32 *profile_unify_functions(const struct profile *profile)
 {
     u32 *firsts = alloc_zeroed(table_count(&profile->functions) * sizeof(u32));
-    struct table seen = TABLE_OF(u32);
+    SCOPED_TABLE struct table seen = TABLE_OF(u32);
 
     for (u32 id = 0; id < table_count(&profile->functions); id++) {
         struct profile_function function = *profile_function(profile, id);
@@ -242,7 +234,6 @@ u32 *profile_unify_functions(const struct profile *profile)
         firsts[id] =
             id < profile->same_functions.count ? profile->same_functions.items[id] : *first;
     }
-    table_free(&seen);
     return firsts;
 }
 

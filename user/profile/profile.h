@@ -185,3 +185,9 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 struct grouping {
     ARRAY(const char *) keys;
 };
+
+/* A `for` in which `sample` is each struct profile_sample in turn. */
+#define profile_for_each_sample(sample, profile)                                                   \
+    for (u32 next_ = 0, once_ = 1; once_; once_ = 0)                                               \
+        for (struct profile_sample sample; next_ < profile_sample_count(profile) &&                \
+                                           ((sample) = profile_sample(profile, next_++), true);)

@@ -22,11 +22,10 @@ void shown_load(struct shown *shown, const struct profile_sample *sample)
 
     shown->stack.count = 0;
     array_for_each (key, &shown->grouping->keys) {
-        char *name = profile_group_name(profile, sample->label_set, *key);
+        SCOPED char *name = profile_group_name(profile, sample->label_set, *key);
         u32 group = table_intern(&shown->groups, name, strlen(name), NULL);
 
         array_push(&shown->stack, {.function = table_count(&profile->functions) + group});
-        free(name);
     }
     profile_expand(profile, sample, &shown->expanded);
     array_for_each (line, &shown->expanded.lines)

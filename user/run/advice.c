@@ -12,21 +12,18 @@
 
 static const struct process *find_survivor(const struct model *model)
 {
-    for (u32 id = 0; id < table_count(&model->processes.by_image); id++) {
-        const struct process *process = table_value(&model->processes.by_image, id);
-
+    table_for_each (const struct process, process, &model->processes.by_image)
         if (!process->has_ended && process_live_thread((pid_t)process->pid))
             return process;
-    }
     return NULL;
 }
 
-static u64 cpu_of(const struct members *members, size_t first)
+static u64 cpu_of(const struct pids *members, size_t first)
 {
     u64 ns = 0;
 
-    for (size_t i = first; i < members->pids.count; i++)
-        ns += process_cpu_ns(members->pids.items[i]);
+    for (size_t i = first; i < members->all.count; i++)
+        ns += process_cpu_ns(members->all.items[i]);
     return ns;
 }
 
@@ -34,7 +31,7 @@ static u64 cpu_of(const struct members *members, size_t first)
 static bool has_busy_children(const struct recording *recording)
 {
     const struct targets *targets = &recording->targets;
-    struct members members = {0};
+    SCOPED struct pids members = {0};
     u64 reaped_ns = 0;
 
     array_for_each (watched, &targets->processes) {
@@ -43,20 +40,19 @@ static bool has_busy_children(const struct recording *recording)
 
         reaped_ns += now - MIN(now, before);
         if (watched->fd >= 0)
-            array_push(&members.pids, watched->pid);
+            array_push(&members.all, watched->pid);
     }
 
-    size_t own_count = members.pids.count;
+    size_t own_count = members.all.count;
     bool are_busy = reaped_ns > (recording->end_ns - recording->events.start_ns) / IDLE_SHARE;
 
     members_add_descendants(&members);
-    if (!are_busy && members.pids.count > own_count) {
+    if (!are_busy && members.all.count > own_count) {
         u64 before = cpu_of(&members, own_count);
 
         poll(NULL, 0, GLANCE_MS);
         are_busy = cpu_of(&members, own_count) > before + GLANCE_MS * NS_PER_MS / IDLE_SHARE;
     }
-    array_free(&members.pids);
     return are_busy;
 }
 

@@ -6,13 +6,10 @@
 static bool has_variable(const struct process *process, const char *assignment)
 {
     size_t name_length = strcspn(assignment, "=");
-    char *name = alloc_printf("%.*s", (int)name_length, assignment);
-    char *value = process_getenv(process, name);
-    bool has_it = value && strcmp(value, assignment + name_length + 1) == 0;
+    SCOPED char *name = alloc_printf("%.*s", (int)name_length, assignment);
+    SCOPED char *value = process_getenv(process, name);
 
-    free(name);
-    free(value);
-    return has_it;
+    return value && strcmp(value, assignment + name_length + 1) == 0;
 }
 
 static bool prepare_file(struct targets *targets, const struct process *process,
@@ -42,9 +39,8 @@ bool heap_objects_prepare(struct targets *targets, const struct processes *proce
 {
     bool is_possible = true, has_interpreter = false;
 
-    for (u32 id = 0; id < table_count(&processes->by_image); id++) {
-        const struct process *process = table_value(&processes->by_image, id);
-        struct file_list files = {0};
+    table_for_each (const struct process, process, &processes->by_image) {
+        SCOPED struct file_list files = {0};
 
         matcher_list_mapped(process, &files);
         if (targets->program) {
@@ -57,7 +53,6 @@ bool heap_objects_prepare(struct targets *targets, const struct processes *proce
                 is_possible = prepare_file(targets, process, *file, runtime);
             }
         }
-        array_free(&files.all);
     }
     if (!has_interpreter)
         log_warning("--heap-objects found no interpreter in the target; one that starts later is "

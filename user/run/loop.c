@@ -55,7 +55,7 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
     struct stats_reporter *reporter = recording->reporter;
     u64 duration_ns = recording->config->duration_ns;
     size_t count = WAIT_FIRST_PROCESS + targets->processes.count;
-    struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
+    SCOPED struct pollfd *waits = alloc_zeroed(count * sizeof(*waits));
     u64 start = now_ns(), limit = duration_ns ? duration_ns : UINT64_MAX, next_turn = 0,
         drain_due = 0;
     enum loop_end end = LOOP_DURATION;
@@ -103,6 +103,5 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
     }
     if (is_raised)
         setpriority(PRIO_PROCESS, 0, 0);
-    free(waits);
     return end;
 }

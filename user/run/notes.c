@@ -66,14 +66,14 @@ static void note_samples(const struct recording *recording, struct notes *notes)
 
 static void note_generated_code(const struct jit_names *names, struct notes *notes)
 {
-    char *remedy = alloc_printf("in generated code that has no name: [anonymous code]; %s",
-                                names->advice ?: "have its compiler list it in /tmp/perf-PID.map");
+    SCOPED char *remedy =
+        alloc_printf("in generated code that has no name: [anonymous code]; %s",
+                     names->advice ?: "have its compiler list it in /tmp/perf-PID.map");
 
     notes_count(notes, names->unnamed_stacks, "stack", remedy);
     notes_count(notes, names->bad_lines, "line", "of a perf map skipped: not START SIZE NAME");
     notes_count(notes, names->oversized_maps, "perf map",
                 "grew past 1 GiB, and named nothing from then on");
-    free(remedy);
 }
 
 static void note_probes(const struct events *events, struct notes *notes)

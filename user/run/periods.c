@@ -55,13 +55,12 @@ static bool has_room(struct periods *periods, const char *path, size_t size)
 static void delete_old_files(struct periods *periods, const struct run_config *config)
 {
     while (periods->written.count > config->kept_periods * config->outputs.count) {
-        char *path = periods->written.items[0];
+        SCOPED char *path = periods->written.items[0];
         int error = sink_remove(path);
 
         if (error)
             log_warning("cannot delete %s: %s", path, strerror(-error));
         array_keep_if(&periods->written, entry, *entry != path);
-        free(path);
     }
 }
 
@@ -69,12 +68,11 @@ static bool write_file(struct periods *periods, const struct output *output,
                        const struct profile *profile)
 {
     const struct run_config *config = periods->recording->config;
-    struct buffer content = {0};
+    SCOPED struct buffer content = {0};
     bool is_written = !output_encode(output, profile, &config->grouping, &content) &&
                       has_room(periods, output->path, content.size) &&
                       !sink_write(output->path, &content);
 
-    buffer_free(&content);
     if (is_written)
         log_info("wrote %s", output->path);
     if (is_written && config->kept_periods) {

@@ -132,7 +132,7 @@ static void announce(const struct recording *recording)
 {
     const struct targets *targets = &recording->targets;
     size_t count = targets->processes.count + targets->member_count;
-    struct buffer more = {0};
+    SCOPED struct buffer more = {0};
 
     if (count > 1)
         buffer_printf(&more, " and %zu more", count - 1);
@@ -145,14 +145,13 @@ static void announce(const struct recording *recording)
                  buffer_text(&more));
     else
         log_info("attached to %s, which has no process yet%s", targets->name, buffer_text(&more));
-    buffer_free(&more);
 }
 
 /* Returns an exit status. */
 static int write_results(struct recording *recording)
 {
     const struct run_config *config = recording->config;
-    ARRAY(const char *) written = {0};
+    SCOPED ARRAY(const char *) written = {0};
     bool is_written = true;
 
     recording_gather(recording, NULL);
@@ -175,7 +174,6 @@ static int write_results(struct recording *recording)
     advice_print(recording);
     array_for_each (path, &written)
         log_info("wrote %s", *path);
-    array_free(&written);
     if (!budgets_check(&config->statistics, reporter_tracker(recording->reporter),
                        &recording->events))
         return EXIT_EXCEEDED;

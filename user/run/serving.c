@@ -60,10 +60,10 @@ static void queue_slice(struct serving *serving)
         if (!profile)
             continue;
         array_for_each (note, &profile->comments) {
-            char *text = alloc_printf("since the attach: %s", profile_string(profile, *note));
+            SCOPED char *text =
+                alloc_printf("since the attach: %s", profile_string(profile, *note));
 
             *note = profile_add_string(profile, text);
-            free(text);
         }
         pprof_encode(profile, &recording->config->grouping, &body);
         queue(serving, message, &body);

@@ -30,11 +30,10 @@ static void print_counters(const struct recording *recording)
                           probe_totals_are_partial(probes) ? " (partial)" : "");
     for (u32 id = 0; id < MIN(table_count(own), SHOWN_COUNTERS); id++) {
         const struct runtime_counter *counter = table_value(own, id);
-        char *remark = alloc_printf(" (in pid %u, from its start%s)", counter->process->pid,
-                                    counter->is_final ? "" : " to its last tick");
+        SCOPED char *remark = alloc_printf(" (in pid %u, from its start%s)", counter->process->pid,
+                                           counter->is_final ? "" : " to its last tick");
 
         print_counter(&has_heading, counter->value, counter->name, remark);
-        free(remark);
     }
     if (table_count(own) > SHOWN_COUNTERS)
         log_plain("%13s  and %u more", "", table_count(own) - SHOWN_COUNTERS);

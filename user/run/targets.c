@@ -36,9 +36,9 @@ static bool takes_standard_output(const struct run_config *config)
 /* The live view has the terminal, so what the command would print there goes to a file. */
 static int launch(struct targets *targets, const struct run_config *config)
 {
-    char *path = config->mode == RUN_TOP && top_has_terminal()
-                     ? alloc_printf("tracer-top-%d.log", getpid())
-                     : NULL;
+    SCOPED char *path = config->mode == RUN_TOP && top_has_terminal()
+                            ? alloc_printf("tracer-top-%d.log", getpid())
+                            : NULL;
     struct command_streams streams = {path ? sink_open_growing(path, "`cd`") : -1,
                                       takes_standard_output(config)};
     int error = path && streams.terminal_stand_in < 0
@@ -49,7 +49,6 @@ static int launch(struct targets *targets, const struct run_config *config)
         log_info("what the command prints goes to %s", path);
         close(streams.terminal_stand_in);
     }
-    free(path);
     return error ?: watch(targets, targets->command.pid);
 }
 
@@ -89,13 +88,13 @@ int targets_open(struct targets *targets, const struct run_config *config)
     return error;
 }
 
-static struct members list_members(const struct targets *targets)
+static struct pids list_members(const struct targets *targets)
 {
-    struct members members = {0};
+    struct pids members = {0};
 
     array_for_each (watched, &targets->processes)
         if (watched->fd >= 0)
-            array_push(&members.pids, watched->pid);
+            array_push(&members.all, watched->pid);
     if (targets->membership.mount_namespace)
         members_add_mount_namespace(&members, targets->membership.mount_namespace);
     if (targets->cgroup_folder)
@@ -110,11 +109,11 @@ static int follow_members(struct targets *targets, struct model *model, struct p
 {
     for (size_t round = 0, before = SIZE_MAX;
          round < MAX_LISTINGS && before != targets->member_count; round++) {
-        struct members members = list_members(targets);
+        struct pids members = list_members(targets);
         bool has_failed = false;
 
         before = targets->member_count;
-        array_for_each (pid, &members.pids) {
+        array_for_each (pid, &members.all) {
             if (has_failed || signals_ask_to_end() || *pid == getpid() ||
                 kernel_process(model->kernel, *pid).image || !process_live_thread(*pid))
                 continue;
@@ -127,7 +126,7 @@ static int follow_members(struct targets *targets, struct model *model, struct p
             if (process && prober)
                 prober_add_member(prober, process);
         }
-        array_free(&members.pids);
+        array_free(&members.all);
         if (has_failed)
             return -EINVAL;
     }
@@ -138,25 +137,23 @@ static int follow_members(struct targets *targets, struct model *model, struct p
 static void preload_libraries(struct model *model, const struct process *process,
                               const struct file *program)
 {
-    struct file_list needed = {0};
+    SCOPED struct file_list needed = {0};
 
     if (!program || !kernel_options(model->kernel)->group_count)
         return;
     array_push(&needed.all, program);
     library_add_dependencies(&model->files, process, &needed);
-    array_free(&needed.all);
 }
 
 int targets_follow(struct targets *targets, struct model *model, struct prober *prober)
 {
     u64 flags = (targets->follows_children ? PROCESS_FOLLOW_CHILDREN : 0) |
                 (targets->is_command ? PROCESS_AWAITS_EXEC : 0);
-    char *path = targets->is_command ? command_program(&targets->command) : NULL;
+    SCOPED char *path = targets->is_command ? command_program(&targets->command) : NULL;
     /* Read ahead of its exec, so that the first samples in it are as good as the rest. */
     const struct file *program = targets->program =
         path ? files_preload(&model->files, targets->command.pid, path) : NULL;
 
-    free(path);
     model->target_name = targets->name;
     model->processes.container = targets->membership.mount_namespace ? targets->name : NULL;
     kernel_set_membership(model->kernel, &targets->membership);

@@ -121,11 +121,10 @@ int access_listen(struct access *access)
         return fd;
 
     int error = errno;
-    char *text = address_describe(address);
+    SCOPED char *text = address_describe(address);
 
     log_error("cannot listen on %s: %s; give --listen another %s", text, strerror(error),
               error == EADDRINUSE || error == EACCES ? "port" : "address, one of this machine's");
-    free(text);
     if (fd >= 0)
         close(fd);
     return -1;

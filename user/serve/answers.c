@@ -123,7 +123,7 @@ static void answer(struct server *server, struct waiting_request *waiting)
     const struct question *question = &waiting->question;
     bool is_whole_heap =
         is_heap(server, question->event) && !question->seconds && !question->is_for_page;
-    struct buffer body = {0};
+    SCOPED struct buffer body = {0};
 
     if (!question->seconds && !is_whole_heap)
         waiting->sum = recent_sum(&server->recent[question->event]);
@@ -144,7 +144,6 @@ static void answer(struct server *server, struct waiting_request *waiting)
         server_reply(
             server, waiting->request,
             question->is_for_page ? "text/html; charset=utf-8" : "application/octet-stream", &body);
-    buffer_free(&body);
     combination_free(&waiting->sum);
 }
 

@@ -45,7 +45,7 @@ static bool read_owner(char *fields, uid_t *user)
 
 static bool search(const union address *peer, const union address *own, bool as_v6, uid_t *user)
 {
-    struct buffer wanted = {0};
+    SCOPED struct buffer wanted = {0};
     FILE *list = add_endpoint(&wanted, peer, as_v6) && add_endpoint(&wanted, own, as_v6)
                      ? fopen(as_v6 ? "/proc/self/net/tcp6" : "/proc/self/net/tcp", "re")
                      : NULL;
@@ -58,7 +58,6 @@ static bool search(const union address *peer, const union address *own, bool as_
     }
     if (list)
         fclose(list);
-    buffer_free(&wanted);
     return is_found;
 }
 

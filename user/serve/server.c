@@ -101,10 +101,9 @@ bool server_start(struct server_process *process, struct server_settings setting
     if (read(process->channel, &is_ready, 1) != 1)
         return false;
 
-    char *address = address_describe(&settings.access.address);
+    SCOPED char *address = address_describe(&settings.access.address);
 
     log_info("serving on http://%s/", address);
-    free(address);
     return true;
 }
 

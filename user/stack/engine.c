@@ -94,9 +94,7 @@ void engine_finish(struct engine *engine)
     waiting_finish(engine, true);
     NOTIFY(&model->subscribers, finish);
     update_threads(engine);
-    for (EACH_ID(id, &model->threads.by_key)) {
-        const struct thread *thread = table_value(&model->threads.by_key, id);
-
+    table_for_each (const struct thread, thread, &model->threads.by_key) {
         for (int i = 0; i < THREAD_COUNT_COUNT; i++)
             totals->counts[i] += thread->counts[i];
     }

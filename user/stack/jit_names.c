@@ -32,7 +32,7 @@ static void release(struct jit_names *names, struct jit_process *jit)
 {
     if (!jit->mapping)
         return;
-    kernel_forget_perf_map(names->kernel, jit->process->image);
+    kernel_remove_entry(names->kernel, "perf_maps", &jit->process->image);
     munmap(jit->mapping, TARGET_PAGE_SIZE);
     close(jit->fd);
     perf_map_free(&jit->map);
@@ -52,9 +52,7 @@ static u64 close_ended(void *self)
 {
     struct jit_names *names = self;
 
-    for (u32 id = 0; id < table_count(&names->by_image); id++) {
-        struct jit_process *jit = table_value(&names->by_image, id);
-
+    table_for_each (struct jit_process, jit, &names->by_image) {
         if (jit->is_over)
             release(names, jit);
         jit->is_over = jit->process->has_ended;

@@ -57,10 +57,9 @@ static u32 locate_script(struct profile *profile, const struct stored_frame *fra
 
 static u32 locate_kernel(struct naming *naming, u64 address)
 {
-    char *symbol = kernel_symbol(naming->stacks->files->kernel, address);
+    SCOPED char *symbol = kernel_symbol(naming->stacks->files->kernel, address);
     u32 function = native_names_kernel_function(naming->profile, symbol);
 
-    free(symbol);
     if (naming->kernel_mapping == PROFILE_NO_MAPPING) {
         naming->kernel_mapping = naming->profile->mappings.count;
         array_push(&naming->profile->mappings,

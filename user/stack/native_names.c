@@ -21,7 +21,7 @@ u32 native_names_add_mapping(struct profile *profile, const struct file *file)
 static struct profile_line add_line(struct profile *profile, u32 mapping,
                                     const struct source_place *place, const char *fallback_name)
 {
-    char *name = place->function ? demangle(place->function) : alloc_text(fallback_name);
+    SCOPED char *name = place->function ? demangle(place->function) : alloc_text(fallback_name);
     struct profile_function function = {
         .name = profile_add_string(profile, name),
         .file = profile_add_string(profile, place->file),
@@ -30,7 +30,6 @@ static struct profile_line add_line(struct profile *profile, u32 mapping,
         .binary = profile->mappings.items[mapping].file,
     };
 
-    free(name);
     return (struct profile_line){profile_add_function(profile, &function), place->line};
 }
 
@@ -47,11 +46,11 @@ u32 native_names_locate(struct profile *profile, u32 mapping, struct file *file,
     }
     *has_name = found.places[found.count - 1].function;
 
-    char *fallback = alloc_printf("%s+0x%x", text_base_name(file->path), found.function_start);
+    SCOPED char *fallback =
+        alloc_printf("%s+0x%x", text_base_name(file->path), found.function_start);
 
     for (size_t i = 0; i < found.count; i++)
         lines[i] = add_line(profile, mapping, &found.places[i], fallback);
-    free(fallback);
     return profile_add_location(profile, mapping, profile->mappings.items[mapping].start + offset,
                                 lines, found.count);
 }
@@ -59,8 +58,8 @@ u32 native_names_locate(struct profile *profile, u32 mapping, struct file *file,
 u32 native_names_kernel_function(struct profile *profile, const char *symbol)
 {
     /* "name [module]", or an address if there is no symbol. */
-    char *first_word = alloc_printf("%.*s", (int)strcspn(symbol, " "), symbol);
-    char *name =
+    SCOPED char *first_word = alloc_printf("%.*s", (int)strcspn(symbol, " "), symbol);
+    SCOPED char *name =
         *symbol && !text_starts_with(symbol, "0x") ? demangle(first_word) : alloc_text("[kernel]");
     struct profile_function function = {
         .name = profile_add_string(profile, name),
@@ -68,7 +67,5 @@ u32 native_names_kernel_function(struct profile *profile, const char *symbol)
         .binary = profile_add_string(profile, "[kernel]"),
     };
 
-    free(name);
-    free(first_word);
     return profile_add_function(profile, &function);
 }

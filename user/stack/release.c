@@ -31,12 +31,9 @@ static void mark_interpreters(const struct files *files, const struct process *p
 
         if (!instance)
             continue;
-        for (EACH_ID(id, &files->by_key)) {
-            struct file *file = table_value(&files->by_key, id);
-
+        table_for_each (struct file, file, &files->by_key)
             if (file->interpreters[runtime] == instance->interpreter)
                 file->idle_rounds = 0;
-        }
     }
 }
 
@@ -79,8 +76,7 @@ static void release_due_files(struct engine *engine)
     const struct table *frames = &engine->stacks.frames;
 
     kernel_hold_records(engine->model->kernel);
-    for (EACH_ID(id, &files->by_key)) {
-        struct file *file = table_value(&files->by_key, id);
+    table_for_each (struct file, file, &files->by_key) {
         bool is_open = false;
 
         if (!is_due(file))
@@ -110,18 +106,12 @@ static void forget_released_files(struct engine *engine)
         if (file && file->is_released)
             file->idle_rounds = 0;
     }
-    for (EACH_ID(id, &engine->model->processes.by_image)) {
-        const struct process *process = table_value(&engine->model->processes.by_image, id);
-
+    table_for_each (const struct process, process, &engine->model->processes.by_image)
         if (process->program && process->program->is_released)
             process->program->idle_rounds = 0;
-    }
-    for (EACH_ID(id, &files->by_key)) {
-        struct file *file = table_value(&files->by_key, id);
-
+    table_for_each (struct file, file, &files->by_key)
         if (file->is_released && file->idle_rounds)
             files_forget(files, file);
-    }
 }
 
 void release_idle_files(struct engine *engine)
@@ -134,9 +124,7 @@ void release_idle_files(struct engine *engine)
         return;
     engine->release_time += ROUND_NS;
     engine->release_time = MAX(engine->release_time, now_ns() - ROUND_NS / 2);
-    for (EACH_ID(id, &engine->model->files.by_key)) {
-        struct file *file = table_value(&engine->model->files.by_key, id);
-
+    table_for_each (struct file, file, &engine->model->files.by_key) {
         file->idle_rounds += file->key != VDSO_FILE_KEY;
         has_released_files |= file->is_released;
     }

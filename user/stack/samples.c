@@ -170,11 +170,10 @@ void samples_take(struct engine *engine, const struct sample_record *record, siz
     } else if (record->flags & SAMPLE_UNWALKED) {
         thread->unwalked_ticks++;
     } else if (has_stack(record)) {
-        struct sample_record *without_guest =
+        SCOPED struct sample_record *without_guest =
             guests_drop_idle(&engine->model->functions, record, size);
 
         if (!waits_for_files(engine, thread, without_guest ?: record, size))
             samples_take_stack(engine, thread, without_guest ?: record, size);
-        free(without_guest);
     }
 }

@@ -10,6 +10,10 @@
 /* Far longer than a BPF program runs, so that none still uses the bank or cache from before. */
 #define MIN_SWEEP_INTERVAL (900 * NS_PER_MS)
 
+/* The maps that can hold the key of a function or a stack for longer than one event. */
+static const char *const key_holders[] = {"threads",       "wall_threads", "probe_threads",
+                                          "shadow_chunks", "call_paths",   "contexts"};
+
 void sweep_prepare(struct engine *engine)
 {
     struct model *model = engine->model;
@@ -72,9 +76,7 @@ static void sweep_traces(struct engine *engine, struct sweep *sweep)
     bool *stacks = new_marks(&engine->stacks.all), *labels = new_marks(&traces->label_lists);
 
     table_sweep(&traces->by_key, keep_keyed_trace, sweep);
-    for (EACH_ID(id, &threads->by_key)) {
-        struct thread *thread = table_value(&threads->by_key, id);
-
+    table_for_each (struct thread, thread, &threads->by_key) {
         /* A trace keeps its thread, so this one must not be kept for ever. */
         if (thread->idle_sweeps)
             thread->last_tick.trace = TABLE_NONE;
@@ -118,9 +120,7 @@ static void sweep_frames_and_functions(struct stacks *stacks, struct model *mode
 /* The record of an exit is lost if the ring buffer is full. */
 static void end_missing_processes(struct model *model)
 {
-    for (EACH_ID(id, &model->processes.by_image)) {
-        struct process *process = table_value(&model->processes.by_image, id);
-
+    table_for_each (struct process, process, &model->processes.by_image) {
         if (process->has_ended || process_thread_exists((pid_t)process->pid, (pid_t)process->pid))
             process->missing_sweeps = 0;
         else if (!stays_while_idle(&process->missing_sweeps))
@@ -134,17 +134,12 @@ static void mark_gone_processes(struct model *model)
 {
     struct processes *processes = &model->processes;
 
-    for (EACH_ID(id, &model->threads.by_key)) {
-        const struct thread *thread = table_value(&model->threads.by_key, id);
-
+    table_for_each (const struct thread, thread, &model->threads.by_key)
         if (thread->key.tid != ENDED_THREADS_TID)
             thread->process->idle_sweeps = 0;
-    }
     array_for_each (process, &processes->exited)
         (*process)->idle_sweeps = 0;
-    for (EACH_ID(id, &processes->by_image)) {
-        struct process *process = table_value(&processes->by_image, id);
-
+    table_for_each (struct process, process, &processes->by_image) {
         if (!process->has_ended || (process->is_named && !process->was_replaced) ||
             process == model->main_process)
             process->idle_sweeps = 0;
@@ -163,7 +158,8 @@ static void sweep(struct engine *engine)
 
     NOTIFY(&model->subscribers, mark_in_use, &sweep);
     kernel_switch_banks(model->kernel);
-    kernel_each_held_word(model->kernel, sweep_keep_key, &sweep);
+    for (size_t i = 0; i < COUNT_OF(key_holders); i++)
+        kernel_each_word(model->kernel, key_holders[i], sweep_keep_key, &sweep);
     sweep_traces(engine, &sweep);
     sweep_frames_and_functions(&engine->stacks, model);
     kernel_forget_sent_keys(model->kernel);

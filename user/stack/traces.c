@@ -17,7 +17,7 @@ static const char *list_text(const struct traces *traces, u32 labels, size_t *si
 
 u32 traces_add_label(struct traces *traces, u32 labels, struct label label)
 {
-    struct buffer list = {0};
+    SCOPED struct buffer list = {0};
     size_t size;
     const char *earlier = list_text(traces, labels, &size);
 
@@ -27,7 +27,6 @@ u32 traces_add_label(struct traces *traces, u32 labels, struct label label)
     buffer_add(&list, label.key, strlen(label.key) + 1);
     buffer_add(&list, label.value, strlen(label.value) + 1);
     labels = table_intern(&traces->label_lists, list.data, list.size, NULL);
-    buffer_free(&list);
     return labels;
 }
 

@@ -29,8 +29,7 @@ static bool is_cpu(const struct budget *budget)
 static void find_in_contexts(const struct stats_tracker *tracker, const struct budget *budget,
                              struct finding *found)
 {
-    for (u32 id = 0; id < table_count(&tracker->by_image); id++) {
-        const struct tracked_process *tracked = table_value(&tracker->by_image, id);
+    table_for_each (const struct tracked_process, tracked, &tracker->by_image) {
         const struct type_stats *type =
             table_get(&tracked->contexts.types, budget->name, strlen(budget->name));
 
@@ -52,7 +51,7 @@ static void find_in_contexts(const struct stats_tracker *tracker, const struct b
 /* No function can hide among the callers of a native program's `main`. */
 static bool is_cut_short(const struct profile *profile, const struct profile_sample *sample)
 {
-    struct profile_stack stack = {0};
+    SCOPED struct profile_stack stack = {0};
     bool is_cut = false, has_lost_callers = false;
 
     profile_expand(profile, sample, &stack);
@@ -68,7 +67,6 @@ static bool is_cut_short(const struct profile *profile, const struct profile_sam
             has_lost_callers = false;
         }
     }
-    array_free(&stack.lines);
     return is_cut || has_lost_callers;
 }
 
@@ -78,8 +76,7 @@ static void find_in_stacks(const struct profile *profile, const char *name, bool
 {
     u64 most = 0;
 
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         u64 value = sample.values[profile->default_sample_type];
 
         if (is_context ? strcmp(profile_label_text(profile, &sample, "context"), name) != 0
@@ -104,8 +101,7 @@ static void find_near_names(const struct profile *profile, const char *name,
         if (profile_function(profile, id)->kind != FUNCTION_KERNEL)
             suggest_consider(near, name,
                              profile_string(profile, profile_function(profile, id)->name));
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
+    profile_for_each_sample (sample, profile) {
         const char *context = profile_label_text(profile, &sample, "context");
 
         if (*context)
@@ -115,12 +111,9 @@ static void find_near_names(const struct profile *profile, const char *name,
 
 static bool profile_has(const struct profile *profile, const char *name)
 {
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
-
+    profile_for_each_sample (sample, profile)
         if (profile_stack_has(profile, &sample, name))
             return true;
-    }
     return false;
 }
 

@@ -29,9 +29,7 @@ static void context_free(void *pointer)
 void contexts_free(struct contexts *contexts)
 {
     tdestroy(contexts->tree, context_free);
-    for (EACH_ID(id, &contexts->types)) {
-        struct type_stats *type = table_value(&contexts->types, id);
-
+    table_for_each (struct type_stats, type, &contexts->types) {
         measures_free(&type->folded.usage.measures);
         measures_free(&type->all.usage.measures);
     }
@@ -143,9 +141,7 @@ static void add_to_total(struct type_total *total, const struct context_stats *c
 
 void contexts_total(struct contexts *contexts)
 {
-    for (EACH_ID(id, &contexts->types)) {
-        struct type_stats *type = table_value(&contexts->types, id);
-
+    table_for_each (struct type_stats, type, &contexts->types) {
         measures_free(&type->all.usage.measures);
         type->all = type->folded;
         type->all.usage.measures = (struct measures){0};
@@ -158,12 +154,9 @@ void contexts_total(struct contexts *contexts)
         (*context)->type->live += !(*context)->is_closed;
     }
     contexts->process->types.count = 0;
-    for (EACH_ID(id, &contexts->types)) {
-        struct type_stats *type = table_value(&contexts->types, id);
-
+    table_for_each (struct type_stats, type, &contexts->types)
         if (type->all.count)
             array_push(&contexts->process->types, type);
-    }
 }
 
 void contexts_fold(struct contexts *contexts)

@@ -35,10 +35,10 @@ static void report(struct limits *limits, const struct tracked_process *tracked,
                    const struct context *context, u64 bytes, int level)
 {
     const struct statistics_options *options = limits->options;
-    char *done = level == OVER_LIMIT ? act(limits, tracked->process) : alloc_text("");
-    char *stack = context->last_trace == TABLE_NONE
-                      ? NULL
-                      : live_profile_describe(limits->live, context->last_trace);
+    SCOPED char *done = level == OVER_LIMIT ? act(limits, tracked->process) : alloc_text("");
+    SCOPED char *stack = context->last_trace == TABLE_NONE
+                             ? NULL
+                             : live_profile_describe(limits->live, context->last_trace);
 
     log_warning("%s%s%s %s (0x%lx) in process %u has a heap of %s, over %s %s%s; %s%s",
                 options->instance ?: "", options->instance ? ": " : "",
@@ -47,8 +47,6 @@ static void report(struct limits *limits, const struct tracked_process *tracked,
                 level == OVER_LIMIT ? "--heap-limit" : "--heap-warn",
                 units_size(level == OVER_LIMIT ? options->heap_limit : options->heap_warn).text,
                 done, stack ? "it was running " : "no tick has seen it run", stack ?: "");
-    free(done);
-    free(stack);
 }
 
 void limits_check(void *observer, const struct tracked_process *tracked, struct context *context,

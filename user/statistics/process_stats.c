@@ -52,11 +52,10 @@ struct sum_key {
 void process_stats_count_threads(struct stats_tracker *tracker)
 {
     const struct table *threads = &tracker->threads->by_key;
-    struct table sums = TABLE_OF(u64[THREAD_COUNT_COUNT]);
+    SCOPED_TABLE struct table sums = TABLE_OF(u64[THREAD_COUNT_COUNT]);
 
     threads_update(tracker->threads);
-    for (u32 id = 0; id < table_count(threads); id++) {
-        const struct thread *thread = table_value(threads, id);
+    table_for_each (const struct thread, thread, threads) {
         struct tracked_process *tracked = tracker_process(tracker, thread->process);
         struct sum_key keys[] = {{tracked, thread->key.tid}, {tracked, 0}};
 
@@ -78,7 +77,6 @@ void process_stats_count_threads(struct stats_tracker *tracker)
         else
             take_counts(tracker, &key->tracked->stats.usage, table_value(&sums, id));
     }
-    table_free(&sums);
 }
 
 u32 process_stats_find_thread(const struct stats_tracker *tracker,
@@ -109,8 +107,8 @@ static bool has_done_anything(const struct usage *usage)
 
 static void list_threads(struct tracked_process *tracked, bool is_running)
 {
-    struct thread_ids live =
-        is_running ? process_threads((pid_t)tracked->process->pid) : (struct thread_ids){0};
+    SCOPED struct pids live =
+        is_running ? process_threads((pid_t)tracked->process->pid) : (struct pids){0};
     size_t ended = 0;
 
     for (size_t i = tracked->stats.threads.count; i--;) {
@@ -130,7 +128,6 @@ static void list_threads(struct tracked_process *tracked, bool is_running)
         process_name(*tid, name);
         rename_thread(thread, name);
     }
-    array_free(&live.all);
 }
 
 static void take_mappings(const struct vmem *vmem, struct tracked_process *tracked)

@@ -134,7 +134,7 @@ void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process 
 {
     struct runtime_instance *instance = process_runtime(tracked->process, runtime);
     struct sink_context context = {tracker, tracked, runtime};
-    ARRAY(struct known_context) known = {0};
+    SCOPED ARRAY(struct known_context) known = {0};
 
     if (!instance || !runtimes[runtime]->read_statistics)
         return;
@@ -153,5 +153,4 @@ void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process 
     runtimes[runtime]->read_statistics(instance, &(struct memory){.tid = tid},
                                        &(struct reading_sink){take_reading, &context, known.items,
                                                               known.count, tracker->heap_limit});
-    array_free(&known);
 }

@@ -27,7 +27,7 @@ static void store(void *context, const struct reading *reading, const struct mem
 
     (void)memory;
     for (size_t i = 0; reading->subject == SUBJECT_PROCESS && i < reading->count; i++) {
-        struct buffer key = {0};
+        SCOPED struct buffer key = {0};
 
         table_intern(&sink->counters->sources, &sink->source, sizeof(sink->source), NULL);
         buffer_add(&key, origin, sizeof(origin));
@@ -41,7 +41,6 @@ static void store(void *context, const struct reading *reading, const struct mem
             sink->source.process, (const char *)table_key(values, id, NULL) + sizeof(origin),
             MAX(reading->measures[i].value, counter->value),
             counter->is_final || sink->is_final || reading->is_final};
-        buffer_free(&key);
     }
 }
 

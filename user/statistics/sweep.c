@@ -14,9 +14,7 @@ void tracker_mark_in_use(void *self, struct sweep *sweep)
     const struct stats_tracker *tracker = self;
 
     sweep->keeps_all_threads |= tracker->read_time <= sweep->engine->sweep_time;
-    for (EACH_ID(id, &tracker->by_image)) {
-        const struct tracked_process *tracked = table_value(&tracker->by_image, id);
-
+    table_for_each (const struct tracked_process, tracked, &tracker->by_image) {
         if (!tracked->is_retired)
             tracked->process->idle_sweeps = 0;
         array_for_each (stats, &tracked->stats.contexts)
@@ -65,9 +63,7 @@ void tracker_forget_unused(void *self)
 
         table_intern(&sweep.known, (u64[]){key->image, key->tid}, sizeof(u64[2]), NULL);
     }
-    for (EACH_ID(id, &tracker->by_image)) {
-        struct tracked_process *tracked = table_value(&tracker->by_image, id);
-
+    table_for_each (struct tracked_process, tracked, &tracker->by_image) {
         sweep.image = tracked->process->image;
         table_sweep(&tracked->threads, keep_thread, &sweep);
         tracked->stats.threads.count = 0;

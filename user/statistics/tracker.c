@@ -16,9 +16,7 @@ void tracker_free(struct stats_tracker *tracker)
 {
     if (!tracker)
         return;
-    for (u32 id = 0; id < table_count(&tracker->by_image); id++) {
-        struct tracked_process *tracked = table_value(&tracker->by_image, id);
-
+    table_for_each (struct tracked_process, tracked, &tracker->by_image) {
         contexts_free(&tracked->contexts);
         process_stats_free(tracked);
     }
@@ -188,9 +186,10 @@ struct stats_tracker *tracker_new(const struct events *events)
     return tracker;
 }
 
-static bool visit_state(void *context, const struct context_key *key,
-                        const struct context_state *state)
+static bool visit_state(void *context, const void *entry, const void *value)
 {
+    const struct context_key *key = entry;
+    const struct context_state *state = value;
     struct stats_tracker *tracker = context;
     struct tracked_process *tracked =
         tracker_process(tracker, processes_get(tracker->threads->processes, key->image, 0));
@@ -269,7 +268,7 @@ void tracker_read(struct stats_tracker *tracker, bool is_baseline)
 {
     tracker->is_baseline = is_baseline;
     process_stats_count_threads(tracker);
-    kernel_each_context(threads_kernel(tracker->threads), visit_state, tracker);
+    kernel_each_entry(threads_kernel(tracker->threads), "contexts", visit_state, tracker);
     for (size_t i = 0; i < tracker->statistics.processes.count; i++) {
         struct tracked_process *tracked =
             (struct tracked_process *)tracker->statistics.processes.items[i];

@@ -102,7 +102,8 @@ static char *find_file(const struct command *command, const char *name)
     if (strchr(name, '/'))
         return alloc_text(name);
 
-    char *folders = alloc_text(environment_get(&command->environment, "PATH") ?: _PATH_DEFPATH);
+    SCOPED char *folders =
+        alloc_text(environment_get(&command->environment, "PATH") ?: _PATH_DEFPATH);
     char *rest = folders, *file = NULL;
 
     invoker_borrow_rights();
@@ -114,7 +115,6 @@ static char *find_file(const struct command *command, const char *name)
         }
     }
     invoker_return_rights();
-    free(folders);
     return file;
 }
 

@@ -125,7 +125,7 @@ static void add(struct containers *containers, const char *id, char *name, pid_t
 /* Each engine puts the id in the name of a cgroup: docker-ID.scope, /docker/ID, crio-ID.scope. */
 static void add_by_cgroup(struct containers *containers, pid_t pid)
 {
-    struct buffer cgroups = {0};
+    SCOPED struct buffer cgroups = {0};
     char *found = NULL;
 
     process_read_entry(&cgroups, pid, "cgroup");
@@ -139,7 +139,6 @@ static void add_by_cgroup(struct containers *containers, pid_t pid)
         found[ID_LENGTH] = '\0';
         add(containers, found, NULL, pid);
     }
-    buffer_free(&cgroups);
 }
 
 static const char *argument_after(const struct buffer *arguments, const char *flag)
@@ -155,7 +154,7 @@ static const char *argument_after(const struct buffer *arguments, const char *fl
 static void add_by_monitor(struct containers *containers, pid_t pid)
 {
     pid_t parent = (pid_t)process_stat_field(pid, STAT_PARENT);
-    struct buffer arguments = {0};
+    SCOPED struct buffer arguments = {0};
     char name[COMM_SIZE];
 
     process_name(parent, name);
@@ -172,7 +171,6 @@ static void add_by_monitor(struct containers *containers, pid_t pid)
                 ?: given ? alloc_text(given)
                          : NULL,
             pid);
-    buffer_free(&arguments);
 }
 
 /* containerd's own ids can be any word. */
@@ -182,13 +180,12 @@ static void add_containerd_tasks(struct containers *containers)
 
     glob(CONTAINERD_TASKS, 0, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        struct buffer pid = {0};
+        SCOPED struct buffer pid = {0};
 
         buffer_read_file(&pid, files.gl_pathv[i]);
         *strrchr(files.gl_pathv[i], '/') = '\0';
         add(containers, text_base_name(files.gl_pathv[i]), NULL,
             (pid_t)strtol(buffer_text(&pid), NULL, 10));
-        buffer_free(&pid);
     }
     globfree(&files);
 }
@@ -204,17 +201,16 @@ static void forget(struct containers *containers)
 
 static void list(struct containers *containers)
 {
-    struct members all = members_of_machine();
+    SCOPED struct pids machine = pids_in_folder("/proc");
 
     forget(containers);
-    array_for_each (pid, &all.pids) {
+    array_for_each (pid, &machine.all) {
         add_by_cgroup(containers, *pid);
         add_by_monitor(containers, *pid);
     }
     add_containerd_tasks(containers);
     array_for_each (container, &containers->all)
         container->name = container->name ?: docker_name(container) ?: alloc_printf("%.*s", strlen(container->id) == ID_LENGTH ? SHORT_ID_LENGTH : ID_LENGTH, container->id);
-    array_free(&all.pids);
     containers->listed_at = now_ns();
 }
 
@@ -229,7 +225,7 @@ static int closeness(const struct container *container, const char *wanted)
 const struct container *containers_find(struct containers *containers, const char *wanted)
 {
     const struct container *found = NULL;
-    struct buffer candidates = {0};
+    SCOPED struct buffer candidates = {0};
     size_t count = 0;
     int best = 0;
 
@@ -256,7 +252,6 @@ const struct container *containers_find(struct containers *containers, const cha
         log_error(best ? "'%s' could be several containers; give the id of one of %s"
                        : "no running container is '%s'; give one of %s",
                   wanted, buffer_text(&candidates));
-    buffer_free(&candidates);
     return best && count == 1 ? found : NULL;
 }
 

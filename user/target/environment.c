@@ -93,7 +93,7 @@ static bool is_setuid_root(pid_t pid)
 /* sudo is the nearest ancestor that did not start with this SUDO_UID, if it is still there. */
 static bool find_sudo(struct sudo_call *call)
 {
-    char *mark = alloc_printf("SUDO_UID=%s", getenv("SUDO_UID"));
+    SCOPED char *mark = alloc_printf("SUDO_UID=%s", getenv("SUDO_UID"));
     pid_t child = getpid(), pid = getppid();
 
     for (int depth = 0; pid && depth < MAX_ANCESTORS; depth++) {
@@ -106,7 +106,6 @@ static bool find_sudo(struct sudo_call *call)
 
     bool is_found = pid && is_setuid_root(pid) && !holds(&call->before, mark);
 
-    free(mark);
     read_strings(&call->after, child, "environ");
     read_strings(&call->arguments, pid, "cmdline");
     return is_found;
@@ -135,11 +134,10 @@ static void set_identity(struct environment *environment, uid_t uid)
     const char *names[] = {"HOME", "USER", "LOGNAME"};
 
     for (size_t i = 0; user && i < COUNT_OF(names); i++) {
-        char *entry = alloc_printf("%s=%s", names[i], i ? user->pw_name : user->pw_dir);
+        SCOPED char *entry = alloc_printf("%s=%s", names[i], i ? user->pw_name : user->pw_dir);
 
         if (!find(environment, entry))
             environment_set(environment, entry);
-        free(entry);
     }
 }
 

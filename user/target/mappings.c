@@ -34,7 +34,7 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
 {
     static const char deleted[] = " (deleted)";
     char path[PROC_PATH_SIZE], program[PATH_MAX] = "";
-    struct buffer maps = {0};
+    SCOPED struct buffer maps = {0};
     int error = process_read_entry(&maps, tid, "maps");
     char *rest = buffer_text(&maps);
 
@@ -54,13 +54,12 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
         mapping.path = alloc_text(mapping.path);
         array_push(&mappings->code, mapping);
     }
-    buffer_free(&maps);
     return error;
 }
 
 bool process_own_mapping(u64 address, struct mapping *mapping)
 {
-    struct buffer maps = {0};
+    SCOPED struct buffer maps = {0};
     bool is_found = false;
 
     buffer_read_file(&maps, "/proc/self/maps");
@@ -69,7 +68,6 @@ bool process_own_mapping(u64 address, struct mapping *mapping)
         is_found = address >= mapping->start && address < mapping->end;
     }
     mapping->path = NULL;
-    buffer_free(&maps);
     return is_found;
 }
 

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/table.h"
 
-#include <dirent.h>
 #include <fts.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -13,70 +12,50 @@
 #define CGROUP_ROOT "/sys/fs/cgroup/"
 #define ROOT_INODE 1
 
-struct members members_of_machine(void)
+void members_add_descendants(struct pids *members)
 {
-    struct members all = {0};
-    DIR *folder = opendir("/proc");
+    SCOPED struct pids machine = pids_in_folder("/proc");
+    SCOPED pid_t *parents = alloc_zeroed(machine.all.count * sizeof(*parents));
+    SCOPED_TABLE struct table listed = {0};
 
-    for (struct dirent *entry; folder && (entry = readdir(folder));)
-        if (strtol(entry->d_name, NULL, 10) > 0)
-            array_push(&all.pids, (pid_t)strtol(entry->d_name, NULL, 10));
-    if (folder)
-        closedir(folder);
-    return all;
-}
-
-void members_add_descendants(struct members *members)
-{
-    struct members all = members_of_machine();
-    pid_t *parents = alloc_zeroed(all.pids.count * sizeof(*parents));
-    struct table listed = {0};
-
-    array_for_each (pid, &members->pids)
+    array_for_each (pid, &members->all)
         table_intern(&listed, pid, sizeof(*pid), NULL);
-    for (size_t i = 0; i < all.pids.count; i++)
-        parents[i] = (pid_t)process_stat_field(all.pids.items[i], STAT_PARENT);
-    for (size_t before = 0; before != members->pids.count;) {
-        before = members->pids.count;
-        for (size_t i = 0; i < all.pids.count; i++) {
+    for (size_t i = 0; i < machine.all.count; i++)
+        parents[i] = (pid_t)process_stat_field(machine.all.items[i], STAT_PARENT);
+    for (size_t before = 0; before != members->all.count;) {
+        before = members->all.count;
+        for (size_t i = 0; i < machine.all.count; i++) {
             bool added = false;
 
             if (table_find(&listed, &parents[i], sizeof(*parents)) != TABLE_NONE)
-                table_intern(&listed, &all.pids.items[i], sizeof(pid_t), &added);
+                table_intern(&listed, &machine.all.items[i], sizeof(pid_t), &added);
             if (added)
-                array_push(&members->pids, all.pids.items[i]);
+                array_push(&members->all, machine.all.items[i]);
         }
     }
-    table_free(&listed);
-    free(parents);
-    array_free(&all.pids);
 }
 
-void members_add_mount_namespace(struct members *members, u64 namespace)
+void members_add_mount_namespace(struct pids *members, u64 namespace)
 {
-    struct members all = members_of_machine();
+    SCOPED struct pids machine = pids_in_folder("/proc");
 
-    array_for_each (pid, &all.pids)
+    array_for_each (pid, &machine.all)
         if (process_mount_namespace(*pid) == namespace)
-            array_push(&members->pids, *pid);
-    array_free(&all.pids);
+            array_push(&members->all, *pid);
 }
 
 static bool has_item(const char *list, const char *item)
 {
-    char *bounded = alloc_printf(",%s,", list), *wanted = alloc_printf(",%s,", item);
-    bool has_it = strstr(bounded, wanted);
+    SCOPED char *bounded = alloc_printf(",%s,", list), *wanted = alloc_printf(",%s,", item);
 
-    free(bounded);
-    free(wanted);
-    return has_it;
+    return strstr(bounded, wanted);
 }
 
 /* A version 1 hierarchy is mounted with its controllers for options, and /proc has its number. */
 static u64 hierarchy_of(dev_t device)
 {
     struct mounts mounts = process_mounts(getpid());
-    struct buffer own = {0};
+    SCOPED struct buffer own = {0};
     u64 found = 0;
 
     buffer_read_file(&own, "/proc/self/cgroup");
@@ -89,7 +68,6 @@ static u64 hierarchy_of(dev_t device)
                 has_item(mount->options, controller))
                 found = number;
     }
-    buffer_free(&own);
     mounts_free(&mounts);
     return found;
 }
@@ -132,13 +110,13 @@ char *cgroup_find(const char *path, struct membership *membership)
     return NULL;
 }
 
-void members_add_cgroup(struct members *members, const char *folder)
+void members_add_cgroup(struct pids *members, const char *folder)
 {
     FTS *tree = fts_open((char *[]){(char *)folder, NULL},
                          FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
 
     for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
-        struct buffer list = {0};
+        SCOPED struct buffer list = {0};
         pid_t pid;
 
         if (strcmp(entry->fts_name, "cgroup.procs") == 0)
@@ -146,8 +124,7 @@ void members_add_cgroup(struct members *members, const char *folder)
         /* One outside the tracer's PID namespace is listed as 0. */
         for (char *next = buffer_text(&list); *next && next[1];)
             if ((pid = (pid_t)strtol(next, &next, 10)))
-                array_push(&members->pids, pid);
-        buffer_free(&list);
+                array_push(&members->all, pid);
     }
     if (tree)
         fts_close(tree);

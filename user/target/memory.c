@@ -110,12 +110,11 @@ u32 memory_u32(const struct memory *memory, u64 address)
 
 bool memory_append(const struct memory *memory, u64 address, size_t size, struct buffer *to)
 {
-    void *bytes = alloc_zeroed(size + 1);
+    SCOPED void *bytes = alloc_zeroed(size + 1);
     bool is_read = memory_read(memory, address, bytes, size);
 
     if (is_read)
         buffer_add(to, bytes, size);
-    free(bytes);
     return is_read;
 }
 

@@ -14,7 +14,7 @@ static u64 bytes_after(const char *text, const char *key)
 
 bool memory_use_read(pid_t tid, struct memory_use *use)
 {
-    struct buffer status = {0};
+    SCOPED struct buffer status = {0};
 
     process_read_entry(&status, tid, "status");
 
@@ -28,7 +28,6 @@ bool memory_use_read(pid_t tid, struct memory_use *use)
                              [PAGES_ANONYMOUS] = bytes_after(text, "\nRssAnon:"),
                              [PAGES_SHARED] = bytes_after(text, "\nRssShmem:")},
     };
-    buffer_free(&status);
     return use->reserved;
 }
 
@@ -89,7 +88,7 @@ void areas_free(struct areas *areas)
  * mutexes will do: its head lies at the top of the stack. */
 static u64 address_in_stack(pid_t pid, pid_t tid)
 {
-    struct buffer state = {0};
+    SCOPED struct buffer state = {0};
     u64 words[2] = {0};
 
     process_read_entry(&state, tid, "syscall");
@@ -97,13 +96,12 @@ static u64 address_in_stack(pid_t pid, pid_t tid)
         words[0] = words[1];
         words[1] = strtoull(next + 1, &next, 16);
     }
-    buffer_free(&state);
     return words[0] || tid == pid ? words[0] : process_robust_list(tid);
 }
 
 void areas_mark_stacks(pid_t pid, struct areas *areas)
 {
-    struct thread_ids threads = process_threads(pid);
+    SCOPED struct pids threads = process_threads(pid);
 
     array_for_each (tid, &threads.all) {
         u64 address = address_in_stack(pid, *tid);
@@ -116,5 +114,4 @@ void areas_mark_stacks(pid_t pid, struct areas *areas)
             area[-1].end - area[-1].start <= MAX_GUARD_SIZE)
             area->is_stack = area[-1].is_stack = true;
     }
-    array_free(&threads.all);
 }

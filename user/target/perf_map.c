@@ -72,7 +72,7 @@ void perf_map_parse(struct perf_map *map, const char *text, size_t size)
 
 void perf_map_read(struct perf_map *map, int fd)
 {
-    char *text = alloc_resize(NULL, READ_SIZE);
+    SCOPED char *text = alloc_resize(NULL, READ_SIZE);
     ssize_t size = READ_SIZE;
 
     while (size == READ_SIZE && map->parsed_size < MAX_PERF_MAP_SIZE &&
@@ -84,7 +84,6 @@ void perf_map_read(struct perf_map *map, int fd)
         if (size == READ_SIZE && map->parsed_size == before)
             map->parsed_size += READ_SIZE;
     }
-    free(text);
 }
 
 u32 perf_map_find(struct perf_map *map, u64 address, u64 size)

@@ -34,20 +34,18 @@ int process_read_entry(struct buffer *out, pid_t pid, const char *entry)
 /* The process that a thread belongs to, or 0. */
 static pid_t read_owner(pid_t tid)
 {
-    struct buffer status = {0};
+    SCOPED struct buffer status = {0};
 
     process_read_entry(&status, tid, "status");
 
     const char *line = strstr(buffer_text(&status), "\nTgid:");
-    pid_t owner = line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
 
-    buffer_free(&status);
-    return owner;
+    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
 }
 
 u64 process_stat_field(pid_t pid, enum stat_field wanted)
 {
-    struct buffer stat = {0};
+    SCOPED struct buffer stat = {0};
 
     process_read_entry(&stat, pid, "stat");
 
@@ -56,11 +54,7 @@ u64 process_stat_field(pid_t pid, enum stat_field wanted)
 
     for (unsigned i = 2; field && i < wanted; i++)
         field = strchr(field + 1, ' ');
-
-    u64 value = field ? strtoull(field, NULL, 10) : 0;
-
-    buffer_free(&stat);
-    return value;
+    return field ? strtoull(field, NULL, 10) : 0;
 }
 
 u64 process_cpu_ns(pid_t pid)
@@ -158,30 +152,34 @@ pid_t process_live_thread(pid_t pid)
     return has_address_space(pid) ? pid : process_other_thread(pid, pid);
 }
 
-struct thread_ids process_threads(pid_t pid)
+struct pids pids_in_folder(const char *path)
+{
+    struct pids pids = {0};
+    DIR *folder = opendir(path);
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));)
+        if (strtol(entry->d_name, NULL, 10) > 0)
+            array_push(&pids.all, (pid_t)strtol(entry->d_name, NULL, 10));
+    if (folder)
+        closedir(folder);
+    return pids;
+}
+
+struct pids process_threads(pid_t pid)
 {
     char path[PROC_PATH_SIZE];
-    struct thread_ids threads = {0};
-    DIR *folder = opendir(proc_path(path, pid, "task"));
 
-    if (!folder)
-        return threads;
-    for (struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            array_push(&threads.all, (pid_t)strtol(entry->d_name, NULL, 10));
-    closedir(folder);
-    return threads;
+    return pids_in_folder(proc_path(path, pid, "task"));
 }
 
 pid_t process_other_thread(pid_t pid, pid_t except)
 {
-    struct thread_ids threads = process_threads(pid);
+    SCOPED struct pids threads = process_threads(pid);
     pid_t found = 0;
 
     array_for_each (tid, &threads.all)
         if (!found && *tid != except && has_address_space(*tid))
             found = *tid;
-    array_free(&threads.all);
     return found;
 }
 
@@ -201,27 +199,25 @@ u64 process_robust_list(pid_t tid)
 
 pid_t process_thread_at(pid_t pid, u64 thread_pointer)
 {
-    struct thread_ids threads = process_threads(pid);
+    SCOPED struct pids threads = process_threads(pid);
     pid_t found = 0;
 
     array_for_each (tid, &threads.all)
         if (!found && thread_pointer &&
             process_robust_list(*tid) - thread_pointer < THREAD_STRUCT_SIZE)
             found = *tid;
-    array_free(&threads.all);
     return found;
 }
 
 pid_t process_inner_id(pid_t tid)
 {
-    struct buffer status = {0};
+    SCOPED struct buffer status = {0};
     pid_t id = 0;
 
     process_read_entry(&status, tid, "status");
     for (char *next = strstr(buffer_text(&status), "\nNSpid:");
          next && (next = strpbrk(next + !id, "\t\n")) && *next == '\t';)
         id = (pid_t)strtol(next, &next, 10);
-    buffer_free(&status);
     return id;
 }
 
@@ -232,27 +228,25 @@ pid_t process_outer_tid(pid_t pid, pid_t inner_tid)
     if (!inner_pid || inner_pid == pid)
         return inner_tid;
 
-    struct thread_ids threads = process_threads(pid);
+    SCOPED struct pids threads = process_threads(pid);
 
     array_for_each (tid, &threads.all)
         found = !found && process_inner_id(*tid) == inner_tid ? *tid : found;
-    array_free(&threads.all);
     return found;
 }
 
 void process_name(pid_t pid, char name[COMM_SIZE])
 {
-    struct buffer comm = {0};
+    SCOPED struct buffer comm = {0};
 
     process_read_entry(&comm, pid, "comm");
     comm.size -= comm.size > 0;
     snprintf(name, COMM_SIZE, "%s", buffer_text(&comm));
-    buffer_free(&comm);
 }
 
 char *process_variable(pid_t tid, const char *name)
 {
-    struct buffer all = {0};
+    SCOPED struct buffer all = {0};
     char *value = NULL;
 
     process_read_entry(&all, tid, "environ");
@@ -260,18 +254,13 @@ char *process_variable(pid_t tid, const char *name)
          entry += strlen(entry) + 1)
         if (text_starts_with(entry, name) && entry[strlen(name)] == '=')
             value = alloc_text(entry + strlen(name) + 1);
-    buffer_free(&all);
     return value;
 }
 
 s64 machine_boot(void)
 {
-    struct buffer id = {0};
+    SCOPED struct buffer id = {0};
 
     buffer_read_file(&id, "/proc/sys/kernel/random/boot_id");
-
-    s64 boot = id.size ? (s64)(hash_bytes(id.data, id.size) >> 32) + 1 : 0;
-
-    buffer_free(&id);
-    return boot;
+    return id.size ? (s64)(hash_bytes(id.data, id.size) >> 32) + 1 : 0;
 }

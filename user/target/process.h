@@ -36,11 +36,13 @@ u64 process_stat_field(pid_t pid, enum stat_field wanted);
 u64 process_cpu_ns(pid_t pid);
 u64 process_reaped_cpu_ns(pid_t pid);
 
-struct thread_ids {
+struct pids {
     ARRAY(pid_t) all;
 };
 
-struct thread_ids process_threads(pid_t pid);
+/* The entries of a folder that are named by a number, as those of /proc. */
+struct pids pids_in_folder(const char *path);
+struct pids process_threads(pid_t pid);
 
 /* A thread that still has the address space, or 0. */
 pid_t process_live_thread(pid_t pid);

@@ -47,7 +47,7 @@ static u64 slot_of_stub(const u8 *code, size_t size, u64 address)
 void plt_each_stub(const struct elf_file *file, plt_stub_fn *visit, void *context)
 {
     static const char *const sections[] = {".plt", ".plt.sec", ".plt.got"};
-    struct table slots = TABLE_OF(const char *);
+    SCOPED_TABLE struct table slots = TABLE_OF(const char *);
 
     read_relocations(file, ".rela.plt", &slots);
     read_relocations(file, ".rela.dyn", &slots);
@@ -64,7 +64,6 @@ void plt_each_stub(const struct elf_file *file, plt_stub_fn *visit, void *contex
                 visit(context, stubs.address + at, size, *name);
         }
     }
-    table_free(&slots);
 }
 
 void plt_rules(const char *section, u32 size, cfi_row_fn *add_row, void *context)

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "kernel/sweep.h"
-#include "kernel/uprobes.h"
 
 #define SHOWN_CALLS 50
 
@@ -16,9 +15,10 @@ struct function_sum {
     u32 counted_until; /* the paths whose time `row.total_ns` already has */
 };
 
-static void keep_path(void *paths, u64 key, const void *value)
+static bool keep_path(void *paths, const void *key, const void *value)
 {
-    memcpy(table_put(paths, &key, sizeof(key), NULL), value, sizeof(struct call_path));
+    memcpy(table_put(paths, key, sizeof(u64), NULL), value, sizeof(struct call_path));
+    return false;
 }
 
 static const struct call_path *parent_of(const struct calls *calls, const struct call_path *path)
@@ -108,19 +108,21 @@ static void add_without_path(struct calls *calls, u64 function, u64 count)
     calls->without_stack += count;
 }
 
-static void add_times(void *context, u64 function, const void *value)
+static bool add_times(void *context, const void *key, const void *value)
 {
     struct calls *calls = context;
     const struct call_times *times = value;
+    u64 function = *(const u64 *)key;
     struct function_calls *row = &sum_of(calls, function)->row;
 
     row->p50_ns = percentile(times, 50);
     row->p99_ns = percentile(times, 99);
     row->max_ns = times->max_ns;
     if (times->calls <= row->calls)
-        return;
+        return false;
     add_without_path(calls, function, times->calls - row->calls);
     row->calls = times->calls;
+    return false;
 }
 
 static int by_total(const void *left, const void *right)
@@ -130,9 +132,10 @@ static int by_total(const void *left, const void *right)
     return ORDER(b->total_ns, a->total_ns) ?: ORDER(b->calls, a->calls);
 }
 
-static void note_ended(void *calls, u64 function, const void *times)
+static bool note_ended(void *calls, const void *key, const void *times)
 {
-    reported_calls_of(calls, function)->ended = ((const struct call_times *)times)->calls;
+    reported_calls_of(calls, *(const u64 *)key)->ended = ((const struct call_times *)times)->calls;
+    return false;
 }
 
 static void add_new_part(struct calls *calls, u32 id)
@@ -159,13 +162,13 @@ static void add_new_part(struct calls *calls, u32 id)
 /* A path can be made after the listing has passed its place, and its child before. */
 static void fetch_parents(struct calls *calls)
 {
-    for (EACH_ID(id, &calls->paths)) {
-        const struct call_path *path = table_value(&calls->paths, id);
+    table_for_each (const struct call_path, path, &calls->paths) {
         struct call_path parent;
 
         if (path->parent && !parent_of(calls, path) &&
-            kernel_call_path(event_model(&calls->event)->kernel, path->parent, &parent))
-            keep_path(&calls->paths, path->parent, &parent);
+            kernel_find_entry(event_model(&calls->event)->kernel, "call_paths", &path->parent,
+                              &parent))
+            keep_path(&calls->paths, &path->parent, &parent);
     }
 }
 
@@ -177,8 +180,8 @@ static void fetch_period(void *self)
 
     if (!calls->event.shared->settings->has_periods)
         return;
-    kernel_each_call_times(event_model(self)->kernel, note_ended, calls);
-    kernel_each_call_path(event_model(self)->kernel, keep_path, &calls->paths);
+    kernel_each_entry(event_model(self)->kernel, "call_times", note_ended, calls);
+    kernel_each_entry(event_model(self)->kernel, "call_paths", keep_path, &calls->paths);
     fetch_parents(calls);
 }
 
@@ -201,10 +204,10 @@ static void read_period(struct calls *calls)
 
 static void read_whole_recording(struct calls *calls)
 {
-    kernel_each_call_path(event_model(&calls->event)->kernel, keep_path, &calls->paths);
+    kernel_each_entry(event_model(&calls->event)->kernel, "call_paths", keep_path, &calls->paths);
     for (EACH_ID(id, &calls->paths))
         add_path(calls, id);
-    kernel_each_call_times(event_model(&calls->event)->kernel, add_times, calls);
+    kernel_each_entry(event_model(&calls->event)->kernel, "call_times", add_times, calls);
     for (EACH_ID(id, &calls->by_function))
         array_push(&calls->rows,
                    ((struct function_sum *)table_value(&calls->by_function, id))->row);

@@ -2,7 +2,6 @@
 #include "event/calls/calls.h"
 
 #include "kernel/sweep.h"
-#include "kernel/uprobes.h"
 
 /* With its callers. */
 static void need_path(void *context, u64 key)
@@ -15,18 +14,19 @@ static void need_path(void *context, u64 key)
         reported->is_needed = true;
 }
 
-static void need_path_if_in_use(void *context, u64 key, const void *value)
+static bool need_path_if_in_use(void *context, const void *key, const void *value)
 {
     struct calls *calls = context;
     const struct call_path *path = value;
-    const struct reported_path *reported = table_get(&calls->reported_paths, &key, sizeof(key));
+    const struct reported_path *reported = table_get(&calls->reported_paths, key, sizeof(u64));
 
     if (reported && reported->path.calls == path->calls &&
         reported->path.self_ns == path->self_ns &&
         !kernel_bank_is_active(event_model(&calls->event)->kernel, path->stack))
-        return;
-    need_path(calls, key);
+        return false;
+    need_path(calls, *(const u64 *)key);
     need_path(calls, path->parent);
+    return false;
 }
 
 static bool keep_reported_path(void *kernel, const void *key, void *value)
@@ -36,7 +36,7 @@ static bool keep_reported_path(void *kernel, const void *key, void *value)
 
     reported->is_needed = false;
     if (!is_needed)
-        kernel_forget_call_path(kernel, *(const u64 *)key);
+        kernel_remove_entry(kernel, "call_paths", key);
     return is_needed;
 }
 
@@ -46,8 +46,8 @@ void calls_sweep_paths(void *self, struct sweep *sweep)
     struct calls *calls = self;
 
     (void)sweep;
-    kernel_each_open_call_word(event_model(&calls->event)->kernel, need_path, calls);
-    kernel_each_call_path(event_model(&calls->event)->kernel, need_path_if_in_use, calls);
+    kernel_each_word(event_model(&calls->event)->kernel, "shadow_chunks", need_path, calls);
+    kernel_each_entry(event_model(&calls->event)->kernel, "call_paths", need_path_if_in_use, calls);
     table_sweep(&calls->reported_paths, keep_reported_path, event_model(&calls->event)->kernel);
 }
 
@@ -60,7 +60,7 @@ static bool keep_reported_calls(void *context, const void *key, void *value)
     if (reported->has_path ||
         functions_find(&event_model(&calls->event)->functions, *(const u64 *)key))
         return true;
-    kernel_forget_call_times(event_model(&calls->event)->kernel, *(const u64 *)key);
+    kernel_remove_entry(event_model(&calls->event)->kernel, "call_times", key);
     return false;
 }
 
@@ -70,10 +70,7 @@ void calls_sweep_functions(void *self)
 
     for (EACH_ID(id, &calls->reported_calls))
         ((struct reported_calls *)table_value(&calls->reported_calls, id))->has_path = false;
-    for (EACH_ID(id, &calls->reported_paths)) {
-        const struct reported_path *reported = table_value(&calls->reported_paths, id);
-
+    table_for_each (const struct reported_path, reported, &calls->reported_paths)
         reported_calls_of(calls, reported->path.function)->has_path = true;
-    }
     table_sweep(&calls->reported_calls, keep_reported_calls, calls);
 }

@@ -70,10 +70,7 @@ void ledger_settle(struct ledger *ledger)
             ledger->total.peak[series] = ledger->total.now[series];
             ledger->peak_count[series]++;
         }
-        for (u32 id = 0; id < table_count(&ledger->categories); id++) {
-            struct category_total *category = table_value(&ledger->categories, id);
-
+        table_for_each (struct category_total, category, &ledger->categories)
             category->peak[series] = MAX(category->peak[series], category->now[series]);
-        }
     }
 }

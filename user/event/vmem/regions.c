@@ -109,10 +109,9 @@ static struct region region_of_area(struct ledger *ledger, const struct area *ar
     if (area->flags & AREA_SEGMENT)
         region.attached_at = area->start - area->offset;
     if (given) {
-        char *name = alloc_printf("%.*s", (int)strcspn(given + 1, "]"), given + 1);
+        SCOPED char *name = alloc_printf("%.*s", (int)strcspn(given + 1, "]"), given + 1);
 
         region.category = ledger_category(ledger, name);
-        free(name);
     } else if (strcmp(area->name, "[heap]") == 0) {
         region.category = CATEGORY_HEAP;
     } else if (area->is_stack) {

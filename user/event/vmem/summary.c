@@ -79,7 +79,7 @@ static void print_threads(const struct event *event)
     for (size_t i = 0; i < MIN(threads.all.count, SHOWN_THREADS); i++) {
         const struct thread *thread = threads.all.items[i].thread;
         const u64 *sum = sums[thread->id];
-        char *name = alloc_printf("%7u  %s", thread->key.tid, thread_name(thread));
+        SCOPED char *name = alloc_printf("%7u  %s", thread->key.tid, thread_name(thread));
 
         if (i == 0) {
             log_plain("%s", "");
@@ -91,7 +91,6 @@ static void print_threads(const struct event *event)
                   units_count(thread->counts[THREAD_MAPPING_CALLS]).text,
                   units_size(sum[GAUGE_COUNT + SERIES_RESERVED]).text,
                   units_size(sum[GAUGE_COUNT + SERIES_COMMITTED]).text, name);
-        free(name);
     }
     rankings_end_threads(&threads);
     free(sums);

@@ -15,13 +15,12 @@ static void read_line_table(const struct cpython_heap *heap, u64 bytes, struct b
     if (!size || size > MAX_LINE_TABLE_SIZE)
         return;
 
-    u8 *table = alloc_zeroed(size);
+    SCOPED u8 *table = alloc_zeroed(size);
 
     if (memory_read(heap->memory, bytes + offsets->bytes_data, table, size)) {
         buffer_add_byte(lines, heap->layout->minor);
         buffer_add(lines, table, size);
     }
-    free(table);
 }
 
 bool cpython_read_function(const struct runtime_instance *instance, const struct memory *memory,

@@ -42,13 +42,10 @@ bool cpython_read_text(const struct cpython_heap *heap, u64 text, struct buffer 
 
 static bool text_equals(const struct cpython_heap *heap, u64 text, const char *expected)
 {
-    struct buffer found = {0};
-    bool equal =
-        memory_word(heap->memory, text + heap->layout->walker.text_length) == strlen(expected) &&
-        cpython_read_text(heap, text, &found) && strcmp(buffer_text(&found), expected) == 0;
+    SCOPED struct buffer found = {0};
 
-    buffer_free(&found);
-    return equal;
+    return memory_word(heap->memory, text + heap->layout->walker.text_length) == strlen(expected) &&
+           cpython_read_text(heap, text, &found) && strcmp(buffer_text(&found), expected) == 0;
 }
 
 /* A PyDictKeysObject: a hash table of indexes, then the entries: [hash,] key, value. */

@@ -64,12 +64,11 @@ bool java_read_string(struct java java, u64 string, struct buffer *to)
     const struct java_objects *objects = &java.jvm->objects;
     u64 array = string ? java_reference_at(java, string + objects->string_bytes) : 0;
     u32 size = memory_u32(java.memory, array + objects->array_length);
-    struct buffer bytes = {0};
+    SCOPED struct buffer bytes = {0};
     bool is_read = array && memory_append(java.memory, array + objects->byte_array_items,
                                           MIN(size, MAX_STRING_SIZE), &bytes);
 
     java_add_characters(&bytes, (u8)memory_u16(java.memory, string + objects->string_is_wide), to);
-    buffer_free(&bytes);
     return is_read;
 }
 
@@ -112,7 +111,7 @@ static void warn_once_of_limit(const char *missing)
 void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count)
 {
     const struct jvm *jvm = java.jvm;
-    struct buffer name = {0};
+    SCOPED struct buffer name = {0};
     struct trail trail = {0};
 
     memset(classes, 0, count * sizeof(*classes));
@@ -129,7 +128,6 @@ void java_find_classes(struct java java, const char *const *names, u64 *classes,
     for (size_t i = 0; i < count && trail.steps > JVM_MAX_CLASSES; i++)
         if (!classes[i])
             warn_once_of_limit(names[i]);
-    buffer_free(&name);
 }
 
 struct raw_field {
@@ -164,7 +162,7 @@ void java_add_fields(struct java java, u64 class, struct java_fields *fields)
     u64 table = memory_word(java.memory, class + jvm->class_fields),
         pool = memory_word(java.memory, class + jvm->class_pool);
     size_t size = (size_t)memory_u32(java.memory, table) * (jvm->version < 21 ? 2 : 1);
-    struct buffer bytes = {0};
+    SCOPED struct buffer bytes = {0};
 
     memory_append(java.memory, table + ARRAY_DATA, MIN(size, MAX_FIELDS_SIZE), &bytes);
 
@@ -183,13 +181,12 @@ void java_add_fields(struct java java, u64 class, struct java_fields *fields)
         array_push(&fields->all, {java_pool_entry(java, pool, field.name), field.offset,
                                   field.access & ACCESS_STATIC, type == 'L' || type == '['});
     }
-    buffer_free(&bytes);
 }
 
 u32 java_field_offset(struct java java, u64 class, const char *name)
 {
-    struct java_fields fields = {0};
-    struct buffer text = {0};
+    SCOPED struct java_fields fields = {0};
+    SCOPED struct buffer text = {0};
     u32 offset = 0;
 
     /* An array's class has no table of fields. */
@@ -205,8 +202,6 @@ u32 java_field_offset(struct java java, u64 class, const char *name)
         }
         class = memory_word(java.memory, class + java.jvm->class_super);
     }
-    array_free(&fields.all);
-    buffer_free(&text);
     return offset;
 }
 

@@ -111,7 +111,7 @@ static u64 find_thread(struct java java, u64 thread_pointer)
     const struct jvm *jvm = java.jvm;
     u64 list = memory_word(java.memory, jvm->threads), found = 0, nearest = UINT64_MAX;
     u32 count = memory_u32(java.memory, list + jvm->list_length);
-    struct buffer threads = {0};
+    SCOPED struct buffer threads = {0};
 
     memory_append(java.memory, memory_word(java.memory, list + jvm->list_threads),
                   sizeof(u64) * MIN(count, MAX_THREADS_SEARCHED), &threads);
@@ -122,7 +122,6 @@ static u64 find_thread(struct java java, u64 thread_pointer)
         if (distance < nearest)
             nearest = distance, found = thread;
     }
-    buffer_free(&threads);
     return nearest < memory_word(java.memory, found + jvm->thread_stack_size) ? found : 0;
 }
 

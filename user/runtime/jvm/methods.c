@@ -42,9 +42,9 @@ static void read_lines(struct java java, u64 constants, struct script_function *
 {
     const struct hotspot_offsets *offsets = &java.jvm->walker;
     u16 code_size = memory_u16(java.memory, constants + offsets->constants_code_size);
-    ARRAY(struct line_entry) entries = {0};
+    SCOPED ARRAY(struct line_entry) entries = {0};
     struct line_entry entry = {0};
-    struct buffer table = {0};
+    SCOPED struct buffer table = {0};
 
     if (memory_u16(java.memory, constants + java.jvm->constants_flags) & HAS_LINES) {
         u64 start = constants + offsets->constants_size + code_size;
@@ -70,8 +70,6 @@ static void read_lines(struct java java, u64 constants, struct script_function *
         function->first_line = function->first_line ?: row->line;
         lines_add(&function->lines, row->position, row->line);
     }
-    array_free(&entries);
-    buffer_free(&table);
 }
 
 /* Stack traces leave out hidden classes, such as a lambda's, and the glue of method handles. */
@@ -131,7 +129,7 @@ static struct compiled locate_tables(struct java java, u64 code)
 static u32 find_scope(struct java java, const struct compiled *compiled, s32 offset)
 {
     struct compiled_position position = {0};
-    struct buffer table = {0};
+    SCOPED struct buffer table = {0};
     u32 scope = 0;
 
     if (compiled->positions_size <= MAX_POSITIONS_SIZE)
@@ -143,7 +141,6 @@ static u32 find_scope(struct java java, const struct compiled *compiled, s32 off
             break;
         }
     }
-    buffer_free(&table);
     return scope;
 }
 

@@ -21,29 +21,25 @@ struct walked_class {
 
 static bool has_name(struct java java, u64 class, const char *wanted)
 {
-    struct buffer name = {0};
-    bool is_equal =
-        java_read_class_name(java, class, &name) && strcmp(buffer_text(&name), wanted) == 0;
+    SCOPED struct buffer name = {0};
 
-    buffer_free(&name);
-    return is_equal;
+    return java_read_class_name(java, class, &name) && strcmp(buffer_text(&name), wanted) == 0;
 }
 
 static void apply_rule(const struct object_graph *graph, u64 class, struct walked_class *walked)
 {
-    struct buffer name = {0};
+    SCOPED struct buffer name = {0};
 
     if (!java_read_class_name(graph->java, class, &name))
         walked->layout = 0;
     else if (walked->rule == OBJECT_FOLLOW)
         walked->rule = graph->rule_for(buffer_text(&name));
-    buffer_free(&name);
 }
 
 /* A Reference's other fields are the collector's, and lead to strangers. */
 static void add_references(struct java java, u64 class, struct walked_class *walked)
 {
-    struct java_fields fields = {0};
+    SCOPED struct java_fields fields = {0};
 
     if (has_name(java, class, "java.lang.ref.Reference"))
         array_push(&walked->references, java_field_offset(java, class, "referent"));
@@ -52,7 +48,6 @@ static void add_references(struct java java, u64 class, struct walked_class *wal
     array_for_each (field, &fields.all)
         if (field->is_reference && !field->is_static && field->offset < (u32)walked->layout)
             array_push(&walked->references, field->offset);
-    array_free(&fields.all);
 }
 
 static void describe_class(const struct object_graph *graph, u64 class, struct walked_class *walked)

@@ -120,7 +120,7 @@ static bool read_text(const struct memory *memory, u64 fact, struct buffer *to)
 {
     size_t size = (fact & ~STARLARK_TEXT_IS_WIDE) >> STARLARK_TEXT_SIZE_SHIFT;
     struct memory copy = {.pieces = memory->pieces, .pieces_size = memory->pieces_size};
-    struct buffer bytes = {0};
+    SCOPED struct buffer bytes = {0};
     bool is_read = memory_append(&copy, fact % (1ULL << STARLARK_TEXT_SIZE_SHIFT), size, &bytes);
 
     /* Bazel keeps UTF-8 in Latin-1 strings, a byte in each letter. */
@@ -129,20 +129,18 @@ static bool read_text(const struct memory *memory, u64 fact, struct buffer *to)
     else
         buffer_add(to, bytes.data, bytes.size);
     buffer_add_text(to, size == STARLARK_MAX_TEXT ? "…" : "");
-    buffer_free(&bytes);
     return is_read;
 }
 
 /* Other callables, such as providers, make their names in code. */
 static bool name_by_class(struct java java, u64 class, struct script_function *function)
 {
-    struct buffer name = {0};
+    SCOPED struct buffer name = {0};
     bool is_read = java_read_class_name(java, class, &name);
     const char *text = buffer_text(&name), *dot = strrchr(text, '.');
 
     function->is_marker = true;
     buffer_printf(&function->name, "[%s]", dot ? dot + 1 : text);
-    buffer_free(&name);
     return is_read;
 }
 

@@ -119,14 +119,11 @@ static u32 identity_hash(struct java java, u64 object)
 
 static bool is_closed(struct java java, u64 context)
 {
-    struct buffer state = {0};
-    bool is_over =
-        java_read_string(java, java_follow(java, java_follow(java, context, "state"), "name"),
-                         &state) &&
-        text_starts_with(buffer_text(&state), "CLOSED");
+    SCOPED struct buffer state = {0};
 
-    buffer_free(&state);
-    return is_over;
+    return java_read_string(java, java_follow(java, java_follow(java, context, "state"), "name"),
+                            &state) &&
+           text_starts_with(buffer_text(&state), "CLOSED");
 }
 
 static bool has_id(const struct survey *survey, u64 id)

@@ -54,7 +54,7 @@ bool lua_read_text(const struct lua_layout *layout, const struct memory *memory,
 static bool add_name(const struct proto *proto, u64 text, struct buffer *names)
 {
     const struct lua_state_layout *state = &proto->layout->state;
-    struct buffer name = {0};
+    SCOPED struct buffer name = {0};
     u64 words[3];
     bool is_read =
         !text || (memory_read(proto->memory, text, words, sizeof(words)) &&
@@ -64,7 +64,6 @@ static bool add_name(const struct proto *proto, u64 text, struct buffer *names)
 
     buffer_add_text(names, buffer_text(&name));
     buffer_add_byte(names, 0);
-    buffer_free(&name);
     return is_read;
 }
 
@@ -117,7 +116,7 @@ static void add_lines(const struct proto *proto, struct script_function *functio
 static bool read_source(const struct proto *proto, struct buffer *file)
 {
     u64 address = memory_word(proto->memory, proto->address + proto->layout->proto_source);
-    struct buffer source = {0};
+    SCOPED struct buffer source = {0};
     bool is_read =
         !address || lua_read_text(proto->layout, proto->memory, address, LUA_MAX_SOURCE, &source);
     const char *text = address ? buffer_text(&source) : "=?";
@@ -127,7 +126,6 @@ static bool read_source(const struct proto *proto, struct buffer *file)
         buffer_printf(file, "%s%s", text + 1, source.size == LUA_MAX_SOURCE ? "…" : "");
     else
         buffer_printf(file, "[string \"%.*s%s\"]", length, text, text[length] ? "..." : "");
-    buffer_free(&source);
     return is_read;
 }
 

@@ -28,7 +28,7 @@ static struct fields read_fields(const struct lua_layout *layout, const struct m
     size_t node_size = layout->state.minor == 3 ? 32 : 24,
            key_type = layout->state.minor == 3 ? 24 : 9;
     struct fields fields = {0};
-    struct buffer nodes = {0};
+    SCOPED struct buffer nodes = {0};
     u8 header[TABLE_NODES + 8];
     u64 address;
 
@@ -47,15 +47,14 @@ static struct fields read_fields(const struct lua_layout *layout, const struct m
         if (field.type && (node[key_type] & LUA_TYPE_MASK) == LUA_TYPE_STRING)
             array_push(&fields.all, field);
     }
-    buffer_free(&nodes);
     return fields;
 }
 
 static u64 find_loaded(const struct lua_layout *layout, const struct memory *memory, u64 globals)
 {
-    struct fields registry =
+    SCOPED struct fields registry =
         read_fields(layout, memory, memory_word(memory, globals + GLOBALS_REGISTRY));
-    struct buffer key = {0};
+    SCOPED struct buffer key = {0};
     u64 loaded = 0;
 
     array_for_each (field, &registry.all) {
@@ -65,28 +64,26 @@ static u64 find_loaded(const struct lua_layout *layout, const struct memory *mem
             strcmp(buffer_text(&key), "_LOADED") == 0)
             loaded = field->value;
     }
-    buffer_free(&key);
-    array_free(&registry.all);
     return loaded;
 }
 
 static u64 key_of(const struct lua_layout *layout, const struct memory *memory, u64 table,
                   u64 function)
 {
-    struct fields fields = read_fields(layout, memory, table);
+    SCOPED struct fields fields = read_fields(layout, memory, table);
     u64 key = 0;
 
     array_for_each (field, &fields.all)
         key =
             !key && field->type == LUA_TYPE_FUNCTION && field->value == function ? field->key : key;
-    array_free(&fields.all);
     return key;
 }
 
 void lua_find_in_modules(const struct lua_layout *layout, const struct memory *memory, u64 globals,
                          u64 function, struct buffer *name)
 {
-    struct fields modules = read_fields(layout, memory, find_loaded(layout, memory, globals));
+    SCOPED struct fields modules =
+        read_fields(layout, memory, find_loaded(layout, memory, globals));
 
     for (size_t i = 0; i < MIN(modules.all.count, MAX_MODULES) && !name->size; i++) {
         const struct field *module = &modules.all.items[i];
@@ -103,5 +100,4 @@ void lua_find_in_modules(const struct lua_layout *layout, const struct memory *m
         if (!lua_read_text(layout, memory, key, MAX_KEY_LENGTH, name))
             name->size = 0;
     }
-    array_free(&modules.all);
 }

@@ -95,7 +95,7 @@ static void read_function(struct reader_of_calls *reader, const struct elf_symbo
                        is_named(function, "ponyint_sched_start");
     struct pony_config *config = reader->config;
     u64 offset = 0;
-    struct listing calls =
+    SCOPED struct listing calls =
         runs_actor || may_call_it ? calls_in(reader->file, function, &offset) : (struct listing){0};
 
     for (size_t i = 0; i < calls.instructions.count; i++) {
@@ -112,7 +112,6 @@ static void read_function(struct reader_of_calls *reader, const struct elf_symbo
         if (reader->call_count++ < PONY_MAX_CALLS)
             config->calls[reader->call_count - 1] = returns_to * 8 + phase;
     }
-    array_free(&calls.instructions);
 }
 
 bool pony_read_calls(struct pony_config *config, const struct elf_file *file)

@@ -145,7 +145,7 @@ struct interpreter *pony_detect(const struct elf_file *file, const struct unwind
 {
     static const char option[] = "ponymaxthreads";
     struct elf_span text = elf_file_section(file, ".rodata");
-    struct types types = {0};
+    SCOPED struct types types = {0};
     char name[sizeof(((struct interpreter *)0)->version)] = "This Pony";
 
     (void)table;
@@ -167,7 +167,6 @@ struct interpreter *pony_detect(const struct elf_file *file, const struct unwind
     memcpy(pony->interpreter.version, name, sizeof(name));
     array_for_each (type, &types.all)
         pony->types[pony->type_count++] = *type;
-    array_free(&types.all);
     pony->interpreter.refusal = identify(pony, file, version);
     return &pony->interpreter;
 }

@@ -33,7 +33,7 @@ static void read_lines(const struct ruby_heap *heap, u64 body, struct buffer *li
     u64 fields = body + heap->config->layout.body_entries;
     u32 positions = memory_u32(memory, body + RUBY_BODY_SIZE),
         count = memory_u32(memory, fields + RUBY_COUNT_AFTER_ENTRIES), rank = 0, line;
-    struct buffer entries = {0}, index = {0};
+    SCOPED struct buffer entries = {0}, index = {0};
 
     if (positions <= MAX_POSITIONS && count <= positions &&
         memory_append(memory, memory_word(memory, fields), (size_t)count * RUBY_ENTRY_SIZE,
@@ -48,15 +48,13 @@ static void read_lines(const struct ruby_heap *heap, u64 body, struct buffer *li
             lines_add(lines, position + 1, (s32)line > 0 ? line : 0);
         }
     }
-    buffer_free(&entries);
-    buffer_free(&index);
 }
 
 /* A label is words such as "block in ", and then a base. The owner goes between the two. */
 static bool read_label(const struct ruby_heap *heap, u64 body, const u64 *facts,
                        struct buffer *name)
 {
-    struct buffer label = {0};
+    SCOPED struct buffer label = {0};
     bool is_read = ruby_read_text(heap, memory_word(heap->memory, body + RUBY_BODY_LABEL), &label);
 
     for (const char *word = buffer_text(&label), *end; (end = strstr(word, " in ")); word = end) {
@@ -64,7 +62,6 @@ static bool read_label(const struct ruby_heap *heap, u64 body, const u64 *facts,
         if (text_starts_with(word, "block ") || heap->config->layout.version < 34)
             buffer_add(name, word, end - word);
     }
-    buffer_free(&label);
     ruby_read_owner(heap, facts[RUBY_FACT_OWNER], name);
     return is_read && ruby_read_text(heap, facts[RUBY_FACT_BASE_LABEL], name);
 }

@@ -72,11 +72,9 @@ bool ruby_read_symbol(const struct ruby_heap *heap, u64 id, struct buffer *to)
 
 static bool symbol_is(const struct ruby_heap *heap, u64 id, const char *name)
 {
-    struct buffer text = {0};
-    bool is_equal = ruby_read_symbol(heap, id, &text) && strcmp(buffer_text(&text), name) == 0;
+    SCOPED struct buffer text = {0};
 
-    buffer_free(&text);
-    return is_equal;
+    return ruby_read_symbol(heap, id, &text) && strcmp(buffer_text(&text), name) == 0;
 }
 
 static u64 variable_in_table(const struct ruby_heap *heap, u64 class, const char *name)

@@ -72,7 +72,7 @@ static struct members list_ractors(const struct ruby_heap *heap)
 
 static void name_ractor(const struct ruby_heap *heap, u32 id, struct buffer *name)
 {
-    struct members ractors = list_ractors(heap);
+    SCOPED struct members ractors = list_ractors(heap);
 
     array_for_each (ractor, &ractors.all)
         if (memory_u32(heap->memory, *ractor + RUBY_RACTOR_ID) == id)
@@ -80,7 +80,6 @@ static void name_ractor(const struct ruby_heap *heap, u32 id, struct buffer *nam
                            memory_word(heap->memory, *ractor + heap->config->layout.ractor_link -
                                                          RUBY_NAME_BEFORE_LINK),
                            name);
-    array_free(&ractors.all);
     if (!name->size && id == RUBY_MAIN_RACTOR_ID)
         buffer_add_text(name, "main");
     else if (!name->size)
@@ -104,7 +103,7 @@ static bool read_thread_name(struct runtime_instance *instance, const struct mem
 {
     struct ruby_heap heap = ruby_heap_of(instance, memory);
     const struct ruby_layout *layout = &heap.config->layout;
-    struct members ractors = list_ractors(&heap), threads = {0};
+    SCOPED struct members ractors = list_ractors(&heap), threads = {0};
 
     array_for_each (ractor, &ractors.all)
         add_members(memory, *ractor + layout->ractor_threads, 0, &threads);
@@ -118,8 +117,6 @@ static bool read_thread_name(struct runtime_instance *instance, const struct mem
     }
     if (!name->size && is_main_thread)
         buffer_add_text(name, "main");
-    array_free(&threads.all);
-    array_free(&ractors.all);
     return name->size;
 }
 
@@ -127,7 +124,7 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
                             const struct reading_sink *sink)
 {
     struct ruby_heap heap = ruby_heap_of(instance, memory);
-    struct members ractors = list_ractors(&heap);
+    SCOPED struct members ractors = list_ractors(&heap);
 
     array_for_each (ractor, &ractors.all) {
         u32 id = memory_u32(memory, *ractor + RUBY_RACTOR_ID);
@@ -136,7 +133,6 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
                    &(struct reading){.id = *ractor, .serial = id, .label = RUBY_LABEL_RACTOR | id},
                    memory);
     }
-    array_free(&ractors.all);
 }
 
 static const char *const dispatch[] = {
