@@ -12,8 +12,9 @@ VERSION := $(shell sed -n 's/.*TRACER_VERSION "\(.*\)"/\1/p' user/cli/help.h)
 
 # `make lint` adds -Werror. A newer compiler's warnings must not stop a user's build.
 WARNINGS := -Wall -Wextra $(WERROR)
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iuser -isystem $(BUILD)
-BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Ibpf -isystem vmlinux/$(ARCH)
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -isystem $(BUILD)
+BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Iinclude/arch/$(ARCH) -Ibpf \
+	-isystem vmlinux/$(ARCH)
 LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -pthread
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)

@@ -47,7 +47,7 @@ struct block {
     u64 bytes;
 };
 
-/* See bpf/core/sampler.h. */
+/* See bpf/track/sampler.h. */
 struct sampler {
     u64 until_point;
     u64 after_point;

@@ -139,7 +139,7 @@ union probe_site {
 /* The tracer writes this while the programs run. */
 struct probe_control {
     u64 is_enabled;
-    u64 has_own_stack; /* written by BPF; see bpf/probes/own_stack.h */
+    u64 has_own_stack; /* written by BPF; see bpf/uprobe/own_stack.h */
     u64 asking_pid;    /* the one process whose questions are answered */
     u64 counted_slots; /* a bit for each whose probes are attached */
 };

@@ -1,7 +1,7 @@
 /* Shared by the search for a CPython thread's states and the walk of their frames. */
 #pragma once
 
-#include "core/script.h"
+#include "walk/script.h"
 #include "runtime/cpython.h"
 
 #define WINDOW_SIZE 1024

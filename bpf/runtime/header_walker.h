@@ -1,8 +1,8 @@
 /* What the walker and the hooks of tracer.h share. */
 #pragma once
 
-#include "core/counting.h"
-#include "core/keyed_stack.h"
+#include "uprobe/counting.h"
+#include "track/keyed_stack.h"
 #include "runtime/header.h"
 
 #define FRAMES_AT_ONCE 16

@@ -4,7 +4,7 @@
  * its blob in the code cache tells. Only the innermost frame can be half built, and the instruction
  * that it stands at then says how far. */
 #include "runtime/hotspot.h"
-#include "core/script.h"
+#include "walk/script.h"
 
 #define MAX_SEGMENT_HOPS 24
 #define FREE_SEGMENT 0xff

@@ -1,5 +1,5 @@
 /* Walks the calls of each Lua state that the thread is running, the innermost coroutine first. */
-#include "core/counting.h"
+#include "uprobe/counting.h"
 #include "runtime/lua_walker.h"
 
 #define CALL_SIZE_5_1 40

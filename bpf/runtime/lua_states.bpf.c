@@ -4,7 +4,7 @@
  * native frame saved one, and a protected call or a resume points it at a jmp_buf on the stack of
  * the thread that runs it. That tells it from a stale pointer, and nested states from each other.
  */
-#include "core/counting.h"
+#include "uprobe/counting.h"
 #include "runtime/lua_walker.h"
 
 #define SAVED_REGISTERS_SIZE 56

@@ -1,7 +1,7 @@
 /* What the parts of Lua's walker share. */
 #pragma once
 
-#include "core/script.h"
+#include "walk/script.h"
 #include "runtime/lua.h"
 
 #define MAX_RUNNING_STATES 64

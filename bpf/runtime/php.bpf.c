@@ -1,8 +1,8 @@
 /* Walks PHP's frames. A process serves one request at a time, so one variable leads to them. */
-#include "core/counting.h"
+#include "uprobe/counting.h"
 #include "runtime/php.h"
 
-#include "core/script.h"
+#include "walk/script.h"
 
 #define MAX_OPERATIONS_SIZE (16 << 20)
 #define REGISTER_FRAME 14

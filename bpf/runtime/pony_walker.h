@@ -1,8 +1,8 @@
 /* What Pony's walker and hooks share. */
 #pragma once
 
-#include "core/counting.h"
-#include "core/script.h"
+#include "uprobe/counting.h"
+#include "walk/script.h"
 #include "runtime/pony.h"
 
 SHARED_INLINE u64 this_scheduler(const struct pony_layout *layout)

@@ -1,7 +1,7 @@
 /* Walks the shadow stack that a probe file's points keep. It may have interrupted one of them, so
  * it removes nothing: a frame that is gone is passed over, and the next event removes it. */
-#include "core/counting.h"
-#include "core/script.h"
+#include "uprobe/counting.h"
+#include "walk/script.h"
 
 struct walker {
     struct shadow_stack stack; /* a copy, whose depth counts down */

@@ -3,7 +3,7 @@
  * As for CPython, the thread is found in the interpreter's own lists, by its thread pointer. That
  * needs no symbol for a thread-local variable, which distributions strip. */
 #include "runtime/ruby.h"
-#include "core/script.h"
+#include "walk/script.h"
 
 #define KIND_MASK 0x7fff0001
 #define KIND_C_METHOD 0x55550001

@@ -3,7 +3,7 @@
  * Nothing leads from the one to the other, but every method of the evaluator has the StarlarkThread
  * at hand, so the Java stack is searched for it. Its frames must point back at it. */
 #include "runtime/starlark.h"
-#include "core/script.h"
+#include "walk/script.h"
 
 #define MAX_SEARCH (16 * 1024)
 #define WORDS_PER_STEP 16

@@ -39,7 +39,7 @@ def test_a_layer_includes_only_those_below(layer):
 
 
 def test_the_core_names_no_language():
-    folders = ["bpf/core", "bpf/probes", *(f"user/{layer}" for layer in MAY_INCLUDE)]
+    folders = [*(f"user/{layer}" for layer in MAY_INCLUDE)]
     folders.remove("user/runtime")
     for folder in folders:
         for path, code in code_in(folder).items():

@@ -12,7 +12,7 @@ typedef void kernel_word_fn(void *context, u64 word);
 void kernel_each_word(const struct kernel *kernel, const char *map, kernel_word_fn *visit,
                       void *context);
 
-/* See bpf/probes/bank.h. These take a tally's key, or a call path's stack. */
+/* See bpf/track/bank.h. These take a tally's key, or a call path's stack. */
 bool kernel_bank_is_active(const struct kernel *kernel, u64 key);
 void kernel_switch_banks(struct kernel *kernel);
 

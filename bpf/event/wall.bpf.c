@@ -1,0 +1,258 @@
+/* Times each thread's states from the scheduler's events. Time off the CPU goes to the stack that
+ * the thread left it with. Time on it is only summed here; the ticks tell its stacks.
+ *
+ * While stacks are within their budget, each is taken as the thread leaves the CPU. Past that, a
+ * wait in a system call is deferred: at the call's end the user stack is still the same, and the
+ * length is known. Long waits then all get their stack, and short ones are sampled by their time.
+ */
+#include "track/cost.h"
+#include "event/wall.h"
+#include "track/bank.h"
+
+#define TASK_DEAD 0x80
+
+/* The time that one stack stands for is this, doubled for each level of thinning. */
+#define SHORTEST_GAP_NS 16000
+
+/* How long a preempted thread waits says nothing of its stack, so a recent one is a fair sample. */
+#define PREEMPTED_STACK_LIFE_NS 10000000
+
+volatile struct wall_control wall_control;
+
+/* `ns` is by enum wall_state. */
+static __always_inline void add_to_stack(struct wall_thread *thread, u64 stack, const u64 *ns)
+{
+    struct tally *tally = tally_of(&thread->key, in_active_bank(tally_key(&thread->key, stack)));
+
+    for (int state = 0; tally && state < WALL_STATE_COUNT; state++)
+        tally->values[TALLY_RUNNING + state] += ns[state];
+}
+
+/* Gives the time that has been kept back to a stack, or with 0 to none. */
+GLOBAL int wall_settle(struct wall_thread *thread, u64 stack)
+{
+    if (!thread)
+        return 0;
+    add_to_stack(thread, stack, thread->deferred_ns);
+    __builtin_memset(thread->deferred_ns, 0, sizeof(thread->deferred_ns));
+    thread->is_deferred = false;
+    return 0;
+}
+
+GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
+{
+    if (!thread)
+        return 0;
+
+    u64 start = wall_control.start, since = thread->since > start ? thread->since : start;
+    u64 elapsed = start && now > since ? now - since : 0, state = thread->state % WALL_STATE_COUNT;
+
+    /* The tracer has walked it from outside. */
+    if (thread->is_deferred && thread->stack)
+        wall_settle(thread, thread->stack);
+    if (thread->is_deferred && state != WALL_RUNNING) {
+        thread->deferred_ns[state] += elapsed;
+    } else if (elapsed) {
+        struct tally *tally =
+            tally_of(&thread->key, in_active_bank(tally_key(&thread->key, thread->stack)));
+
+        if (tally)
+            tally->values[TALLY_RUNNING + state] += elapsed;
+    }
+    thread->since = now;
+    thread->state = next_state;
+    return 0;
+}
+
+static __always_inline u64 place_of(struct task_struct *task)
+{
+    const struct pt_regs *regs = task_registers(task);
+
+    return hash_mix(hash_mix(hash_mix(regs->sp, regs->ip), regs->di), registers_system_call(regs));
+}
+
+static __always_inline bool will_end_system_call(struct task_struct *task)
+{
+    s64 call = task_system_call(task);
+
+    return call >= 0 && task_system_call_is_running(task) && call != SYSCALL_EXECVE &&
+           call != SYSCALL_EXECVEAT && call != SYSCALL_EXIT && call != SYSCALL_EXIT_GROUP;
+}
+
+/* Returns whether the wait that begins now can do without a walk. */
+GLOBAL int wall_spare_walk(struct wall_thread *thread, u32 is_runnable)
+{
+    if (!thread)
+        return 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    /* The kernel has skipped the program at the end of that call. */
+    if (thread->is_deferred && thread->deferred_place != place_of(task))
+        wall_settle(thread, 0);
+    if (!thread->is_deferred && !stack_thinning(COST_WALL, thread->since))
+        return 0;
+    if (thread->is_deferred || (wall_control.can_defer && will_end_system_call(task))) {
+        thread->is_deferred = thread->needs_stack = true;
+        thread->deferred_place = place_of(task);
+        return 1;
+    }
+    wall_control.wants_to_defer = true;
+    if (!is_runnable || thread->since - thread->preempted_at > PREEMPTED_STACK_LIFE_NS)
+        return 0;
+    thread->stack = thread->preempted_stack;
+    return 1;
+}
+
+static __always_inline void leave_cpu(struct task_struct *task, bool is_runnable, bool is_dead)
+{
+    u64 address = (u64)task;
+    struct thread_key key;
+    bool is_ours = target_identify(task, &key);
+    struct wall_thread *thread =
+        is_ours && !is_dead ? wall_thread_of(task) : bpf_map_lookup_elem(&wall_threads, &address);
+
+    if (!thread)
+        return;
+
+    u64 now = thread->left_cpu_at = clock_now();
+
+    if (is_ours)
+        thread->key = key;
+    wall_change(thread, is_runnable ? WALL_RUNNABLE : WALL_BLOCKED, now);
+    if (is_dead || !is_ours) {
+        if (thread->is_deferred)
+            wall_settle(thread, 0);
+        bpf_map_delete_elem(&wall_threads, &address);
+        return;
+    }
+    if (!wall_spare_walk(thread, is_runnable)) {
+        struct thread_state *state = target_thread(&key);
+
+        thread->stack = keyed_stack_take(&key, state, 0);
+        if (is_runnable) {
+            thread->preempted_stack = thread->stack;
+            thread->preempted_at = now;
+        } else if (state && state->awaits_gil) {
+            thread->state = WALL_GIL;
+        }
+        cost_charge_stack(COST_WALL, now);
+    }
+    cost_charge(COST_WALL, now);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct task_struct *next,
+             unsigned previous_state)
+{
+    u64 address = (u64)next;
+
+    if (previous->pid)
+        leave_cpu(previous, is_preempted || !previous_state, previous_state == TASK_DEAD);
+
+    struct wall_thread *thread = next->pid ? bpf_map_lookup_elem(&wall_threads, &address) : NULL;
+
+    if (thread) {
+        wall_change(thread, WALL_RUNNING, clock_now());
+        thread->stack = thread->needs_stack = 0;
+        cost_charge(COST_WALL, thread->since);
+    }
+    return 0;
+}
+
+/* Makes the deferred time what a stack taken now would stand for. Returns 0 if none is to be. */
+GLOBAL int wall_weigh(struct wall_thread *thread, u64 now)
+{
+    if (!thread)
+        return 0;
+
+    u64 *ns = thread->deferred_ns, all = ns[WALL_RUNNABLE] + ns[WALL_BLOCKED];
+    u32 thinning = stack_thinning(COST_WALL, now);
+    u64 gap = thinning ? (u64)SHORTEST_GAP_NS << thinning : 0;
+    u64 weight = sampler_weigh(&thread->sampler, all, gap);
+
+    thread->is_deferred = false;
+    if (all < gap) {
+        count(wall_sampled_ns, all);
+        ns[WALL_RUNNABLE] = all ? weight * ns[WALL_RUNNABLE] / all : 0;
+        ns[WALL_BLOCKED] = weight - ns[WALL_RUNNABLE];
+    }
+    return weight != 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_wait_end)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    u64 address = (u64)task;
+    struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &address);
+
+    if (!thread)
+        return 0;
+    if (!thread->is_deferred) {
+        count_in(costs, of[COST_WALL].system_calls, 1);
+        return 0;
+    }
+
+    u64 now = clock_now();
+
+    if (thread->deferred_place != place_of(task)) {
+        wall_settle(thread, 0);
+    } else if (wall_weigh(thread, now)) {
+        struct thread_key key = thread->key;
+        struct thread_state *state = target_thread(&key);
+        u64 stack = keyed_stack_take(&key, state, 0);
+
+        if (state && state->awaits_gil) {
+            thread->deferred_ns[WALL_GIL] = thread->deferred_ns[WALL_BLOCKED];
+            thread->deferred_ns[WALL_BLOCKED] = 0;
+        }
+        wall_settle(thread, stack);
+        cost_charge_stack(COST_WALL, now);
+    }
+    cost_charge(COST_WALL, now);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wake, struct task_struct *task)
+{
+    u64 address = (u64)task;
+    struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &address);
+
+    if (thread && thread->state >= WALL_BLOCKED) {
+        wall_change(thread, WALL_RUNNABLE, clock_now());
+        cost_charge(COST_WALL, thread->since);
+    }
+    return 0;
+}
+
+/* A launched command, or one that enters a container, becomes the target's as it runs. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_wall_exec, struct task_struct *task)
+{
+    struct thread_key key;
+    struct wall_thread *thread = target_identify(task, &key) ? wall_thread_of(task) : NULL;
+
+    if (thread && thread->key.image)
+        wall_change(thread, WALL_RUNNING, clock_now());
+    if (thread) {
+        thread->key = key;
+        thread->preempted_at = 0;
+    }
+    return 0;
+}
+
+/* A new thread waits for a CPU before it has a stack of its own. */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_first_wake, struct task_struct *task)
+{
+    struct thread_key key;
+    struct wall_thread *thread = target_identify(task, &key) ? wall_thread_of(task) : NULL;
+
+    if (thread) {
+        thread->key = key;
+        thread->state = WALL_RUNNABLE;
+    }
+    return 0;
+}

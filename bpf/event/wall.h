@@ -1,0 +1,24 @@
+/* Each thread's state, and since when it has been in it. */
+#pragma once
+
+#include "track/keyed_stack.h"
+#include "track/sampler.h"
+#include "track/target.h"
+#include "wall_time.h"
+
+DEFINE_HASH(wall_threads, u64, struct wall_thread, MAX_THREADS);
+
+extern volatile struct wall_control wall_control;
+
+/* One that is new to the map is taken to be running, from now. */
+SHARED_INLINE struct wall_thread *wall_thread_of(struct task_struct *task)
+{
+    u64 address = (u64)task;
+    struct wall_thread *thread = find_or_add(&wall_threads, &address);
+
+    if (thread && !thread->key.image)
+        thread->since = clock_now();
+    if (!thread)
+        count(untracked_switches, 1);
+    return thread;
+}

@@ -1,0 +1,47 @@
+/* Finds what is mapped at an address, from the kernel's own records. */
+#pragma once
+
+#include "track/base.h"
+
+struct mapping_info {
+    u64 start;
+    u64 end;
+    u64 file_offset; /* of `start` */
+    u64 file_key;    /* 0 if no file backs it */
+    u64 flags;       /* enum area_flag */
+    u64 file;        /* the kernel's struct */
+};
+
+#define MAPPING_COPY_WORDS 32
+
+/* Scratch space, which the BPF stack has no room for. */
+struct mapping_scratch {
+    u64 words[MAPPING_COPY_WORDS];
+    u64 slot_end; /* after a search: the last address of the mapping, or of the hole */
+};
+
+/* Looks in the current process. Returns 0 if nothing is mapped there. */
+int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_scratch *scratch);
+
+/* From 6.4 the kernel counts the times that a process's mappings were locked for a change. The
+ * counter's type changed later. */
+struct mm_struct___6_4 {
+    int mm_lock_seq;
+} __attribute__((preserve_access_index));
+
+struct mm_struct___6_14 {
+    struct seqcount mm_lock_seq;
+} __attribute__((preserve_access_index));
+
+/* The same for as long as the mappings are. 0 if this kernel does not tell. */
+SHARED_INLINE u64 mappings_version(struct mm_struct *mm, u64 seed)
+{
+    struct mm_struct___6_4 *plain = (void *)mm;
+    struct mm_struct___6_14 *sequenced = (void *)mm;
+
+    if (bpf_core_field_exists(sequenced->mm_lock_seq.sequence))
+        return hash_mix(hash_mix(seed, 0), sequenced->mm_lock_seq.sequence) | 1;
+    if (bpf_core_field_exists(plain->mm_lock_seq))
+        return hash_mix(hash_mix(seed, 0), plain->mm_lock_seq) | 1;
+    return 0;
+}

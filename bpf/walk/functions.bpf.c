@@ -1,0 +1,174 @@
+/* Sends the memory that names a script function, once. */
+#include "walk/script.h"
+
+#define BUCKETS 8192
+#define BUCKET_SIZE 4
+
+/* A cache of the keys already sent. One that drops out is only sent again. */
+struct function_bucket {
+    u64 keys[BUCKET_SIZE];
+};
+
+DEFINE_ARRAY(known_functions, BPF_MAP_TYPE_ARRAY, struct function_bucket, BUCKETS);
+
+static __always_inline struct function_bucket *bucket_of(u64 key)
+{
+    u32 index = (key >> 32) % BUCKETS;
+
+    return bpf_map_lookup_elem(&known_functions, &index);
+}
+
+GLOBAL int function_was_sent(u64 key)
+{
+    const struct function_bucket *bucket = bucket_of(key);
+
+    for (int i = 0; bucket && i < BUCKET_SIZE; i++)
+        if (bucket->keys[i] == key)
+            return 1;
+    return 0;
+}
+
+GLOBAL int function_mark_sent(u64 key)
+{
+    struct function_bucket *bucket = bucket_of(key);
+
+    if (!bucket)
+        return 0;
+    for (int i = BUCKET_SIZE - 1; i > 0; i--)
+        bucket->keys[i] = bucket->keys[i - 1];
+    bucket->keys[0] = key;
+    return 0;
+}
+
+GLOBAL u64 text_hash(u64 hash, const struct text_block *text, u64 length)
+{
+    for (u64 i = 0; text && i < sizeof(text->words) / 8; i++) {
+        /* What follows the text is left over from another. */
+        if (length < 8 * (i + 1))
+            return hash_mix(hash_mix(hash, text->words[i] & ((1ULL << 8 * (length % 8)) - 1)),
+                            length);
+        hash = hash_mix(hash, text->words[i]);
+    }
+    return hash;
+}
+
+/* What does not fit, or is not paged in, user space reads from the live process. */
+GLOBAL int function_add_memory(struct script_cursor *cursor, u64 address, u64 size)
+{
+    if (!cursor || !size)
+        return 0;
+
+    u64 used = cursor->function_size;
+    u64 total = sizeof(struct memory_piece) + ((size + 7) & -8ULL);
+
+    opaque(size);
+    if (size > FUNCTION_PAYLOAD_SIZE / 2 || used + total > FUNCTION_PAYLOAD_SIZE) {
+        cursor->function_is_partial = true;
+        return 0;
+    }
+    opaque(used);
+
+    struct memory_piece *piece =
+        (void *)&cursor->function_payload[used & (FUNCTION_PAYLOAD_SIZE - 8)];
+
+    *piece = (struct memory_piece){.address = address, .size = size};
+    if (read_target(piece + 1, size, address))
+        cursor->function_size += total;
+    else
+        cursor->function_is_partial = true;
+    return 0;
+}
+
+GLOBAL int function_add_facts(struct script_cursor *cursor)
+{
+    struct facts_piece {
+        struct memory_piece piece;
+        struct function_facts facts;
+    } * added;
+    u64 used = cursor ? cursor->function_size : FUNCTION_PAYLOAD_SIZE;
+
+    if (!cursor || used + sizeof(*added) > FUNCTION_PAYLOAD_SIZE)
+        return 0;
+    opaque(used);
+    added = (void *)&cursor->function_payload[used & (FUNCTION_PAYLOAD_SIZE - 8)];
+    added->piece = (struct memory_piece){FUNCTION_FACTS_ADDRESS, sizeof(added->facts)};
+    added->facts = cursor->facts;
+    cursor->function_size += sizeof(*added);
+    return 0;
+}
+
+GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
+{
+    if (!capture)
+        return 0;
+
+    struct script_cursor *cursor = &capture->script;
+    u64 size = cursor->function_size;
+    bool urgent = cursor->function_is_partial;
+
+    cursor->function_size = cursor->function_is_partial = 0;
+    if (settings.reads_sleepers && sleeper.has_missed)
+        return 0;
+    cursor->function = (struct function_record){
+        .type = RECORD_FUNCTION,
+        .runtime = cursor->runtime,
+        .is_partial = urgent,
+        .thread = capture->sample.thread,
+        .key = key,
+        .address = address,
+    };
+    opaque(size);
+    if (size > FUNCTION_PAYLOAD_SIZE ||
+        !ring_send(&cursor->function, sizeof(cursor->function) + size, urgent)) {
+        count(lost_reports, !key);
+        return 0;
+    }
+    return key ? function_mark_sent(key) : 0;
+}
+
+GLOBAL u64 label_send(const struct thread_key *thread, u32 runtime, u64 address)
+{
+    if (!thread)
+        return 0;
+
+    u64 key = hash_mix(hash_mix(thread->image, runtime), address) | 1;
+    struct function_record record = {.type = RECORD_FUNCTION,
+                                     .runtime = runtime,
+                                     .thread = *thread,
+                                     .key = key,
+                                     .address = address};
+
+    if (!function_was_sent(key) && ring_send(&record, sizeof(record), true))
+        function_mark_sent(key);
+    return key;
+}
+
+GLOBAL u64 label_send_text(const struct thread_key *thread, u32 runtime, u64 address,
+                           struct text_label *scratch)
+{
+    if (!thread || !scratch || !address)
+        return 0;
+
+    long size = read_target_text(&scratch->text, sizeof(scratch->text), address);
+
+    if (size <= 1)
+        return 0;
+
+    u64 key = text_hash(runtime, &scratch->text, size) | 1;
+
+    if (function_was_sent(key))
+        return key;
+    scratch->record = (struct function_record){.type = RECORD_FUNCTION,
+                                               .runtime = runtime,
+                                               .thread = *thread,
+                                               .key = key,
+                                               .address = address};
+    scratch->piece = (struct memory_piece){address, size};
+
+    u64 total = __builtin_offsetof(struct text_label, text) + ((size + 7) & -8ULL);
+
+    opaque(total);
+    if (total <= sizeof(*scratch) && ring_send(scratch, total, false))
+        function_mark_sent(key);
+    return key;
+}
