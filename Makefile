@@ -12,7 +12,7 @@ VERSION := $(shell sed -n 's/.*TRACER_VERSION "\(.*\)"/\1/p' user/cli/help.h)
 
 # `make lint` adds -Werror. A newer compiler's warnings must not stop a user's build.
 WARNINGS := -Wall -Wextra $(WERROR)
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -isystem $(BUILD)
+USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -Ibpf -isystem $(BUILD)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Iinclude/arch/$(ARCH) -Ibpf \
 	-isystem vmlinux/$(ARCH)
 LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -pthread
@@ -22,7 +22,9 @@ STATIC_SOURCE := user/packaging/static.c
 USER_SOURCES := $(filter-out $(STATIC_SOURCE) user/arch/%,$(wildcard user/*.c user/*/*.c user/*/*/*.c)) \
 	$(wildcard user/arch/$(ARCH)/*.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
-USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
+# The walkers are built a second time, for the tracer itself.
+WALKER_SOURCES := $(filter-out %_hooks.bpf.c,$(wildcard bpf/walk/*.c bpf/runtime/*.c))
+USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o) $(WALKER_SOURCES:%.bpf.c=$(BUILD)/%.host.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
@@ -39,6 +41,10 @@ $(BUILD)/tracer: $(USER_OBJECTS)
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -O2 -g $(WARNINGS) -Wno-unused-parameter -MMD -MP -c $< -o $@
+
+$(BUILD)/%.host.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CFLAGS) $(WARNINGS) -Wno-unused-parameter -fno-strict-aliasing -MD -MP -c $< -o $@
 
 $(BUILD)/tracer.bpf.o: $(BPF_OBJECTS)
 	$(BPFTOOL) gen object $@ $^

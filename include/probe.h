@@ -142,6 +142,8 @@ struct probe_control {
     u64 has_own_stack; /* written by BPF; see bpf/uprobe/own_stack.h */
     u64 asking_pid;    /* the one process whose questions are answered */
     u64 counted_slots; /* a bit for each whose probes are attached */
+    /* BPF sets a bit for each section whose frames outlive the native frame that entered them. */
+    u64 flat_sections;
 };
 
 /* The one piece of memory in the function record of a name that a probe has read. */

@@ -47,8 +47,7 @@ struct settings {
     u64 tick_ns;           /* the CPU time that a tick stands for */
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
     struct features features;
-    bool is_never_set;   /* for code that the verifier must see and must not follow */
-    bool reads_sleepers; /* this copy of the programs walks other threads than the current one */
+    bool is_never_set; /* for code that the verifier must see and must not follow */
 };
 
 /* What makes a process the target's, other than its parent. Each is 0 if it does not apply. */
@@ -134,6 +133,29 @@ struct file_state {
     u16 runtimes; /* one bit for each runtime whose interpreter it holds */
 };
 
+struct mapping_info {
+    u64 start;
+    u64 end;
+    u64 file_offset; /* of `start` */
+    u64 file_key;    /* 0 if no file backs it */
+    u64 flags;       /* enum area_flag */
+    u64 file;        /* the kernel's struct */
+};
+
+#define MAPPING_COPY_WORDS 32
+
+/* Scratch space, which the BPF stack has no room for. */
+struct mapping_scratch {
+    u64 words[MAPPING_COPY_WORDS];
+    u64 slot_end; /* after a search: the last address of the mapping, or of the hole */
+};
+
+struct code_mapping {
+    struct mapping_info info;
+    struct file_state file;
+    u64 file_is_known;
+};
+
 struct runtime_key {
     u64 image;
     u64 runtime;
@@ -159,13 +181,4 @@ struct perf_map_query {
 struct symbol_query {
     u64 address;
     char name[256];
-};
-
-/* The thread that is being walked, where that is not the current one. */
-struct sleeper {
-    u64 mm;
-    u64 thread_pointer;
-    u32 pid;
-    u32 tid;
-    u64 has_missed;
 };

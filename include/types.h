@@ -19,6 +19,20 @@ typedef int64_t s64;
 
 #define SHARED_INLINE static inline __attribute__((always_inline, unused))
 
+/* The verifier checks a global function once, whoever calls it and however often. That is what
+ * keeps loops of a thousand steps cheap to load. It trusts no pointer argument to be non-null.
+ * Being weak keeps the compiler, too, from assuming what it returns.
+ * Calls nest 8 deep at most, loop callbacks included, and share 512 bytes of stack. */
+#ifdef __bpf__
+#define GLOBAL __attribute__((noinline, weak))
+#else
+#define GLOBAL
+#endif
+
+/* Hides a value's origin from the compiler, so that a bounds check on it is the one that the
+ * verifier sees at the access. */
+#define opaque(variable) asm volatile("" : "+r"(variable))
+
 /* Folds one word into a running hash. That is scrambled first, so it may start as a plain number:
  * an address and a counter must not cancel out. */
 SHARED_INLINE u64 hash_mix(u64 hash, u64 word)

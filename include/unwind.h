@@ -62,6 +62,12 @@ struct registers {
     u16 is_at_entry;      /* it is known to have pushed nothing yet */
 };
 
+/* The address to look up and to name: a return address may lie past the end of its function. */
+SHARED_INLINE u64 registers_code_address(const struct registers *registers)
+{
+    return registers->pc - !registers->interrupted;
+}
+
 SHARED_INLINE enum walk_status step_to_caller(struct registers *registers, u64 pc, u64 sp)
 {
     registers->pc = pc;
@@ -70,10 +76,28 @@ SHARED_INLINE enum walk_status step_to_caller(struct registers *registers, u64 p
     return pc ? WALK_CONTINUE : WALK_COMPLETE;
 }
 
+/* Where a thread stands, which is where its walk starts. */
+struct walk_start {
+    struct registers registers;
+    u64 first_stack_pointer; /* that the process began with */
+    u64 futex;               /* that the thread waits on, or 0 */
+    u64 is_on_signal_stack;
+};
+
+/* A thread that is not running, so that the tracer can walk it. */
+struct stopped_thread {
+    struct thread_key key;
+    struct walk_start start;
+    u64 thread_pointer;
+    u64 status; /* WALK_CONTINUE, unless it has no user stack that can be walked */
+    char comm[COMM_SIZE];
+};
+
 /* Followed by `size` bytes of the stack from `address`. */
 struct stack_copy {
     struct registers registers;
     u64 first_stack_pointer;
+    u64 stack_end; /* of its mapping, which may go on past the copy */
     u64 address;
     u64 size;
 };

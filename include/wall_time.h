@@ -2,9 +2,7 @@
 #pragma once
 
 #include "memory_events.h"
-
-#define MAX_COPIED_PAGES 8192
-#define MAX_WANTED_PAGES 64 /* in one round; the other threads wait their turn */
+#include "unwind.h"
 
 /* In the order of the tally's values from TALLY_RUNNING on. */
 enum wall_state {
@@ -31,32 +29,19 @@ struct wall_thread {
     u64 preempted_at;
 };
 
-/* The tracer writes `start`, `search_start` and `can_defer`. */
+/* The tracer writes `start` and `can_defer`. */
 struct wall_control {
     u64 start;          /* time counts from here; until it is set, threads are only followed */
-    u64 search_start;   /* of the search for sleeping threads that is under way */
     u64 wants_to_defer; /* stacks have gone over their budget */
     u64 can_defer;      /* the program for the end of system calls is attached */
 };
 
-/* BPF cannot read another thread's memory in a walk, so it asks the tracer for copies. */
-struct page_key {
-    u64 pid;
-    u64 address;
-};
-
-struct page_copy {
-    u64 address; /* in the tracer */
-    u64 size;    /* from the page's start; 0 if it cannot be read */
-};
-
-struct wanted_page {
-    struct page_key key;
-    u64 tid;
-};
-
-struct wanted_pages {
-    u64 count;
-    u64 is_shared; /* two walks lack the same page, so the rest most likely would too */
-    struct wanted_page pages[MAX_WANTED_PAGES];
+/* A thread that is off the CPU with no stack. BPF cannot read another thread's memory in a walk, so
+ * the tracer walks it, and hands this back with the last two fields set. */
+struct sleeper {
+    struct stopped_thread thread;
+    u64 task;
+    u64 left_cpu_at;
+    u64 stack;
+    u64 awaits_gil;
 };

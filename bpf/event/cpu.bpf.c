@@ -1,14 +1,12 @@
 /* The tick: a CPU-clock event, which samples whatever thread of the target runs. */
-#include "walk/capture.h"
 #include "track/cost.h"
+#include "track/current_stack.h"
 #include "track/target.h"
 #include "tick_timing.h"
 
 /* A thread may run up this much debt, so that only a lasting cost is acted on. */
 #define MAX_DEBT_NS 5000000
 
-/* One for each CPU: a per-CPU map cannot hold a value this large. */
-DEFINE_ARRAY(tick_captures, BPF_MAP_TYPE_ARRAY, struct capture, 1);
 DEFINE_ARRAY(tick_timings, BPF_MAP_TYPE_PERCPU_ARRAY, struct tick_timing, 1);
 
 struct rq___steal {
@@ -99,24 +97,24 @@ static __always_inline struct task_struct *find_woken(struct bpf_perf_event_data
                : NULL;
 }
 
-static __always_inline void charge_woken(struct task_struct *task, const struct tick *tick)
+/* Global, or its record would take stack from every walk. */
+GLOBAL int tick_charge_woken(u64 task, u64 start)
 {
-    struct sample_record sample = {
-        .type = RECORD_SAMPLE, .flags = SAMPLE_WAKING, .time = tick->start};
+    struct sample_record sample = {.type = RECORD_SAMPLE, .flags = SAMPLE_WAKING, .time = start};
 
-    if (!task || !target_identify_by_address(task, &sample.thread))
-        return;
+    if (!task || !target_identify_by_address((struct task_struct *)task, &sample.thread))
+        return 0;
 
     struct thread_state *thread = find_or_add(&threads, &sample.thread);
 
     if (!thread) {
         count(untracked_ticks, 1);
-        return;
+        return 0;
     }
     thread->counts[THREAD_TICKS]++;
-    if (!ring_send(&sample, sizeof(sample), false))
+    if (!send_record(&sample, sizeof(sample), false))
         count(lost_ticks, 1);
-    cost_charge(COST_TICKS, tick->start);
+    return cost_charge(COST_TICKS, start);
 }
 
 static void settle_cost(struct thread_state *thread, u64 start)
@@ -135,7 +133,7 @@ int on_tick(struct bpf_perf_event_data *context)
     if (!check_timing(context, &tick))
         return 0;
     if (!bpf_get_current_task_btf()->pid) {
-        charge_woken(find_woken(context, &tick), &tick);
+        tick_charge_woken((u64)find_woken(context, &tick), tick.start);
         return 0;
     }
     if (!target_identify(bpf_get_current_task_btf(), &key))
@@ -152,13 +150,13 @@ int on_tick(struct bpf_perf_event_data *context)
         return 0;
     }
     thread->counts[THREAD_TICKS]++;
-    capture_begin(capture, &key);
+    capture_begin_current(capture, &key);
     if (thread->debt_ns > MAX_DEBT_NS) {
         capture->sample.flags = SAMPLE_UNWALKED;
     } else {
         if (!registers_are_user_mode(&context->regs))
             capture_kernel_stack(capture, context);
-        capture_stacks(capture, thread, bpf_get_current_task_btf());
+        capture_stacks(capture, thread);
     }
     if (!capture_send(capture, thread))
         count(lost_ticks, 1);

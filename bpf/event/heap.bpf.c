@@ -105,7 +105,7 @@ static __always_inline bool is_nested(const struct allocation *open,
                                       const struct probe_event *event)
 {
     return open->anchor && (open->anchor != event->anchor || open->entered_at != event->pc) &&
-           !call_has_ended(open->anchor, open->return_address, event->anchor - 8);
+           !call_has_ended(open->anchor, open->return_address, RETURN_SLOT(event->anchor));
 }
 
 static __always_inline void enter(struct probe_thread *thread, const struct probe_action *action)
@@ -122,7 +122,7 @@ static __always_inline void enter(struct probe_thread *thread, const struct prob
     if (allocation->anchor)
         count(unfinished_allocations, 1);
     allocation->anchor = is_whole ? 0 : event->anchor;
-    allocation->return_address = is_whole ? 0 : read_target_word(event->anchor - 8);
+    allocation->return_address = is_whole ? 0 : read_target_word(RETURN_SLOT(event->anchor));
     allocation->entered_at = event->pc;
     allocation->size = result_value(thread, action, RESULT_SIZE);
     allocation->slot = result_value(thread, action, RESULT_SLOT);

@@ -6,7 +6,7 @@
  * the small part is the thread's, and the tracepoint fires only when it is moved: each 64 faults.
  */
 #include "track/cost.h"
-#include "track/keyed_stack.h"
+#include "track/current_stack.h"
 #include "track/sampler.h"
 #include "track/target.h"
 #include "track/bank.h"
@@ -14,7 +14,6 @@
 /* At the usual budget. This bounds the error of a stack's figure, whatever the stacks cost. */
 #define USUAL_MAX_GAP (512 * 1024)
 
-#define HUGE_PAGE_PAGES 512
 /* Linux 6.1's count of a thread's faults is above this only while a fault moves its part. */
 #define MAX_UNMOVED_FAULTS 65
 

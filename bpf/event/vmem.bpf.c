@@ -4,7 +4,7 @@
  * when it lets go of the lock on the mappings, which it still holds then, and is sent when it ends
  * and its result is known. User space puts them back in order. */
 #include "track/cost.h"
-#include "track/keyed_stack.h"
+#include "track/current_stack.h"
 #include "track/target.h"
 
 #define PR_SET_VMA 0x53564d41
@@ -107,7 +107,7 @@ static __always_inline void send(struct mapping_work *work, struct process_state
 {
     u64 size = sizeof(work->record) - (work->record.call == CALL_NAME ? 0 : MAPPING_NAME_SIZE);
 
-    if (!ring_send(&work->record, size, false))
+    if (!send_record(&work->record, size, false))
         count_loss(process);
 }
 
@@ -153,7 +153,7 @@ static __always_inline void report_implied(struct task_struct *task, struct proc
         process->uprobe_area = area;
         if (!vmem_describe(work, area))
             return;
-    } else if (!(vmem_describe(work, task_registers(task)->sp) &&
+    } else if (!(vmem_describe(work, registers_stack_pointer(task_registers(task))) &&
                  (work->area.flags & AREA_GROWS)) &&
                !vmem_describe(work, mm->start_stack)) {
         return;
@@ -290,7 +290,7 @@ int BPF_PROG(on_system_call_end, struct pt_regs *regs, long result)
 
     cost_count_system_call(COST_VMEM);
     if (call == CALL_NONE || (call == CALL_EXEC && result) ||
-        (call == CALL_NAME && (u32)regs->di != PR_SET_VMA))
+        (call == CALL_NAME && (u32)system_call_first_argument(regs) != PR_SET_VMA))
         return 0;
 
     struct task_struct *task = bpf_get_current_task_btf();

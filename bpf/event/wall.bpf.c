@@ -67,8 +67,9 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
 static __always_inline u64 place_of(struct task_struct *task)
 {
     const struct pt_regs *regs = task_registers(task);
+    u64 place = hash_mix(registers_stack_pointer(regs), registers_program_counter(regs));
 
-    return hash_mix(hash_mix(hash_mix(regs->sp, regs->ip), regs->di), registers_system_call(regs));
+    return hash_mix(hash_mix(place, system_call_first_argument(regs)), registers_system_call(regs));
 }
 
 static __always_inline bool will_end_system_call(struct task_struct *task)

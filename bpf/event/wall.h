@@ -1,7 +1,7 @@
 /* Each thread's state, and since when it has been in it. */
 #pragma once
 
-#include "track/keyed_stack.h"
+#include "track/current_stack.h"
 #include "track/sampler.h"
 #include "track/target.h"
 #include "wall_time.h"

@@ -5,28 +5,22 @@
 #define MAX_HASHED_WORDS 32
 #define REFERENCE_TAG_BITS 7ULL
 
-/* A read costs as much as the rest of a frame's work, whatever its size. From 3.11 most frames lie
- * just above their callers, so one read brings several. Returns the frame's bytes, or null. */
-static __always_inline u8 *load_frame(struct walker *walker, const struct cpython_offsets *offsets,
-                                      u64 frame)
+/* From 3.11 most frames lie just above their callers, so one read brings several. */
+static __always_inline bool load_frame(struct capture *capture,
+                                       const struct cpython_offsets *offsets, u64 frame)
 {
-    u64 at = frame - walker->window_start;
+    if (offsets->frames == CPYTHON_FRAME_OBJECTS)
+        return load_object(walker_of(capture), frame, offsets->frame_size);
+    peek_stack(capture, frame);
+    return peek_was_readable(&capture->peeks, frame);
+}
 
-    if (at >= walker->window_size || at + offsets->frame_size > walker->window_size) {
-        at = offsets->frames == CPYTHON_FRAME_OBJECTS ? 0 : WINDOW_SIZE - CPYTHON_OBJECT_SIZE;
-        /* The page before may not be mapped. */
-        at = at < frame % TARGET_PAGE_SIZE ? at : frame % TARGET_PAGE_SIZE;
-
-        u64 size = at + offsets->frame_size;
-
-        opaque(size);
-        if (size > WINDOW_SIZE || !read_target(walker->window, size, frame - at))
-            return NULL;
-        walker->window_start = frame - at;
-        walker->window_size = size;
-    }
-    opaque(at);
-    return &walker->window[at % WINDOW_SIZE];
+static __always_inline u64 frame_field(struct capture *capture,
+                                       const struct cpython_offsets *offsets, u64 frame, u64 offset)
+{
+    if (offsets->frames == CPYTHON_FRAME_OBJECTS)
+        return FIELD(u64, walker_of(capture), offset & -8ULL) >> offset % 8 * 8;
+    return peek(capture, frame + offset);
 }
 
 /* The size of a string object with its characters, or 0. */
@@ -42,18 +36,6 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
     return size < MAX_TEXT_SIZE ? size : MAX_TEXT_SIZE;
 }
 
-/* The names of one module's functions were allocated together, so a read may bring several. */
-static __always_inline u64 read_name_word(struct walker *walker, u64 address)
-{
-    u64 start = address & -(u64)NAMES_WINDOW_SIZE;
-
-    if (start != walker->names_start) {
-        read_target(walker->names, sizeof(walker->names), start);
-        walker->names_start = start;
-    }
-    return walker->names[address % NAMES_WINDOW_SIZE / 8];
-}
-
 /* Of a string object's characters. A long one counts by its end, where made-up names differ. */
 GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets,
                              u64 text)
@@ -62,8 +44,8 @@ GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offse
         return 0;
 
     struct walker *walker = walker_of(capture);
-    u64 length = read_name_word(walker, text + offsets->text_length);
-    u32 state = read_name_word(walker, text + offsets->text_state);
+    u64 length = peek(capture, text + offsets->text_length);
+    u32 state = peek(capture, text + offsets->text_state);
     u64 size = length * cpython_text_width(offsets, state), most = 8ULL * MAX_HASHED_WORDS;
 
     /* These are kept in the walker, where the verifier has nothing to follow. */
@@ -72,7 +54,7 @@ GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offse
     walker->text_at += size > most ? (size - most + 7) & -8ULL : 0;
     walker->text_hash = size;
     for (int i = 0; i < MAX_HASHED_WORDS && walker->text_at < walker->text_end; i++) {
-        u64 word = read_name_word(walker, walker->text_at);
+        u64 word = peek(capture, walker->text_at);
         u64 left = walker->text_end - walker->text_at;
 
         /* What follows the text is left over from another object. */
@@ -193,19 +175,19 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     const struct cpython_offsets *offsets = &config->offsets;
     struct walker *walker = walker_of(capture);
     u64 frame = walker->frame;
-    u8 *bytes = load_frame(walker, offsets, frame);
 
-    if (!bytes)
+    if (!load_frame(capture, offsets, frame))
         return WALK_UNREADABLE;
 
-    u64 code = FIELD_OF(u64, bytes, offsets->frame_code) & ~REFERENCE_TAG_BITS;
-    u64 position = FIELD_OF(u64, bytes, offsets->frame_instruction);
-    u64 copy =
-        offsets->frame_bytecode_index ? FIELD_OF(u32, bytes, offsets->frame_bytecode_index) : 0;
-    u8 entry = FIELD_OF(u8, bytes, offsets->frame_entry);
+    u64 code = frame_field(capture, offsets, frame, offsets->frame_code) & ~REFERENCE_TAG_BITS;
+    u64 position = frame_field(capture, offsets, frame, offsets->frame_instruction);
+    u64 copy = offsets->frame_bytecode_index
+                   ? (u32)frame_field(capture, offsets, frame, offsets->frame_bytecode_index)
+                   : 0;
+    u8 entry = frame_field(capture, offsets, frame, offsets->frame_entry);
     int status;
 
-    walker->frame = FIELD_OF(u64, bytes, offsets->frame_previous);
+    walker->frame = frame_field(capture, offsets, frame, offsets->frame_previous);
     if (offsets->frames == CPYTHON_ENTRY_FRAMES && entry >= offsets->frame_entry_owner) {
         walker->awaits_entry = false;
         script_mark_entry(capture, frame, 0);

@@ -1,7 +1,7 @@
 /* Finds the current thread's states, and labels the sample from the innermost one.
  *
- * A state is found in its interpreter's own list, by thread_id: that is pthread_self(), which is
- * the thread pointer in glibc and in musl. Unlike the interpreter's thread-local variable, this
+ * A state is found in its interpreter's own list, by thread_id: that is pthread_self(), which
+ * follows from the thread pointer. Unlike the interpreter's thread-local variable, this
  * needs no symbol, and still holds while the GIL is released. A thread that calls into a
  * sub-interpreter has a state in each; newer ones are further in. */
 #include "runtime/cpython_walker.h"
@@ -23,7 +23,7 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
     struct walker *walker = walker_of(capture);
 
     if (!load_object(walker, thread, offsets->thread_id + 8) ||
-        FIELD(u64, walker, offsets->thread_id) != capture->sample.thread_pointer)
+        FIELD(u64, walker, offsets->thread_id) != capture_pthread(capture))
         return 0;
     walker->frame = FIELD(u64, walker, offsets->thread_frame);
     if (offsets->cframe_previous) {
@@ -89,10 +89,10 @@ GLOBAL int cpython_label(struct capture *capture, const struct cpython_config *c
         holds_the_world(config, interpreter, thread))
         capture->sample.phase =
             label_send(&capture->sample.thread, RUNTIME_cpython, CPYTHON_LABEL_GC);
-    if (settings.features.wall && capture->futex &&
-        capture->futex - gil_of(config, interpreter) < CPYTHON_GIL_SIZE)
+    if (capture->start.futex &&
+        capture->start.futex - gil_of(config, interpreter) < CPYTHON_GIL_SIZE)
         capture->sample.flags |= SAMPLE_AWAITS_GIL;
-    if (!settings.features.statistics || (capture->sample.flags & SAMPLE_KEYED))
+    if (!KEEPS_STATISTICS || (capture->sample.flags & SAMPLE_KEYED))
         return 0;
 
     /* The process may be gone when the tracer next looks. */
@@ -111,8 +111,7 @@ static __always_inline u64 own_topic(struct capture *capture, enum search_fact f
 {
     u64 age = fact == SEARCH_EXCLUDED ? capture->sample.time >> EXCLUSION_AGE_BITS : 0;
 
-    return search_topic(fact, walker_of(capture)->search.list + age,
-                        capture->sample.thread_pointer);
+    return search_topic(fact, walker_of(capture)->search.list + age, capture_pthread(capture));
 }
 
 /* Returns whether the state is still this thread's and runs code. It is then walked next. */
@@ -184,8 +183,7 @@ static __always_inline bool may_become_ours(struct capture *capture,
 
     if (offsets->cframe_previous ? frame - thread >= TARGET_PAGE_SIZE : frame != 0)
         return false;
-    return FIELD(u64, walker, offsets->thread_next) || !user ||
-           user == capture->sample.thread_pointer;
+    return FIELD(u64, walker, offsets->thread_next) || !user || user == capture_pthread(capture);
 }
 
 static __always_inline int look_at_next(struct capture *capture,
@@ -247,9 +245,8 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     const struct cpython_offsets *offsets = &config_of(config)->offsets;
     struct walker *walker = walker_of(capture);
 
-    walker->frame = walker->code = walker->file = walker->awaits_entry = walker->window_size =
-        walker->unconfirmed = walker->search.thread = 0;
-    walker->names_start = 1;
+    walker->frame = walker->code = walker->file = walker->awaits_entry = walker->unconfirmed =
+        walker->search.thread = 0;
     walker->has_labels = false;
     walker->search.next_interpreter =
         read_target_word(config_of(config)->runtime + offsets->runtime_interpreters);

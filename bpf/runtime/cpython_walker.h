@@ -4,9 +4,6 @@
 #include "walk/script.h"
 #include "runtime/cpython.h"
 
-#define WINDOW_SIZE 1024
-#define NAMES_WINDOW_SIZE 512
-
 /* The search for the thread's state in one interpreter's list, which has the newest first. */
 struct search {
     u64 thread;           /* the next state to look at; 0 between lists */
@@ -30,30 +27,27 @@ struct walker {
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;
     u64 text_at, text_end, text_hash;
-    u8 object[CPYTHON_OBJECT_SIZE + 8];
     u64 has_labels;
-    u64 names_start;
-    u64 names[NAMES_WINDOW_SIZE / 8];
-    u64 window_start, window_size;
-    u8 window[WINDOW_SIZE + CPYTHON_OBJECT_SIZE + 8];
+    u8 object[CPYTHON_OBJECT_SIZE + 8];
 };
 
 DEFINE_WALKER_TYPES(struct walker, struct cpython_config)
 
-#define FIELD_OF(type, bytes, offset) (*(type *)field_address(bytes, offset))
-#define FIELD(type, walker, offset) FIELD_OF(type, (walker)->object, offset)
-
-/* Through a void pointer, or the compiler loads the field byte by byte. */
-SHARED_INLINE void *field_address(u8 *bytes, u64 offset)
-{
-    return &bytes[offset % CPYTHON_OBJECT_SIZE];
-}
-
+/* Frame objects, code objects and thread states lie far apart, and each is wanted once. Whole lines
+ * of the cache would bring more cold memory, so they are read past it, into `object`. */
 SHARED_INLINE bool load_object(struct walker *walker, u64 address, u64 size)
 {
     opaque(size);
     return size <= CPYTHON_OBJECT_SIZE && read_target(walker->object, size, address);
 }
+
+/* Through a void pointer, or the compiler loads the field byte by byte. */
+SHARED_INLINE void *field_address(struct walker *walker, u64 offset)
+{
+    return &walker->object[offset % CPYTHON_OBJECT_SIZE];
+}
+
+#define FIELD(type, walker, offset) (*(type *)field_address(walker, offset))
 
 /* Adds the frame that the walker points at, and moves on to its caller. */
 int cpython_walk_frame(struct capture *capture, const struct cpython_config *config);

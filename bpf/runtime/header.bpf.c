@@ -69,7 +69,7 @@ GLOBAL int header_open_root(struct capture *capture, const struct header_config 
     if (root) {
         header_send_counters(capture, root);
         walker->thread_address =
-            read_target_word(root + 8 * HEADER_BUCKET(capture->sample.thread_pointer));
+            read_target_word(root + 8 * HEADER_BUCKET(capture_pthread(capture)));
     }
     return WALK_CONTINUE;
 }
@@ -85,9 +85,9 @@ GLOBAL int header_try_thread(struct capture *capture)
 
     if (!read_target(thread, sizeof(*thread), address))
         return WALK_UNREADABLE;
-    walker->thread_address = thread->id == capture->sample.thread_pointer ? 0 : thread->next;
+    walker->thread_address = thread->id == capture_pthread(capture) ? 0 : thread->next;
     /* An earlier thread with this id may have left it behind. */
-    if (thread->id != capture->sample.thread_pointer || read_target_word(thread->slot) != address)
+    if (thread->id != capture_pthread(capture) || read_target_word(thread->slot) != address)
         return WALK_CONTINUE;
 
     bool is_own = thread->context == address + offsetof(struct header_thread, own);
@@ -105,7 +105,6 @@ GLOBAL int header_try_thread(struct capture *capture)
         capture->sample.phase = header_label(capture, thread->phase, 0);
     if (walker->context.heap_bytes)
         capture->sample.heap_bytes = walker->context.heap_bytes;
-    walker->frames_are_loaded = false;
     return walker->context.depth > walker->context.capacity ? WALK_TRUNCATED : WALK_CONTINUE;
 }
 
@@ -115,17 +114,13 @@ GLOBAL int header_walk_frame(struct capture *capture)
         return WALK_BAD_FRAME;
 
     struct walker *walker = walker_of(capture);
-    u64 index = --walker->context.depth, slot = index % FRAMES_AT_ONCE;
-    u64 address = walker->context.frames + index * sizeof(struct header_frame);
+    struct header_frame *frame = &walker->frame;
+    u64 address = walker->context.frames + --walker->context.depth * sizeof(*frame);
 
-    if ((!walker->frames_are_loaded || slot == FRAMES_AT_ONCE - 1) &&
-        !read_target(walker->frames, (slot + 1) * sizeof(struct header_frame),
-                     address - slot * sizeof(struct header_frame)))
+    for (u64 word = 0; word < sizeof(*frame) / 8; word++)
+        ((u64 *)frame)[word] = peek_stack(capture, address + 8 * word);
+    if (!peek_was_readable(&capture->peeks, address + sizeof(*frame) - 8))
         return WALK_UNREADABLE;
-    walker->frames_are_loaded = true;
-
-    const struct header_frame *frame = &walker->frames[slot];
-
     if (frame->file != walker->last_file) {
         walker->last_file = frame->file;
         walker->last_file_hash = header_hash_text(walker, frame->file);

@@ -1,5 +1,7 @@
 /* Runs at the empty functions of tracer.h, and copies what is about to be gone. */
 #include "runtime/header_walker.h"
+#include "track/current_stack.h"
+#include "uprobe/counting.h"
 
 static __always_inline void begin_report(struct capture *capture)
 {

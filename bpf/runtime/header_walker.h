@@ -1,11 +1,8 @@
 /* What the walker and the hooks of tracer.h share. */
 #pragma once
 
-#include "uprobe/counting.h"
-#include "track/keyed_stack.h"
 #include "runtime/header.h"
-
-#define FRAMES_AT_ONCE 16
+#include "walk/script.h"
 
 struct walker {
     u64 root_index;
@@ -13,8 +10,7 @@ struct walker {
     u64 thread_address; /* the next record to search */
     struct header_thread thread;
     struct header_context context; /* its depth counts down */
-    struct header_frame frames[FRAMES_AT_ONCE];
-    u64 frames_are_loaded;
+    struct header_frame frame;
     u64 sent_counters;
     u64 last_file, last_file_hash;
     struct text_block text;

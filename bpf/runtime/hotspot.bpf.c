@@ -3,6 +3,7 @@
  * The interpreter keeps a frame pointer. Compiled code does not, but its frame has one size, which
  * its blob in the code cache tells. Only the innermost frame can be half built, and the instruction
  * that it stands at then says how far. */
+#include "arch_runtimes.h"
 #include "runtime/hotspot.h"
 #include "walk/script.h"
 
@@ -13,14 +14,6 @@
 #define MAX_ARGUMENTS_SIZE (1 << 20)
 #define MAX_PUSHED 32
 #define WHOLE_FRAME (-1)
-
-/* Below an interpreted frame's frame pointer. */
-#define SLOT_CALLER_SP 8
-#define SLOT_METHOD 24
-#define SLOT_BYTECODE 64
-
-/* In the interpreter: the caller's stack pointer until the frame is built, then the bytecode. */
-#define REGISTER_BYTECODE 13
 
 #define TEXT_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
 #define TEXT_NATIVE_N 0x6e2065766974616eULL /* "native n" */
@@ -91,12 +84,11 @@ GLOBAL int hotspot_leave_unbuilt_frame(struct capture *capture, const struct hot
 
     const u64 *registers = capture->native.registers.value;
     u64 sp = registers[REGISTER_SP], fp = registers[REGISTER_FP],
-        caller_sp = registers[REGISTER_BYTECODE];
-    u32 code = peek_bytes(capture, capture->native.registers.pc) & 0xffffff;
+        caller_sp = registers[HOTSPOT_REGISTER_BYTECODE];
+    u64 code = peek_bytes(capture, capture->native.registers.pc);
 
-    /* pop %r13; mov %rbx, %rsp; jmp *%r13 */
-    if ((u16)code == 0x5d41 || code == 0xe38b48 || code == 0xe5ff41)
-        return return_to(capture, (u16)code == 0x5d41 ? peek(capture, sp) : caller_sp,
+    if (hotspot_code_pops_return(code) || hotspot_code_has_popped_return(code))
+        return return_to(capture, hotspot_code_pops_return(code) ? peek(capture, sp) : caller_sp,
                          registers[REGISTER_BASE], fp);
     if (caller_sp - sp > MAX_ARGUMENTS_SIZE)
         return WALK_NOT_FOUND;
@@ -122,30 +114,31 @@ GLOBAL int hotspot_leave_interpreted(struct capture *capture, const struct hotsp
 
     const struct hotspot_offsets *offsets = &config->offsets;
     const struct registers *registers = &capture->native.registers;
-    u64 fp = registers->value[REGISTER_FP], method = peek(capture, fp - SLOT_METHOD);
+    u64 fp = registers->value[REGISTER_FP], method = peek(capture, fp - HOTSPOT_SLOT_METHOD);
     u64 constants = peek(capture, method + offsets->method_constants);
     u64 class =
         peek(capture, peek(capture, constants + offsets->constants_pool) + offsets->pool_class);
     /* After an unloading, another method may lie here. A name's hash is above its use count. */
     u64 name = peek(capture, peek(capture, class + offsets->class_name)) >> 16;
 
-    if (!name || fp - SLOT_BYTECODE < registers->value[REGISTER_SP])
+    if (!name || fp - HOTSPOT_SLOT_BYTECODE < registers->value[REGISTER_SP])
         return WALK_BAD_FRAME;
 
     u64 size = peek16(capture, constants + offsets->constants_code_size),
         first = constants + offsets->constants_size;
-    u64 position = registers->interrupted ? registers->value[REGISTER_BYTECODE] - first : size;
+    u64 position =
+        registers->interrupted ? registers->value[HOTSPOT_REGISTER_BYTECODE] - first : size;
     u64 key = script_function_key(capture, method, hash_mix(name, constants + size));
 
     if (position >= size)
-        position = peek(capture, fp - SLOT_BYTECODE) - first;
+        position = peek(capture, fp - HOTSPOT_SLOT_BYTECODE) - first;
     if (!function_is_known(&capture->script, key)) {
         function_needs_process(&capture->script);
         function_send(capture, key, method);
     }
     name_frame(capture, key, position < size ? position : 0);
 
-    u64 pc = peek(capture, fp + 8), caller_sp = peek(capture, fp - SLOT_CALLER_SP);
+    u64 pc = peek(capture, fp + 8), caller_sp = peek(capture, fp - HOTSPOT_SLOT_CALLER_SP);
 
     return return_to(capture, pc, caller_sp, peek(capture, fp));
 }
@@ -193,31 +186,16 @@ GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_o
     const struct walker *walker = walker_of(capture);
     u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc),
         entry = peek(capture, walker->blob + offsets->compiled_entry);
-    u32 first_three = code & 0xffffff;
+    int depth = hotspot_epilogue_depth(code);
 
     if (pc <= (offsets->has_offsets ? walker->code + (u16)entry : entry) ||
         pc >= walker->blob + peek32(capture, walker->blob + offsets->compiled_stubs))
         return 0;
-    /* pop %rbp; cmp poll(%r15), %rsp; ja; ret */
-    if ((u8)code == 0x5d)
-        return 8;
-    if (first_three == 0xa73b49 || first_three == 0x673b49 ||
-        (code & 0xff00000000ffffULL) == 0xc300000000870fULL || (u8)code == 0xc3)
-        return 0;
-    if ((s64)(pc - walker->code) >=
-        (s16)peek16(capture, walker->blob + offsets->blob_frame_complete))
-        return WHOLE_FRAME;
-    /* mov %eax, -guard(%rsp); push %rbp; mov %rsp, %rbp; sub $size, %rsp */
-    if (first_three == 0x248489 || (u8)code == 0x55)
-        return 0;
-    if (first_three == 0xec8b48)
-        return 8;
-    if (first_three != 0xec8348 && first_three != 0xec8148)
-        return WHOLE_FRAME;
-
-    u64 before = peek_bytes(capture, pc - 8);
-
-    return before >> 56 == 0x55 || before >> 32 == 0xec8b4855 ? 8 : 0;
+    if (depth != WHOLE_FRAME ||
+        (s64)(pc - walker->code) >=
+            (s16)peek16(capture, walker->blob + offsets->blob_frame_complete))
+        return depth;
+    return hotspot_prologue_depth(code, peek_bytes(capture, pc - 8));
 }
 
 /* `depth` is as above. */
@@ -231,8 +209,9 @@ GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
     u64 fp = depth ? peek(capture, slot - 8) : registers->value[REGISTER_FP];
 
     /* It may not be saved yet, and Graal saves it only in a method that calls. */
-    if (registers->interrupted && (fp - slot > MAX_ARGUMENTS_SIZE ||
-                                   (peek_bytes(capture, registers->pc) & 0xff3fffff) == 0x242c8948))
+    if (registers->interrupted &&
+        (fp - slot > MAX_ARGUMENTS_SIZE ||
+         hotspot_code_saves_frame_pointer(peek_bytes(capture, registers->pc))))
         fp = registers->value[REGISTER_FP];
     return return_to(capture, pc, slot + 8, fp);
 }
@@ -301,7 +280,7 @@ static __always_inline int leave_compiled(struct capture *capture,
 
     int partial =
         registers->interrupted ? hotspot_partial_depth(capture, &config->offsets) : WHOLE_FRAME;
-    u64 depth = partial == WHOLE_FRAME ? frame_size - 8 : partial;
+    u64 depth = partial == WHOLE_FRAME ? frame_size - 8 : (u64)partial;
 
     if (returns_at(capture, config, depth))
         return hotspot_return_at_depth(capture, depth);

@@ -1,5 +1,4 @@
 /* Walks the calls of each Lua state that the thread is running, the innermost coroutine first. */
-#include "uprobe/counting.h"
 #include "runtime/lua_walker.h"
 
 #define CALL_SIZE_5_1 40
@@ -123,7 +122,7 @@ GLOBAL int lua_copy_proto(struct capture *capture, const struct lua_layout *layo
 static __always_inline u64 position_in_register(const struct capture *capture, u64 code, u64 size)
 {
     for (int reg = REGISTER_COUNT - 1; reg >= 0; reg--) {
-        u64 offset = capture->native.leaf.value[reg] - code;
+        u64 offset = capture->start.registers.value[reg] - code;
 
         if ((CALLEE_SAVED_REGISTERS >> reg & 1) && offset - 1 < size && offset % 4 == 0)
             return offset;
@@ -296,7 +295,8 @@ GLOBAL int lua_label(struct capture *capture, const struct lua_state_layout *lay
     capture->sample.context =
         label_send(&capture->sample.thread, RUNTIME_lua,
                    lua_state_label(state, peek32(capture, globals + layout->seed)));
-    context_place_tick(&capture->sample, state, RUNTIME_lua, false);
+    if (KEEPS_STATISTICS)
+        place_in_context(&capture->sample, state, RUNTIME_lua, false);
     return 0;
 }
 
@@ -318,7 +318,7 @@ static __always_inline int enter_state(struct capture *capture, const struct lua
     walker->step = STEP_READ_CALL;
     if (is_innermost)
         lua_label(capture, layout);
-    return settings.features.script_frames ? WALK_CONTINUE : WALK_COMPLETE;
+    return walk_settings()->features.script_frames ? WALK_CONTINUE : WALK_COMPLETE;
 }
 
 /* A C function at the bottom has no evaluator. It belongs inside the outermost protected call. */

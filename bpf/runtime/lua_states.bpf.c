@@ -1,19 +1,15 @@
-/* Finds the Lua states that a thread is running, and follows their lives.
+/* Finds the Lua states that a thread is running.
  *
  * Lua has no global or thread-local variable. But a state that runs is in a register, or where a
  * native frame saved one, and a protected call or a resume points it at a jmp_buf on the stack of
  * the thread that runs it. That tells it from a stale pointer, and nested states from each other.
  */
-#include "uprobe/counting.h"
+#include "arch_runtimes.h"
 #include "runtime/lua_walker.h"
 
-#define SAVED_REGISTERS_SIZE 56
-#define JMP_BUF_SIZE 200
 #define MAX_JMP_BUF_FRAME 400
 #define BLIND_SEARCH_SIZE 4096
 #define FRAMES_PER_STEP 4
-
-_Static_assert(sizeof(struct lua_state_layout) <= HOOK_WORDS * sizeof(u64), "too large");
 
 GLOBAL int lua_add_state(struct search *search, u64 state, u64 error_jump)
 {
@@ -75,7 +71,7 @@ static __always_inline void choose_words(struct capture *capture, const struct l
         return;
     }
 
-    u64 end = frame[1].stack_address - 8, size = end - search->word;
+    u64 end = RETURN_SLOT((u64)frame[1].stack_address), size = end - search->word;
 
     if (is_lua && size >= JMP_BUF_SIZE && size <= MAX_JMP_BUF_FRAME) {
         search->word -= SAVED_REGISTERS_SIZE;
@@ -138,7 +134,7 @@ GLOBAL int lua_search(struct capture *capture, const struct lua_config *config)
     } else if (search->frame < capture->sample.native_count) {
         return 1;
     } else if (search->is_second_pass && search->register_count < REGISTER_COUNT) {
-        word = capture->native.leaf.value[search->register_count % REGISTER_COUNT];
+        word = capture->start.registers.value[search->register_count % REGISTER_COUNT];
         word = CALLEE_SAVED_REGISTERS >> search->register_count++ & 1 ? word : 0;
     } else {
         return end_pass(search);
@@ -170,35 +166,4 @@ GLOBAL int lua_take_state(struct capture *capture)
         }
     }
     return 1;
-}
-
-GLOBAL int lua_hook(struct probe_thread *thread, const struct probe_action *action)
-{
-    struct counting *counting = counting_now();
-
-    if (!thread || !action || !counting)
-        return 0;
-
-    const struct lua_state_layout *layout = (const struct lua_state_layout *)action->words;
-    u64 given = thread->event.registers[(action->hook == LUA_HOOK_OPEN ? action->result_register
-                                                                       : ARGUMENT_REGISTER(0)) %
-                                        REGISTER_COUNT];
-    u64 globals = read_target_word(given + layout->globals), image = thread->key.image;
-    u64 state = layout->minor >= 5 ? globals + layout->main_thread
-                                   : read_target_word(globals + layout->main_thread);
-    u64 total = globals + layout->total_bytes;
-
-    if (!globals || read_target_word(state + layout->globals) != globals)
-        return 0;
-
-    counting->place = (struct context_place){state, 0, RUNTIME_lua, false};
-    context_open(image, &counting->place,
-                 label_send(&thread->key, RUNTIME_lua,
-                            lua_state_label(state, read_target_word(globals + layout->seed))));
-    context_set_heap(image, state,
-                     lua_heap_bytes(layout, read_target_word(total), read_target_word(total + 8)) +
-                         1);
-    if (action->hook == LUA_HOOK_CLOSE)
-        context_close(thread, counting, state);
-    return 0;
 }

@@ -1,12 +1,9 @@
 /* Walks PHP's frames. A process serves one request at a time, so one variable leads to them. */
-#include "uprobe/counting.h"
+#include "arch_runtimes.h"
 #include "runtime/php.h"
-
 #include "walk/script.h"
 
 #define MAX_OPERATIONS_SIZE (16 << 20)
-#define REGISTER_FRAME 14
-#define REGISTER_OPERATION 15
 
 struct walker {
     u64 next;
@@ -17,9 +14,6 @@ struct walker {
 };
 
 DEFINE_WALKER_TYPES(struct walker, struct php_config)
-
-_Static_assert(sizeof(struct php_config) <= HOOK_WORDS * sizeof(u64), "too large");
-_Static_assert(sizeof(struct text_label) <= sizeof(((struct counting *)0)->scratch), "too large");
 
 /* Every request compiles its functions anew, so they are known by their names, not by address. */
 GLOBAL u64 php_hash_text(struct capture *capture, u64 hash, u64 text)
@@ -55,9 +49,10 @@ GLOBAL int php_send(struct capture *capture, u64 key)
 static __always_inline u32 read_line(struct capture *capture, const struct php_config *config)
 {
     struct walker *walker = walker_of(capture);
-    const u64 *registers = capture->native.leaf.value;
+    const u64 *registers = capture->start.registers.value;
     u64 file = walker->function + config->function_file;
-    u64 operation = registers[REGISTER_FRAME] == walker->frame ? registers[REGISTER_OPERATION] : 0;
+    u64 operation =
+        registers[PHP_REGISTER_FRAME] == walker->frame ? registers[PHP_REGISTER_OPERATION] : 0;
     u64 operations = peek(capture, file - PHP_OPERATIONS_BEFORE_FILE);
 
     if (operation - operations >= MAX_OPERATIONS_SIZE ||
@@ -151,20 +146,20 @@ GLOBAL int php_label(struct capture *capture, const struct php_config *config)
         return 0;
 
     struct sample_record *sample = &capture->sample;
-    const struct context_state *open =
-        settings.features.statistics ? context_find(sample->thread.image, config->script) : NULL;
+    u64 open_label =
+        KEEPS_STATISTICS ? open_context_label(sample->thread.image, config->script) : 0;
     u64 used = peek(capture, peek(capture, config->heap) + PHP_HEAP_SIZE);
 
     sample->context =
-        open ? open->label
-             : label_send_text(&sample->thread, RUNTIME_php, peek(capture, config->script),
+        open_label
+            ?: label_send_text(&sample->thread, RUNTIME_php, peek(capture, config->script),
                                &walker_of(capture)->label);
     if (!sample->context)
         return 0;
     sample->heap_bytes = used ? used + 1 : 0;
     /* Before that, its hook is still to come. */
-    if (open || walker_of(capture)->next)
-        context_place_tick(sample, config->script, RUNTIME_php, false);
+    if (KEEPS_STATISTICS && (open_label || walker_of(capture)->next))
+        place_in_context(sample, config->script, RUNTIME_php, false);
     return 0;
 }
 
@@ -208,37 +203,4 @@ GLOBAL int php_next(struct capture *capture, const struct runtime_config *config
         (peek32(capture, frame + PHP_FRAME_FLAGS) & PHP_FLAG_ENTRY))
         script_mark_entry(capture, 0, 0);
     return status;
-}
-
-GLOBAL int php_hook(struct probe_thread *thread, const struct probe_action *action)
-{
-    struct counting *counting = counting_now();
-
-    if (!thread || !action || !counting)
-        return 0;
-
-    const struct php_config *linked = (const struct php_config *)action->words;
-    u64 bias = thread->event.pc - action->site, request = bias + linked->script,
-        image = thread->key.image;
-
-    if (action->hook == PHP_HOOK_BEGIN)
-        context_close(thread, counting, request);
-    if (!context_find(image, request)) {
-        u64 label = label_send_text(&thread->key, RUNTIME_php, read_target_word(request),
-                                    (struct text_label *)counting->scratch);
-
-        counting->place = (struct context_place){request, 0, RUNTIME_php, false};
-        if (label)
-            context_open(image, &counting->place, label);
-    }
-    if (action->hook == PHP_HOOK_BEGIN)
-        return 0;
-
-    u64 heap = read_target_word(bias + linked->heap), peak = read_target_word(heap + PHP_HEAP_PEAK);
-
-    if (peak) {
-        context_set_heap(image, request, peak + 1);
-        context_set_heap(image, request, read_target_word(heap + PHP_HEAP_SIZE) + 1);
-    }
-    return context_close(thread, counting, request);
 }

@@ -4,7 +4,7 @@
  * scheduler's stack, and the return address just below its frame says which call it is in. */
 #include "runtime/pony_walker.h"
 
-#define WINDOW_WORDS 32
+#define MAX_RUNNER_WORDS 32
 #define MAX_SEARCH (32 * 1024)
 #define MAX_STACK_SIZE (1 << 30)
 #define MESSAGE_FRAMES 8
@@ -14,7 +14,6 @@ struct walker {
     u64 type;   /* its label's key */
     u64 cursor; /* the search for ponyint_actor_run goes down from here */
     u64 end;
-    u64 window[WINDOW_WORDS];
 };
 
 DEFINE_WALKER_TYPES(struct walker, struct pony_config)
@@ -41,10 +40,7 @@ GLOBAL int pony_reads_scheduler_message(struct capture *capture, const struct po
 {
     for (u64 i = 0; capture && config && i < MESSAGE_FRAMES && i < capture->sample.native_count;
          i++) {
-        const void *bytes =
-            &capture->payload[capture->sample.kernel_count % (MAX_KERNEL_FRAMES + 1) * 8 +
-                              i * sizeof(struct frame)];
-        u32 offset = ((const struct frame *)bytes)->offset;
+        u32 offset = capture_native_frame(capture, i)->offset;
 
         if (offset - config->message_code[0][0] < config->message_code[0][1] ||
             offset - config->message_code[1][0] < config->message_code[1][1])
@@ -76,19 +72,15 @@ GLOBAL int pony_find_phase(struct capture *capture, const struct pony_config *co
     if (!capture)
         return PONY_MISC;
 
-    struct walker *walker = walker_of(capture);
     u64 depth = (slot - capture->native.leaf_stack_pointer) / 8;
-
-    read_target(walker->window, sizeof(walker->window), slot - sizeof(walker->window));
-
     int phase = PONY_MISC;
 
-    for (u64 i = 1; i <= WINDOW_WORDS; i++) {
+    for (u64 i = 1; i <= MAX_RUNNER_WORDS; i++) {
         opaque(depth);
         if (i > depth)
             break;
 
-        int found = pony_phase_of_call(config, walker->window[WINDOW_WORDS - i]);
+        int found = pony_phase_of_call(config, peek_stack(capture, slot - 8 * i));
 
         /* Without this, clang copies a register that it never set, which the verifier refuses. */
         opaque(phase);
@@ -121,14 +113,6 @@ GLOBAL int pony_finish(struct capture *capture, const struct pony_config *config
     return WALK_COMPLETE;
 }
 
-/* Nothing in an actor tells it from the last one at its address. The hooks on its life do. */
-GLOBAL int pony_place(struct capture *capture)
-{
-    if (capture)
-        context_place_tick(&capture->sample, walker_of(capture)->actor, RUNTIME_pony, true);
-    return 0;
-}
-
 GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *given)
 {
     if (!capture || !given)
@@ -136,7 +120,9 @@ GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *give
 
     const struct pony_config *config = config_of(given);
     struct walker *walker = walker_of(capture);
-    u64 scheduler = config->layout.code_size ? this_scheduler(&config->layout) : 0;
+    u64 scheduler = config->layout.code_size
+                        ? this_scheduler(&config->layout, capture->sample.thread_pointer)
+                        : 0;
     u64 stack_pointer = capture->native.leaf_stack_pointer, slot = capture->script.hint;
 
     if (!scheduler)
@@ -151,17 +137,19 @@ GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *give
         return WALK_COMPLETE;
     }
     capture->sample.context = walker->type;
-    if (settings.features.statistics)
-        pony_place(capture);
+    /* Nothing in an actor tells it from the last one at its address. The hooks on its life do. */
+    if (KEEPS_STATISTICS)
+        place_in_context(&capture->sample, walker->actor, RUNTIME_pony, true);
     if (slot)
-        return pony_finish(
-            capture, config,
-            slot >= stack_pointer && pony_returns_to_runner(config, read_target_word(slot)) ? slot
-                                                                                            : 0);
+        return pony_finish(capture, config,
+                           slot >= stack_pointer &&
+                                   pony_returns_to_runner(config, peek_stack(capture, slot))
+                               ? slot
+                               : 0);
 
     u64 top = capture->sample.thread_pointer - stack_pointer < MAX_STACK_SIZE
                   ? capture->sample.thread_pointer
-                  : capture->native.first_stack_pointer;
+                  : capture->start.first_stack_pointer;
 
     walker->cursor = top & -8ULL;
     walker->end = top - stack_pointer < MAX_SEARCH ? stack_pointer : top - MAX_SEARCH;
@@ -178,7 +166,7 @@ GLOBAL int pony_next(struct capture *capture, const struct runtime_config *confi
 
     if (slot < walker->end)
         return pony_finish(capture, config_of(config), 0);
-    return pony_returns_to_runner(config_of(config), read_target_word(slot))
+    return pony_returns_to_runner(config_of(config), peek_stack(capture, slot))
                ? pony_finish(capture, config_of(config), slot)
                : WALK_CONTINUE;
 }

@@ -1,5 +1,6 @@
 /* Runs at probes in Pony's runtime: the lives of actors, their allocations and their messages. */
 #include "runtime/pony_walker.h"
+#include "uprobe/counting.h"
 
 #define MAX_CHUNKS 262144
 #define MAX_CHAIN 4096
@@ -65,10 +66,12 @@ static __always_inline u64 actor_at_hook(const struct probe_event *event,
                                          const struct probe_action *action,
                                          const struct pony_layout *layout)
 {
+    u64 thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
+
     if (action->hook == PONY_HOOK_CREATE)
         return event->registers[action->result_register % REGISTER_COUNT];
     if (action->hook >= PONY_HOOK_SEND)
-        return read_target_word(this_scheduler(layout) + layout->scheduler_current);
+        return read_target_word(this_scheduler(layout, thread_pointer) + layout->scheduler_current);
     return event->registers[ARGUMENT_REGISTER(0)] -
            (action->hook == PONY_HOOK_GC ? PONY_ACTOR_HEAP : 0);
 }

@@ -1,7 +1,7 @@
 /* Walks the shadow stack that a probe file's points keep. It may have interrupted one of them, so
  * it removes nothing: a frame that is gone is passed over, and the next event removes it. */
-#include "uprobe/counting.h"
 #include "walk/script.h"
+#include "walk/shadow.h"
 
 struct walker {
     struct shadow_stack stack; /* a copy, whose depth counts down */
@@ -13,35 +13,21 @@ struct walker {
 
 DEFINE_WALKER_TYPES(struct walker, struct probe_config)
 
-GLOBAL int probes_place(struct capture *capture, struct probe_thread *thread)
-{
-    const struct counting *counting = counting_now();
-
-    if (!capture || !thread || !counting)
-        return 0;
-
-    const struct open_context *open =
-        &counting->contexts[(thread->contexts.depth - 1) % MAX_NESTED_SCOPES];
-
-    if (open->serial)
-        capture->sample.place =
-            (struct context_place){open->id, open->serial, RUNTIME_probes, false};
-    capture->sample.heap_bytes = context_read_heap(thread) ?: capture->sample.heap_bytes;
-    return 0;
-}
-
 GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *config)
 {
-    if (!settings.features.has_probes || !capture || !config || !probe_control.is_enabled)
+    if (!walk_settings()->features.has_probes || !capture || !config ||
+        !find_probe_control()->is_enabled)
         return WALK_COMPLETE;
 
     struct walker *walker = walker_of(capture);
     struct thread_key key = capture->sample.thread;
-    struct probe_thread *thread = bpf_map_lookup_elem(&probe_threads, &key);
+    struct probe_thread *thread = find_probe_thread(key);
     u64 id = thread ? thread->stack : 0;
 
     walker->base = walker->entered_at = walker->has_live_frame = 0;
-    walker->stack_pointer = comparable_stack_pointer(capture->native.leaf_stack_pointer);
+    /* On a signal handler's own stack, the stack pointer says nothing about the frames it left. */
+    walker->stack_pointer =
+        capture->start.is_on_signal_stack ? 0 : capture->native.leaf_stack_pointer;
     if (thread) {
         const struct scope *context = scope_top(&thread->contexts);
 
@@ -49,8 +35,8 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
             walker->entered_at = context->anchor - (context->pairing == PAIR_BY_CALL);
             capture->sample.context = context->label;
             capture->sample.heap_bytes = context->heap_bytes;
-            if (settings.features.statistics)
-                probes_place(capture, thread);
+            if (KEEPS_STATISTICS)
+                place_in_probed_context(&capture->sample, thread);
         }
         if (thread->phases.depth)
             capture->sample.phase = shadow_phase(thread, walker->stack_pointer);
@@ -62,7 +48,7 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
         walker->base = read_target_word(goroutine + GOROUTINE_STACK_TOP);
     }
 
-    const struct shadow_stack *stack = bpf_map_lookup_elem(&shadow_stacks, &id);
+    const struct shadow_stack *stack = find_shadow_stack(id);
 
     if (!stack)
         return WALK_COMPLETE;
@@ -72,7 +58,7 @@ GLOBAL int probes_begin(struct capture *capture, const struct runtime_config *co
 
 GLOBAL int probes_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!settings.features.has_probes || !capture || !walker_of(capture)->stack.depth)
+    if (!walk_settings()->features.has_probes || !capture || !walker_of(capture)->stack.depth)
         return WALK_COMPLETE;
 
     struct walker *walker = walker_of(capture);

@@ -223,7 +223,7 @@ GLOBAL int ruby_is_this_thread(struct capture *capture, const struct ruby_layout
 
     u64 native = native_part(capture, layout, thread);
 
-    return peek(capture, native + layout->native_id) == capture->sample.thread_pointer &&
+    return peek(capture, native + layout->native_id) == capture_pthread(capture) &&
            (layout->version < 33 ||
             (peek(capture, native + RUBY_NATIVE_RUNNING) ?: thread) == thread) &&
            peek(capture, peek(capture, thread + RUBY_LINK_PREVIOUS)) == thread;
@@ -250,8 +250,8 @@ GLOBAL int ruby_enter_thread(struct capture *capture, const struct ruby_config *
     sample->place = (struct context_place){ractor, id, RUNTIME_ruby, false};
     if (id != RUBY_MAIN_RACTOR_ID)
         sample->context = label_send(&sample->thread, RUNTIME_ruby, RUBY_LABEL_RACTOR | id);
-    if (settings.features.wall &&
-        capture->futex - native_part(capture, layout, thread) - layout->native_wait <
+    if (walk_settings()->features.wall &&
+        capture->start.futex - native_part(capture, layout, thread) - layout->native_wait <
             CONDITION_SIZE &&
         !(peek8(capture, thread + layout->thread_status) & STATUS_MASK))
         sample->flags |= SAMPLE_AWAITS_GIL;
@@ -272,7 +272,7 @@ GLOBAL int ruby_enter_thread(struct capture *capture, const struct ruby_config *
 
 static __always_inline u64 own_topic(const struct capture *capture, enum search_fact fact)
 {
-    return search_topic(fact, 0, capture->sample.thread_pointer);
+    return search_topic(fact, 0, capture_pthread(capture));
 }
 
 /* Both lists are rings through their heads. */
@@ -384,7 +384,7 @@ GLOBAL int ruby_step(struct capture *capture, const struct runtime_config *given
         if (registers->value[REGISTER_FP] == slot - 8)
             registers->value[REGISTER_FP] = peek(capture, slot - 8);
         capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
-        return step_to_caller(registers, word, slot + 8);
+        return step_to_caller(registers, word, CALLER_SP(slot));
     }
     return WALK_NOT_FOUND;
 }

@@ -32,8 +32,9 @@ static __always_inline void report(struct task_struct *task, enum process_event 
     };
 
     BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
-    if (!ring_send(&record, sizeof(record),
-                   event == PROCESS_EXEC || event == PROCESS_JOIN || settings.features.has_probes))
+    if (!send_record(&record, sizeof(record),
+                     event == PROCESS_EXEC || event == PROCESS_JOIN ||
+                         settings.features.has_probes))
         count(lost_events, 1);
 }
 

@@ -111,8 +111,7 @@ static __always_inline u64 file_key(struct file *file, struct mapping_scratch *s
 
 GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_scratch *scratch)
 {
-    struct mm_struct *mm =
-        settings.reads_sleepers ? (struct mm_struct *)sleeper.mm : bpf_get_current_task_btf()->mm;
+    struct mm_struct *mm = bpf_get_current_task_btf()->mm;
 
     if (!mapping || !scratch)
         return 0;
@@ -139,6 +138,6 @@ GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mappin
     if (file)
         mapping->file_key = file_key(file, scratch);
     else
-        mapping->file_key = start == (u64)BPF_CORE_READ(mm, context.vdso) ? VDSO_FILE_KEY : 0;
+        mapping->file_key = start == vdso_address(mm) ? VDSO_FILE_KEY : 0;
     return 1;
 }

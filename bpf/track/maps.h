@@ -2,7 +2,6 @@
 #pragma once
 
 #include "track/base.h"
-#include "state.h"
 
 #define DEFINE_HASH(name, key_type, value_type, entries)                                           \
     struct {                                                                                       \
@@ -33,17 +32,6 @@ struct {
     __uint(max_entries, 4096); /* set before loading */
 } ring SEC(".maps") __weak;
 
-/* A bit for each runtime that the tracer has attached to any process. It spares the look-ups. */
-extern volatile u64 attached_runtimes;
-
-/* Null unless the runtime is attached. */
-SHARED_INLINE const struct runtime_config *runtime_config_of(u64 image, enum runtime_id runtime)
-{
-    struct runtime_key key = {.image = image, .runtime = runtime};
-
-    return attached_runtimes >> runtime & 1 ? bpf_map_lookup_elem(&runtime_configs, &key) : NULL;
-}
-
 /* New map values that are too large for the BPF stack are copied from here. */
 extern u64 zero_page[TARGET_PAGE_SIZE / 8];
 
@@ -69,7 +57,7 @@ SHARED_INLINE void *find_or_add(void *map, const void *key)
 #define count(field, amount) count_in(counters, field, amount)
 
 /* Waking the reader costs more than a sample, so it sleeps until its timer or a fill level. */
-SHARED_INLINE bool ring_send(void *record, u64 size, bool urgent)
+SHARED_INLINE bool send_record(void *record, u64 size, bool urgent)
 {
     if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= settings.wake_threshold)
         urgent = true;

@@ -1,10 +1,8 @@
 /* What lets the tracer forget functions and stacks, in a recording that goes on for days. */
-#include "track/keyed_stack.h"
+#include "track/current_stack.h"
 #include "track/bank.h"
 
 volatile u64 active_bank;
-
-DEFINE_ARRAY(tick_captures, BPF_MAP_TYPE_ARRAY, struct capture, 1);
 
 static long forget_recent(u32 index, struct capture **capture)
 {

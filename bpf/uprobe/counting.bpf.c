@@ -96,7 +96,7 @@ GLOBAL int context_close(struct probe_thread *thread, struct counting *counting,
     record->id = id;
     record->state = *state;
     bpf_map_delete_elem(&contexts, &key);
-    if (!ring_send(record, sizeof(*record), false))
+    if (!send_record(record, sizeof(*record), false))
         count(lost_reports, 1);
     record->allocated_bytes = record->objects = 0;
     return 0;
@@ -215,4 +215,42 @@ GLOBAL int counting_enter(struct probe_thread *thread, struct counting *counting
     counting->has_pending = false;
     counting->has_place = counting->has_stack = counting->is_malloc = false;
     return 0;
+}
+
+GLOBAL int place_in_context(struct sample_record *sample, u64 id, u32 runtime, int has_own_heap)
+{
+    const struct counting *counting = counting_now();
+
+    if (!sample || (counting && counting->closing == id && !context_find(sample->thread.image, id)))
+        return 0;
+
+    struct context_place *place = &sample->place;
+
+    *place = (struct context_place){id, 0, runtime, has_own_heap};
+    place->serial = context_open(sample->thread.image, place, sample->context);
+    place->id = place->serial ? id : 0;
+    return 0;
+}
+
+GLOBAL int place_in_probed_context(struct sample_record *sample, struct probe_thread *thread)
+{
+    const struct counting *counting = counting_now();
+
+    if (!sample || !thread || !counting)
+        return 0;
+
+    const struct open_context *open =
+        &counting->contexts[(thread->contexts.depth - 1) % MAX_NESTED_SCOPES];
+
+    if (open->serial)
+        sample->place = (struct context_place){open->id, open->serial, RUNTIME_probes, false};
+    sample->heap_bytes = context_read_heap(thread) ?: sample->heap_bytes;
+    return 0;
+}
+
+GLOBAL u64 open_context_label(u64 image, u64 id)
+{
+    const struct context_state *open = context_find(image, id);
+
+    return open ? open->label : 0;
 }

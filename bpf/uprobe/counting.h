@@ -76,21 +76,6 @@ SHARED_INLINE struct context_state *context_find(u64 image, u64 id)
     return bpf_map_lookup_elem(&contexts, &key);
 }
 
-/* For a tick, in a runtime whose contexts are told from earlier ones at their address by hooks. */
-SHARED_INLINE void context_place_tick(struct sample_record *sample, u64 id, u32 runtime,
-                                      bool has_own_heap)
-{
-    const struct counting *counting = counting_now();
-    struct context_place *place = &sample->place;
-
-    if (!settings.features.statistics ||
-        (counting && counting->closing == id && !context_find(sample->thread.image, id)))
-        return;
-    *place = (struct context_place){id, 0, runtime, has_own_heap};
-    place->serial = context_open(sample->thread.image, place, sample->context);
-    place->id = place->serial ? id : 0;
-}
-
 /* `size` is plus one. */
 int context_set_heap(u64 image, u64 id, u64 size);
 

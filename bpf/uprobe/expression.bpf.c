@@ -162,8 +162,9 @@ GLOBAL u64 name_read(struct probe_thread *thread, const struct probe_action *act
     thread->name_piece = (struct memory_piece){.size = sizeof(*name)};
     thread->name_record = (struct function_record){
         .type = RECORD_FUNCTION, .runtime = RUNTIME_probes, .thread = thread->key, .key = key};
-    if (ring_send(&thread->name_record,
-                  sizeof(thread->name_record) + sizeof(thread->name_piece) + sizeof(*name), false))
+    if (send_record(&thread->name_record,
+                    sizeof(thread->name_record) + sizeof(thread->name_piece) + sizeof(*name),
+                    false))
         function_mark_sent(key);
     return key;
 }

@@ -25,8 +25,7 @@ running_stack(struct probe_thread *thread, const struct probe_action *action, bo
         thread->event.base = read_target_word(goroutine + GOROUTINE_STACK_TOP);
     }
 
-    struct shadow_stack *stack =
-        add ? find_or_add(&shadow_stacks, &id) : bpf_map_lookup_elem(&shadow_stacks, &id);
+    struct shadow_stack *stack = add ? find_or_add(&shadow_stacks, &id) : find_shadow_stack(id);
 
     if (stack)
         stack->id = id;
@@ -91,7 +90,7 @@ GLOBAL int frame_enter(struct probe_thread *thread, const struct probe_action *a
         top->is_looping = false;
         return 0;
     }
-    event->mark = action->pairing == PAIR_BY_CALL ? read_target_word(event->anchor - 8)
+    event->mark = action->pairing == PAIR_BY_CALL ? read_target_word(RETURN_SLOT(event->anchor))
                                                   : result_value(thread, action, RESULT_VALUE);
     event->low = comparable_stack_pointer(event->anchor);
     event->scan = stack->depth;
@@ -180,7 +179,7 @@ static long find_match(u32 turn, struct search *search)
  * been, unless the instruction before that address calls it or a stub. */
 GLOBAL int frame_point_was_jumped_to(u64 pc, u64 anchor)
 {
-    u64 return_address = read_target_word(anchor - 8);
+    u64 return_address = read_target_word(RETURN_SLOT(anchor));
     u64 code = read_target_word(return_address - 8);
     u64 target = code_call_target(code, return_address);
 
@@ -211,7 +210,7 @@ GLOBAL int frame_return(struct probe_thread *thread, const struct probe_action *
     if (action->pairing == PAIR_BY_STACK && (action->flags & ACTION_AT_START) &&
         top->anchor + event->base < event->anchor &&
         frame_point_was_jumped_to(event->pc, event->anchor))
-        event->anchor -= 8;
+        event->anchor = RETURN_SLOT(event->anchor);
     event->mark = result_value(thread, action, RESULT_VALUE);
     event->match = NO_MATCH;
     event->scan = stack->depth;
@@ -223,7 +222,8 @@ GLOBAL int frame_return(struct probe_thread *thread, const struct probe_action *
     /* One tick can fall between a function's last instruction and its hook. More cannot. */
     if (action->pairing == PAIR_BY_STACK && event->match + 1 == stack->depth &&
         top->ticks_found_gone > 1) {
-        __sync_fetch_and_or(&flat_sections, 1ULL << (action->section % MAX_PROBE_SECTIONS));
+        __sync_fetch_and_or(&probe_control.flat_sections,
+                            1ULL << (action->section % MAX_PROBE_SECTIONS));
         count_probe(ticks_without_frame, top->ticks_found_gone);
     }
     if (action->flags & ACTION_IS_TAIL_CALL)
@@ -279,7 +279,7 @@ static long skip_unwound(u32 turn, struct search *search)
 GLOBAL int frames_unwind(struct probe_thread *thread)
 {
     u64 id = thread ? thread->stack : 0;
-    struct shadow_stack *stack = bpf_map_lookup_elem(&shadow_stacks, &id);
+    struct shadow_stack *stack = find_shadow_stack(id);
 
     if (!thread || !stack)
         return 0;

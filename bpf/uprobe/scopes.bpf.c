@@ -130,7 +130,7 @@ GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *a
     scope->section = action->section;
     scope->pairing = action->pairing;
     scope->return_address =
-        action->pairing == PAIR_BY_CALL ? read_target_word(scope->anchor - 8) : 0;
+        action->pairing == PAIR_BY_CALL ? read_target_word(RETURN_SLOT(scope->anchor)) : 0;
     scope->heap_bytes =
         result_value(thread, action, RESULT_HEAP) +
         (result_is_given(action, RESULT_HEAP) && !result_failed(thread, action, RESULT_HEAP));
@@ -146,7 +146,7 @@ GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *a
     shadow_switch(thread, id);
 
     /* Its frames were entered on some other thread's stack, or at another depth of this one's. */
-    struct shadow_stack *stack = bpf_map_lookup_elem(&shadow_stacks, &id);
+    struct shadow_stack *stack = find_shadow_stack(id);
 
     if (stack)
         stack->anchored_from = stack->depth;
@@ -238,7 +238,7 @@ GLOBAL int stack_swap(struct probe_thread *thread, const struct probe_action *ac
     u64 to =
         shadow_stack_id(image, OWNER_COROUTINE,
                         read_target_word(result_value(thread, action, RESULT_VALUE) + UCONTEXT_SP));
-    const struct shadow_stack *stack = bpf_map_lookup_elem(&shadow_stacks, &id);
+    const struct shadow_stack *stack = find_shadow_stack(id);
     const u64 *parked = bpf_map_lookup_elem(&parked_stacks, &to);
     u64 next = parked ? *parked : hash_mix(to, thread->event.now);
 

@@ -1,7 +1,6 @@
 #include "uprobe/shadow.h"
 
 volatile struct probe_control probe_control;
-u64 flat_sections;
 
 _Static_assert(sizeof(struct probe_thread) <= sizeof(zero_page), "too large");
 _Static_assert(sizeof(struct call_times) <= sizeof(zero_page), "too large");
@@ -103,7 +102,7 @@ static __always_inline void delete_stack(u64 id, u32 chunk_count)
 
 GLOBAL int shadow_close(u64 id, u64 now, u32 reason)
 {
-    struct shadow_stack *stack = bpf_map_lookup_elem(&shadow_stacks, &id);
+    struct shadow_stack *stack = find_shadow_stack(id);
 
     if (!stack)
         return 0;
@@ -118,8 +117,8 @@ GLOBAL int shadow_switch(struct probe_thread *thread, u64 id)
         return 0;
 
     u64 now = thread->event.now, old_id = thread->stack;
-    struct shadow_stack *old = bpf_map_lookup_elem(&shadow_stacks, &old_id);
-    struct shadow_stack *next = bpf_map_lookup_elem(&shadow_stacks, &id);
+    struct shadow_stack *old = find_shadow_stack(old_id);
+    struct shadow_stack *next = find_shadow_stack(id);
 
     thread->stack = id;
     if (next && next->paused_at) {
@@ -140,7 +139,7 @@ GLOBAL int shadow_end_thread(const struct thread_key *given)
         return 0;
 
     struct thread_key key = *given; /* 6.1 takes no argument's memory as a key */
-    struct probe_thread *thread = bpf_map_lookup_elem(&probe_threads, &key);
+    struct probe_thread *thread = find_probe_thread(key);
 
     if (!thread)
         return 0;
@@ -150,19 +149,6 @@ GLOBAL int shadow_end_thread(const struct thread_key *given)
     shadow_close(thread->stack, now, DROP_AT_EXIT);
     shadow_close(thread->own_stack, now, DROP_AT_EXIT);
     bpf_map_delete_elem(&probe_threads, &key);
-    return 0;
-}
-
-GLOBAL u64 shadow_phase(struct probe_thread *thread, u64 stack_pointer)
-{
-    for (u32 i = MAX_NESTED_SCOPES; thread && i--;) {
-        const struct scope *phase = &thread->phases.items[i];
-
-        if (i < thread->phases.depth &&
-            (phase->pairing != PAIR_BY_CALL ||
-             !call_has_ended(phase->anchor, phase->return_address, stack_pointer)))
-            return phase->label;
-    }
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /* The program behind every uprobe and USDT probe. The site's cookie says what to do. */
 #include "track/cost.h"
 #include "uprobe/counting.h"
-#include "track/keyed_stack.h"
+#include "track/current_stack.h"
 #include "track/target.h"
 #include "uprobe/actions.h"
 #include "uprobe/own_stack.h"
@@ -151,7 +151,7 @@ GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
 
     bpf_get_current_comm(hello.comm, sizeof(hello.comm));
     hello.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
-    ring_send(&hello, sizeof(hello), true);
+    send_record(&hello, sizeof(hello), true);
     return 0;
 }
 

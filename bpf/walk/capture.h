@@ -1,37 +1,21 @@
-/* Takes the current thread's stacks and sends them as one sample. */
+/* Takes a thread's stacks and sends them as one sample. */
 #pragma once
 
-#include "track/mapping.h"
-#include "track/maps.h"
 #include "walk/peek.h"
 #include "walk/walk_clock.h"
 
 #define SAMPLE_PAYLOAD_SIZE (64 * 1024)
 #define FUNCTION_PAYLOAD_SIZE (16 * 1024)
-#define STACK_WINDOW_SIZE 1024
 #define RECENT_MAPPINGS 8
 #define RECENT_FUNCTIONS 512
 #define RECENT_RULES 512
 #define RECENT_SITES 1024
-#define PF_EXITING 4
 
 _Static_assert(sizeof(u64) * MAX_KERNEL_FRAMES +
                        sizeof(struct frame) * (MAX_NATIVE_FRAMES + MAX_SCRIPT_FRAMES) +
                        sizeof(struct stack_copy) <=
                    SAMPLE_PAYLOAD_SIZE,
                "the deepest sample must fit");
-
-/* A read of the target costs the same for 1 KiB as for a word, and the next frame is near. */
-struct unwind_memory {
-    u64 window_address;
-    u64 window[STACK_WINDOW_SIZE / 8];
-};
-
-struct code_mapping {
-    struct mapping_info info;
-    struct file_state file;
-    u64 file_is_known;
-};
 
 struct recent_rule {
     u64 key;
@@ -50,10 +34,7 @@ struct recent_site {
 
 struct native_cursor {
     struct registers registers;
-    struct registers leaf;
-    struct unwind_memory memory;
     struct mapping_scratch scratch;
-    u64 first_stack_pointer;
     u64 leaf_stack_pointer;
     u64 generated_stack_pointer; /* of the innermost frame in generated code */
     u64 copy_address;
@@ -86,8 +67,8 @@ struct script_cursor {
  * because the verifier bounds an offset and a size separately. */
 struct capture {
     u64 payload_size;
-    u64 hash;  /* of the frames so far */
-    u64 futex; /* that the thread waits on, or 0 */
+    u64 hash; /* of the frames so far */
+    struct walk_start start;
     struct walk_clock clock;
     struct peek_cache peeks;
     struct native_cursor native;
@@ -96,18 +77,33 @@ struct capture {
     u8 payload[SAMPLE_PAYLOAD_SIZE + TARGET_PAGE_SIZE];
 };
 
-/* A probe calls capture_begin(), may add kernel frames, then capture_stacks(), capture_send(). */
-int capture_begin(struct capture *capture, const struct thread_key *thread);
-int capture_send(struct capture *capture, struct thread_state *thread);
-
-SHARED_INLINE void capture_kernel_stack(struct capture *capture, void *context)
+/* A world begins the sample, may add kernel frames, fills in `start`, walks, and sends. */
+SHARED_INLINE void capture_begin(struct capture *capture, const struct thread_key *thread,
+                                 u64 thread_pointer)
 {
-    long size = bpf_get_stack(context, capture->payload, MAX_KERNEL_FRAMES * sizeof(u64), 0);
+    capture->payload_size = capture->hash = 0;
+    capture->sample = (struct sample_record){
+        .type = RECORD_SAMPLE,
+        .native_status = WALK_COMPLETE,
+        .script_status = WALK_COMPLETE,
+        .thread = *thread,
+        .time = clock_now(),
+        .thread_pointer = thread_pointer,
+    };
+    walk_clock_start(&capture->clock, capture->sample.time);
+}
 
-    if (size > 0) {
-        capture->payload_size = size;
-        capture->sample.kernel_count = (u64)size / sizeof(u64);
-    }
+/* For events that come too often to send a stack each time: it is sent once, under this key. */
+SHARED_INLINE u64 capture_key(const struct capture *capture)
+{
+    const struct sample_record *sample = &capture->sample;
+    u64 key = hash_mix(capture->hash, sample->thread.start_time + sample->thread.tid);
+
+    key = hash_mix(hash_mix(key, sample->thread.image), sample->flags);
+    key = hash_mix(hash_mix(key, sample->context), sample->phase);
+    key = hash_mix(key, sample->native_status * WALK_STATUS_COUNT + sample->script_status);
+    /* The rest of a deferred stack is not known, so it equals no other. */
+    return (sample->native_status == WALK_DEFERRED ? hash_mix(key, sample->time) : key) | 1;
 }
 
 /* Where the next `TARGET_PAGE_SIZE` bytes or fewer of the payload go. */
@@ -150,47 +146,18 @@ SHARED_INLINE u64 capture_stack_top(const struct capture *capture)
 {
     return capture->sample.thread_pointer > capture->native.leaf_stack_pointer
                ? capture->sample.thread_pointer
-               : capture->native.first_stack_pointer;
+               : capture->start.first_stack_pointer;
 }
 
-/* The tracer counts them, as what was cached of mappings may name one. */
-extern volatile u64 removed_files;
+/* What pthread_self() returns in the thread. */
+SHARED_INLINE u64 capture_pthread(const struct capture *capture)
+{
+    return PTHREAD_OF(capture->sample.thread_pointer);
+}
 
+/* Each adds its frames. The first starts from `capture->start`, and the second must follow it. */
 int native_walk(struct capture *capture);
-int native_copy_stack(struct capture *capture);
 int script_walk(struct capture *capture, struct thread_state *thread);
 
-/* A thread has no user stack while it exits, between two programs, or if it is one of the kernel's
- * workers for the process. */
-SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *thread,
-                                  struct task_struct *task)
-{
-    struct native_cursor *cursor = &capture->native;
-    bool is_64_bit = task_user_registers(task, &cursor->registers, cursor->memory.window);
-
-    if (!task->mm || (task->flags & PF_EXITING) || !cursor->registers.pc)
-        return;
-    if (!is_64_bit) {
-        capture->sample.native_status = WALK_NO_UNWIND_INFO;
-        return;
-    }
-    peek_forget(&capture->peeks);
-    cursor->first_stack_pointer = task->mm->start_stack;
-
-    u64 version = mappings_version(task->mm, hash_mix(capture->sample.thread.image, removed_files));
-
-    if (!version || version != cursor->mappings_version)
-        cursor->mapping_count = 0;
-    cursor->mappings_version = version;
-    capture->futex = settings.features.wall && task_system_call(task) == SYSCALL_FUTEX
-                         ? cursor->registers.value[ARGUMENT_REGISTER(0)]
-                         : 0;
-    native_walk(capture);
-    if (!capture->sample.native_count && task_is_in_exec(task)) {
-        capture->sample.native_status = WALK_COMPLETE;
-        return;
-    }
-    script_walk(capture, thread);
-    if (capture->sample.native_status == WALK_DEFERRED)
-        native_copy_stack(capture);
-}
+/* Moves the native registers from `frame`, whose rule is `rule`, to its caller. */
+int unwind_step(struct capture *capture, const struct unwind_rule *rule, struct frame *frame);

@@ -1,42 +1,31 @@
 /* Sends the memory that names a script function, once. */
 #include "walk/script.h"
 
-#define BUCKETS 8192
-#define BUCKET_SIZE 4
-
-/* A cache of the keys already sent. One that drops out is only sent again. */
-struct function_bucket {
-    u64 keys[BUCKET_SIZE];
-};
-
-DEFINE_ARRAY(known_functions, BPF_MAP_TYPE_ARRAY, struct function_bucket, BUCKETS);
-
-static __always_inline struct function_bucket *bucket_of(u64 key)
+/* A key that drops out of the cache is only sent again. */
+static __always_inline struct key_bucket *bucket_of(u64 key)
 {
-    u32 index = (key >> 32) % BUCKETS;
-
-    return bpf_map_lookup_elem(&known_functions, &index);
+    return sent_keys_bucket((key >> 32) % KEY_BUCKETS);
 }
 
 GLOBAL int function_was_sent(u64 key)
 {
-    const struct function_bucket *bucket = bucket_of(key);
+    const struct key_bucket *bucket = bucket_of(key);
 
     for (int i = 0; bucket && i < BUCKET_SIZE; i++)
-        if (bucket->keys[i] == key)
+        if (bucket->entries[i] == key)
             return 1;
     return 0;
 }
 
 GLOBAL int function_mark_sent(u64 key)
 {
-    struct function_bucket *bucket = bucket_of(key);
+    struct key_bucket *bucket = bucket_of(key);
 
     if (!bucket)
         return 0;
     for (int i = BUCKET_SIZE - 1; i > 0; i--)
-        bucket->keys[i] = bucket->keys[i - 1];
-    bucket->keys[0] = key;
+        bucket->entries[i] = bucket->entries[i - 1];
+    bucket->entries[0] = key;
     return 0;
 }
 
@@ -107,8 +96,6 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     bool urgent = cursor->function_is_partial;
 
     cursor->function_size = cursor->function_is_partial = 0;
-    if (settings.reads_sleepers && sleeper.has_missed)
-        return 0;
     cursor->function = (struct function_record){
         .type = RECORD_FUNCTION,
         .runtime = cursor->runtime,
@@ -119,56 +106,10 @@ GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
     };
     opaque(size);
     if (size > FUNCTION_PAYLOAD_SIZE ||
-        !ring_send(&cursor->function, sizeof(cursor->function) + size, urgent)) {
-        count(lost_reports, !key);
+        !send_record(&cursor->function, sizeof(cursor->function) + size, urgent)) {
+        if (KEEPS_STATISTICS && !key)
+            count_lost_report();
         return 0;
     }
     return key ? function_mark_sent(key) : 0;
-}
-
-GLOBAL u64 label_send(const struct thread_key *thread, u32 runtime, u64 address)
-{
-    if (!thread)
-        return 0;
-
-    u64 key = hash_mix(hash_mix(thread->image, runtime), address) | 1;
-    struct function_record record = {.type = RECORD_FUNCTION,
-                                     .runtime = runtime,
-                                     .thread = *thread,
-                                     .key = key,
-                                     .address = address};
-
-    if (!function_was_sent(key) && ring_send(&record, sizeof(record), true))
-        function_mark_sent(key);
-    return key;
-}
-
-GLOBAL u64 label_send_text(const struct thread_key *thread, u32 runtime, u64 address,
-                           struct text_label *scratch)
-{
-    if (!thread || !scratch || !address)
-        return 0;
-
-    long size = read_target_text(&scratch->text, sizeof(scratch->text), address);
-
-    if (size <= 1)
-        return 0;
-
-    u64 key = text_hash(runtime, &scratch->text, size) | 1;
-
-    if (function_was_sent(key))
-        return key;
-    scratch->record = (struct function_record){.type = RECORD_FUNCTION,
-                                               .runtime = runtime,
-                                               .thread = *thread,
-                                               .key = key,
-                                               .address = address};
-    scratch->piece = (struct memory_piece){address, size};
-
-    u64 total = __builtin_offsetof(struct text_label, text) + ((size + 7) & -8ULL);
-
-    opaque(total);
-    if (total <= sizeof(*scratch) && ring_send(scratch, total, false))
-        function_mark_sent(key);
-    return key;
 }

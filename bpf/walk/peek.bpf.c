@@ -1,17 +1,29 @@
 #include "walk/peek.h"
 
-GLOBAL int peek_fill(struct peek_cache *cache, u64 start)
+static __always_inline int fill(struct peek_cache *cache, u64 address, u64 count)
 {
+    u64 start = address & -(count * PEEK_LINE_SIZE), first = peek_line_of(start) & -count;
+    u64 bits = ((1ULL << count) - 1) << first;
+
     if (!cache)
         return 0;
-
-    u64 *line = cache->lines[peek_line_of(start)];
-
-    cache->tags[peek_line_of(start)] = start ^ cache->salt;
+    for (u64 i = 0; i < count; i++)
+        cache->tags[first + i] = (start + i * PEEK_LINE_SIZE) ^ cache->salt;
+    cache->unreadable |= bits;
     /* A read that fails costs a page fault. */
-    if (could_be_pointer(start))
-        read_target(line, PEEK_LINE_SIZE, start);
-    else
-        __builtin_memset(line, 0, PEEK_LINE_SIZE);
+    if (!could_be_pointer(start))
+        __builtin_memset(cache->lines[first], 0, count * PEEK_LINE_SIZE);
+    else if (read_target(cache->lines[first], count * PEEK_LINE_SIZE, start))
+        cache->unreadable &= ~bits;
     return 0;
+}
+
+GLOBAL int peek_fill_line(struct peek_cache *cache, u64 address)
+{
+    return fill(cache, address, 1);
+}
+
+GLOBAL int peek_fill_block(struct peek_cache *cache, u64 address)
+{
+    return fill(cache, address, PEEK_BLOCK_LINES);
 }

@@ -1,14 +1,17 @@
-/* Reads the target field by field, through a cache that lasts for one sample. A read of the target
- * costs about the same for a line as for a word, and the next field is near. */
+/* Reads the target field by field, through a cache that lasts for one walk. A read of the target
+ * costs about the same for 1 KiB as for a word, and the next field or frame is near. */
 #pragma once
 
-#include "track/base.h"
+#include "walk/world.h"
 
-#define PEEK_LINES 32
+#define PEEK_LINES 64
 #define PEEK_LINE_SIZE 256
+#define PEEK_BLOCK_LINES 4 /* a block is what one read of a stack brings */
+#define PEEK_BLOCK_SIZE (PEEK_BLOCK_LINES * PEEK_LINE_SIZE)
 
 struct peek_cache {
-    u64 salt; /* of the tags, so that a new one empties the cache */
+    u64 salt;       /* of the tags, so that a new one empties the cache */
+    u64 unreadable; /* a bit for each line */
     u64 tags[PEEK_LINES];
     u64 lines[PEEK_LINES][PEEK_LINE_SIZE / 8];
 };
@@ -18,27 +21,41 @@ SHARED_INLINE void peek_forget(struct peek_cache *cache)
     cache->salt = hash_mix(cache->salt, 1);
 }
 
+/* The lines of a block are neighbours in the cache too. */
 SHARED_INLINE u64 peek_line_of(u64 address)
 {
-    return (address / PEEK_LINE_SIZE + address / PEEK_LINE_SIZE / PEEK_LINES) % PEEK_LINES;
+    return (address + (address / PEEK_LINES & -(u64)PEEK_BLOCK_SIZE)) / PEEK_LINE_SIZE % PEEK_LINES;
 }
 
-int peek_fill(struct peek_cache *cache, u64 start);
+int peek_fill_line(struct peek_cache *cache, u64 address);
+int peek_fill_block(struct peek_cache *cache, u64 address);
 
 /* The bytes from `address` to the end of its aligned word. What cannot be read is 0. Inline, as a
  * kernel that guards returns makes a call cost ten times as much as a hit. */
-SHARED_INLINE u64 peek_word(struct peek_cache *cache, u64 address)
+SHARED_INLINE u64 peek_word(struct peek_cache *cache, u64 address, bool wants_block)
 {
-    u64 start = address & -(u64)PEEK_LINE_SIZE;
+    u64 line = peek_line_of(address);
 
-    if (cache->tags[peek_line_of(address)] != (start ^ cache->salt))
-        peek_fill(cache, start);
-    opaque(address);
-    return cache->lines[peek_line_of(address)][address % PEEK_LINE_SIZE / 8] >> (address % 8 * 8);
+    if (cache->tags[line] != ((address & -(u64)PEEK_LINE_SIZE) ^ cache->salt))
+        wants_block ? peek_fill_block(cache, address) : peek_fill_line(cache, address);
+    return cache->lines[line][address % PEEK_LINE_SIZE / 8] >> (address % 8 * 8);
+}
+
+/* For the address that was peeked at last. */
+SHARED_INLINE bool peek_was_readable(const struct peek_cache *cache, u64 address)
+{
+    return !(cache->unreadable >> peek_line_of(address) & 1);
+}
+
+SHARED_INLINE u64 peek_unaligned(struct peek_cache *cache, u64 address)
+{
+    u64 low = peek_word(cache, address, false);
+
+    return low | peek_word(cache, (address + 7) & -8ULL, false) << (-address % 8 * 8);
 }
 
 /* Each field must be aligned to its size. */
-#define peek(capture, address) peek_word(&(capture)->peeks, address)
+#define peek(capture, address) peek_word(&(capture)->peeks, address, false)
 #define peek32(capture, address) ((u32)peek(capture, address))
 #define peek16(capture, address) ((u16)peek(capture, address))
 #define peek8(capture, address) ((u8)peek(capture, address))
@@ -46,16 +63,12 @@ SHARED_INLINE u64 peek_word(struct peek_cache *cache, u64 address)
 /* Eight bytes from any address. */
 #define peek_bytes(capture, address) peek_unaligned(&(capture)->peeks, address)
 
-SHARED_INLINE u64 peek_unaligned(struct peek_cache *cache, u64 address)
-{
-    u64 low = peek_word(cache, address);
-
-    return low | peek_word(cache, (address + 7) & -8ULL) << (-address % 8 * 8);
-}
+/* For a word of a stack, whose neighbours on either side are wanted next. */
+#define peek_stack(capture, address) peek_word(&(capture)->peeks, address, true)
 
 SHARED_INLINE bool could_be_pointer(u64 word)
 {
-    const u64 lowest = 1 << 16, highest = 1ULL << 47;
+    const u64 lowest = 1 << 16;
 
-    return word - lowest < highest - lowest && word % 8 == 0;
+    return word - lowest < POINTER_LIMIT - lowest && word % 8 == 0;
 }

@@ -4,8 +4,6 @@
 /* Frames, entry markers and the search for the thread all take steps. */
 #define MAX_SCRIPT_STEPS 32768
 
-volatile u64 attached_runtimes;
-
 /* Takes the place of each walker that the tracer leaves out. See user/kernel/copies.c. */
 GLOBAL int walker_not_loaded(struct capture *capture, const struct runtime_config *config)
 {
@@ -28,7 +26,7 @@ struct walk {
     {                                                                                              \
         walk->capture->script.status = name##_begin(walk->capture, walk->config);                  \
         if (walk->capture->script.status == WALK_CONTINUE)                                         \
-            bpf_loop(MAX_SCRIPT_STEPS, name##_loop, walk, 0);                                      \
+            repeat(MAX_SCRIPT_STEPS, name##_loop, walk);                                           \
     }
 FOR_EACH_WALKED_RUNTIME(DEFINE_WALK)
 

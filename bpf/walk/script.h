@@ -54,7 +54,7 @@ u64 search_recall(struct capture *capture, u64 topic);
 SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key, u32 position)
 {
     /* The walk is then only for the labels. */
-    if (!settings.features.script_frames)
+    if (!walk_settings()->features.script_frames)
         return WALK_COMPLETE;
     if (capture->sample.script_count == MAX_SCRIPT_FRAMES)
         return WALK_TRUNCATED;

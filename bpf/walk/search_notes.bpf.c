@@ -2,34 +2,19 @@
  * threads would take N steps, and at every tick if the list does not hold it. */
 #include "walk/script.h"
 
-#define BUCKETS 8192
-#define BUCKET_SIZE 4
-#define VALUE_MASK ((1ULL << 48) - 1)
-
 /* An entry is a value, under the top bits of its key. */
-struct note_bucket {
-    u64 entries[BUCKET_SIZE];
-};
-
-DEFINE_ARRAY(search_notes, BPF_MAP_TYPE_ARRAY, struct note_bucket, BUCKETS);
+#define VALUE_MASK ((1ULL << 48) - 1)
 
 static __always_inline u64 key_of(const struct capture *capture, u64 topic)
 {
     return hash_mix(hash_mix(capture->sample.thread.image, capture->script.runtime), topic);
 }
 
-static __always_inline struct note_bucket *bucket_of(u64 key)
-{
-    u32 index = (key >> 32) % BUCKETS;
-
-    return bpf_map_lookup_elem(&search_notes, &index);
-}
-
 GLOBAL int search_note(struct capture *capture, u64 topic, u64 value)
 {
     u64 key = capture ? key_of(capture, topic) : 0;
     u64 entry = (key & ~VALUE_MASK) | (value & VALUE_MASK);
-    struct note_bucket *bucket = bucket_of(key);
+    struct key_bucket *bucket = search_notes_bucket((key >> 32) % KEY_BUCKETS);
 
     /* The newest comes first, and the others move on until its older self drops out. */
     for (int i = 0; bucket && i < BUCKET_SIZE; i++) {
@@ -46,7 +31,7 @@ GLOBAL int search_note(struct capture *capture, u64 topic, u64 value)
 GLOBAL u64 search_recall(struct capture *capture, u64 topic)
 {
     u64 key = capture ? key_of(capture, topic) : 0;
-    const struct note_bucket *bucket = bucket_of(key);
+    const struct key_bucket *bucket = search_notes_bucket((key >> 32) % KEY_BUCKETS);
 
     for (int i = 0; bucket && i < BUCKET_SIZE; i++)
         if ((bucket->entries[i] ^ key) <= VALUE_MASK)

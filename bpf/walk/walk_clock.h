@@ -2,7 +2,7 @@
  * little about time: a step may hit the cache, or take a page fault. */
 #pragma once
 
-#include "track/base.h"
+#include "walk/world.h"
 
 #define STEPS_BETWEEN_CLOCK_READS 8
 

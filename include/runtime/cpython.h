@@ -3,7 +3,7 @@
 
 #include "types.h"
 
-/* The walker reads this much of a frame, a code object or a thread state at once. */
+/* The fields of use in a frame, a code object or a thread state lie within this much. */
 #define CPYTHON_OBJECT_SIZE 256
 
 /* How the interpreter keeps its frames. */

@@ -6,6 +6,7 @@
 #include "event/event.h"
 #include "event/rankings.h"
 #include "kernel/wall.h"
+#include "stack/sleepers.h"
 
 _Static_assert(TALLY_COUNTED - TALLY_RUNNING == WALL_STATE_COUNT, "a value for each state");
 
@@ -43,18 +44,13 @@ static u64 stopped_at(const struct wall *wall)
     return event_model(&wall->event)->overhead.of[COST_WALL].stopped_at;
 }
 
-static void drain(void *engine)
-{
-    kernel_drain(((struct engine *)engine)->model->kernel, engine_take_record, engine);
-}
-
 /* Finds threads that BPF has not seen switch yet, and takes the stacks of the sleeping ones. */
 static void find_threads(void *self)
 {
     struct wall *wall = self;
 
     wall->has_unseen_threads = false;
-    kernel_find_threads(event_model(self)->kernel, drain, wall->event.shared->engine);
+    sleepers_walk(&event_model(self)->processes, engine_take_record, wall->event.shared->engine);
 }
 
 /* An open wait whose stack was put off to its end must have one before it is counted. */

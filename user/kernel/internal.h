@@ -53,7 +53,6 @@ struct tracepoint {
 struct kernel {
     struct kernel_options options;
     struct tracer_bpf *bpf;
-    struct tracer_bpf *sleeper_reader; /* a second copy, with the same maps */
     struct ring ring;
     ARRAY(struct tracepoint) tracepoints;
     bool is_stopped;
@@ -96,8 +95,6 @@ u64 kernel_time_system_call(void);
 
 int kernel_open_ring(struct kernel *kernel);
 void kernel_close_ring(struct kernel *kernel);
-
-int kernel_load_sleeper_reader(struct kernel *kernel);
 
 void kernel_await_detacher(struct detacher *detacher);
 

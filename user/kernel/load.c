@@ -96,11 +96,10 @@ static void configure_wall(struct kernel *kernel)
     struct tracer_bpf *bpf = kernel->bpf;
 
     bpf_program__set_autoload(bpf->progs.on_wait_end, features->wall);
-    bpf_program__set_autoload(bpf->progs.find_threads, false);
-    if (!features->wall) {
+    bpf_program__set_autoload(bpf->progs.find_threads, features->wall);
+    bpf_program__set_autoload(bpf->progs.query_set_sleeper_stack, features->wall);
+    if (!features->wall)
         bpf_map__set_max_entries(bpf->maps.wall_threads, 1);
-        bpf_map__set_max_entries(bpf->maps.page_copies, 1);
-    }
 }
 
 /* Loading a walker later takes a moment, which a short-lived child or an exact count cannot spare.
@@ -174,8 +173,7 @@ static int load(struct kernel *kernel)
     match_clocks(kernel);
     kernel_time_entry(kernel);
     kernel_time_interrupt(kernel);
-    if ((error = kernel_attach_tracepoints(kernel)) ||
-        (kernel->options.features.wall && (error = kernel_load_sleeper_reader(kernel))))
+    if ((error = kernel_attach_tracepoints(kernel)))
         return error;
     return kernel_open_ring(kernel);
 }
@@ -246,7 +244,6 @@ void kernel_close(struct kernel *kernel)
     kernel_close_ring(kernel);
     if (kernel->tick_program >= 0)
         close(kernel->tick_program);
-    tracer_bpf__destroy(kernel->sleeper_reader);
     tracer_bpf__destroy(kernel->bpf);
     free(kernel);
 }

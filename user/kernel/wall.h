@@ -1,12 +1,23 @@
 /* The part of the kernel interface that the event wall needs. */
 #pragma once
 
+#include "base/buffer.h"
 #include "kernel/kernel.h"
+#include "shadow_stacks.h"
 #include "wall_time.h"
 
-/* Finds the threads that BPF has not seen yet, and has it send the stacks of those that sleep.
- * `between` is called between rounds, to empty the ring buffer. */
-void kernel_find_threads(struct kernel *kernel, void (*between)(void *context), void *context);
+/* Finds the threads that BPF has not seen yet. Returns a struct sleeper for each that is off the
+ * CPU with no stack. The caller frees them. */
+struct buffer kernel_find_threads(struct kernel *kernel);
+
+/* False if the thread has run since it was found. */
+bool kernel_set_sleeper_stack(struct kernel *kernel, struct sleeper *sleeper);
+
+/* What a walk outside the kernel needs from it. */
+struct settings kernel_settings(const struct kernel *kernel);
+struct probe_control kernel_probe_control(const struct kernel *kernel);
+bool kernel_read_probe_table(const struct kernel *kernel, enum probe_table table, const void *key,
+                             void *value);
 
 void kernel_start_wall_clock(struct kernel *kernel, u64 time);
 

@@ -39,16 +39,27 @@ static struct attachment *get_attachment(struct process *process, enum runtime_i
     return process->attachments[runtime];
 }
 
-static int publish(struct processes *processes, struct process *process, enum runtime_id runtime)
+const struct runtime_config *process_walker_config(const struct process *process,
+                                                   enum runtime_id runtime)
 {
     static const struct runtime_config nothing;
     const struct attachment *attachment = process->attachments[runtime];
 
+    if (!attachment || !attachment->is_published)
+        return NULL;
+    return attachment->is_muted ? &nothing : &attachment->instance.config;
+}
+
+static int publish(struct processes *processes, struct process *process, enum runtime_id runtime)
+{
+    struct attachment *attachment = process->attachments[runtime];
+
+    attachment->is_published = true;
     processes->seen_runtimes |= (u32)(attachment->instance.interpreter != NULL) << runtime;
     if (!*process->runtime_name && attachment->instance.interpreter)
         memcpy(process->runtime_name, attachment->instance.interpreter->version, MAX_VERSION_SIZE);
     return kernel_set_runtime(processes->files->kernel, process->image, runtime,
-                              attachment->is_muted ? &nothing : &attachment->instance.config);
+                              process_walker_config(process, runtime));
 }
 
 void attachments_set(struct processes *processes, struct process *process, enum runtime_id runtime,
@@ -141,7 +152,7 @@ void attachments_update(struct processes *processes, struct process *process, pi
         if (attachment->has_copies && !choose_started(runtimes[runtime], tid, files, found.items)) {
             /* With no config, the first tick in any of them asks for another look. */
             kernel_forget_runtime(processes->files->kernel, process->image, runtime);
-            attachment->settled_for = 0;
+            attachment->settled_for = attachment->is_published = 0;
         } else if (try_attach(process, tid, runtime, &files) &&
                    !publish(processes, process, runtime)) {
             attachment->settled_for = hash;

@@ -17,6 +17,10 @@ const struct interpreter *process_interpreter(const struct process *process,
 /* Null unless the runtime is attached. */
 struct runtime_instance *process_runtime(const struct process *process, enum runtime_id runtime);
 
+/* What the runtime's walker has been told of the process, or null. */
+const struct runtime_config *process_walker_config(const struct process *process,
+                                                   enum runtime_id runtime);
+
 /* Attaches a partial runtime again, ever less often. */
 void attachments_complete(struct processes *processes, struct process *process,
                           enum runtime_id runtime);

@@ -23,7 +23,8 @@ struct attachment {
     u32 has_more_allocators;
     u64 allocators[MAX_FOUND_ALLOCATORS];
     bool is_muted;
-    bool has_copies; /* of its interpreter, of which only one is read */
+    bool is_published; /* its walker has a config */
+    bool has_copies;   /* of its interpreter, of which only one is read */
 };
 
 /* One image: after exec, the same pid is another struct process. */

@@ -1,26 +1,51 @@
 #include "stack/late_unwind.h"
 
-#include "model/attachments.h"
+#include "stack/process_world.h"
 
-struct unwind_memory {
+struct late_walk {
+    struct process_world base;
     const struct stack_copy *copy;
+    struct host_walker *walker;
+    struct code_mapping first; /* BPF has looked up this one address, so it needs no module */
+    bool has_missed;           /* something that BPF would have known */
 };
 
-static bool unwind_read(struct unwind_memory *memory, u64 address, u64 *word)
+/* The stack has changed since, so it is read from the copy alone. Code, and what a runtime keeps
+ * about the code that it generates, is read from the process. */
+static bool read_copy(void *context, u64 address, void *to, size_t size)
 {
-    u64 offset = address - memory->copy->address;
+    struct late_walk *late = context;
+    const struct stack_copy *copy = late->copy;
+    u64 offset = address - copy->address;
 
-    if (offset > memory->copy->size || memory->copy->size - offset < sizeof(*word))
-        return false;
-    memcpy(word, (const u8 *)(memory->copy + 1) + offset, sizeof(*word));
-    return true;
+    if (offset <= copy->size && size <= copy->size - offset) {
+        memcpy(to, (const u8 *)(copy + 1) + offset, size);
+        return true;
+    }
+
+    /* After a signal's frame, the walk may have come to another stack. */
+    bool may_be_stack = (address + size > copy->address && address < copy->stack_end) ||
+                        host_walker_stack_pointer(late->walker) - copy->address >= copy->size;
+    bool is_read = !may_be_stack && memory_read(&late->base.memory, address, to, size);
+
+    late->has_missed |= !is_read;
+    return is_read;
 }
 
-#include "unwind_step.h"
-
-static u32 offset_in_file(const struct module *module, u64 address)
+static bool find_loaded(void *context, u64 address, struct code_mapping *found)
 {
-    return address - module->mapping.start + module->mapping.offset;
+    struct late_walk *late = context;
+    const struct module *module = process_module_at(late->base.process, address);
+
+    if (address == late->first.info.start) {
+        *found = late->first;
+    } else if (module && (module->file ? !module->file->is_pending : !module->mapping.inode)) {
+        *found = code_mapping_of(&module->mapping, module->file);
+    } else {
+        late->has_missed = true;
+        return false;
+    }
+    return true;
 }
 
 static const struct file *load_first_file(struct processes *processes, struct process *process,
@@ -40,54 +65,43 @@ static const struct file *load_first_file(struct processes *processes, struct pr
     return file;
 }
 
-#define OR_IS_ATTACHED(name) || process_runtime(process, RUNTIME_##name)
-
-/* Only its step in BPF can leave such code. A frame pointer would skip frames unseen. */
-static bool has_compiling_runtime(const struct process *process)
-{
-    return false FOR_EACH_COMPILING_RUNTIME(OR_IS_ATTACHED);
-}
-
 void late_unwind(struct processes *processes, struct process *process,
                  const struct sample_record *sample, const struct stack_copy *copy,
-                 struct walk *walk)
+                 struct walk *walk, kernel_record_fn *handle, void *context)
 {
-    static const struct unwind_table no_table;
-    struct unwind_memory memory = {copy};
-    struct registers registers = copy->registers;
-    struct frame *frame = &walk->frames[walk->count - 1];
-    const struct file *file = load_first_file(processes, process, sample, frame->object,
-                                              unwind_lookup_address(&registers));
+    struct frame *last = &walk->frames[walk->count - 1];
+    u64 address = registers_code_address(&copy->registers);
+    const struct file *file = load_first_file(processes, process, sample, last->object, address);
 
-    if (!file)
+    if (!file || file->is_pending)
         return;
-    for (;;) {
-        const struct unwind_rule *rule = unwind_table_rule(file ? &file->unwind : &no_table,
-                                                           &processes->files->rules, frame->offset);
 
-        walk->status = unwind_step(&memory, &registers, rule, frame, copy->first_stack_pointer);
-        if (walk->status != WALK_CONTINUE)
-            break;
+    struct late_walk late = {
+        .copy = copy,
+        .walker = host_walker_new(&late.base.world),
+        .first = code_mapping_of(&(struct mapping){address, address + 1, last->offset, .path = ""},
+                                 file),
+    };
+    struct stopped_thread thread = {
+        sample->thread,
+        {copy->registers, .first_stack_pointer = copy->first_stack_pointer},
+        .status = WALK_CONTINUE};
 
-        u64 address = unwind_lookup_address(&registers);
-        const struct module *module = process_module_at(process, address);
-        bool is_known =
-            module && (module->file || (!module->mapping.inode && !has_compiling_runtime(process)));
+    process_world_init(&late.base, processes->files, handle, context);
+    late.base.world.read = read_copy;
+    late.base.world.find_code = find_loaded;
+    late.base.process = process;
+    late.base.memory.tid = (pid_t)sample->thread.tid;
 
-        if (!is_known || walk->count == MAX_NATIVE_FRAMES) {
-            walk->status = is_known ? WALK_TRUNCATED : WALK_DEFERRED;
-            break;
-        }
-        file = module->file;
-        frame = &walk->frames[walk->count++];
-        *frame = (struct frame){
-            .kind = file ? FRAME_FILE : FRAME_ANONYMOUS,
-            .object = file ? file->key : address,
-            .offset = file ? offset_in_file(module, address) : 0,
-            .stack_address = registers.value[REGISTER_SP],
-        };
-    }
-    /* The stack is readable; it is the copy that ended. */
-    if (walk->status == WALK_UNREADABLE)
-        walk->status = WALK_DEFERRED;
+    /* It begins with the last frame again. */
+    const struct sample_record *rest = host_walk_native(late.walker, &thread);
+    size_t count = MIN(rest->native_count, MAX_NATIVE_FRAMES - (walk->count - 1));
+
+    memcpy(last, rest + 1, count * sizeof(*last));
+    walk->count += count - 1;
+    if (count < rest->native_count)
+        walk->status = WALK_TRUNCATED;
+    else if (rest->native_status == WALK_COMPLETE || !late.has_missed)
+        walk->status = rest->native_status;
+    host_walker_free(late.walker);
 }

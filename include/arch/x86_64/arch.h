@@ -1,4 +1,4 @@
-/* The facts about x86-64 that the unwinder needs. Registers have their DWARF numbers. */
+/* The facts about x86-64 that walks and probes need. Registers have their DWARF numbers. */
 #pragma once
 
 #include "types.h"
@@ -28,6 +28,14 @@ SHARED_INLINE u16 argument_registers(int count)
 #define TARGET_PAGE_SIZE 4096
 #define RED_ZONE_SIZE 128
 #define PLT_ENTRY_SIZE 16
+#define POINTER_LIMIT (1ULL << 47) /* no user address is this high */
+
+/* Where a call leaves its return address, given the caller's stack pointer. */
+#define RETURN_SLOT(caller_sp) ((caller_sp)-8)
+#define CALLER_SP(return_slot) ((return_slot) + 8)
+
+/* What pthread_self() returns, in glibc and in musl. */
+#define PTHREAD_OF(thread_pointer) (thread_pointer)
 
 /* Where a ucontext keeps the registers, and which word holds each. */
 #define UCONTEXT_REGISTERS 40

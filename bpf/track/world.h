@@ -1,0 +1,64 @@
+/* How BPF answers what a walk asks. walk/world.h says what each function does. */
+#pragma once
+
+#include "track/mapping.h"
+#include "track/maps.h"
+
+DEFINE_HASH(files, u64, struct file_state, MAX_FILES);
+DEFINE_ARRAY(known_functions, BPF_MAP_TYPE_ARRAY, struct key_bucket, KEY_BUCKETS);
+DEFINE_ARRAY(search_notes, BPF_MAP_TYPE_ARRAY, struct key_bucket, KEY_BUCKETS);
+DEFINE_HASH(probe_threads, struct thread_key, struct probe_thread, MAX_THREADS);
+DEFINE_HASH(shadow_stacks, u64, struct shadow_stack, MAX_SHADOW_STACKS);
+DEFINE_HASH(shadow_chunks, u64, struct shadow_chunk, 2 * MAX_SHADOW_STACKS);
+
+extern volatile struct probe_control probe_control;
+
+/* A bit for each runtime that the tracer has attached to any process. It spares the look-ups. */
+extern volatile u64 attached_runtimes;
+
+SHARED_INLINE const struct runtime_config *runtime_config_of(u64 image, enum runtime_id runtime)
+{
+    struct runtime_key key = {.image = image, .runtime = runtime};
+
+    return attached_runtimes >> runtime & 1 ? bpf_map_lookup_elem(&runtime_configs, &key) : NULL;
+}
+
+SHARED_INLINE const volatile struct settings *walk_settings(void)
+{
+    return &settings;
+}
+
+SHARED_INLINE bool find_code(u64 address, struct code_mapping *found,
+                             struct mapping_scratch *scratch)
+{
+    if (!mapping_find(address, &found->info, scratch))
+        return false;
+
+    u64 key = found->info.file_key;
+    const struct file_state *file = bpf_map_lookup_elem(&files, &key);
+
+    found->file = file ? *file : (struct file_state){0};
+    found->file_is_known = file || !key;
+    return true;
+}
+
+SHARED_INLINE void count_lost_report(void)
+{
+    count(lost_reports, 1);
+}
+
+SHARED_INLINE const volatile struct probe_control *find_probe_control(void)
+{
+    return &probe_control;
+}
+
+#define DEFINE_LOOKUP(name, map, key_type)                                                         \
+    SHARED_INLINE __typeof__((map).value) name(key_type key)                                       \
+    {                                                                                              \
+        return bpf_map_lookup_elem(&(map), &key);                                                  \
+    }
+DEFINE_LOOKUP(sent_keys_bucket, known_functions, u32)
+DEFINE_LOOKUP(search_notes_bucket, search_notes, u32)
+DEFINE_LOOKUP(find_probe_thread, probe_threads, struct thread_key)
+DEFINE_LOOKUP(find_shadow_stack, shadow_stacks, u64)
+DEFINE_LOOKUP(find_shadow_chunk, shadow_chunks, u64)

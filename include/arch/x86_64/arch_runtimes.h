@@ -1,0 +1,66 @@
+/* What the runtimes' own code looks like on x86-64. `code` is the eight bytes at an instruction. */
+#pragma once
+
+#include "arch.h"
+
+/* The registers that a function saves just below its return address, and the size of a jmp_buf. */
+#define SAVED_REGISTERS_SIZE 56
+#define JMP_BUF_SIZE 200
+
+/* Where PHP's evaluator keeps its frame and its operation. */
+#define PHP_REGISTER_FRAME 14
+#define PHP_REGISTER_OPERATION 15
+
+/* In HotSpot's interpreter: the caller's stack pointer until the frame is built, then the bytecode.
+ */
+#define HOTSPOT_REGISTER_BYTECODE 13
+
+/* Below the frame pointer of one of its frames. */
+#define HOTSPOT_SLOT_CALLER_SP 8
+#define HOTSPOT_SLOT_METHOD 24
+#define HOTSPOT_SLOT_BYTECODE 64
+
+/* The interpreter returns with: pop %r13; mov %rbx, %rsp; jmp *%r13. */
+SHARED_INLINE bool hotspot_code_pops_return(u64 code)
+{
+    return (u16)code == 0x5d41;
+}
+
+SHARED_INLINE bool hotspot_code_has_popped_return(u64 code)
+{
+    return (code & 0xffffff) == 0xe38b48 || (code & 0xffffff) == 0xe5ff41;
+}
+
+/* mov %rbp, offset(%rsp) */
+SHARED_INLINE bool hotspot_code_saves_frame_pointer(u64 code)
+{
+    return (code & 0xff3fffff) == 0x242c8948;
+}
+
+/* These two return the bytes between the stack pointer and a compiled method's return address, or
+ * -1 if its frame is whole. It ends with: pop %rbp; cmp poll(%r15), %rsp; ja; ret. */
+SHARED_INLINE int hotspot_epilogue_depth(u64 code)
+{
+    u32 first_three = code & 0xffffff;
+
+    if ((u8)code == 0x5d)
+        return 8;
+    return first_three == 0xa73b49 || first_three == 0x673b49 ||
+                   (code & 0xff00000000ffffULL) == 0xc300000000870fULL || (u8)code == 0xc3
+               ? 0
+               : -1;
+}
+
+/* It begins with: mov %eax, -guard(%rsp); push %rbp; mov %rsp, %rbp; sub $size, %rsp. */
+SHARED_INLINE int hotspot_prologue_depth(u64 code, u64 code_before)
+{
+    u32 first_three = code & 0xffffff;
+
+    if (first_three == 0x248489 || (u8)code == 0x55)
+        return 0;
+    if (first_three == 0xec8b48)
+        return 8;
+    if (first_three != 0xec8348 && first_three != 0xec8148)
+        return -1;
+    return code_before >> 56 == 0x55 || code_before >> 32 == 0xec8b4855 ? 8 : 0;
+}
