@@ -1,7 +1,7 @@
 /* What BPF sends through the ring buffer. Every record starts with its type. */
 #pragma once
 
-#include "types.h"
+#include "runtime/list.h"
 
 #define MAX_KERNEL_FRAMES 127
 #define MAX_NATIVE_FRAMES 1024
@@ -45,11 +45,12 @@ struct frame {
     u64 object;
     /* Native: the stack pointer. Entry frame: an address inside the native frame that runs it,
      * or 0 if the runtime keeps none. */
-    u64 stack_address;
+    u64 stack_address : 48;
+    u64 kind : 8;
+    u64 flags : 8;
     u32 offset;
-    u8 kind;
-    u8 flags;
-    u16 runtime; /* script: its id. Native: a bit for each whose interpreter the file holds */
+    runtime_mask
+        runtime; /* script: its id. Native: a bit for each whose interpreter the file holds */
 };
 
 /* How a walk ended. A step of a walk returns WALK_CONTINUE or one of the others. */
@@ -108,8 +109,8 @@ struct sample_record {
     u16 kernel_count;
     u16 native_count;
     u16 script_count;
-    u16 unattached_runtimes; /* a bit for each that may have been running, and had no config */
-    u32 perf_map_size;       /* at this moment; 0 if it is not known */
+    runtime_mask unattached_runtimes; /* those that may have been running, and had no config */
+    u32 perf_map_size;                /* at this moment; 0 if it is not known */
     struct thread_key thread;
     u64 time;
     u64 thread_pointer;

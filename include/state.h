@@ -3,7 +3,6 @@
 
 #include "contexts.h"
 #include "memory_events.h"
-#include "runtime/list.h"
 
 #define MAX_PROCESSES 16384
 #define MAX_THREADS 32768
@@ -129,8 +128,8 @@ struct counters {
 /* Keyed by file key. */
 struct file_state {
     u32 root_node; /* of its unwind table; 0 if it has none */
-    u16 depth;
-    u16 runtimes; /* one bit for each runtime whose interpreter it holds */
+    u32 depth;
+    runtime_mask runtimes; /* whose interpreters it holds */
 };
 
 struct mapping_info {

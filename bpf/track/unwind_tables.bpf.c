@@ -34,7 +34,7 @@ GLOBAL int find_unwind_rule(const struct code_mapping *mapping, u32 offset,
 
     u32 value = mapping->file.root_node;
 
-    for (int level = 0; level < UNWIND_MAX_DEPTH && level < mapping->file.depth; level++)
+    for (u32 level = 0; level < UNWIND_MAX_DEPTH && level < mapping->file.depth; level++)
         value = unwind_search_node(value, offset);
 
     const struct unwind_rule *found = bpf_map_lookup_elem(&unwind_rules, &value);

@@ -40,7 +40,7 @@ struct native_cursor {
     u64 copy_address;
     u64 copy_end;
     u64 mappings_version;
-    u32 runtimes; /* whose interpreters the stack passed through */
+    runtime_mask runtimes; /* whose interpreters the stack passed through */
     u32 mapping_count;
     u16 has_generated_code;
     u16 is_executable;        /* the last frame's */

@@ -2,6 +2,8 @@
  * in user/runtime/. The other lists say what it has in bpf/runtime/. */
 #pragma once
 
+#include "types.h"
+
 /* NAME_begin and NAME_next. */
 #define FOR_EACH_WALKED_RUNTIME(X)                                                                 \
     X(cpython) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark)
@@ -21,3 +23,8 @@
 enum runtime_id {
     FOR_EACH_RUNTIME(RUNTIME_ENUMERATOR) RUNTIME_COUNT
 };
+
+/* A bit for each runtime. */
+typedef u32 runtime_mask;
+
+_Static_assert(RUNTIME_COUNT <= 8 * sizeof(runtime_mask), "a runtime would have no bit");

@@ -89,7 +89,7 @@ static int store_tree(struct kernel *kernel, const struct unwind_row *rows, size
 }
 
 int kernel_add_file(struct kernel *kernel, u64 key, const struct unwind_row *rows, size_t count,
-                    u16 runtimes, struct kernel_file *added)
+                    runtime_mask runtimes, struct kernel_file *added)
 {
     struct file_state file = {.runtimes = runtimes};
     u32 before = kernel->last_node;

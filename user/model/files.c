@@ -114,9 +114,9 @@ void files_mark_used(const struct files *files, const struct walk *native)
 }
 
 /* Tells the user what cannot be read. Returns a bit for each runtime whose stacks can be. */
-static u16 check_interpreters(const struct file *file)
+static runtime_mask check_interpreters(const struct file *file)
 {
-    u16 readable = 0;
+    runtime_mask readable = 0;
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct interpreter *interpreter = file->interpreters[runtime];
@@ -308,10 +308,10 @@ static u8 flag_at(const struct interpreter *interpreter, u32 offset)
     return 0;
 }
 
-u16 files_mark_evaluators(const struct files *files, struct walk *native)
+runtime_mask files_mark_evaluators(const struct files *files, struct walk *native)
 {
     const struct file *file = NULL;
-    u16 found = 0;
+    runtime_mask found = 0;
 
     for (struct frame *frame = native->frames; frame < native->frames + native->count; frame++) {
         if (frame->kind != FRAME_FILE)

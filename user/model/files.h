@@ -70,4 +70,4 @@ void files_release(struct files *files, struct file *file);
 void files_forget(struct files *files, struct file *file);
 
 /* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
-u16 files_mark_evaluators(const struct files *files, struct walk *native);
+runtime_mask files_mark_evaluators(const struct files *files, struct walk *native);
