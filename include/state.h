@@ -3,6 +3,7 @@
 
 #include "contexts.h"
 #include "memory_events.h"
+#include "target_cost.h"
 
 #define MAX_PROCESSES 16384
 #define MAX_THREADS 32768
@@ -90,7 +91,7 @@ enum thread_count {
 /* Keyed by struct thread_key. Stays right when the ring buffer overflows. */
 struct thread_state {
     u64 counts[THREAD_COUNT_COUNT];
-    u64 debt_ns; /* what ticks have cost beyond the allowance */
+    struct cost_budget tick_budget;
     u64 runtime_hints[RUNTIME_COUNT];
     u64 announced;
     struct fault_pacing faults;

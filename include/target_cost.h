@@ -30,6 +30,14 @@ struct costs {
     u64 execs;
 };
 
+/* What stacks have cost beyond what was allowed for them. Ticks have one for each thread, and each
+ * other source one for each CPU, where a short-lived process cannot get a new one. */
+struct cost_budget {
+    u64 debt_ns;
+    u64 paid_until; /* for one that earns by the clock */
+    u64 last_charge_ns;
+};
+
 /* The tracer writes this while the programs run. */
 struct cost_control {
     /* A source's stacks may take one part in this many of each CPU's time. 0 is no limit. */

@@ -4,9 +4,6 @@
 #include "track/target.h"
 #include "tick_timing.h"
 
-/* A thread may run up this much debt, so that only a lasting cost is acted on. */
-#define MAX_DEBT_NS 5000000
-
 DEFINE_ARRAY(tick_timings, BPF_MAP_TYPE_PERCPU_ARRAY, struct tick_timing, 1);
 
 struct rq___steal {
@@ -117,13 +114,6 @@ GLOBAL int tick_charge_woken(u64 task, u64 start)
     return cost_charge(COST_TICKS, start);
 }
 
-static void settle_cost(struct thread_state *thread, u64 start)
-{
-    u64 debt = thread->debt_ns + (u32)cost_charge(COST_TICKS, start);
-
-    thread->debt_ns = debt > settings.tick_allowance_ns ? debt - settings.tick_allowance_ns : 0;
-}
-
 SEC("perf_event")
 int on_tick(struct bpf_perf_event_data *context)
 {
@@ -151,7 +141,7 @@ int on_tick(struct bpf_perf_event_data *context)
     }
     thread->counts[THREAD_TICKS]++;
     capture_begin_current(capture, &key);
-    if (thread->debt_ns > MAX_DEBT_NS) {
+    if (!cost_allows_tick_stack(&thread->tick_budget)) {
         capture->sample.flags = SAMPLE_UNWALKED;
     } else {
         if (!registers_are_user_mode(&context->regs))
@@ -160,6 +150,6 @@ int on_tick(struct bpf_perf_event_data *context)
     }
     if (!capture_send(capture, thread))
         count(lost_ticks, 1);
-    settle_cost(thread, tick.start);
+    cost_charge_tick(&thread->tick_budget, tick.start);
     return 0;
 }

@@ -137,8 +137,7 @@ static __always_inline s64 change_in_this_thread(struct task_struct *task, u64 k
 /* The growth that one stack stands for; 0 while each fault gets its own. */
 GLOBAL u64 rss_gap(u64 now)
 {
-    u32 thinning = stack_thinning(COST_RSS, now);
-    u64 gap = thinning ? (u64)TARGET_PAGE_SIZE << thinning : 0;
+    u64 gap = cost_stack_gap(COST_RSS, now, TARGET_PAGE_SIZE);
     u64 most = USUAL_MAX_GAP / USUAL_STACK_DIVISOR * cost_control.stack_divisor[COST_RSS];
 
     return gap < most ? gap : most;

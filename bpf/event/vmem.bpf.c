@@ -115,9 +115,7 @@ static __always_inline void send(struct mapping_work *work, struct process_state
 static __always_inline void take_stack(struct mapping_work *work, struct thread_state *thread,
                                        u64 size)
 {
-    u32 thinning = stack_thinning(COST_VMEM, work->record.time);
-
-    if (thinning && size < (u64)SMALL_CHANGE << thinning) {
+    if (size < cost_stack_gap(COST_VMEM, work->record.time, SMALL_CHANGE)) {
         count(unaffordable_stacks, 1);
         return;
     }

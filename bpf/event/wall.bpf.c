@@ -11,7 +11,7 @@
 
 #define TASK_DEAD 0x80
 
-/* The time that one stack stands for is this, doubled for each level of thinning. */
+/* The time that one stack stands for grows from this, once stacks are over their budget. */
 #define SHORTEST_GAP_NS 16000
 
 /* How long a preempted thread waits says nothing of its stack, so a recent one is a fair sample. */
@@ -91,7 +91,7 @@ GLOBAL int wall_spare_walk(struct wall_thread *thread, u32 is_runnable)
     /* The kernel has skipped the program at the end of that call. */
     if (thread->is_deferred && thread->deferred_place != place_of(task))
         wall_settle(thread, 0);
-    if (!thread->is_deferred && !stack_thinning(COST_WALL, thread->since))
+    if (!thread->is_deferred && !cost_stack_gap(COST_WALL, thread->since, SHORTEST_GAP_NS))
         return 0;
     if (thread->is_deferred || (wall_control.can_defer && will_end_system_call(task))) {
         thread->is_deferred = thread->needs_stack = true;
@@ -168,8 +168,7 @@ GLOBAL int wall_weigh(struct wall_thread *thread, u64 now)
         return 0;
 
     u64 *ns = thread->deferred_ns, all = ns[WALL_RUNNABLE] + ns[WALL_BLOCKED];
-    u32 thinning = stack_thinning(COST_WALL, now);
-    u64 gap = thinning ? (u64)SHORTEST_GAP_NS << thinning : 0;
+    u64 gap = cost_stack_gap(COST_WALL, now, SHORTEST_GAP_NS);
     u64 weight = sampler_weigh(&thread->sampler, all, gap);
 
     thread->is_deferred = false;

@@ -1,19 +1,15 @@
 #include "track/cost.h"
 #include "track/target.h"
 
-/* Stacks are free up to this debt, so that a burst keeps all of its own. */
+/* Stacks are free up to this debt, so that a burst keeps all of its own. Past it, each further step
+ * of debt halves their number. */
 #define FREE_DEBT_NS 2000000
-#define DEBT_PER_LEVEL_NS 250000
-
-struct stack_budget {
-    u64 debt_ns;
-    u64 paid_until;
-    u64 last_charge_ns;
-};
+#define DEBT_PER_HALVING_NS 250000
+#define MAX_HALVINGS 16
 
 volatile struct cost_control cost_control;
 
-DEFINE_ARRAY(stack_budgets, BPF_MAP_TYPE_PERCPU_ARRAY, struct stack_budget, COST_SOURCE_COUNT);
+DEFINE_ARRAY(stack_budgets, BPF_MAP_TYPE_PERCPU_ARRAY, struct cost_budget, COST_SOURCE_COUNT);
 
 /* No run takes longer than this. The rest was preemption, or a pause of the virtual CPU. */
 static __always_inline u64 cost_since(u64 start)
@@ -50,15 +46,29 @@ GLOBAL int cost_charge(u32 source, u64 start)
     return (int)ns;
 }
 
+static __always_inline void repay(struct cost_budget *budget, u64 earned_ns)
+{
+    budget->debt_ns = budget->debt_ns > earned_ns ? budget->debt_ns - earned_ns : 0;
+}
+
+GLOBAL int cost_charge_tick(struct cost_budget *budget, u64 start)
+{
+    if (!budget)
+        return 0;
+    budget->debt_ns += (u32)cost_charge(COST_TICKS, start);
+    repay(budget, settings.tick_allowance_ns);
+    return 0;
+}
+
 GLOBAL int cost_charge_stack(u32 source, u64 start)
 {
     struct source_cost *cost = cost_of(source);
-    struct stack_budget *budget = bpf_map_lookup_elem(&stack_budgets, &source);
+    struct cost_budget *budget = bpf_map_lookup_elem(&stack_budgets, &source);
 
     if (!cost || !budget)
         return 0;
 
-    u64 ns = cost_since(start), most = DEBT_PER_LEVEL_NS + 2 * budget->last_charge_ns;
+    u64 ns = cost_since(start), most = DEBT_PER_HALVING_NS + 2 * budget->last_charge_ns;
 
     __sync_fetch_and_add(&cost->stack_ns, ns);
     /* One slow stack must not thin out those that follow it. */
@@ -67,10 +77,10 @@ GLOBAL int cost_charge_stack(u32 source, u64 start)
     return 0;
 }
 
-GLOBAL u32 stack_thinning(u32 source, u64 now)
+GLOBAL u64 cost_stack_gap(u32 source, u64 now, u64 smallest)
 {
-    const u64 most_debt = FREE_DEBT_NS + MAX_THINNING * DEBT_PER_LEVEL_NS;
-    struct stack_budget *budget = bpf_map_lookup_elem(&stack_budgets, &source);
+    const u64 most_debt = FREE_DEBT_NS + MAX_HALVINGS * DEBT_PER_HALVING_NS;
+    struct cost_budget *budget = bpf_map_lookup_elem(&stack_budgets, &source);
     u64 index = source;
 
     opaque(index);
@@ -81,11 +91,14 @@ GLOBAL u32 stack_thinning(u32 source, u64 now)
         return 0;
 
     u64 earned = now > budget->paid_until ? (now - budget->paid_until) / divisor : 0;
-    u64 debt = budget->debt_ns > earned ? budget->debt_ns - earned : 0;
 
     budget->paid_until += earned * divisor;
-    budget->debt_ns = debt = debt < most_debt ? debt : most_debt;
-    return debt > FREE_DEBT_NS ? (debt - FREE_DEBT_NS) / DEBT_PER_LEVEL_NS : 0;
+    repay(budget, earned);
+
+    u64 debt = budget->debt_ns = budget->debt_ns < most_debt ? budget->debt_ns : most_debt;
+    u64 halvings = debt > FREE_DEBT_NS ? (debt - FREE_DEBT_NS) / DEBT_PER_HALVING_NS : 0;
+
+    return halvings ? smallest << halvings : 0;
 }
 
 GLOBAL int cost_sample_system_call(u32 source)

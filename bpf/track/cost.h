@@ -1,13 +1,12 @@
-/* Counts what the programs cost the target, and says how far an event must thin out its stacks.
- *
- * The budget for stacks belongs to the CPU. One for each thread would give every short-lived
- * process a new one. */
+/* The one limiter of cost: it counts what the programs cost the target, keeps each source's stacks
+ * to a budget, and tells an event which stacks it must do without. The tracer reads the counts, and
+ * tightens a budget while its source is over --max-overhead. */
 #pragma once
 
 #include "track/maps.h"
-#include "target_cost.h"
 
-#define MAX_THINNING 16
+/* A thread's ticks may run up this much debt, so that only a lasting cost is acted on. */
+#define FREE_TICK_DEBT_NS 5000000
 
 /* A program that runs at each system call of the machine looks at one in this many. */
 #define SYSTEM_CALL_SAMPLE 64
@@ -22,8 +21,17 @@ int cost_charge(u32 source, u64 start);
 /* For a stack that was taken since `start`, within such a run. */
 int cost_charge_stack(u32 source, u64 start);
 
-/* 0 while the source can afford each stack. Each level above that should halve their number. */
-u32 stack_thinning(u32 source, u64 now);
+/* 0 while the source can afford each stack. Else one stack must stand for this many of its bytes or
+ * nanoseconds, which is `smallest` doubled once or more. */
+u64 cost_stack_gap(u32 source, u64 now, u64 smallest);
+
+/* For a tick that began at `start`. Each tick earns its thread the allowance. */
+int cost_charge_tick(struct cost_budget *budget, u64 start);
+
+SHARED_INLINE bool cost_allows_tick_stack(const struct cost_budget *budget)
+{
+    return budget->debt_ns <= FREE_TICK_DEBT_NS;
+}
 
 int cost_sample_system_call(u32 source);
 
