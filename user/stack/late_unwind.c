@@ -48,30 +48,13 @@ static bool find_loaded(void *context, u64 address, struct code_mapping *found)
     return true;
 }
 
-static const struct file *load_first_file(struct processes *processes, struct process *process,
-                                          const struct sample_record *sample, u64 key, u64 address)
-{
-    u64 shortages = processes->files->descriptor_shortages;
-    bool is_scanned = process->scan_time < sample->time &&
-                      !processes_scan(processes, process, (pid_t)sample->thread.tid);
-    const struct file *file = files_find(processes->files, key);
-    const struct module *module = process_module_at(process, address);
-
-    /* If the process is still there, the file is what cannot be read. */
-    if (!file && is_scanned && module && !module->file &&
-        shortages == processes->files->descriptor_shortages &&
-        process_live_thread((pid_t)sample->thread.tid))
-        return files_add_unreadable(processes->files, key, module->mapping.path);
-    return file;
-}
-
-void late_unwind(struct processes *processes, struct process *process,
+void late_unwind(const struct files *files, const struct process *process,
                  const struct sample_record *sample, const struct stack_copy *copy,
                  struct walk *walk, kernel_record_fn *handle, void *context)
 {
     struct frame *last = &walk->frames[walk->count - 1];
     u64 address = registers_code_address(&copy->registers);
-    const struct file *file = load_first_file(processes, process, sample, last->object, address);
+    const struct file *file = files_find(files, last->object);
 
     if (!file || file->is_pending)
         return;
@@ -87,7 +70,7 @@ void late_unwind(struct processes *processes, struct process *process,
         {copy->registers, .first_stack_pointer = copy->first_stack_pointer},
         .status = WALK_CONTINUE};
 
-    process_world_init(&late.base, processes->files, handle, context);
+    process_world_init(&late.base, files, handle, context);
     late.base.world.read = read_copy;
     late.base.world.find_code = find_loaded;
     late.base.process = process;

@@ -112,7 +112,7 @@ void samples_take_stack(struct engine *engine, struct thread *thread,
 
     memcpy(native, parts.native, record->native_count * sizeof(*native));
     if (parts.copy)
-        late_unwind(&engine->model->processes, thread->process, record, parts.copy, &walks.native,
+        late_unwind(&engine->model->files, thread->process, record, parts.copy, &walks.native,
                     engine_take_record, engine);
     explain_walks(engine, thread->process, record, &walks);
 
