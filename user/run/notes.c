@@ -135,6 +135,7 @@ static void note_keyed_stacks(const struct totals *totals, struct notes *notes)
 void notes_gather(struct recording *recording, struct table *earlier_counts)
 {
     struct shared_notes *shared = &recording->notes;
+    const struct kernel_options *settings = &recording->config->kernel;
 
     notes_reset(&shared->of_samples, earlier_counts);
     notes_reset(&shared->of_probes, earlier_counts);
@@ -144,6 +145,6 @@ void notes_gather(struct recording *recording, struct table *earlier_counts)
     note_generated_code(&recording->engine.jit_names, &shared->of_samples);
     note_probes(&recording->events, &shared->of_probes);
     EVENTS_CALL(&recording->events, add_notes, shared);
-    if (features_have_keyed_values(&recording->config->kernel.features))
+    if (features_have_tallies(&settings->features) || settings->group_count)
         note_keyed_stacks(&recording->engine.totals, &shared->of_samples);
 }
