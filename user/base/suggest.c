@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 /* Levenshtein's, blind to letter case. */

@@ -1,6 +1,5 @@
 #include "cli/options.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "event/events.h"
 #include "kernel/support.h"

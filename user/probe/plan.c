@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/suggest.h"
-#include "base/text.h"
 #include "probe/allocators.h"
 #include "probe/hooks.h"
 

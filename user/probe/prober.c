@@ -1,7 +1,6 @@
 #include "probe/prober.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "probe/prober_state.h"
 
 #include <stdio.h>

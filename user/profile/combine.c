@@ -1,6 +1,5 @@
 #include "profile/combine.h"
 
-#include "base/buffer.h"
 
 /* Ids of one profile in another. */
 struct translation {

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "target/members.h"
+#include "target/mounts.h"
 #include "target/mappings.h"
 
 #include <glob.h>
