@@ -1,12 +1,13 @@
 """Which cases run, in what order, and beside what. docs/testing.md explains the marks."""
 
 import fcntl
+from fnmatch import fnmatchcase
 
 import pytest
 from harness import BUILD
 
 MARKS = [
-    "everyday(*ids): only these cases of the test run without --all",
+    "everyday(*patterns): only the cases with such ids run without --all",
     "matrix: this case runs only with --all",
     "early: takes long, so it starts before the others",
     "alone: no other test runs meanwhile",
@@ -24,7 +25,9 @@ def pytest_configure(config):
 
 def is_everyday(test):
     mark = test.get_closest_marker("everyday")
-    return test.callspec.id in mark.args if mark else not test.get_closest_marker("matrix")
+    if mark:
+        return any(fnmatchcase(test.callspec.id, pattern) for pattern in mark.args)
+    return not test.get_closest_marker("matrix")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -34,7 +37,8 @@ def pytest_pycollect_makeitem(collector, name):
     mark = isinstance(cases, list) and cases and cases[0].get_closest_marker("everyday")
     if mark:
         ids = [case.callspec.id for case in cases]
-        if not mark.args or set(mark.args) - set(ids):
+        matches = [any(fnmatchcase(case, pattern) for case in ids) for pattern in mark.args]
+        if not matches or not all(matches):
             raise collector.CollectError(f"{name}: everyday{mark.args} must choose from {ids}")
 
 

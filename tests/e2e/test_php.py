@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from backtraces import assert_stacks_are_phps
 from harness import (
     WORKLOADS,
     Profile,
@@ -25,7 +26,6 @@ from scripts import (
     assert_native_with_one_warning,
     assert_recycled_functions_keep_their_names,
     assert_shares,
-    assert_stacks_are,
     record_midway,
 )
 from stats import Stats, attach, watch
@@ -38,16 +38,6 @@ def php(request):
     return [require("php") if request.param == "system" else installed("php-8.5/bin/php"), "-n"]
 
 
-def as_stack(backtrace):
-    """Each entry names a function, and has the place that it was called from."""
-    stack, name = [], "{main}"
-    for call in backtrace[::-1]:
-        stack.append((name, call.get("file", ""), call.get("line", 0)))
-        owner = call.get("class", "").partition("\0")[0]
-        name = f"{owner}::{call['function']}" if owner else call["function"]
-    return stack
-
-
 @pytest.mark.parametrize("jit", [False, True])
 def test_stacks_equal_phps_own_backtraces(php, jit):
     flags = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
@@ -55,14 +45,7 @@ def test_stacks_equal_phps_own_backtraces(php, jit):
     profile = record(
         [*php, *flags * jit, SCRIPT, "shapes"], "--frames", "script" if jit else "mixed"
     )
-    assert len(profile.truth) == 12
-    assert profile.having("{main}", "shapes", "require(part.php)", "witness")
-    assert_stacks_are(
-        profile,
-        [as_stack(backtrace) for backtrace in profile.truth],
-        lambda frames: [(f.name.replace("(part.php)", ""), f.file, f.line) for f in frames[:-1]],
-        "burn",
-    )
+    assert_stacks_are_phps(profile)
 
 
 def test_shares_and_the_current_line(php):

@@ -1,10 +1,9 @@
 """Ruby: every version against its own backtraces and clocks, with and without YJIT."""
 
 import os
-import re
-
 
 import pytest
+from backtraces import assert_stacks_are_rubys
 from harness import (
     WORKLOADS,
     Profile,
@@ -20,7 +19,6 @@ from scripts import (
     assert_native_with_one_warning,
     assert_recycled_functions_keep_their_names,
     assert_shares,
-    assert_stacks_are,
     record_midway,
 )
 from stats import watch
@@ -42,28 +40,7 @@ def command(variant):
 @pytest.mark.parametrize("variant", VERSIONS + ["system+yjit", "3.3+yjit", "3.4+yjit", "4.0+yjit"])
 def test_stacks_equal_rubys_own_backtraces(variant):
     profile = record([*command(variant), "shapes"])
-    assert len(profile.truth) == 13
-    has_owners = variant[:3] in ("3.4", "4.0")
-
-    # A backtrace gives a built-in method its caller's place.
-    built_in = {
-        f.name
-        for s in profile.samples
-        for f in s.frames
-        if not f.file or f.file.startswith("<internal")
-    }
-    plain = (lambda name: name) if has_owners else (lambda name: re.sub(r"[\w:]+[#.]", "", name))
-
-    def entry(name, file, line):
-        return (name,) if name in map(plain, built_in) else (name, file, line)
-
-    assert_stacks_are(
-        profile,
-        [[entry(*place) for place in backtrace] for backtrace in profile.truth],
-        lambda frames: [entry(plain(f.name), f.file, f.line) for f in frames[:-1]],
-        "Object#burn",
-        may_fail="yjit" in variant,
-    )
+    assert_stacks_are_rubys(profile, variant)
     assert_most(profile.having("Object#burn"), lambda s: not s.has("[unwind failed]"))
     for names in (
         ["Shop::Cart#blocks", "Array#each", "block in Shop::Cart#blocks", "Enumerable#each_slice"],
@@ -96,6 +73,7 @@ def test_methods_that_are_collected_keep_their_own_names(version):
     assert_recycled_functions_keep_their_names(command(version), "made_{:02}")
 
 
+@pytest.mark.everyday("system", "4.0")
 @pytest.mark.parametrize("version", ["system", "3.3", "4.0"])
 def test_the_collectors_phases(version):
     profile = record([*command(version), "collect"])
@@ -106,6 +84,7 @@ def test_the_collectors_phases(version):
         assert mark == pytest.approx(profile.truth["marking_time"], rel=0.15)
 
 
+@pytest.mark.everyday("system", "4.0")
 @pytest.mark.parametrize("version", ["system", "3.3", "4.0"])
 def test_ractors_are_contexts(version):
     stats = watch([*command(version), "ractors"], "-F", 2000)
@@ -119,6 +98,7 @@ def test_ractors_are_contexts(version):
     )
 
 
+@pytest.mark.everyday("system", "4.0")
 @pytest.mark.parametrize("version", ["system", "3.2", "4.0"])
 def test_waiting_for_the_global_lock(version):
     profile = record([*command(version), "contend"], "-e", "wall")

@@ -1,5 +1,5 @@
 """A module here gives KERNELS and prepare_guest(), and its tests get each guest's `results`.
-With --all, they also run under the module's MATRIX_KERNELS."""
+It may give a MACHINE from guest.py, and MATRIX_KERNELS, which run only with --all."""
 
 import re
 
@@ -7,23 +7,31 @@ import guest
 import pytest
 
 
+def machine_of(module):
+    return getattr(module, "MACHINE", guest.TWO_CPUS)
+
+
 def pytest_generate_tests(metafunc):
-    def in_one_process(series, *marks):
-        group = pytest.mark.xdist_group(f"{metafunc.module.__name__}-{series}")
+    module = metafunc.module
+
+    def case(series, *marks):
+        # A group runs in one process. Guests with two CPUs take turns, as each needs two cores.
+        takes_turns = machine_of(module) == guest.TWO_CPUS
+        group = pytest.mark.xdist_group("two-cpus" if takes_turns else module.__name__ + series)
         return pytest.param(series, marks=[group, pytest.mark.early, *marks])
 
     if "results" in metafunc.fixturenames:
-        guests = [in_one_process(series) for series in metafunc.module.KERNELS]
-        for series in getattr(metafunc.module, "MATRIX_KERNELS", []):
-            guests.append(in_one_process(series, pytest.mark.matrix))
-        metafunc.parametrize("results", guests, indirect=True, scope="module")
+        more = [case(name, pytest.mark.matrix) for name in getattr(module, "MATRIX_KERNELS", [])]
+        cases = [*map(case, module.KERNELS), *more]
+        metafunc.parametrize("results", cases, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
 def results(request, tmp_path_factory):
     kernel = guest.kernel_image(request.param)
     script, files = request.module.prepare_guest(kernel, tmp_path_factory.mktemp("files"))
-    folder = guest.run(kernel, script, files, tmp_path_factory.mktemp("guest")).files
+    output = tmp_path_factory.mktemp("guest")
+    folder = guest.run(kernel, script, files, output, machine_of(request.module)).files
     assert re.match(rf"{re.escape(request.param)}\D", (folder / "release").read_text())
     kernel_log = (folder / ".dmesg").read_text(errors="replace")
     assert not re.search(r"WARNING: |BUG: |Oops|Call Trace", kernel_log), kernel_log

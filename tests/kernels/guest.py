@@ -10,7 +10,14 @@ from pathlib import Path
 from containers import install
 from harness import CACHE, Profile, require, unavailable
 
-BOOT_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off maxcpus=1"
+# Unless it is told to trust the TSC, the kernel takes a clock that is slow to emulate.
+BOOT_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off maxcpus=1 tsc=reliable"
+
+TWO_CPUS = ["-smp", "2"]
+ONE_CPU = ["-smp", "1"]
+# Its clock counts instructions and skips idle time, so a busy host costs it no tick. It is
+# slower, and does not get far with two CPUs.
+STEADY_CLOCK = [*ONE_CPU, "-icount", "shift=1,sleep=off"]
 
 INIT = """#!/bin/busybox sh
 # A container cannot pivot away from the initramfs itself, but from a second mount of it.
@@ -22,7 +29,8 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 # Not before: QEMU can miss that one CPU patches code that the other runs, which hangs a boot.
-echo 1 >/sys/devices/system/cpu/cpu1/online || poweroff -f
+second=/sys/devices/system/cpu/cpu1
+[ ! -e $second ] || echo 1 >$second/online || poweroff -f
 # A guest that has systemd gets it as process 1.
 [ ! -e /lib/systemd/systemd ] || exec /lib/systemd/systemd --unit=script.service
 exec sh /main
@@ -98,7 +106,7 @@ def pack(root, archive):
         )
 
 
-def run(kernel, script, files, output, timeout=900, tries=2):
+def run(kernel, script, files, output, machine=TWO_CPUS, timeout=900, tries=2):
     """`files` maps paths in the guest to paths here. What the script leaves in its working
     folder is copied to `output`."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -120,14 +128,15 @@ def run(kernel, script, files, output, timeout=900, tries=2):
         pack(root, scratch / "initramfs")
         console = subprocess.run(
             [
+                # A CPU that waits for a core leaves the other spinning, and its clock runs on.
+                *["nice", "-n", "-5"] * (machine == TWO_CPUS),
                 "qemu-system-x86_64",
                 "-accel",
                 "tcg",
                 "-cpu",
                 # ERMS and FSRM invite copies by `rep movsb`, which QEMU does a byte at a time.
                 "max,-erms,-fsrm",
-                "-smp",
-                "2",
+                *machine,
                 "-m",
                 "2048",
                 "-nic",
@@ -159,7 +168,7 @@ def run(kernel, script, files, output, timeout=900, tries=2):
         subprocess.run(["tar", "-xf", scratch / "out.tar", "-C", output], capture_output=True)
         # QEMU ran its stale translation of code that the kernel had patched, so the run is void.
         if "Oops: int3" in console.stdout and tries > 1:
-            return run(kernel, script, files, output, timeout, tries - 1)
+            return run(kernel, script, files, output, machine, timeout, tries - 1)
         if not (output / ".status").exists():
             raise RuntimeError(f"the guest did not finish:\n{console.stdout}{console.stderr}")
         return GuestRun(
