@@ -11,6 +11,9 @@ from harness import SYSTEM_PYTHON, WORKLOADS, record_started, require_root, star
 
 
 def libraries(program):
+    with open(program, "rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return []
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
     return re.findall(r"(/\S+) \(0x", listing)
 
@@ -22,7 +25,7 @@ def install(root, source, destination=None):
     if source.is_dir():
         shutil.copytree(source, target, dirs_exist_ok=True)
         return
-    shutil.copy(source, target)
+    shutil.copy2(source, target)  # Python takes a compiled file only for a source of the same age
     for library in libraries(source):
         if not (root / library.lstrip("/")).exists():
             install(root, library)
@@ -30,10 +33,8 @@ def install(root, source, destination=None):
 
 def python_files():
     library = Path(sysconfig.get_path("stdlib"))
-    modules = [
-        *library.glob("*.py"),
-        *(library / name for name in ("lib-dynload", "encodings", "json", "re", "collections")),
-    ]
+    folders = ["__pycache__", "lib-dynload", "encodings", "json", "re", "collections"]
+    modules = [*library.glob("*.py"), *(library / name for name in folders)]
     return {SYSTEM_PYTHON: SYSTEM_PYTHON, **{path: path for path in modules if path.exists()}}
 
 

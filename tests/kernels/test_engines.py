@@ -1,12 +1,13 @@
 """Real container engines and cgroups, in QEMU. The image is a folder with one program in it."""
 
 import pytest
-from guest import messages_of, profile_of
+from guest import ONE_CPU, messages_of, profile_of
 from harness import CACHE, TRACER, Profile, assert_most, build, unavailable
 from memory_truth import GROWTH
 
 KERNELS = ["6.1"]
 MATRIX_KERNELS = ["6.12"]
+MACHINE = ONE_CPU
 ENGINES = CACHE / "engines"
 PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman conmon crun".split()
 
@@ -60,11 +61,11 @@ dockerd --iptables=false --bridge=none --ip-forward=false --data-root /var/lib/m
 for attempt in $(seq 60); do docker version >/dev/null 2>&1 && break; sleep 1; done
 docker import /image.tar image
 id=$(docker run -d --network none --name web image /service web)
-docker run -d --network none --name db image /service db
 record_during docker "-c web" "docker exec web /service late 0.5"
 record_during events "-c web -e wall,heap,rss,vmem --heap-sample 0 --max-overhead 100%" \\
     "docker exec web /service late 1.5"
 record prefix -d 2s -c ${id:0:10}
+docker run -d --network none --name db image /service db
 record pid -d 2s -p $(docker inspect -f '{{.State.Pid}}' db)
 step unknown tracer -c wbe
 docker kill web db

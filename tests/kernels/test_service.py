@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from guest import ONE_CPU
 from harness import ROOT, TRACER, Profile, build, require
 
 KERNELS = ["6.12"]
+MACHINE = ONE_CPU
 SYSTEMD = "/lib/systemd/systemd"
 
 SCRIPT = """

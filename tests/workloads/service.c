@@ -3,6 +3,7 @@
 #include "workload.h"
 
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 
 #define ANSWER_SIZE (1 << 20)
@@ -52,13 +53,17 @@ KEEP static void serve(void)
 int main(int count, char **arguments)
 {
     double seconds = count > 2 ? cpu_seconds() + strtod(arguments[2], NULL) : 1e9;
-    /* One that stays is mostly idle, or it would take the guest's CPUs from the engines. */
-    struct timespec rest = {.tv_nsec = count > 2 ? 4000000 : 30000000};
 
     if (count > 1)
         prctl(PR_SET_NAME, arguments[1]);
     while (cpu_seconds() < seconds) {
+        double start = cpu_seconds();
+
         serve();
-        nanosleep(&rest, NULL);
+
+        /* One that stays is mostly idle, or it would take the guest's CPU from the engines. */
+        double rest = count > 2 ? 0.004 : MIN(6 * (cpu_seconds() - start), 0.15);
+
+        nanosleep(&(struct timespec){.tv_nsec = (long)(rest * 1e9)}, NULL);
     }
 }
