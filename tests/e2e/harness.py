@@ -226,13 +226,17 @@ class Attached:
         return self.messages
 
 
-def map_entries(pid, map_name):
-    bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
+def descriptor_details(pid):
     details = ""
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):  # it was closed meanwhile
             details += path.read_text()
-    own = set(map(int, re.findall(r"map_id:\s+(\d+)", details)))
+    return details
+
+
+def map_entries(pid, map_name):
+    bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
+    own = set(map(int, re.findall(r"map_id:\s+(\d+)", descriptor_details(pid))))
     (found,) = (
         number
         for number in own

@@ -16,6 +16,7 @@ from harness import (
     Attached,
     Profile,
     build,
+    descriptor_details,
     number_in,
     read_folded,
     release,
@@ -240,9 +241,7 @@ def test_a_signal_still_writes_the_whole_profile(ending):
 
 def test_kill_9_leaves_the_target_running_and_nothing_attached(spinner):
     attached = Attached("-p", spinner.pid, "-F", 999)
-    descriptors = "".join(
-        path.read_text() for path in Path(f"/proc/{attached.process.pid}/fdinfo").iterdir()
-    )
+    descriptors = descriptor_details(attached.process.pid)
     programs = set(re.findall(r"prog_id:\s+(\d+)", descriptors))
     status = Path(f"/proc/{spinner.pid}/status").read_text()
     assert len(programs) >= 4 and "TracerPid:\t0" in status

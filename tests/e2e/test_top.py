@@ -13,6 +13,8 @@ class Terminal:
     def __init__(self):
         self.tmux = [require("tmux"), "-u", "-S", Path("socket").resolve(), "-f", "/dev/null"]
         sh(*self.tmux, "new-session", "-d", "-x", 110, "-y", 30, "env LC_ALL=C.UTF-8 PS1='$ ' sh")
+        # Keys that come before the prompt are echoed ahead of it.
+        self.wait_for(r"^\$")
 
     def send(self, *keys):
         sh(*self.tmux, "send-keys", *keys)
