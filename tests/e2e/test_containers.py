@@ -132,6 +132,7 @@ def test_a_debug_file_counts_only_if_it_is_a_sane_file_inside_the_root(kind):
     assert ("large" in profile.names()) == (kind == "own")
 
 
+@pytest.mark.everyday("0", "5")
 @pytest.mark.parametrize("seed", range(6))
 def test_a_damaged_binary_costs_frames_and_not_the_run(seed):
     """Only parts that the program does not need in order to run."""

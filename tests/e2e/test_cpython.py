@@ -66,6 +66,7 @@ def assert_shapes(profile):
     assert not any(s.has("_PyEval_EvalFrameDefault") for s in profile.having("burn"))
 
 
+@pytest.mark.everyday("3.8", "3.15")
 def test_shares_lines_and_threads(python):
     profile = record([python, SHARES, 2.2], frequency=2500)
     assert_matches_truth(profile)
@@ -86,6 +87,7 @@ def test_stacks_equal_pythons_own_tracebacks(python):
     assert_shapes(record_shapes(python))
 
 
+@pytest.mark.everyday("3.8", "3.15")
 def test_ticks_that_fall_as_a_call_begins_or_ends(python):
     profile = record([python, FRAMES, "brief_calls"], "--frames", "script", frequency=5000)
     assert_most(profile.samples, lambda s: s.names[0] != "[truncated]", 1)
@@ -93,10 +95,12 @@ def test_ticks_that_fall_as_a_call_begins_or_ends(python):
     assert_most(profile.having("brief_calls"), lambda s: len(s.names) <= 3, 1)
 
 
+@pytest.mark.everyday("3.8", "3.14t", "3.15")
 def test_functions_that_are_freed_keep_their_own_names(python):
     assert_recycled_functions_keep_their_names([python, FRAMES], "made_{:02}")
 
 
+@pytest.mark.everyday("3.8", "3.14t")
 @pytest.mark.parametrize("version", ["3.8", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"])
 def test_the_shared_library(version):
     prefix = conda_python(version).parents[1]
@@ -112,6 +116,7 @@ def test_the_shared_library(version):
     assert_shapes(record_shapes(program, env={**os.environ, "PYTHONHOME": str(prefix)}))
 
 
+@pytest.mark.everyday("3.8", "3.15")
 @pytest.mark.parametrize("version", ["3.8", "3.10", "3.13", "3.15"])
 def test_a_stripped_and_renamed_interpreter(version):
     original = conda_python(version)
@@ -121,6 +126,7 @@ def test_a_stripped_and_renamed_interpreter(version):
     assert_shapes(record_shapes("./service", env=environment))
 
 
+@pytest.mark.everyday("3.9", "3.15")
 @pytest.mark.parametrize("version", ["3.9", "3.11", "3.15"])
 def test_deep_script_stacks(version):
     python = conda_python(version)

@@ -53,6 +53,7 @@ def assert_unharmed(workload):
     assert (workload.returncode, digest) == (0, expected.hexdigest())
 
 
+@pytest.mark.early
 def test_the_tracer_is_killed_at_random_moments():
     require_root()
     workload, generator = start(SYSTEM_PYTHON, "-c", STEADY), random.Random(1)

@@ -23,9 +23,17 @@ def browser():
         yield driver
 
 
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("recording"))
+        return record([SYSTEM_PYTHON, SHARES, 0.4], "-o", "out.html"), Path("out.html").read_bytes()
+
+
 @pytest.fixture
-def page(browser):
-    profile = record([SYSTEM_PYTHON, SHARES, 0.4], "-o", "out.html")
+def page(browser, recording):
+    profile, html = recording
+    Path("out.html").write_bytes(html)
     page = Page(browser)
     page.profile = profile
     yield page

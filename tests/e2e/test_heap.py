@@ -43,6 +43,7 @@ def counts(profile):
     return heap_counts(profile, profile.truth)
 
 
+@pytest.mark.everyday("glibc", "glibc-static", "jemalloc", "tcmalloc-static")
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_exact_mode_equals_the_workloads_counts(allocator):
     profile = record([build(*ALLOCATORS[allocator])], *EXACT)

@@ -43,6 +43,7 @@ def test_native_code_between_java_frames():
     )
 
 
+@pytest.mark.everyday("17-flags0", "25-flags3")
 @pytest.mark.parametrize(
     "version, flags",
     [

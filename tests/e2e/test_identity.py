@@ -23,6 +23,7 @@ from java import java, jdk
 LIBPYTHON = "/usr/lib/x86_64-linux-gnu/libpython3.11.so.1.0"
 
 
+@pytest.mark.everyday("3.8", "3.14")
 @pytest.mark.parametrize("version", ["system", "3.8", "3.10", "3.12", "3.14"])
 def test_python_code_in_reused_memory(version):
     python = SYSTEM_PYTHON if version == "system" else conda_python(version)

@@ -40,6 +40,7 @@ def category(profile, name, prefix=""):
     )
 
 
+@pytest.mark.everyday("17-True", "25-False")
 @pytest.mark.parametrize("version, is_launched", [("17", True), *((v, False) for v in JDKS[1:])])
 def test_a_jvms_regions(version, is_launched):
     flags = ["-XX:NativeMemoryTracking=detail", "-Xms16m", "-Xmx1g", "-Xshare:off", "-Xint"]

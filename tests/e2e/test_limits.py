@@ -85,6 +85,16 @@ def test_budgets_that_are_met(route):
     assert run.returncode == 0 and run.stderr.count(" is met") == len(budgets), run.stderr
 
 
+@pytest.mark.everyday(
+    "careless:*-probes",
+    "wasteful:*-probes",
+    "wasteful:*-header",
+    "request:allocs*-header",
+    "request:messages*-header",
+    "careful:*-header",
+    "carefree:*-probes",
+    "request:letters*-header",
+)
 @ROUTES
 @pytest.mark.parametrize(
     "budget, message",

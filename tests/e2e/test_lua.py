@@ -114,6 +114,7 @@ def test_stacks_equal_luas_own_tracebacks(lua):
     }
 
 
+@pytest.mark.everyday("5.1", "5.5")
 def test_shares_and_the_current_line(lua):
     profile = assert_shares([lua, SCRIPT], "main chunk")
     hot = line_of(SCRIPT, "the hot line")
@@ -124,6 +125,7 @@ def test_shares_and_the_current_line(lua):
     assert total(in_c) > 0.3 * total(profile.having("small"))
 
 
+@pytest.mark.everyday("5.1", "5.5")
 def test_functions_that_are_collected_keep_their_own_names(lua):
     assert_recycled_functions_keep_their_names([lua, SCRIPT], "made_{:02}")
 
@@ -145,6 +147,7 @@ def test_a_states_heap_and_its_allocations(lua):
     assert kept == pytest.approx(20 << 20, rel=0.03)
 
 
+@pytest.mark.everyday("5.1-shared", "5.4-static", "5.5-shared")
 @pytest.mark.parametrize(
     "version, linking",
     [("5.1", "shared"), ("5.3", "static"), ("5.4", "shared"), ("5.4", "static"), ("5.5", "shared")],

@@ -124,6 +124,7 @@ def test_scripts_alone(node):
     )
 
 
+@pytest.mark.everyday("newest")
 def test_without_the_flag_both_doctor_and_the_summary_say_what_to_pass(node):
     advice = "start Node.js with " + " ".join(FLAGS)
     assert advice in record_midway([node, SCRIPT, "deep", 3]).messages

@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 from containers import children_of
 from harness import (
     IS_SANITIZED,
@@ -134,9 +135,19 @@ def test_postgresql_under_pgbench():
     assert profile.share("PostmasterMain", "PostgresMain") > 0.9
 
 
-def test_a_parallel_build(monkeypatch):
+def some_objects(build):
+    """Of both compilers. None is from user/kernel, which needs all the BPF code first."""
+    user = [path for path in sorted(ROOT.glob("user/*/*.c")) if path.parent.name != "kernel"]
+    sources = sorted(ROOT.glob("bpf/*/*.bpf.c"))[::8] + user[::2]
+    return " ".join(str(build / path.relative_to(ROOT).with_suffix(".o")) for path in sources)
+
+
+@pytest.mark.everyday("part")
+@pytest.mark.parametrize("extent", ["part", "whole"])
+def test_a_parallel_build(monkeypatch, extent):
     monkeypatch.delenv("MAKEFLAGS", raising=False)
-    make = f"make -sj2 -C {ROOT} BUILD={Path.cwd()}/build all >&2"
+    goals = "all" if extent == "whole" else some_objects(Path.cwd() / "build")
+    make = f"make -sj2 -C {ROOT} BUILD={Path.cwd()}/build {goals} >&2"
     shell = start("sh", "-c", f"echo ready; read x; {make}; echo $?; read x")
 
     def load():

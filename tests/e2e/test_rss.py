@@ -26,6 +26,7 @@ def test_sampling_does_not_fall_in_step_with_a_loop():
     assert second / (first + second) == pytest.approx(0.25, abs=0.08)
 
 
+@pytest.mark.everyday("3.10", "3.13")
 @pytest.mark.parametrize("version", ["system", "3.10", "3.13"])
 def test_pythons_frames_are_there_for_all_the_growth(version):
     script = """

@@ -31,6 +31,8 @@ def record_loading(bazel, *flags, turns=TURNS):
     return Profile("out.pb.gz", attached.finish(signal.SIGINT))
 
 
+@pytest.mark.early
+@pytest.mark.everyday("4", "9")
 @pytest.mark.parametrize("version", ["4", "7", "9"])
 def test_the_loading_phase(version):
     with Bazel(version) as bazel:
@@ -66,6 +68,7 @@ def test_the_loading_phase(version):
     assert_most(profile.having("_large", "_count"), lambda s: s.frame("_large")[:4] == large)
 
 
+@pytest.mark.early
 def test_the_analysis_phase_with_starlark_alone():
     with Bazel("9", "-XX:+UseCompactObjectHeaders") as bazel:
         bazel.add_package("rules", f'analysed(name = "target", turns = {TURNS})')
@@ -81,6 +84,7 @@ def test_the_analysis_phase_with_starlark_alone():
     assert not any(frame.file.endswith(".java") for s in profile.samples for frame in s.frames)
 
 
+@pytest.mark.early
 def test_a_collector_that_cannot_be_read_gives_java_stacks():
     with Bazel("4", "-XX:-UseParallelGC", "-XX:+UseShenandoahGC") as bazel:
         profile = record_loading(bazel, turns=TURNS // 4)

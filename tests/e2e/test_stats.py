@@ -106,6 +106,7 @@ def test_exact_counts_allocations_for_each_context(route):
     assert counters == {"allocs": 3, "alloc_bytes": 300, "frees": 3, "messages": 5}
 
 
+@pytest.mark.everyday("3.8", "3.15")
 @pytest.mark.parametrize("version", ["3.8", "3.10", "system", "3.12", "3.13", "3.14t", "3.15"])
 def test_cpython_interpreters_and_collections(version):
     python = SYSTEM_PYTHON if version == "system" else conda_python(version)

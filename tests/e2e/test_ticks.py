@@ -19,6 +19,7 @@ def test_work_on_a_timer_gets_its_share(timer):
     assert max(map(abs, found.values())) < 4, found
 
 
+@pytest.mark.alone
 def test_short_bursts_add_up():
     """At a higher rate the ticks' own interrupts lengthen the bursts, and so the expected time."""
     profile = record([build("timers.c"), 200, 5, 15, 1], frequency=999)

@@ -36,6 +36,7 @@ def is_whole(process):
     return not any("heap" in c.get("lower_bounds", []) for c in open_contexts(process))
 
 
+@pytest.mark.alone
 def test_contexts_from_creation_to_close():
     home = installed("graalpy/lib/jvm")
     flags = [f"--add-opens={package}=ALL-UNNAMED" for package in OPENED]

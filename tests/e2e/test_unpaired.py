@@ -28,6 +28,7 @@ def assert_nothing_sticks(result, *allowed):
     )
 
 
+@pytest.mark.everyday("auto-plain", "hooks-fortified", "auto, no jump-fortified")
 @pytest.mark.parametrize("flags", [(), ("-D_FORTIFY_SOURCE=2",)], ids=["plain", "fortified"])
 def test_longjmp(run, flags):
     result = run("jumps", "calc_events.c", *flags)
@@ -44,6 +45,7 @@ def test_longjmp(run, flags):
     assert_nothing_sticks(result, "jumps after")
 
 
+@pytest.mark.everyday("usdt-auto", "hooks, no jump")
 def test_a_jump_that_no_probe_sees(run):
     result = run("unseen_jumps")
     assert stacks(result.calls) == {
@@ -57,6 +59,7 @@ def test_a_jump_that_no_probe_sees(run):
     assert_nothing_sticks(result, "unseen_jumps after")
 
 
+@pytest.mark.everyday("auto", "usdt")
 def test_cpp_exceptions(run):
     result = run("", "calc_throw.cpp")
     assert call_counts(result.calls) == result.truth
@@ -65,6 +68,7 @@ def test_cpp_exceptions(run):
     assert_nothing_sticks(result, "throws after")
 
 
+@pytest.mark.everyday("hooks", "auto, no jump")
 def test_thread_exit(run):
     result = run("thread_exits")
     assert call_counts(result.calls) == result.truth
@@ -73,6 +77,7 @@ def test_thread_exit(run):
     assert_nothing_sticks(result, "thread_exits after")
 
 
+@pytest.mark.everyday("auto", "hooks, no jump")
 def test_swapcontext(run):
     result = run("swaps")
     assert stacks(result.calls) == {
@@ -90,6 +95,7 @@ def test_swapcontext(run):
     assert result.calls.seconds("inner") < result.calls.seconds("swaps", "after") / 2
 
 
+@pytest.mark.everyday("usdt", "auto, no jump")
 def test_recursion_1000_deep(run):
     result = run("recursion")
     assert call_counts(result.calls) == result.truth
@@ -100,6 +106,7 @@ def test_recursion_1000_deep(run):
     assert_nothing_sticks(result)
 
 
+@pytest.mark.everyday("hooks", "usdt-auto")
 def test_attach_in_the_middle_of_a_call(run):
     result = run("mid_call")
     assert stacks(result.calls) == {"after": 2}
@@ -107,6 +114,7 @@ def test_attach_in_the_middle_of_a_call(run):
     assert_nothing_sticks(result)
 
 
+@pytest.mark.everyday("auto", "usdt")
 def test_a_return_with_no_enter(run):
     result = run("stray_return")
     assert stacks(result.calls) == {"stray_return": 1, "stray_return after": 2, "after": 1}
@@ -114,6 +122,7 @@ def test_a_return_with_no_enter(run):
     assert_nothing_sticks(result, "stray_return after")
 
 
+@pytest.mark.everyday("hooks", "usdt-auto")
 def test_an_unreadable_name(run):
     result = run("unreadable")
     assert stacks(result.calls)["unreadable [unreadable]"] == 3

@@ -43,6 +43,7 @@ def record_while_it_stays(*arguments, meanwhile=None, flags=()):
     return profile
 
 
+@pytest.mark.everyday("1")
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_random_calls_of_four_racing_threads_add_up_to_the_byte(seed):
     profile = record([build("mappings.c"), "random", seed, 100_000], "-e", "vmem", *AT_ANY_COST)
@@ -85,6 +86,7 @@ def test_attaching_in_the_middle_of_the_calls():
     assert_equals_proc(Profile("out.pb.gz", attached.finish(signal.SIGINT)), truth)
 
 
+@pytest.mark.everyday("0", "1")
 @pytest.mark.parametrize("attempt", range(5))
 def test_attaching_while_mappings_move(attempt):
     workload = start(build("mappings.c"), "shuffle", env=STAYING)

@@ -57,6 +57,7 @@ def test_each_state_has_its_stack_also_in_a_thread_that_never_wakes(prefix):
     assert sum(s.values[1] for s in profile.samples if reaches_root(s)) > 0.99 * profile.sum("wall")
 
 
+@pytest.mark.alone
 def test_waiting_for_a_cpu_is_runnable():
     one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
     ours, _ = (start(*one_cpu, "sh", "-c", "echo ready; while :; do :; done") for _ in range(2))
@@ -73,12 +74,15 @@ def assert_python_waits(profile):
         assert share(profile, thread=thread, state="blocked") < 0.02
 
 
+@pytest.mark.alone
+@pytest.mark.everyday("3.8", "3.14")
 @pytest.mark.parametrize("version", ["system", "3.8", "3.12", "3.14"])
 def test_two_busy_python_threads_wait_half_the_time_for_the_gil(version):
     python = SYSTEM_PYTHON if version == "system" else conda_python(version)
     assert_python_waits(record_wall(start(python, WORKLOADS / "python_waits.py").pid))
 
 
+@pytest.mark.alone
 def test_in_a_container():
     image = make_image({"/app.py": WORKLOADS / "python_waits.py", **python_files()})
     workload = start_contained(image, SYSTEM_PYTHON, "-SB", "/app.py", own_users=True)
