@@ -67,8 +67,9 @@ $(UNIT_PROGRAMS): %: %.o $(filter-out %/main.o,$(USER_OBJECTS))
 units: $(UNIT_PROGRAMS)
 
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
+# Warnings are the business of `make lint`.
 SANITIZED = BUILD=$(BUILD)/sanitized CC=$(CLANG) \
-	CFLAGS="-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
+	CFLAGS="-w -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
 
 $(BUILD)/fuzz: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) \
 		$(filter-out %/main.o $(BUILD)/user/cli/%,$(USER_OBJECTS))
