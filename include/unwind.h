@@ -18,6 +18,7 @@ enum rule_flag {
     RULE_FP_SAVED = 2,           /* else the register keeps its value */
     RULE_BASE_SAVED = 4,         /* likewise */
     RULE_RETURN_IN_REGISTER = 8, /* return_offset is a register number */
+    RULE_FP_IN_REGISTER = 16,    /* so is fp_offset. It comes only with the last */
 };
 
 /* How to get from a frame to its caller. The CFA is the caller's stack pointer; the offsets of

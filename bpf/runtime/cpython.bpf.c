@@ -19,7 +19,7 @@ static __always_inline u64 frame_field(struct capture *capture,
                                        const struct cpython_offsets *offsets, u64 frame, u64 offset)
 {
     if (offsets->frames == CPYTHON_FRAME_OBJECTS)
-        return FIELD(u64, walker_of(capture), offset & -8ULL) >> offset % 8 * 8;
+        return FIELD(u64, walker_of(capture), offset) >> offset % 8 * 8;
     return peek(capture, frame + offset);
 }
 
@@ -227,6 +227,14 @@ GLOBAL int cpython_walk_frame(struct capture *capture, const struct cpython_conf
         return WALK_BAD_FRAME;
 
     struct walker *walker = walker_of(capture);
+
+    /* A generator that yields or resumes is current for a moment while it has no caller. */
+    if (!walker->frame && walker->unconfirmed &&
+        capture->sample.script_count >= walker->unconfirmed) {
+        script_rewind(capture, walker->unconfirmed - 1);
+        return WALK_BAD_FRAME;
+    }
+
     int status = walker->frame ? walk_frame(capture, config) : WALK_BAD_FRAME;
 
     if (walker->unconfirmed && (status == WALK_BAD_FRAME || status == WALK_UNREADABLE))

@@ -47,7 +47,7 @@ SHARED_INLINE void *field_address(struct walker *walker, u64 offset)
     return &walker->object[offset % CPYTHON_OBJECT_SIZE];
 }
 
-#define FIELD(type, walker, offset) (*(type *)field_address(walker, offset))
+#define FIELD(type, walker, offset) (*(type *)field_address(walker, (offset) & -sizeof(type)))
 
 /* Adds the frame that the walker points at, and moves on to its caller. */
 int cpython_walk_frame(struct capture *capture, const struct cpython_config *config);

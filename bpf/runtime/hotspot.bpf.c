@@ -3,39 +3,15 @@
  * The interpreter keeps a frame pointer. Compiled code does not, but its frame has one size, which
  * its blob in the code cache tells. Only the innermost frame can be half built, and the instruction
  * that it stands at then says how far. */
-#include "arch_runtimes.h"
-#include "runtime/hotspot.h"
-#include "walk/script.h"
+#include "runtime/hotspot_walker.h"
 
 #define MAX_SEGMENT_HOPS 24
 #define FREE_SEGMENT 0xff
-#define STUB_SEARCH_WORDS 12
-#define MAX_STUB_FRAME 4096
-#define MAX_ARGUMENTS_SIZE (1 << 20)
-#define MAX_PUSHED 32
 #define WHOLE_FRAME (-1)
 
 #define TEXT_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
 #define TEXT_NATIVE_N 0x6e2065766974616eULL /* "native n" */
-
-struct walker {
-    u64 blob;
-    u64 code;        /* where its instructions start */
-    u64 stub_caller; /* the stack pointer of the frame that called the innermost stub */
-};
-
-DEFINE_WALKER_TYPES(struct walker, struct hotspot_config)
-
-static __always_inline int return_to(struct capture *capture, u64 pc, u64 sp, u64 fp)
-{
-    struct registers *registers = &capture->native.registers;
-
-    if (!pc || sp <= registers->value[REGISTER_SP] - 8)
-        return WALK_BAD_FRAME;
-    registers->value[REGISTER_FP] = fp;
-    registers->by_frame_pointer = false;
-    return step_to_caller(registers, pc, sp);
-}
+#define TEXT_ADAPTERS 0x204932432f433249ULL /* "I2C/C2I " */
 
 GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
 {
@@ -50,7 +26,6 @@ GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
     return return_to(capture, pc, slot + 8, peek(capture, fp));
 }
 
-/* The interpreter's are pushed, not left by a call. */
 GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotspot_config *config,
                                      u64 word)
 {
@@ -62,85 +37,6 @@ GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotsp
     u64 before = peek_bytes(capture, word - 8);
 
     return code_call_target(before, word) || code_calls_register(before);
-}
-
-static __always_inline void name_frame(struct capture *capture, u64 key, u32 position)
-{
-    struct frame *frame = capture_last_native_frame(capture);
-
-    frame->kind = FRAME_SCRIPT;
-    frame->runtime = RUNTIME_hotspot;
-    frame->object = key;
-    frame->offset = position;
-    capture->hash = hash_mix(capture->hash, key + position);
-}
-
-/* At a method's entry or exit, and in an adapter, there is no frame, and registers lead to the
- * caller. Returns WALK_NOT_FOUND elsewhere. */
-GLOBAL int hotspot_leave_unbuilt_frame(struct capture *capture, const struct hotspot_config *config)
-{
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
-
-    const u64 *registers = capture->native.registers.value;
-    u64 sp = registers[REGISTER_SP], fp = registers[REGISTER_FP],
-        caller_sp = registers[HOTSPOT_REGISTER_BYTECODE];
-    u64 code = peek_bytes(capture, capture->native.registers.pc);
-
-    if (hotspot_code_pops_return(code) || hotspot_code_has_popped_return(code))
-        return return_to(capture, hotspot_code_pops_return(code) ? peek(capture, sp) : caller_sp,
-                         registers[REGISTER_BASE], fp);
-    if (caller_sp - sp > MAX_ARGUMENTS_SIZE)
-        return WALK_NOT_FOUND;
-    if (fp >= sp && fp < caller_sp) {
-        u64 pc = peek(capture, fp + 8);
-
-        return return_to(capture, pc, caller_sp, peek(capture, fp));
-    }
-
-    /* The return address is taken off the stack while room is made under it. */
-    u64 pc = peek(capture, peek(capture, sp) == fp ? sp + 8 : sp);
-
-    if (!hotspot_is_return_address(capture, config, pc))
-        pc = registers[REGISTER_RESULT];
-    return hotspot_is_return_address(capture, config, pc) ? return_to(capture, pc, caller_sp, fp)
-                                                          : WALK_NOT_FOUND;
-}
-
-GLOBAL int hotspot_leave_interpreted(struct capture *capture, const struct hotspot_config *config)
-{
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
-
-    const struct hotspot_offsets *offsets = &config->offsets;
-    const struct registers *registers = &capture->native.registers;
-    u64 fp = registers->value[REGISTER_FP], method = peek(capture, fp - HOTSPOT_SLOT_METHOD);
-    u64 constants = peek(capture, method + offsets->method_constants);
-    u64 class =
-        peek(capture, peek(capture, constants + offsets->constants_pool) + offsets->pool_class);
-    /* After an unloading, another method may lie here. A name's hash is above its use count. */
-    u64 name = peek(capture, peek(capture, class + offsets->class_name)) >> 16;
-
-    if (!name || fp - HOTSPOT_SLOT_BYTECODE < registers->value[REGISTER_SP])
-        return WALK_BAD_FRAME;
-
-    u64 size = peek16(capture, constants + offsets->constants_code_size),
-        first = constants + offsets->constants_size;
-    u64 position =
-        registers->interrupted ? registers->value[HOTSPOT_REGISTER_BYTECODE] - first : size;
-    u64 key = script_function_key(capture, method, hash_mix(name, constants + size));
-
-    if (position >= size)
-        position = peek(capture, fp - HOTSPOT_SLOT_BYTECODE) - first;
-    if (!function_is_known(&capture->script, key)) {
-        function_needs_process(&capture->script);
-        function_send(capture, key, method);
-    }
-    name_frame(capture, key, position < size ? position : 0);
-
-    u64 pc = peek(capture, fp + 8), caller_sp = peek(capture, fp - HOTSPOT_SLOT_CALLER_SP);
-
-    return return_to(capture, pc, caller_sp, peek(capture, fp));
 }
 
 /* Sets `blob` and `code`. Returns 0 if the address is in no blob. */
@@ -198,7 +94,6 @@ GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_o
     return hotspot_prologue_depth(code, peek_bytes(capture, pc - 8));
 }
 
-/* `depth` is as above. */
 GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
 {
     if (!capture)
@@ -259,18 +154,18 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
     return 0;
 }
 
-static __always_inline bool returns_at(struct capture *capture, const struct hotspot_config *config,
-                                       u64 depth)
-{
-    return hotspot_is_return_address(
-        capture, config, peek(capture, capture->native.registers.value[REGISTER_SP] + depth));
-}
-
 static __always_inline int leave_compiled(struct capture *capture,
                                           const struct hotspot_config *config, u64 frame_size)
 {
     const struct registers *registers = &capture->native.registers;
 
+    u64 blob = walker_of(capture)->blob;
+    u64 stubs = blob + peek32(capture, blob + config->offsets.compiled_stubs);
+
+    /* A method calls the interpreter through a stub at its own end, which is no second frame. */
+    if (registers->interrupted && registers->pc >= stubs &&
+        peek(capture, registers->value[REGISTER_SP]) - blob < stubs - blob)
+        return hotspot_return_at_depth(capture, 0);
     hotspot_name_compiled(capture, &config->offsets, frame_size);
     if (!frame_size)
         return hotspot_return_at_depth(capture, 0);
@@ -291,41 +186,6 @@ static __always_inline int leave_compiled(struct capture *capture,
         if (returns_at(capture, config, frame_size - 8 + pushed))
             return hotspot_return_at_depth(capture, frame_size - 8 + pushed);
     return hotspot_return_at_depth(capture, depth);
-}
-
-/* Of any kind, since the function called may have jumped on to a stub. */
-static __always_inline bool follows_call(struct capture *capture, u64 return_address)
-{
-    u64 before = peek_bytes(capture, return_address - 8);
-
-    return code_calls_register(before) || code_calls_through_slot(before) ||
-           code_calls_through_table(before) || code_call_target(before, return_address);
-}
-
-/* A stub is written by hand, and says nothing of its frame until it calls. */
-static __always_inline int leave_stub(struct capture *capture, const struct hotspot_config *config,
-                                      u64 frame_size)
-{
-    const struct registers *registers = &capture->native.registers;
-    u64 sp = registers->value[REGISTER_SP], fp_depth = registers->value[REGISTER_FP] - sp;
-
-    if (!registers->interrupted)
-        return frame_size ? hotspot_return_at_depth(capture, frame_size - 8)
-                          : hotspot_return_by_frame_pointer(capture);
-    /* The JVM's own code calls some of them. */
-    if (returns_at(capture, config, 0) || follows_call(capture, peek(capture, sp)))
-        return hotspot_return_at_depth(capture, 0);
-    if (peek(capture, sp) == registers->value[REGISTER_FP] && returns_at(capture, config, 8))
-        return hotspot_return_at_depth(capture, 8);
-    if (frame_size && returns_at(capture, config, frame_size - 8))
-        return hotspot_return_at_depth(capture, frame_size - 8);
-    if (fp_depth < MAX_STUB_FRAME && returns_at(capture, config, fp_depth + 8))
-        return hotspot_return_by_frame_pointer(capture);
-    for (u64 depth = 8; depth < 8ULL * STUB_SEARCH_WORDS; depth += 8)
-        if (returns_at(capture, config, depth))
-            return return_to(capture, peek(capture, sp + depth), sp + depth + 8,
-                             registers->value[REGISTER_FP]);
-    return WALK_BAD_FRAME;
 }
 
 /* A compiled frame that has been seen before takes one small read, where finding it took four. */
@@ -369,12 +229,8 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
     capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
     if (pc == config->call_stub_return)
         return hotspot_return_by_frame_pointer(capture);
-    if (pc - config->interpreter_start < config->interpreter_size) {
-        int status =
-            registers->interrupted ? hotspot_leave_unbuilt_frame(capture, config) : WALK_NOT_FOUND;
-
-        return status == WALK_NOT_FOUND ? hotspot_leave_interpreted(capture, config) : status;
-    }
+    if (pc - config->interpreter_start < config->interpreter_size)
+        return hotspot_leave_interpreter(capture, config);
     if (!hotspot_find_blob(capture, config, pc))
         return WALK_BAD_FRAME;
 
@@ -389,7 +245,7 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
                label_send(&capture->sample.thread, RUNTIME_hotspot, HOTSPOT_LABEL_STUB | name), 0);
 
     bool is_innermost = registers->interrupted;
-    int status = leave_stub(capture, config, frame_size);
+    int status = hotspot_leave_stub(capture, config, frame_size, text == TEXT_ADAPTERS);
 
     if (is_innermost)
         walker_of(capture)->stub_caller = registers->value[REGISTER_SP];

@@ -3,120 +3,18 @@
 
 #define CALL_SIZE_5_1 40
 #define CLOSURE_IS_C_5_1 10
+#define CALL_BASE_5_3 32
+#define CALL_IS_LUA_5_3 2
+#define OPCODE_5_3(instruction) ((instruction)&63)
+#define SLOT_5_3(instruction) ((instruction) >> 6 & 255)
+#define CALL_5_3 36
+#define RETURN_5_3 38
+#define VALUE_SIZE 16ULL
 #define TAG_LUA_CLOSURE 0x46
 #define TAG_LIGHT_C_FUNCTION 0x16
 #define CHECKED_NAMES 16
 #define MAX_COPIED_NAMES 200
 #define MAX_POSITION ((1U << CALL_DETAIL_SHIFT) - 1)
-#define FILE_ENDING 0x61756c2e /* .lua */
-
-static __always_inline const struct lua_array *array_of(const struct lua_layout *layout, u64 kind)
-{
-    return &layout->arrays[kind % 8];
-}
-
-/* The string at an index of the current array, or 0. */
-static __always_inline u64 name_at(struct capture *capture, const struct lua_layout *layout,
-                                   u64 index)
-{
-    struct walker *walker = walker_of(capture);
-    const struct lua_array *array = array_of(layout, walker->array);
-    u64 item = peek(capture, walker->proto + array->address) + index * array->stride;
-
-    if (walker->array == LUA_CONSTANTS &&
-        (peek8(capture, item + LUA_VALUE_TAG) & LUA_TYPE_MASK) != LUA_TYPE_STRING)
-        return 0;
-    return peek(capture, item);
-}
-
-static __always_inline u64 text_length(struct capture *capture, const struct lua_layout *layout,
-                                       u64 text)
-{
-    u64 header = peek(capture, text + 8);
-
-    return lua_text_length(&layout->state, header, peek(capture, text + 16));
-}
-
-static __always_inline u64 text_data(struct capture *capture, const struct lua_layout *layout,
-                                     u64 text)
-{
-    return layout->state.minor >= 5 && lua_text_is_long(&layout->state, peek(capture, text + 8))
-               ? peek(capture, text + LUA_TEXT_DATA)
-               : text + LUA_TEXT_DATA;
-}
-
-/* Nothing numbers a prototype, and a new one often gets all the addresses of one just freed. A file
- * is known by its name. For any other chunk, the names in it are checked as well. */
-GLOBAL int lua_check_proto(struct capture *capture, const struct lua_layout *layout)
-{
-    if (!capture || !layout)
-        return 0;
-
-    struct walker *walker = walker_of(capture);
-    u64 proto = walker->proto, source = peek(capture, proto + layout->proto_source);
-
-    if (source != walker->source) {
-        u64 length = text_length(capture, layout, source),
-            data = text_data(capture, layout, source);
-        u64 tail = peek_bytes(capture, data + length - 8);
-
-        walker->source = source;
-        walker->source_check = hash_mix(hash_mix(length, peek32(capture, source + LUA_TEXT_HASH)),
-                                        length < 8 ? 0 : tail);
-        walker->source_is_file = peek8(capture, data) == '@' && tail >> 32 == FILE_ENDING;
-    }
-
-    u64 key =
-        hash_mix(walker->source_check, peek(capture, proto + layout->arrays[LUA_CODE].address));
-
-    key = hash_mix(key, peek32(capture, proto + layout->arrays[LUA_CODE].count));
-    key = hash_mix(key, peek(capture, proto + layout->arrays[LUA_CONSTANTS].address));
-    walker->proto_key = hash_mix(key, peek32(capture, proto + layout->proto_first_line));
-    walker->checked_proto = proto;
-    walker->array = walker->item = 0;
-    walker->step = walker->source_is_file ? STEP_ADD_FRAME : STEP_CHECK_NAMES;
-    return 0;
-}
-
-/* Returns the next of the prototype's strings, which may be 0. */
-GLOBAL u64 lua_next_name(struct capture *capture, const struct lua_layout *layout, u32 limit)
-{
-    if (!capture || !layout)
-        return 0;
-
-    struct walker *walker = walker_of(capture);
-
-    if (walker->item < limit &&
-        walker->item < peek32(capture, walker->proto + array_of(layout, walker->array)->count))
-        return name_at(capture, layout, walker->item++);
-    walker->array++;
-    walker->item = 0;
-    return 0;
-}
-
-GLOBAL int lua_copy_proto(struct capture *capture, const struct lua_layout *layout)
-{
-    if (!capture || !layout)
-        return 0;
-
-    struct walker *walker = walker_of(capture);
-    u64 source = peek(capture, walker->proto + layout->proto_source),
-        length = text_length(capture, layout, source);
-
-    function_add_memory(&capture->script, walker->proto, layout->proto_size);
-    if (source) {
-        function_add_memory(&capture->script, source, LUA_TEXT_DATA + 8);
-        function_add_memory(&capture->script, text_data(capture, layout, source),
-                            length < LUA_MAX_SOURCE ? length : LUA_MAX_SOURCE);
-    }
-    for (u64 kind = 0; kind < LUA_ARRAY_COUNT; kind++) {
-        const struct lua_array *array = array_of(layout, kind);
-
-        function_add_memory(&capture->script, peek(capture, walker->proto + array->address),
-                            (u64)peek32(capture, walker->proto + array->count) * array->stride);
-    }
-    return 0;
-}
 
 /* Between the instructions that can fail or call, only a register has the position. */
 static __always_inline u64 position_in_register(const struct capture *capture, u64 code, u64 size)
@@ -136,9 +34,16 @@ static __always_inline int read_position(struct capture *capture, const struct l
     bool is_in_state = layout->state.minor == 1 && walker->is_innermost_call;
     u64 code = peek(capture, walker->proto + layout->arrays[LUA_CODE].address);
     u64 size = 4ULL * peek32(capture, walker->proto + layout->arrays[LUA_CODE].count);
-    u64 offset = peek(capture, is_in_state ? walker->state.address + layout->state.position
-                                           : walker->call + layout->call_position) -
-                 code;
+    u64 saved = walker->call + layout->call_position;
+    u64 position =
+        peek(capture, is_in_state ? walker->state.address + layout->state.position : saved);
+
+    /* The state's position lags. At a call it is still the caller's, and at a return the callee's.
+     */
+    if (is_in_state && position - code > size && position != peek(capture, saved - CALL_SIZE_5_1))
+        position = peek(capture, saved);
+
+    u64 offset = position - code;
 
     if (peek8(capture, walker->proto + LUA_OBJECT_TYPE) != layout->proto_type || offset > size)
         return 0;
@@ -206,6 +111,26 @@ static __always_inline void read_flags(struct capture *capture, const struct lua
             << CALL_DETAIL_SHIFT;
 }
 
+/* 5.3 makes a call's record current before it fills that in. Until then it tells of a function that
+ * has returned, in another slot than the one that the caller calls. */
+GLOBAL int lua_call_is_left_over(struct capture *capture, const struct lua_layout *layout)
+{
+    if (!capture || !layout)
+        return 0;
+
+    u64 call = walker_of(capture)->call, caller = peek(capture, call + LUA_CALL_PREVIOUS);
+
+    if (OPCODE_5_3(peek32(capture, peek(capture, call + layout->call_position) - 4)) !=
+            RETURN_5_3 ||
+        !(peek8(capture, caller + layout->call_flags) & CALL_IS_LUA_5_3))
+        return 0;
+
+    u32 calling = peek32(capture, peek(capture, caller + layout->call_position) - 4);
+    u64 slot = peek(capture, caller + CALL_BASE_5_3) + VALUE_SIZE * SLOT_5_3(calling);
+
+    return OPCODE_5_3(calling) == CALL_5_3 && slot != peek(capture, call + layout->call_function);
+}
+
 static __always_inline int read_call(struct capture *capture, const struct lua_config *config)
 {
     const struct lua_layout *layout = &config->layout;
@@ -216,7 +141,9 @@ static __always_inline int read_call(struct capture *capture, const struct lua_c
         walker->step = STEP_LEAVE_STATE;
         return walker->call ? WALK_CONTINUE : WALK_BAD_FRAME;
     }
-    if (!read_function(capture, layout) || (walker->proto && !read_position(capture, layout))) {
+    if (!read_function(capture, layout) || (walker->proto && !read_position(capture, layout)) ||
+        (walker->proto && walker->is_innermost_call && layout->state.minor == 3 &&
+         lua_call_is_left_over(capture, layout))) {
         /* A function that returns, or makes a tail call, first overwrites itself. */
         if (!walker->is_innermost_call)
             return WALK_BAD_FRAME;

@@ -3,8 +3,6 @@
 #include "runtime/php.h"
 #include "walk/script.h"
 
-#define MAX_OPERATIONS_SIZE (16 << 20)
-
 struct walker {
     u64 next;
     u64 frame, function;
@@ -54,8 +52,12 @@ static __always_inline u32 read_line(struct capture *capture, const struct php_c
     u64 operation =
         registers[PHP_REGISTER_FRAME] == walker->frame ? registers[PHP_REGISTER_OPERATION] : 0;
     u64 operations = peek(capture, file - PHP_OPERATIONS_BEFORE_FILE);
+    /* The count lies in one half of this word or the other, by version. */
+    u64 counts = peek(capture, file - PHP_OPERATIONS_BEFORE_FILE - 8);
+    u64 most = (u32)counts > counts >> 32 ? (u32)counts : counts >> 32;
 
-    if (operation - operations >= MAX_OPERATIONS_SIZE ||
+    /* At a return, the operation is still the callee's. */
+    if (operation - operations >= most * PHP_OPERATION_SIZE ||
         (operation - operations) % PHP_OPERATION_SIZE)
         operation = peek(capture, walker->frame + PHP_FRAME_OPERATION);
 
@@ -196,6 +198,10 @@ GLOBAL int php_next(struct capture *capture, const struct runtime_config *config
     }
     walker->frame = frame;
     walker->next = peek(capture, frame + PHP_FRAME_PREVIOUS);
+
+    /* A generator is made current just before it is linked to the frame that resumes it. */
+    if (!walker->next && (peek32(capture, frame + PHP_FRAME_FLAGS) & PHP_FLAG_GENERATOR))
+        return WALK_BAD_FRAME;
 
     int status = walker->function ? add_frame(capture, config_of(config)) : WALK_CONTINUE;
 

@@ -6,6 +6,7 @@
 #include "walk/script.h"
 
 #define KIND_MASK 0x7fff0001
+#define KIND_METHOD 0x11110001
 #define KIND_C_METHOD 0x55550001
 #define KIND_RESCUE 0x78880001
 #define KIND_DUMMY 0x79990001
@@ -16,6 +17,8 @@
 #define INTERNAL_VARIABLES 0x201a
 #define INTERNAL_METHOD 0x601a
 #define INTERNAL_CODE 0x701a
+#define DEFINITION_TYPE_MASK 15
+#define DEFINITION_HAS_CODE 0
 #define MAX_NESTED_BLOCKS 32
 #define HEAP_IS_COLLECTING 0x20
 #define HEAP_MODE_MASK 3
@@ -30,6 +33,7 @@ struct walker {
     u64 frame, end;
     u64 is_innermost;
     u64 skips_frame;
+    u64 definition; /* of the method that was found last, or 0 */
     u64 body, key;
     u64 path, path_check;
 };
@@ -132,7 +136,8 @@ GLOBAL u64 ruby_find_method(struct capture *capture, u64 environment)
     if ((peek(capture, method) & INTERNAL_TYPE_MASK) != INTERNAL_METHOD)
         method = 0;
 
-    u64 definition = peek(capture, method + RUBY_METHOD_DEFINITION);
+    u64 definition = walker_of(capture)->definition =
+        peek(capture, method + RUBY_METHOD_DEFINITION);
 
     facts[RUBY_FACT_OWNER] = peek(capture, method + RUBY_METHOD_OWNER);
     facts[RUBY_FACT_NAME] = peek(capture, definition + RUBY_DEFINITION_NAME);
@@ -173,6 +178,16 @@ static __always_inline u32 read_position(struct capture *capture, u64 frame)
     return position > peek32(capture, body + RUBY_BODY_SIZE) ? 0 : position ?: 1;
 }
 
+/* The YJIT of 3.1 makes a frame current while that still has the code of an earlier call. */
+static __always_inline bool method_has_code(struct capture *capture, u64 code)
+{
+    u64 definition = walker_of(capture)->definition;
+
+    return definition &&
+           ((peek(capture, definition) & DEFINITION_TYPE_MASK) != DEFINITION_HAS_CODE ||
+            peek(capture, definition + RUBY_DEFINITION_CODE) == code);
+}
+
 static __always_inline int add_frame(struct capture *capture, const struct ruby_layout *layout,
                                      u64 frame)
 {
@@ -194,6 +209,8 @@ static __always_inline int add_frame(struct capture *capture, const struct ruby_
 
         if (kind == KIND_C_METHOD ? !capture->script.facts.words[RUBY_FACT_OWNER]
                                   : (peek(capture, code) & INTERNAL_TYPE_MASK) != INTERNAL_CODE)
+            return WALK_BAD_FRAME;
+        if (walker->is_innermost && kind == KIND_METHOD && !method_has_code(capture, code))
             return WALK_BAD_FRAME;
         walker->body = peek(capture, code + RUBY_CODE_BODY);
         walker->key = script_function_key(capture, walker->body,

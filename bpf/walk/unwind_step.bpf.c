@@ -84,6 +84,8 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
         if (!registers->interrupted)
             return WALK_NO_UNWIND_INFO;
         pc = value[(u16)rule->return_offset % REGISTER_COUNT];
+        if (rule->flags & RULE_FP_IN_REGISTER)
+            value[REGISTER_FP] = value[(u16)rule->fp_offset % REGISTER_COUNT];
     } else if (!unwind_read(capture, cfa + rule->return_offset, &pc)) {
         return WALK_UNREADABLE;
     }

@@ -22,6 +22,7 @@ enum column {
     COLUMN_RETURN,
     COLUMN_FP,
     COLUMN_BASE,
+    COLUMN_SP,
     COLUMN_IGNORED,
     COLUMN_COUNT,
 };
@@ -55,6 +56,7 @@ static struct unwind_rule make_rule(const struct row *row)
     const struct saved *address = &row->columns[COLUMN_RETURN];
     const struct saved *fp = &row->columns[COLUMN_FP];
     const struct saved *base = &row->columns[COLUMN_BASE];
+    const struct saved *sp = &row->columns[COLUMN_SP];
     struct unwind_rule rule = {.kind = row->kind};
 
     if (address->place == PLACE_UNDEFINED)
@@ -78,6 +80,13 @@ static struct unwind_rule make_rule(const struct row *row)
         rule.flags |= RULE_BASE_SAVED;
         rule.base_offset = (s16)base->value;
     }
+    /* In longjmp the CFA is the jmp_buf, and registers hold the frame that it lands in. */
+    if (sp->place == PLACE_REGISTER && (rule.flags & RULE_RETURN_IN_REGISTER)) {
+        rule.flags = RULE_RETURN_IN_REGISTER | RULE_FP_IN_REGISTER;
+        rule.cfa_register = (u64)sp->value % REGISTER_COUNT;
+        rule.cfa_offset = 0;
+        rule.fp_offset = (s16)(fp->place == PLACE_REGISTER ? fp->value : REGISTER_FP);
+    }
     return rule;
 }
 
@@ -100,6 +109,8 @@ static enum column column_of(const struct machine *machine, u64 reg)
         return COLUMN_RETURN;
     if (reg == REGISTER_FP)
         return COLUMN_FP;
+    if (reg == REGISTER_SP)
+        return COLUMN_SP;
     return reg == REGISTER_BASE ? COLUMN_BASE : COLUMN_IGNORED;
 }
 

@@ -91,7 +91,7 @@ static struct elf_file *adopt_mapping(void *image, size_t size)
     file->size = size;
     file->elf = elf_memory(image, size);
     if (!gelf_getehdr(file->elf, &header) || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_machine != EM_X86_64) {
+        header.e_ident[EI_DATA] != ELFDATA2LSB || header.e_machine != TARGET_ELF_MACHINE) {
         elf_file_close(file);
         return NULL;
     }

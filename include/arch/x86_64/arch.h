@@ -25,6 +25,7 @@ SHARED_INLINE u16 argument_registers(int count)
     return registers;
 }
 
+#define TARGET_ELF_MACHINE EM_X86_64
 #define TARGET_PAGE_SIZE 4096
 #define RED_ZONE_SIZE 128
 #define PLT_ENTRY_SIZE 16

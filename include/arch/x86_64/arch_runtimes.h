@@ -31,6 +31,26 @@ SHARED_INLINE bool hotspot_code_has_popped_return(u64 code)
     return (code & 0xffffff) == 0xe38b48 || (code & 0xffffff) == 0xe5ff41;
 }
 
+/* While an exception is passed on, this has the address that it returns to. The interpreter pushes
+ * that this far below the caller's stack pointer while it asks for the handler. */
+#define HOTSPOT_REGISTER_THROWN_AT 1
+#define HOTSPOT_SLOT_THROWN_AT 16
+
+/* [leave;] [pop %reg; ...] jmp *%reg */
+SHARED_INLINE bool hotspot_code_jumps_to_handler(u64 code)
+{
+    code >>= (u8)code == 0xc9 ? 8 : 0;
+    code >>= (code & 0xf8) == 0x58 ? 8 : 0;
+    code >>= (code & 0xf8) == 0x58 || (u8)code == 0x41 ? 8 : 0;
+    return (code & 0xf8ff) == 0xe0ff;
+}
+
+/* sub $size, %rsp */
+SHARED_INLINE bool hotspot_code_makes_room(u64 code)
+{
+    return (code & 0xfffdff) == 0xec8148;
+}
+
 /* mov %rbp, offset(%rsp) */
 SHARED_INLINE bool hotspot_code_saves_frame_pointer(u64 code)
 {
@@ -60,7 +80,7 @@ SHARED_INLINE int hotspot_prologue_depth(u64 code, u64 code_before)
         return 0;
     if (first_three == 0xec8b48)
         return 8;
-    if (first_three != 0xec8348 && first_three != 0xec8148)
+    if (!hotspot_code_makes_room(code))
         return -1;
     return code_before >> 56 == 0x55 || code_before >> 32 == 0xec8b4855 ? 8 : 0;
 }
