@@ -25,7 +25,7 @@ BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 # The walkers are built a second time, for the tracer itself.
 WALKER_SOURCES := $(filter-out %_hooks.bpf.c,$(wildcard bpf/walk/*.c bpf/runtime/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o) $(WALKER_SOURCES:%.bpf.c=$(BUILD)/%.host.o)
-UNIT_SOURCES := $(wildcard tests/unit/*.c)
+UNIT_SOURCES := $(wildcard tests/unit/*.c tests/walks/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 SKELETON := $(BUILD)/tracer.skel.h
 

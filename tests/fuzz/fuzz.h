@@ -9,7 +9,8 @@ struct fuzzer {
     void (*run)(const u8 *data, size_t size);
 };
 
-extern const struct fuzzer parser_fuzzers[], runtime_fuzzers[]; /* each ends with a null name */
+/* Each ends with a null name. */
+extern const struct fuzzer parser_fuzzers[], runtime_fuzzers[], walker_fuzzers[];
 
 /* The input as a target's memory, from address 0. It lasts as long as `pieces`. */
 struct memory fuzz_memory(const u8 *data, size_t size, struct buffer *pieces);

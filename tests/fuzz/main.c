@@ -24,6 +24,7 @@ int LLVMFuzzerInitialize(int *count, char ***words)
     (void)count, (void)words;
     look_in(parser_fuzzers, wanted);
     look_in(runtime_fuzzers, wanted);
+    look_in(walker_fuzzers, wanted);
     if (!chosen)
         exit(wanted != NULL);
     return 0;

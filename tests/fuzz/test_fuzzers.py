@@ -17,6 +17,7 @@ SECONDS = int(os.environ.get("TRACER_FUZZ_SECONDS", 0))
 RUNS = 2000
 FILES = ["elf", "dwarf", "probe_file", "pprof", "folded", "perf_map", "lines"]
 RUNTIMES = "cpython header hotspot lua php pony probes ruby starlark truffle".split()
+WALKERS = [f"walk_{name}" for name in ["native", *RUNTIMES] if name != "truffle"]
 FOLDED = "main;work;leaf_[k] 3\r\n[thread: a];main 10\n"
 
 
@@ -24,6 +25,14 @@ def memory_image(generator):
     """Words that are mostly pointers into the image, or small."""
     kinds = [lambda: 8 * generator.randrange(512), lambda: generator.randrange(12), lambda: 0]
     return b"".join(struct.pack("Q", generator.choice(kinds)()) for _ in range(512))
+
+
+def walked_image(generator):
+    """A walker follows no pointer below 64 KiB, and goes on only where two are equal."""
+    count = generator.choice([2, 6, 40])
+    pointers = [(1 << 16) + 8 * generator.randrange(512) for _ in range(count)]
+    words = pointers * (120 // count) + list(range(12)) * 4 + [0] * 30
+    return b"".join(struct.pack("Q", generator.choice(words)) for _ in range(512))
 
 
 def write_seeds(name, folder):
@@ -48,7 +57,8 @@ def write_seeds(name, folder):
     else:
         generator = random.Random(1)
         for number in range(50):
-            (folder / str(number)).write_bytes(memory_image(generator))
+            image = walked_image if name in WALKERS else memory_image
+            (folder / str(number)).write_bytes(image(generator))
 
 
 @pytest.fixture
@@ -59,10 +69,10 @@ def program():
 
 
 def test_none_is_left_out(program):
-    assert sh(program).split() == FILES + RUNTIMES
+    assert sh(program).split() == FILES + RUNTIMES + WALKERS
 
 
-@pytest.mark.parametrize("name", FILES + RUNTIMES)
+@pytest.mark.parametrize("name", FILES + RUNTIMES + WALKERS)
 def test_fuzzer(program, name):
     os.mkdir("corpus")
     write_seeds(name, Path("corpus"))

@@ -1,0 +1,263 @@
+/* Usage: stepper PID
+ *
+ * Stops the thread that is reading its standard input, and steps it until it reads that again. At
+ * each instruction it walks the thread as the tracer walks a sleeping one, and gives the sample to
+ * the stack engine. It prints a line of JSON for each run of steps that have the same result.
+ *
+ * It also watches each call and return, so it knows the native stack without unwinding. */
+#include "base/clock.h"
+#include "stack/engine.h"
+#include "stack/process_world.h"
+
+#include <err.h>
+#include <jansson.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#define MAX_STEPS 500000
+#define STAT_FIRST_STACK_POINTER 28
+#define LONGEST_INSTRUCTION 15
+#define SYSCALL_INSTRUCTION 0x050f
+
+struct call {
+    u64 caller_sp;
+    u64 return_address; /* 0 for one that was made before the first step */
+};
+
+struct stepper {
+    struct model model;
+    struct engine engine;
+    struct process *process;
+    struct process_world world;
+    struct host_walker *walker;
+    struct stopped_thread thread;
+    struct user_regs_struct regs;
+    ARRAY(struct call) calls; /* the outermost first */
+    json_t *last;
+    json_int_t repeats;
+};
+
+static pid_t find_reader(pid_t pid)
+{
+    SCOPED struct pids threads = process_threads(pid);
+    pid_t found = 0;
+
+    array_for_each (tid, &threads.all) {
+        SCOPED struct buffer call = {0};
+
+        process_read_entry(&call, *tid, "syscall");
+        found = strncmp(buffer_text(&call), "0 0x0 ", 6) == 0 ? *tid : found;
+    }
+    return found;
+}
+
+/* Returns the signal that the thread must get when it goes on, or 0. */
+static int await_stop(struct stepper *stepper)
+{
+    pid_t tid = (pid_t)stepper->thread.key.tid;
+    const struct user_regs_struct *r = &stepper->regs;
+    int status;
+
+    if (waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status) ||
+        ptrace(PTRACE_GETREGS, tid, NULL, &stepper->regs))
+        errx(1, "the thread has gone");
+    stepper->thread.thread_pointer = r->fs_base;
+    stepper->thread.start.registers = (struct registers){
+        {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9, r->r10,
+         r->r11, r->r12, r->r13, r->r14, r->r15},
+        r->rip,
+        .interrupted = true,
+    };
+    return WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
+}
+
+static bool is_about_to_read(const struct stepper *stepper)
+{
+    return stepper->regs.rax == SYS_read && !stepper->regs.rdi &&
+           memory_u16(&stepper->world.memory, stepper->regs.rip) == SYSCALL_INSTRUCTION;
+}
+
+static void follow_calls(struct stepper *stepper, const struct user_regs_struct *before)
+{
+    u64 sp = stepper->regs.rsp;
+    bool has_jumped = stepper->regs.rip - before->rip > LONGEST_INSTRUCTION ||
+                      memory_word(&stepper->world.memory, before->rsp) == stepper->regs.rip;
+
+    /* A longjmp sets the stack pointer first. Until it has jumped, the calls are still there. */
+    while (has_jumped && stepper->calls.count &&
+           stepper->calls.items[stepper->calls.count - 1].caller_sp <= sp)
+        stepper->calls.count--;
+
+    u64 pushed = sp == before->rsp - 8 ? memory_word(&stepper->world.memory, sp) : 0;
+
+    if (pushed - before->rip - 1 < LONGEST_INSTRUCTION &&
+        stepper->regs.rip - before->rip > pushed - before->rip)
+        array_push(&stepper->calls, {before->rsp, pushed});
+}
+
+static bool is_caller(const struct stepper *stepper, const struct frame *frame, struct call call)
+{
+    const struct module *module = process_module_at(stepper->process, call.return_address);
+
+    return frame->stack_address == call.caller_sp &&
+           (!module || frame->kind != FRAME_FILE ||
+            frame->offset + 1 ==
+                call.return_address - module->mapping.start + module->mapping.offset);
+}
+
+static const char *judge_native(const struct stepper *stepper, const struct sample_record *sample)
+{
+    const struct frame *callers = (const struct frame *)(sample + 1) + 1;
+    size_t count = sample->native_count - !!sample->native_count, depth = stepper->calls.count;
+    bool is_whole = sample->native_status == WALK_COMPLETE;
+
+    if (count > depth)
+        return "wrong";
+    for (size_t i = 0; i < count; i++) {
+        struct call call = stepper->calls.items[(is_whole ? count : depth) - 1 - i];
+
+        /* In longjmp, the calls that it leaves are gone already, and it returns to the setjmp. */
+        if (!i && is_whole && count < depth)
+            call.return_address = 0;
+        if (!is_caller(stepper, &callers[i], call))
+            return "wrong";
+    }
+    return !is_whole ? "cut" : count == depth ? "exact" : "landing";
+}
+
+/* From the root on. Each is a name, a file, a first line and a line; a marker is null. */
+static json_t *script_frames(struct engine *engine, const struct sample_record *sample)
+{
+    struct trace trace = traces_get(&engine->traces, engine_find_trace(engine, sample->key));
+    size_t count;
+    const u32 *ids = stacks_frames(&engine->stacks, trace.stack, &count);
+    json_t *frames = json_array();
+
+    while (count--) {
+        const struct stored_frame *frame = table_key(&engine->stacks.frames, ids[count], NULL);
+        const struct function *function = (const struct function *)frame->object;
+
+        if (frame->kind == FRAME_SCRIPT)
+            json_array_append_new(
+                frames,
+                json_pack("[ssii]", function->name, function->file, function->first_line,
+                          runtimes[function->runtime]->line(function->lines, function->lines_size,
+                                                            function->first_line, frame->offset)));
+        else if (frame->object != MARKER_NO_SCRIPT || sample->native_status != WALK_COMPLETE)
+            json_array_append_new(frames, json_null());
+    }
+    return frames;
+}
+
+static void print_run(struct stepper *stepper)
+{
+    if (!stepper->last)
+        return;
+    json_object_set_new(stepper->last, "steps", json_integer(stepper->repeats));
+    json_dumpf(stepper->last, stdout, 0);
+    putchar('\n');
+    json_decref(stepper->last);
+}
+
+static bool has_same(const json_t *left, const json_t *right, const char *key)
+{
+    return json_equal(json_object_get(left, key), json_object_get(right, key));
+}
+
+static void note_step(struct stepper *stepper, const struct sample_record *sample)
+{
+    u64 pc = stepper->regs.rip;
+    const struct module *module = process_module_at(stepper->process, pc);
+    json_t *step =
+        json_pack("{sssosisisssIsI}", "native", judge_native(stepper, sample), "frames",
+                  script_frames(&stepper->engine, sample), "depth", (int)stepper->calls.count,
+                  "walked", sample->native_count - 1, "file", module ? module->mapping.path : "",
+                  "offset", module ? pc - module->mapping.start + module->mapping.offset : pc,
+                  "code", memory_word(&stepper->world.memory, pc));
+
+    if (has_same(step, stepper->last, "native") && has_same(step, stepper->last, "frames") &&
+        has_same(step, stepper->last, "walked")) {
+        stepper->repeats++;
+        json_decref(step);
+        return;
+    }
+    print_run(stepper);
+    stepper->last = step;
+    stepper->repeats = 1;
+}
+
+static const struct sample_record *walk(struct stepper *stepper)
+{
+    size_t size;
+
+    if (!process_module_at(stepper->process, stepper->regs.rip))
+        processes_scan(&stepper->model.processes, stepper->process, stepper->world.memory.tid);
+
+    const struct sample_record *sample = host_walk(stepper->walker, &stepper->thread, &size);
+
+    engine_take_record(&stepper->engine, sample, size);
+    return sample;
+}
+
+static void attach(struct stepper *stepper, pid_t pid)
+{
+    struct kernel *kernel = kernel_open(&(struct kernel_options){
+        .frequency = 1, .features.script_frames = true, .max_walk_ns = NS_PER_SECOND});
+    pid_t tid;
+
+    if (!kernel)
+        exit(1);
+    for (u64 deadline = now_ns() + 60 * NS_PER_SECOND; !(tid = find_reader(pid));)
+        if (now_ns() > deadline)
+            errx(1, "no thread reads its standard input");
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL))
+        err(1, "ptrace");
+    model_init(&stepper->model, kernel, 100);
+    engine_init(&stepper->engine, &stepper->model, FRAMES_SCRIPT);
+    if (!(stepper->process = model_add_process(&stepper->model, pid, 0, true)))
+        exit(1);
+    process_world_init(&stepper->world, &stepper->model.files, engine_take_record,
+                       &stepper->engine);
+    stepper->world.process = stepper->process;
+    stepper->world.memory.tid = tid;
+    stepper->walker = host_walker_new(&stepper->world.world);
+    stepper->thread = (struct stopped_thread){
+        {stepper->process->image, 0, pid, tid},
+        .start.first_stack_pointer = process_stat_field(pid, STAT_FIRST_STACK_POINTER),
+        .status = WALK_CONTINUE,
+    };
+    await_stop(stepper);
+
+    /* Only the calls that are open already have to be taken from a walk. */
+    const struct sample_record *first = walk(stepper);
+
+    for (size_t i = first->native_count; i-- > 1;)
+        array_push(&stepper->calls, {((const struct frame *)(first + 1))[i].stack_address, 0});
+}
+
+int main(int count, char **words)
+{
+    static struct stepper stepper;
+    long signal = 0;
+
+    if (count != 2)
+        errx(2, "usage: stepper PID");
+    attach(&stepper, (pid_t)strtol(words[1], NULL, 10));
+    puts("attached");
+    fflush(stdout);
+    for (int step = 0; !step || !is_about_to_read(&stepper); step++) {
+        struct user_regs_struct before = stepper.regs;
+
+        if (step == MAX_STEPS || ptrace(PTRACE_SINGLESTEP, stepper.thread.key.tid, NULL, signal))
+            errx(1, "the thread did not come back to its input");
+        signal = await_stop(&stepper);
+        follow_calls(&stepper, &before);
+        note_step(&stepper, walk(&stepper));
+    }
+    print_run(&stepper);
+    return 0;
+}

@@ -1,0 +1,119 @@
+"""At each instruction of a call, a return and an exception, a walk gives the runtime's own stack or
+a marker, and never a wrong frame."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, SYSTEM_PYTHON, build, conda_python, installed, made_once, require
+from java import JDKS, jdk
+from stepping import STEPS, Script, assert_native_stacks, compiled, describe, step_through
+
+PYTHONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
+RUBIES = ["system", "3.2", "3.3", "3.4", "4.0"]
+PHP_JIT = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
+LANDING_STEPS = 60
+LEAN_JVM = ["-XX:-UsePerfData", "-XX:+UseSerialGC", "-Xbatch"]
+JVM_TIERS = {
+    "interpreted": ["-Xint"],
+    "c1": ["-XX:TieredStopAtLevel=1", "-XX:-Inline"],
+    "c2": ["-XX:-TieredCompilation", "-XX:CompileThreshold=500", "-XX:-Inline"],
+    # Calls go from compiled code to the interpreter and back, through adapters.
+    "mixed": [
+        "-XX:TieredStopAtLevel=1",
+        "-XX:-Inline",
+        "-XX:CompileCommand=quiet",
+        "-XX:CompileCommand=exclude,Steps::middle",
+    ],
+}
+
+
+def assert_exact(script, *command):
+    noted, runs = step_through(*command)
+    assert_native_stacks(runs)
+    script.assert_stacks(noted, runs)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_native_code_and_the_header(compiler):
+    noted, runs = step_through(build("steps/steps.cpp", compiler=compiler))
+    Script("steps.cpp").assert_stacks(noted, runs)
+    # To land an exception, libgcc overwrites the registers and the return address that its frame
+    # has saved, and its tables do not tell. It does that three times here.
+    landing = [run for run in runs if run["native"] == "wrong" and "/libgcc_s" in run["file"]]
+    assert sum(run["steps"] for run in landing) <= 3 * LANDING_STEPS
+    assert_native_stacks([run for run in runs if run not in landing])
+
+
+@pytest.mark.parametrize("version", ["system", *PYTHONS])
+def test_cpython(version):
+    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    assert_exact(Script("steps.py"), python, "-S", STEPS / "steps.py")
+
+
+@pytest.mark.parametrize("version", ["5.1", "5.3", "5.4", "5.5"])
+def test_lua(version):
+    lua = installed("lua-5.5/bin/lua") if version == "5.5" else require(f"lua{version}")
+    assert_exact(Script("steps.lua", lambda frame: frame[2]), lua, STEPS / "steps.lua")
+
+
+@pytest.mark.parametrize("jit", ["interpreted", "yjit"])
+@pytest.mark.parametrize("version", RUBIES)
+def test_ruby(version, jit):
+    ruby = require("ruby") if version == "system" else installed(f"ruby-{version}/bin/ruby")
+    flags = ["--yjit", "--yjit-call-threshold=1"] if jit == "yjit" else []
+    script = Script("steps.rb", lambda frame: re.sub(r"\w+#", "", frame[0]), "#===$")
+    assert_exact(script, ruby, "--disable-gems", *flags, script.path)
+
+
+@pytest.mark.parametrize("jit", ["interpreted", "jit"])
+@pytest.mark.parametrize("version", ["system", "8.5"])
+def test_php(version, jit):
+    php = require("php") if version == "system" else installed("php-8.5/bin/php")
+    flags = PHP_JIT + ["-dzend_extension=opcache"] * (version == "system") if jit == "jit" else []
+    noted, runs = step_through(php, "-n", *flags, STEPS / "steps.php")
+    assert_native_stacks(runs, has_tables=jit != "jit")
+    Script("steps.php").assert_stacks(noted, runs)
+
+
+@pytest.mark.parametrize("tier", JVM_TIERS)
+@pytest.mark.parametrize("version", JDKS)
+def test_hotspot(version, tier):
+    """Its interpreter calls without call instructions, so only Java's own stacks can judge."""
+    java = [jdk(version) / "bin/java", *LEAN_JVM, *JVM_TIERS[tier]]
+    noted, runs = step_through(*java, "-cp", compiled("Steps", jdk("17")), "Steps", 3000)
+    Script("Steps.java", lambda frame: frame[0].split(".")[-1]).assert_stacks(noted, runs)
+
+
+def bazel_jar(version):
+    def extract(path):
+        with zipfile.ZipFile(installed(f"bazel-{version}/bin/bazel-real")) as archive:
+            path.write_bytes(archive.read("A-server.jar"))
+
+    if version == "4":
+        return Path(require("/usr/bin/bazel")).parents[1] / "share/bazel/A-server.jar"
+    return made_once(BUILD / f"workloads/steps/bazel-{version}.jar", extract)
+
+
+@pytest.mark.everyday("9")
+@pytest.mark.parametrize("version", ["4", "7", "9"])
+def test_starlark(version):
+    home = jdk("17") if version == "4" else installed(f"bazel-{version}/lib/jvm")
+    path = compiled("StarlarkSteps", home, str(bazel_jar(version)))
+    script = Script("steps.star")
+    java = [home / "bin/java", *LEAN_JVM, "-XX:TieredStopAtLevel=1", "-XX:MaxJavaStackTraceDepth=4"]
+    noted, runs = step_through(*java, "-cp", path, "StarlarkSteps", script.path, 3000)
+    inside = [index for index, run in enumerate(runs) if any(run["frames"])]
+    script.assert_stacks(noted, runs[inside[0]:inside[-1] + 1])
+
+
+def test_the_model_of_pony():
+    noted, runs = step_through(build("steps/steps_pony.c"))
+    phases = []
+    for run in runs:
+        names = [frame[0] for frame in run["frames"]]
+        assert names == [] or len(names) == 2 and names[0] == "Worker", describe(run)
+        if names[1:] not in ([], ["[misc]"], phases[-1:]):
+            phases.append(names[1])
+    assert phases == [stack[1][0] for stack in noted] and len(phases) == 4
