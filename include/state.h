@@ -33,12 +33,6 @@ SHARED_INLINE bool features_have_tallies(const struct features *features)
     return features->heap || features->rss || features->counter_stacks || features->wall;
 }
 
-/* Whether stacks have values other than ticks and calls. */
-SHARED_INLINE bool features_have_keyed_values(const struct features *features)
-{
-    return features_have_tallies(features) || features->vmem;
-}
-
 /* Read-only once loaded, so the verifier drops the code that a run does not need. */
 struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */

@@ -20,7 +20,7 @@ typedef int64_t s64;
 #define SHARED_INLINE static inline __attribute__((always_inline, unused))
 
 /* The verifier checks a global function once, whoever calls it and however often. That is what
- * keeps loops of a thousand steps cheap to load. It trusts no pointer argument to be non-null.
+ * keeps loops of a thousand steps cheap to load.
  * Being weak keeps the compiler, too, from assuming what it returns.
  * Calls nest 8 deep at most, loop callbacks included, and share 512 bytes of stack. */
 #ifdef __bpf__
@@ -28,6 +28,11 @@ typedef int64_t s64;
 #else
 #define GLOBAL
 #endif
+
+/* The verifier trusts no pointer that a global function is given, although callers pass no null. */
+#define NOT_NULL(pointers)                                                                         \
+    if (!(pointers))                                                                               \
+    return 0
 
 /* Hides a value's origin from the compiler, so that a bounds check on it is the one that the
  * verifier sees at the access. */

@@ -8,8 +8,7 @@ DEFINE_HASH(call_times, u64, struct call_times, MAX_TIMED_FUNCTIONS);
 
 GLOBAL u64 calls_begin(struct probe_thread *thread, u64 parent, u64 function, u64 native_stack)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     u64 context = scope_label(&thread->contexts);
     u64 phase =
@@ -32,8 +31,7 @@ GLOBAL u64 calls_begin(struct probe_thread *thread, u64 parent, u64 function, u6
 
 GLOBAL int calls_end(const struct shadow_entry *entry, u64 total_ns)
 {
-    if (!entry)
-        return 0;
+    NOT_NULL(entry);
 
     u64 path_key = entry->path, function = entry->function;
     struct call_path *path = bpf_map_lookup_elem(&call_paths, &path_key);

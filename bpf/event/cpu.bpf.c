@@ -49,8 +49,7 @@ static __always_inline u64 time_in_this_turn(void)
 /* False if the tick stands for stolen time. */
 static __always_inline bool check_timing(struct bpf_perf_event_data *context, struct tick *tick)
 {
-    u32 zero = 0;
-    struct tick_timing *timing = bpf_map_lookup_elem(&tick_timings, &zero);
+    struct tick_timing *timing = LOOKUP(tick_timings, 0);
     struct perf_event *event = event_of(context);
     u64 due = BPF_CORE_READ(event, hw.hrtimer._softexpires) + clock_offset;
     /* The context has the period that the event was opened with. */
@@ -131,9 +130,8 @@ int on_tick(struct bpf_perf_event_data *context)
     if (tick.skipped)
         count(skipped_ticks, tick.skipped);
 
-    u32 cpu = bpf_get_smp_processor_id();
-    struct capture *capture = bpf_map_lookup_elem(&tick_captures, &cpu);
-    struct thread_state *thread = target_thread(&key);
+    struct capture *capture = LOOKUP(tick_captures, bpf_get_smp_processor_id());
+    struct thread_state *thread = target_thread(key);
 
     if (!capture || !thread) {
         count(untracked_ticks, 1);

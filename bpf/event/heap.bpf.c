@@ -14,8 +14,7 @@ static __always_inline u64 block_address(u64 address, u16 flags)
 
 static __always_inline void add_inuse(const struct block *block, s64 sign)
 {
-    u64 key = block->tally;
-    struct tally *tally = bpf_map_lookup_elem(&tallies, &key);
+    struct tally *tally = LOOKUP(tallies, block->tally);
 
     if (!tally)
         return;
@@ -40,8 +39,7 @@ GLOBAL int heap_remove(u64 image, u64 address, struct block *removed)
 
 GLOBAL int heap_insert(u64 image, u64 address, const struct block *given)
 {
-    if (!given)
-        return 0;
+    NOT_NULL(given);
 
     struct block_key key = {image, address};
     struct block block = *given;
@@ -58,12 +56,10 @@ GLOBAL int heap_insert(u64 image, u64 address, const struct block *given)
 /* For an allocation that has succeeded. */
 GLOBAL int heap_record(struct probe_thread *thread)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     struct allocation *allocation = &thread->allocation;
-    struct thread_key key = thread->key;
-    struct thread_state *state = target_thread(&key);
+    struct thread_state *state = target_thread(thread->key);
 
     if (state) {
         state->counts[THREAD_ALLOCS]++;
@@ -84,11 +80,11 @@ GLOBAL int heap_record(struct probe_thread *thread)
         return 0;
 
     struct block block = {
-        .tally = in_active_bank(tally_key(&key, allocation->stack)),
+        .tally = in_active_bank(tally_key(&thread->key, allocation->stack)),
         .objects = sampler_count(allocation->weight, allocation->size ?: 1),
         .bytes = allocation->size ? allocation->weight : 0,
     };
-    struct tally *tally = tally_of(&key, block.tally);
+    struct tally *tally = tally_of(&thread->key, block.tally);
 
     if (!tally)
         return 0;
@@ -96,7 +92,8 @@ GLOBAL int heap_record(struct probe_thread *thread)
     tally->values[TALLY_ALLOC_OBJECTS] += block.objects;
     tally->values[TALLY_ALLOC_BYTES] += block.bytes;
     if (allocation->address && !(allocation->flags & ACTION_IS_UNFREED))
-        heap_insert(key.image, block_address(allocation->address, allocation->flags), &block);
+        heap_insert(thread->key.image, block_address(allocation->address, allocation->flags),
+                    &block);
     return 0;
 }
 
@@ -143,8 +140,7 @@ static __always_inline void enter(struct probe_thread *thread, const struct prob
 
 static __always_inline void count_free(struct probe_thread *thread)
 {
-    struct thread_key key = thread->key;
-    struct thread_state *state = target_thread(&key);
+    struct thread_state *state = target_thread(thread->key);
     struct counting *counting = counting_now();
 
     if (state)
@@ -198,8 +194,7 @@ static __always_inline void release(struct probe_thread *thread, const struct pr
 
 GLOBAL int heap_act(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
     if (action->kind == ACTION_FREE) {
         release(thread, action);
         return 0;
@@ -214,8 +209,7 @@ GLOBAL int heap_act(struct probe_thread *thread, const struct probe_action *acti
 
 GLOBAL int heap_stack_taken(struct probe_thread *thread, u64 stack)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
     thread->allocation.wants_stack = false;
     thread->allocation.stack = stack;
     return thread->allocation.anchor ? 0 : heap_record(thread);

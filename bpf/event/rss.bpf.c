@@ -57,8 +57,7 @@ static __always_inline struct percpu_counter *counter_of(struct mm_struct *mm, u
 /* What turns a per-CPU pointer into this CPU's address, learned from a map of our own. */
 static __always_inline u64 cpu_offset(void)
 {
-    u32 zero = 0;
-    const void *pointers[] = {&counters, bpf_map_lookup_elem(&counters, &zero)};
+    const void *pointers[] = {&counters, LOOKUP(counters, 0)};
     u64 numbers[2], shared = 0;
 
     /* Through a copy, which the verifier no longer takes for pointers. */
@@ -160,7 +159,7 @@ static __always_inline void charge_growth(struct task_struct *task, struct proce
                                           u64 pages, u64 now)
 {
     struct thread_key key = target_key(task, process);
-    struct thread_state *thread = target_thread(&key);
+    struct thread_state *thread = target_thread(key);
 
     if (!thread)
         return;

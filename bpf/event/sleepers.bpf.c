@@ -47,8 +47,7 @@ int find_threads(struct bpf_iter__task *context)
 SEC("syscall")
 int query_set_sleeper_stack(struct sleeper *sleeper)
 {
-    u64 task = sleeper->task;
-    struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &task);
+    struct wall_thread *thread = LOOKUP(wall_threads, sleeper->task);
 
     if (!thread || !thread->needs_stack || thread->left_cpu_at != sleeper->left_cpu_at) {
         sleeper->stack = 0;

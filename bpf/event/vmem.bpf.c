@@ -159,7 +159,7 @@ static __always_inline void report_implied(struct task_struct *task, struct proc
     /* A reader may get here while another thread finishes an unmap, so the counters are unsure. */
     process->stack_pages = mm->stack_vm;
     work->record.order.sequence = next_sequence(process);
-    take_stack(work, target_thread(&work->record.thread), 0);
+    take_stack(work, target_thread(work->record.thread), 0);
     send(work, process);
 }
 
@@ -180,8 +180,7 @@ int BPF_PROG(on_mappings_unlock, struct mm_struct *mm)
         if (mm->stack_vm > process->stack_pages || uprobe_area(mm) != process->uprobe_area)
             report_implied(task, process, mm);
     } else if (call != CALL_EXEC && call != CALL_NAME) {
-        struct thread_key key = target_key(task, process);
-        struct thread_state *thread = target_thread(&key);
+        struct thread_state *thread = target_thread(target_key(task, process));
 
         /* A call may take the lock again, to fill in the pages. */
         if (thread && !thread->mapping_call.sequence)
@@ -249,8 +248,7 @@ static __always_inline void report_call(struct task_struct *task, struct process
                                         const struct pt_regs *regs, enum mapping_call call,
                                         long result)
 {
-    struct thread_key key = target_key(task, process);
-    struct thread_state *thread = bpf_map_lookup_elem(&threads, &key);
+    struct thread_state *thread = LOOKUP(threads, target_key(task, process));
     bool is_ordered = thread && thread->mapping_call.sequence;
     struct mapping_work *work =
         is_ordered || call == CALL_EXEC || call == CALL_NAME ? begin(task, process, call) : NULL;

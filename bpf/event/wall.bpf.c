@@ -19,21 +19,20 @@
 
 volatile struct wall_control wall_control;
 
-/* `ns` is by enum wall_state. */
-static __always_inline void add_to_stack(struct wall_thread *thread, u64 stack, const u64 *ns)
+static __always_inline struct tally *tally_of_stack(const struct thread_key *thread, u64 stack)
 {
-    struct tally *tally = tally_of(&thread->key, in_active_bank(tally_key(&thread->key, stack)));
-
-    for (int state = 0; tally && state < WALL_STATE_COUNT; state++)
-        tally->values[TALLY_RUNNING + state] += ns[state];
+    return tally_of(thread, in_active_bank(tally_key(thread, stack)));
 }
 
 /* Gives the time that has been kept back to a stack, or with 0 to none. */
 GLOBAL int wall_settle(struct wall_thread *thread, u64 stack)
 {
-    if (!thread)
-        return 0;
-    add_to_stack(thread, stack, thread->deferred_ns);
+    NOT_NULL(thread);
+
+    struct tally *tally = tally_of_stack(&thread->key, stack);
+
+    for (int state = 0; tally && state < WALL_STATE_COUNT; state++)
+        tally->values[TALLY_RUNNING + state] += thread->deferred_ns[state];
     __builtin_memset(thread->deferred_ns, 0, sizeof(thread->deferred_ns));
     thread->is_deferred = false;
     return 0;
@@ -41,8 +40,7 @@ GLOBAL int wall_settle(struct wall_thread *thread, u64 stack)
 
 GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     u64 start = wall_control.start, since = thread->since > start ? thread->since : start;
     u64 elapsed = start && now > since ? now - since : 0, state = thread->state % WALL_STATE_COUNT;
@@ -53,8 +51,7 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
     if (thread->is_deferred && state != WALL_RUNNING) {
         thread->deferred_ns[state] += elapsed;
     } else if (elapsed) {
-        struct tally *tally =
-            tally_of(&thread->key, in_active_bank(tally_key(&thread->key, thread->stack)));
+        struct tally *tally = tally_of_stack(&thread->key, thread->stack);
 
         if (tally)
             tally->values[TALLY_RUNNING + state] += elapsed;
@@ -64,7 +61,7 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
     return 0;
 }
 
-static __always_inline u64 place_of(struct task_struct *task)
+static __always_inline u64 system_call_identity(struct task_struct *task)
 {
     const struct pt_regs *regs = task_registers(task);
     u64 place = hash_mix(registers_stack_pointer(regs), registers_program_counter(regs));
@@ -83,19 +80,18 @@ static __always_inline bool will_end_system_call(struct task_struct *task)
 /* Returns whether the wait that begins now can do without a walk. */
 GLOBAL int wall_spare_walk(struct wall_thread *thread, u32 is_runnable)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     struct task_struct *task = bpf_get_current_task_btf();
 
     /* The kernel has skipped the program at the end of that call. */
-    if (thread->is_deferred && thread->deferred_place != place_of(task))
+    if (thread->is_deferred && thread->deferred_place != system_call_identity(task))
         wall_settle(thread, 0);
     if (!thread->is_deferred && !cost_stack_gap(COST_WALL, thread->since, SHORTEST_GAP_NS))
         return 0;
     if (thread->is_deferred || (wall_control.can_defer && will_end_system_call(task))) {
         thread->is_deferred = thread->needs_stack = true;
-        thread->deferred_place = place_of(task);
+        thread->deferred_place = system_call_identity(task);
         return 1;
     }
     wall_control.wants_to_defer = true;
@@ -128,7 +124,7 @@ static __always_inline void leave_cpu(struct task_struct *task, bool is_runnable
         return;
     }
     if (!wall_spare_walk(thread, is_runnable)) {
-        struct thread_state *state = target_thread(&key);
+        struct thread_state *state = target_thread(key);
 
         thread->stack = keyed_stack_take(&key, state, 0);
         if (is_runnable) {
@@ -146,12 +142,10 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct task_struct *next,
              unsigned previous_state)
 {
-    u64 address = (u64)next;
-
     if (previous->pid)
         leave_cpu(previous, is_preempted || !previous_state, previous_state == TASK_DEAD);
 
-    struct wall_thread *thread = next->pid ? bpf_map_lookup_elem(&wall_threads, &address) : NULL;
+    struct wall_thread *thread = next->pid ? LOOKUP(wall_threads, (u64)next) : NULL;
 
     if (thread) {
         wall_change(thread, WALL_RUNNING, clock_now());
@@ -164,8 +158,7 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct 
 /* Makes the deferred time what a stack taken now would stand for. Returns 0 if none is to be. */
 GLOBAL int wall_weigh(struct wall_thread *thread, u64 now)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     u64 *ns = thread->deferred_ns, all = ns[WALL_RUNNABLE] + ns[WALL_BLOCKED];
     u64 gap = cost_stack_gap(COST_WALL, now, SHORTEST_GAP_NS);
@@ -184,8 +177,7 @@ SEC("tp_btf/sys_exit")
 int BPF_PROG(on_wait_end)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    u64 address = (u64)task;
-    struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &address);
+    struct wall_thread *thread = LOOKUP(wall_threads, (u64)task);
 
     if (!thread)
         return 0;
@@ -196,12 +188,11 @@ int BPF_PROG(on_wait_end)
 
     u64 now = clock_now();
 
-    if (thread->deferred_place != place_of(task)) {
+    if (thread->deferred_place != system_call_identity(task)) {
         wall_settle(thread, 0);
     } else if (wall_weigh(thread, now)) {
-        struct thread_key key = thread->key;
-        struct thread_state *state = target_thread(&key);
-        u64 stack = keyed_stack_take(&key, state, 0);
+        struct thread_state *state = target_thread(thread->key);
+        u64 stack = keyed_stack_take(&thread->key, state, 0);
 
         if (state && state->awaits_gil) {
             thread->deferred_ns[WALL_GIL] = thread->deferred_ns[WALL_BLOCKED];
@@ -217,8 +208,7 @@ int BPF_PROG(on_wait_end)
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wake, struct task_struct *task)
 {
-    u64 address = (u64)task;
-    struct wall_thread *thread = bpf_map_lookup_elem(&wall_threads, &address);
+    struct wall_thread *thread = LOOKUP(wall_threads, (u64)task);
 
     if (thread && thread->state >= WALL_BLOCKED) {
         wall_change(thread, WALL_RUNNABLE, clock_now());

@@ -26,8 +26,7 @@ static __always_inline u64 frame_field(struct capture *capture,
 /* The size of a string object with its characters, or 0. */
 GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
 {
-    if (!offsets)
-        return 0;
+    NOT_NULL(offsets);
 
     u32 state = read_target_word(text + offsets->text_state);
     u64 length = read_target_word(text + offsets->text_length);
@@ -40,8 +39,7 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
 GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets,
                              u64 text)
 {
-    if (!capture || !offsets)
-        return 0;
+    NOT_NULL(capture && offsets);
 
     struct walker *walker = walker_of(capture);
     u64 length = peek(capture, text + offsets->text_length);
@@ -89,8 +87,7 @@ static __always_inline u64 content_check(struct capture *capture,
 
 GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offsets *offsets)
 {
-    if (!capture || !offsets)
-        return 0;
+    NOT_NULL(capture && offsets);
 
     struct walker *walker = walker_of(capture);
     u64 name = FIELD(u64, walker, offsets->code_qualified_name);
@@ -156,8 +153,7 @@ static __always_inline int leave_native_call(struct walker *walker,
 GLOBAL int cpython_skip_starting_call(struct capture *capture,
                                       const struct cpython_offsets *offsets)
 {
-    if (!capture || !offsets)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && offsets);
 
     struct walker *walker = walker_of(capture);
 
@@ -223,8 +219,7 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
 
 GLOBAL int cpython_walk_frame(struct capture *capture, const struct cpython_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
 

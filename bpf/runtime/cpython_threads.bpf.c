@@ -17,8 +17,7 @@
 GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offsets *offsets,
                               u64 thread)
 {
-    if (!capture || !offsets)
-        return 0;
+    NOT_NULL(capture && offsets);
 
     struct walker *walker = walker_of(capture);
 
@@ -72,8 +71,7 @@ static __always_inline bool holds_the_world(const struct cpython_config *config,
 GLOBAL int cpython_label(struct capture *capture, const struct cpython_config *config, u64 thread,
                          int is_main)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     const struct cpython_offsets *offsets = &config->offsets;
     u64 interpreter = FIELD(u64, walker_of(capture), offsets->thread_interpreter);
@@ -225,8 +223,7 @@ static __always_inline int look_at_next(struct capture *capture,
 
 GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     const struct walker *walker = walker_of(capture);
 
@@ -239,8 +236,7 @@ GLOBAL int cpython_next(struct capture *capture, const struct runtime_config *co
 
 GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     const struct cpython_offsets *offsets = &config_of(config)->offsets;
     struct walker *walker = walker_of(capture);

@@ -7,8 +7,7 @@
  * never been written to, and its address will do. */
 GLOBAL u64 header_hash_text(struct walker *walker, u64 address)
 {
-    if (!walker)
-        return 0;
+    NOT_NULL(walker);
 
     long size = read_target_text(&walker->text, sizeof(walker->text), address);
 
@@ -17,8 +16,7 @@ GLOBAL u64 header_hash_text(struct walker *walker, u64 address)
 
 GLOBAL u64 header_label(struct capture *capture, u64 text, u64 context)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
 
     u64 address = text ? text | HEADER_IS_TEXT : context | HEADER_IS_UNNAMED;
     u64 key = script_function_key(capture, 1,
@@ -49,8 +47,7 @@ GLOBAL int header_send_counters(struct capture *capture, u64 root)
 
 GLOBAL int header_open_root(struct capture *capture, const struct header_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
     u64 index = walker->root_index++;
@@ -76,8 +73,7 @@ GLOBAL int header_open_root(struct capture *capture, const struct header_config 
 
 GLOBAL int header_try_thread(struct capture *capture)
 {
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
 
     struct walker *walker = walker_of(capture);
     struct header_thread *thread = &walker->thread;
@@ -110,8 +106,7 @@ GLOBAL int header_try_thread(struct capture *capture)
 
 GLOBAL int header_walk_frame(struct capture *capture)
 {
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
 
     struct walker *walker = walker_of(capture);
     struct header_frame *frame = &walker->frame;
@@ -146,8 +141,7 @@ GLOBAL int header_walk_frame(struct capture *capture)
 
 GLOBAL int header_begin(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
 
     struct walker *walker = walker_of(capture);
 
@@ -159,8 +153,7 @@ GLOBAL int header_begin(struct capture *capture, const struct runtime_config *co
 
 GLOBAL int header_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
     if (walker_of(capture)->context.depth)
         return header_walk_frame(capture);
     if (walker_of(capture)->thread_address)

@@ -10,8 +10,7 @@ static __always_inline void begin_report(struct capture *capture)
 
 GLOBAL int header_add_context(struct capture *capture, u64 address, int must_be_open)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
 
     struct walker *walker = walker_of(capture);
 
@@ -49,8 +48,7 @@ GLOBAL int header_report_next_chunk(struct capture *capture)
 
 GLOBAL int header_report_next_thread(struct capture *capture)
 {
-    if (!capture)
-        return 1;
+    NOT_NULL(capture);
 
     struct walker *walker = walker_of(capture);
 
@@ -92,8 +90,7 @@ GLOBAL int header_hook(struct probe_thread *thread, const struct probe_action *a
         return 0;
     }
 
-    u32 index = capture_claim();
-    struct pooled_capture *pooled = bpf_map_lookup_elem(&pooled_captures, &index);
+    struct pooled_capture *pooled = LOOKUP(pooled_captures, capture_claim());
 
     if (!pooled) {
         count(lost_reports, 1);

@@ -17,8 +17,7 @@ GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
 {
     u64 fp = capture ? capture->native.registers.value[REGISTER_FP] : 0;
 
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
 
     /* The barrier at a method's entry pushes -1 before it makes its frame. */
     u64 slot = peek(capture, fp + 8) == -1ULL ? fp + 16 : fp + 8, pc = peek(capture, slot);
@@ -42,8 +41,7 @@ GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotsp
 /* Sets `blob` and `code`. Returns 0 if the address is in no blob. */
 GLOBAL int hotspot_find_blob(struct capture *capture, const struct hotspot_config *config, u64 pc)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     const struct hotspot_offsets *offsets = &config->offsets;
     struct walker *walker = walker_of(capture);
@@ -76,8 +74,7 @@ GLOBAL int hotspot_find_blob(struct capture *capture, const struct hotspot_confi
 /* How many bytes lie between the stack pointer and the return address, if not the whole frame. */
 GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_offsets *offsets)
 {
-    if (!capture || !offsets)
-        return WHOLE_FRAME;
+    NOT_NULL(capture && offsets);
 
     const struct walker *walker = walker_of(capture);
     u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc),
@@ -96,8 +93,7 @@ GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_o
 
 GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
 {
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
 
     const struct registers *registers = &capture->native.registers;
     u64 slot = registers->value[REGISTER_SP] + depth, pc = peek(capture, slot);
@@ -119,8 +115,7 @@ static __always_inline u64 site_of(const struct capture *capture)
 GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_offsets *offsets,
                                  u64 frame_size)
 {
-    if (!capture || !offsets)
-        return 0;
+    NOT_NULL(capture && offsets);
 
     const struct walker *walker = walker_of(capture);
     const struct registers *registers = &capture->native.registers;
@@ -212,8 +207,7 @@ static __always_inline bool leave_known_site(struct capture *capture)
 
 GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *given)
 {
-    if (!capture || !given)
-        return WALK_NOT_FOUND;
+    NOT_NULL(capture && given);
 
     const struct hotspot_config *config = config_of(given);
     const struct registers *registers = &capture->native.registers;

@@ -5,8 +5,7 @@
  * caller. Returns WALK_NOT_FOUND elsewhere. */
 GLOBAL int hotspot_leave_unbuilt_frame(struct capture *capture, const struct hotspot_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     const u64 *registers = capture->native.registers.value;
     u64 sp = registers[REGISTER_SP], fp = registers[REGISTER_FP],
@@ -42,8 +41,7 @@ GLOBAL int hotspot_leave_unbuilt_frame(struct capture *capture, const struct hot
  * WALK_NOT_FOUND elsewhere. */
 GLOBAL int hotspot_leave_removed_frame(struct capture *capture, const struct hotspot_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     const struct registers *registers = &capture->native.registers;
     u64 sp = registers->value[REGISTER_SP], fp = registers->value[REGISTER_FP];
@@ -108,8 +106,7 @@ static __always_inline bool calls_native_code(struct capture *capture)
 
 GLOBAL int hotspot_leave_interpreter(struct capture *capture, const struct hotspot_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     bool is_innermost = capture->native.registers.interrupted;
     int status = is_innermost ? hotspot_leave_unbuilt_frame(capture, config) : WALK_NOT_FOUND;

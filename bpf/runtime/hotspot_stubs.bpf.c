@@ -16,8 +16,7 @@ static __always_inline bool follows_call(struct capture *capture, u64 return_add
 /* Whether the frame pointer is a stub's own. One that makes no frame still has its callers'. */
 GLOBAL int hotspot_stub_has_frame(struct capture *capture, const struct hotspot_config *config)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     const u64 *registers = capture->native.registers.value;
     u64 fp = registers[REGISTER_FP], depth = fp - registers[REGISTER_SP];
@@ -84,8 +83,7 @@ static __always_inline int leave_framed_stub(struct capture *capture,
 GLOBAL int hotspot_leave_stub(struct capture *capture, const struct hotspot_config *config,
                               u64 frame_size, int is_adapter)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     const struct registers *registers = &capture->native.registers;
     u64 sp = registers->value[REGISTER_SP], fp = registers->value[REGISTER_FP];

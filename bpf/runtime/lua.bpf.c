@@ -115,8 +115,7 @@ static __always_inline void read_flags(struct capture *capture, const struct lua
  * has returned, in another slot than the one that the caller calls. */
 GLOBAL int lua_call_is_left_over(struct capture *capture, const struct lua_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     u64 call = walker_of(capture)->call, caller = peek(capture, call + LUA_CALL_PREVIOUS);
 
@@ -159,8 +158,7 @@ static __always_inline int read_call(struct capture *capture, const struct lua_c
 
 GLOBAL int lua_send(struct capture *capture, const struct lua_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     struct walker *walker = walker_of(capture);
 
@@ -172,8 +170,7 @@ GLOBAL int lua_send(struct capture *capture, const struct lua_layout *layout)
 
 GLOBAL int lua_add_frame(struct capture *capture, const struct lua_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
     int status = script_add_frame(
@@ -211,8 +208,7 @@ static __always_inline int name_and_add_frame(struct capture *capture,
 
 GLOBAL int lua_label(struct capture *capture, const struct lua_state_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     u64 globals = walker_of(capture)->globals, state = main_thread_of(capture, layout, globals);
     u64 total = peek(capture, globals + layout->total_bytes);
@@ -266,8 +262,7 @@ static __always_inline int leave_state(struct capture *capture)
 
 GLOBAL int lua_begin(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
 
@@ -285,8 +280,7 @@ GLOBAL int lua_begin(struct capture *capture, const struct runtime_config *confi
 
 GLOBAL int lua_next(struct capture *capture, const struct runtime_config *given)
 {
-    if (!capture || !given)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && given);
 
     const struct lua_config *config = config_of(given);
     struct walker *walker = walker_of(capture);

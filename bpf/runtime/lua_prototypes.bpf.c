@@ -42,8 +42,7 @@ static __always_inline u64 text_data(struct capture *capture, const struct lua_l
  * is known by its name. For any other chunk, the names in it are checked as well. */
 GLOBAL int lua_check_proto(struct capture *capture, const struct lua_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     struct walker *walker = walker_of(capture);
     u64 proto = walker->proto, source = peek(capture, proto + layout->proto_source);
@@ -73,8 +72,7 @@ GLOBAL int lua_check_proto(struct capture *capture, const struct lua_layout *lay
 
 GLOBAL u64 lua_next_name(struct capture *capture, const struct lua_layout *layout, u32 limit)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     struct walker *walker = walker_of(capture);
 
@@ -88,8 +86,7 @@ GLOBAL u64 lua_next_name(struct capture *capture, const struct lua_layout *layou
 
 GLOBAL int lua_copy_proto(struct capture *capture, const struct lua_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     struct walker *walker = walker_of(capture);
     u64 source = peek(capture, walker->proto + layout->proto_source),

@@ -13,8 +13,7 @@
 
 GLOBAL int lua_add_state(struct search *search, u64 state, u64 error_jump)
 {
-    if (!search)
-        return 0;
+    NOT_NULL(search);
     for (u64 i = 0; i < MAX_RUNNING_STATES && i < search->count; i++)
         if (search->states[i].address == state)
             return 0;
@@ -118,8 +117,7 @@ static __always_inline int end_pass(struct search *search)
 
 GLOBAL int lua_search(struct capture *capture, const struct lua_config *config)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     struct search *search = &walker_of(capture)->search;
     u64 word = 0;

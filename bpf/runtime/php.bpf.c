@@ -29,8 +29,7 @@ GLOBAL u64 php_hash_text(struct capture *capture, u64 hash, u64 text)
 
 GLOBAL int php_send(struct capture *capture, u64 key)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
     function_add_facts(&capture->script);
     for (int fact = 0; fact < PHP_FACT_PLACE; fact++) {
         u64 text = capture->script.facts.words[fact],
@@ -144,8 +143,7 @@ static __always_inline int add_delegating_generator(struct capture *capture,
 /* php-fpm frees the script's name before the request's last code has run. */
 GLOBAL int php_label(struct capture *capture, const struct php_config *config)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     struct sample_record *sample = &capture->sample;
     u64 open_label =
@@ -181,8 +179,7 @@ GLOBAL int php_begin(struct capture *capture, const struct runtime_config *confi
 
 GLOBAL int php_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
     u64 frame = walker->next;

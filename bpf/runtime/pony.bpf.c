@@ -69,8 +69,7 @@ GLOBAL int pony_phase_of_call(const struct pony_config *config, u64 word)
 /* `slot` has the return address of ponyint_actor_run. */
 GLOBAL int pony_find_phase(struct capture *capture, const struct pony_config *config, u64 slot)
 {
-    if (!capture)
-        return PONY_MISC;
+    NOT_NULL(capture);
 
     u64 depth = (slot - capture->native.leaf_stack_pointer) / 8;
     int phase = PONY_MISC;
@@ -94,8 +93,7 @@ GLOBAL int pony_find_phase(struct capture *capture, const struct pony_config *co
 
 GLOBAL int pony_finish(struct capture *capture, const struct pony_config *config, u64 slot)
 {
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
 
     struct walker *walker = walker_of(capture);
     u64 phase = slot ? pony_find_phase(capture, config, slot) : PONY_MISC;
@@ -115,8 +113,7 @@ GLOBAL int pony_finish(struct capture *capture, const struct pony_config *config
 
 GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *given)
 {
-    if (!capture || !given)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && given);
 
     const struct pony_config *config = config_of(given);
     struct walker *walker = walker_of(capture);
@@ -158,8 +155,7 @@ GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *give
 
 GLOBAL int pony_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
     u64 slot = walker->cursor -= 8;

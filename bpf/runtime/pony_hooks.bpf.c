@@ -78,8 +78,7 @@ static __always_inline u64 actor_at_hook(const struct probe_event *event,
 
 GLOBAL int pony_count(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     const u64 *registers = thread->event.registers;
     u64 third = registers[ARGUMENT_REGISTER(2)],

@@ -60,8 +60,7 @@ static __always_inline u64 path_of(struct capture *capture, u64 object)
 
 GLOBAL int ruby_add_text(struct capture *capture, const struct ruby_layout *layout, u64 string)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     struct ruby_text text = text_of(capture, layout, string);
 
@@ -73,8 +72,7 @@ GLOBAL int ruby_add_text(struct capture *capture, const struct ruby_layout *layo
 /* Returns the path's string. */
 GLOBAL u64 ruby_add_body(struct capture *capture, const struct ruby_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     u64 body = walker_of(capture)->body, entries = body + layout->body_entries;
     u64 path = peek(capture, body + RUBY_BODY_PATH),
@@ -91,8 +89,7 @@ GLOBAL u64 ruby_add_body(struct capture *capture, const struct ruby_layout *layo
 
 GLOBAL u64 ruby_find_base_label(struct capture *capture, const struct ruby_layout *layout)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     u64 body = walker_of(capture)->body;
 
@@ -123,8 +120,7 @@ static __always_inline void send(struct capture *capture, const struct ruby_layo
 /* Notes the method that a frame is, or is a block of. Returns its serial, which is never reused. */
 GLOBAL u64 ruby_find_method(struct capture *capture, u64 environment)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
     for (int i = 0; i < MAX_NESTED_BLOCKS && !(peek(capture, environment) & FLAG_OWN_ENVIRONMENT);
          i++)
         environment = peek(capture, environment - 8) & ~3ULL;
@@ -235,8 +231,7 @@ static __always_inline u64 native_part(struct capture *capture, const struct rub
 GLOBAL int ruby_is_this_thread(struct capture *capture, const struct ruby_layout *layout,
                                u64 thread)
 {
-    if (!capture || !layout)
-        return 0;
+    NOT_NULL(capture && layout);
 
     u64 native = native_part(capture, layout, thread);
 
@@ -248,8 +243,7 @@ GLOBAL int ruby_is_this_thread(struct capture *capture, const struct ruby_layout
 
 GLOBAL int ruby_enter_thread(struct capture *capture, const struct ruby_config *config, u64 thread)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     const struct ruby_layout *layout = &config->layout;
     struct sample_record *sample = &capture->sample;
@@ -322,8 +316,7 @@ static __always_inline int search(struct capture *capture, const struct ruby_con
 /* Goes on where this thread's last search ran out of time, if that is still in a list. */
 GLOBAL int ruby_start_search(struct capture *capture, const struct ruby_config *config)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     struct walker *walker = walker_of(capture);
     u64 stopped = search_recall(capture, own_topic(capture, SEARCH_STOPPED));
@@ -360,8 +353,7 @@ GLOBAL int ruby_begin(struct capture *capture, const struct runtime_config *give
 
 GLOBAL int ruby_next(struct capture *capture, const struct runtime_config *config)
 {
-    if (!capture || !config)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && config);
 
     const struct ruby_layout *layout = &config_of(config)->layout;
     struct walker *walker = walker_of(capture);
@@ -386,8 +378,7 @@ GLOBAL int ruby_next(struct capture *capture, const struct runtime_config *confi
  * which the interpreter has called through a register. */
 GLOBAL int ruby_step(struct capture *capture, const struct runtime_config *given)
 {
-    if (!capture || !given)
-        return WALK_NOT_FOUND;
+    NOT_NULL(capture && given);
 
     const struct ruby_config *config = config_of(given);
     struct registers *registers = &capture->native.registers;

@@ -106,8 +106,7 @@ GLOBAL u64 starlark_read_text(struct capture *capture, const struct java_objects
 GLOBAL int starlark_describe(struct capture *capture, const struct starlark_config *config,
                              u64 function)
 {
-    if (!capture || !config)
-        return 0;
+    NOT_NULL(capture && config);
 
     const struct java_objects *objects = &config->objects;
     u64 *facts = capture->script.facts.words, class = class_of(capture, objects, function);
@@ -139,8 +138,7 @@ GLOBAL int starlark_describe(struct capture *capture, const struct starlark_conf
 
 GLOBAL int starlark_send(struct capture *capture, u64 key)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
     function_add_facts(&capture->script);
     for (int fact = STARLARK_FACT_NAME; fact <= STARLARK_FACT_FILE; fact++) {
         u64 text = capture->script.facts.words[fact] & ~STARLARK_TEXT_IS_WIDE;
@@ -194,8 +192,7 @@ GLOBAL int starlark_begin(struct capture *capture, const struct runtime_config *
 /* The outermost frame names the context, and is read first for that. */
 GLOBAL int starlark_next(struct capture *capture, const struct runtime_config *given)
 {
-    if (!capture || !given)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && given);
 
     const struct starlark_config *config = config_of(given);
     struct walker *walker = walker_of(capture);

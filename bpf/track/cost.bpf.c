@@ -21,8 +21,7 @@ static __always_inline u64 cost_since(u64 start)
 
 static __always_inline struct source_cost *cost_of(u64 source)
 {
-    u32 zero = 0;
-    struct costs *all = bpf_map_lookup_elem(&costs, &zero);
+    struct costs *all = LOOKUP(costs, 0);
 
     if (!all || source >= COST_SOURCE_COUNT)
         return NULL;
@@ -53,8 +52,7 @@ static __always_inline void repay(struct cost_budget *budget, u64 earned_ns)
 
 GLOBAL int cost_charge_tick(struct cost_budget *budget, u64 start)
 {
-    if (!budget)
-        return 0;
+    NOT_NULL(budget);
     budget->debt_ns += (u32)cost_charge(COST_TICKS, start);
     repay(budget, settings.tick_allowance_ns);
     return 0;

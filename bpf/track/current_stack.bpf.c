@@ -21,8 +21,7 @@ GLOBAL int capture_begin_current(struct capture *capture, const struct thread_ke
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
-    if (!capture || !thread)
-        return 0;
+    NOT_NULL(capture && thread);
     capture_begin(capture, thread, task_thread_pointer(task));
     /* Inside exec, the name may already be the next program's. */
     if (!task_is_in_exec(task))
@@ -47,8 +46,7 @@ GLOBAL int capture_measure_perf_map(struct capture *capture)
 /* Page by page, because one that was never touched cannot be read. It is sent as zeros. */
 GLOBAL int stack_copy_page(struct capture *capture)
 {
-    if (!capture)
-        return 1;
+    NOT_NULL(capture);
 
     struct native_cursor *cursor = &capture->native;
     u64 size = TARGET_PAGE_SIZE - cursor->copy_address % TARGET_PAGE_SIZE;
@@ -72,8 +70,7 @@ GLOBAL int capture_copy_stack(struct capture *capture)
 {
     struct mapping_info stack = {0};
 
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
 
     struct native_cursor *cursor = &capture->native;
     struct stack_copy *copy = capture_end(capture);
@@ -96,8 +93,7 @@ GLOBAL int capture_copy_stack(struct capture *capture)
 
 GLOBAL int capture_send(struct capture *capture, struct thread_state *thread)
 {
-    if (!capture || !thread)
-        return 0;
+    NOT_NULL(capture && thread);
 
     struct sample_record *sample = &capture->sample;
     u64 size = capture->payload_size;
@@ -117,8 +113,7 @@ GLOBAL int capture_send(struct capture *capture, struct thread_state *thread)
 
 GLOBAL u64 capture_send_once(struct capture *capture, struct thread_state *thread)
 {
-    if (!capture || !thread)
-        return 0;
+    NOT_NULL(capture && thread);
 
     struct sample_record *sample = &capture->sample;
     u64 key = sample->key = capture_key(capture);

@@ -25,7 +25,7 @@ SHARED_INLINE void capture_release(struct pooled_capture *pooled)
     pooled->is_taken = 0;
 }
 
-/* The tracer counts them, as what was cached of mappings may name one. */
+/* The tracer counts the files that it lets go, as a cached mapping may name one. */
 extern volatile u64 removed_files;
 
 /* An event calls this, may add kernel frames, then calls capture_stacks() and capture_send(). */
@@ -98,8 +98,7 @@ SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *
 SHARED_INLINE u64 keyed_stack_take(const struct thread_key *key, struct thread_state *thread,
                                    u8 flags)
 {
-    u32 index = capture_claim();
-    struct pooled_capture *pooled = bpf_map_lookup_elem(&pooled_captures, &index);
+    struct pooled_capture *pooled = LOOKUP(pooled_captures, capture_claim());
     u64 stack = 0;
 
     if (!pooled)

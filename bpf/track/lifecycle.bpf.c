@@ -127,8 +127,7 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
         return 0;
     inherit_runtimes(parent->image, image);
     if (settings.features.vmem) {
-        struct thread_key key = target_key(parent_task, parent);
-        struct thread_state *thread = bpf_map_lookup_elem(&threads, &key);
+        struct thread_state *thread = LOOKUP(threads, target_key(parent_task, parent));
 
         if (thread)
             thread->mapping_call.child_image = image;

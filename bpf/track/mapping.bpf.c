@@ -113,8 +113,7 @@ GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mappin
 {
     struct mm_struct *mm = bpf_get_current_task_btf()->mm;
 
-    if (!mapping || !scratch)
-        return 0;
+    NOT_NULL(mapping && scratch);
 
     struct vm_area_struct *area =
         find_area((u64)BPF_CORE_READ(mm, mm_mt.ma_root), address, scratch);

@@ -20,6 +20,14 @@
         __type(value, value_type);                                                                 \
     } name SEC(".maps") __weak
 
+/* The value for a key, or null. The key is copied, as Linux 6.1 takes no argument's memory as one.
+ */
+#define LOOKUP(map, ...)                                                                           \
+    ({                                                                                             \
+        __typeof__(*(map).key) key_ = __VA_ARGS__;                                                 \
+        (__typeof__((map).value))bpf_map_lookup_elem(&(map), &key_);                               \
+    })
+
 DEFINE_HASH(processes, u32, struct process_state, MAX_PROCESSES);
 DEFINE_HASH(threads, struct thread_key, struct thread_state, MAX_THREADS);
 DEFINE_HASH(runtime_configs, struct runtime_key, struct runtime_config, MAX_PROCESSES);
@@ -48,8 +56,7 @@ SHARED_INLINE void *find_or_add(void *map, const void *key)
 /* Each per-CPU map of counters is named after its struct. */
 #define count_in(name, field, amount)                                                              \
     do {                                                                                           \
-        u32 zero_ = 0;                                                                             \
-        struct name *totals_ = bpf_map_lookup_elem(&name, &zero_);                                 \
+        struct name *totals_ = LOOKUP(name, 0);                                                    \
         if (totals_)                                                                               \
             __sync_fetch_and_add(&totals_->field, amount);                                         \
     } while (0)

@@ -68,9 +68,9 @@ SHARED_INLINE bool target_identify_by_address(struct task_struct *task, struct t
 }
 
 /* The current thread's totals, made on first use. Null if the map is full. */
-SHARED_INLINE struct thread_state *target_thread(const struct thread_key *key)
+SHARED_INLINE struct thread_state *target_thread(struct thread_key key)
 {
-    struct thread_state *thread = find_or_add(&threads, key);
+    struct thread_state *thread = find_or_add(&threads, &key);
 
     if (thread && !thread->comm[0])
         bpf_get_current_comm(thread->comm, sizeof(thread->comm));

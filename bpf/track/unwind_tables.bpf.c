@@ -29,8 +29,7 @@ GLOBAL u32 unwind_search_node(u32 node_id, u32 offset)
 GLOBAL int find_unwind_rule(const struct code_mapping *mapping, u32 offset,
                             struct unwind_rule *rule)
 {
-    if (!mapping || !rule)
-        return 0;
+    NOT_NULL(mapping && rule);
 
     u32 value = mapping->file.root_node;
 

@@ -18,9 +18,7 @@ extern volatile u64 attached_runtimes;
 
 SHARED_INLINE const struct runtime_config *runtime_config_of(u64 image, enum runtime_id runtime)
 {
-    struct runtime_key key = {.image = image, .runtime = runtime};
-
-    return attached_runtimes >> runtime & 1 ? bpf_map_lookup_elem(&runtime_configs, &key) : NULL;
+    return attached_runtimes >> runtime & 1 ? LOOKUP(runtime_configs, {image, runtime}) : NULL;
 }
 
 SHARED_INLINE const volatile struct settings *walk_settings(void)

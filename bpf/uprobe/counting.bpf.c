@@ -25,8 +25,7 @@ GLOBAL int counting_end_thread(void)
 
 GLOBAL u64 context_open(u64 image, const struct context_place *place, u64 label)
 {
-    if (!place)
-        return 0;
+    NOT_NULL(place);
 
     struct context_key key = {image, place->id};
     struct context_state *state = find_or_add(&contexts, &key);
@@ -78,8 +77,7 @@ GLOBAL u64 context_read_heap(struct probe_thread *thread)
 
 GLOBAL int context_close(struct probe_thread *thread, struct counting *counting, u64 id)
 {
-    if (!thread || !counting)
-        return 0;
+    NOT_NULL(thread && counting);
 
     struct context_key key = {thread->key.image, id};
     const struct context_state *state = bpf_map_lookup_elem(&contexts, &key);
@@ -111,8 +109,7 @@ GLOBAL int counting_add(struct probe_thread *thread, u32 slot, u64 amount)
     if (!thread || !counting || index >= COUNTER_SLOTS)
         return 0;
 
-    struct thread_key key = thread->key;
-    struct thread_state *state = target_thread(&key);
+    struct thread_state *state = target_thread(thread->key);
 
     counting->pending[index] += amount;
     counting->has_pending = true;
@@ -129,8 +126,7 @@ GLOBAL int counting_needs_stack(void)
 
 GLOBAL int counting_enter_slot(struct probe_thread *thread, struct counting *counting, u32 index)
 {
-    if (!thread || !counting)
-        return 0;
+    NOT_NULL(thread && counting);
 
     u64 slot = index % COUNTER_SLOTS, amount = counting->pending[slot];
     struct context_state *context = context_find(thread->key.image, counting->place.id);
@@ -159,9 +155,8 @@ GLOBAL int counting_answer(struct probe_thread *thread, struct counting *countin
     if (!thread || !counting || !answer || probe_control.asking_pid != thread->key.pid)
         return 0;
 
-    struct thread_key key = thread->key;
-    const struct thread_state *state = target_thread(&key);
-    const struct context_state *context = context_find(key.image, counting->place.id);
+    const struct thread_state *state = target_thread(thread->key);
+    const struct context_state *context = context_find(thread->key.image, counting->place.id);
 
     u64 sequence = answer->sequence & ~1ULL;
 
@@ -180,11 +175,9 @@ GLOBAL int counting_answer(struct probe_thread *thread, struct counting *countin
 
 GLOBAL int counting_find_place(struct probe_thread *thread, struct counting *counting)
 {
-    if (!thread || !counting)
-        return 0;
+    NOT_NULL(thread && counting);
 
-    struct thread_key key = thread->key;
-    const struct thread_state *state = counting->has_stack ? target_thread(&key) : NULL;
+    const struct thread_state *state = counting->has_stack ? target_thread(thread->key) : NULL;
     const struct open_context *open =
         &counting->contexts[(thread->contexts.depth - 1) % MAX_NESTED_SCOPES];
 
@@ -192,7 +185,7 @@ GLOBAL int counting_find_place(struct probe_thread *thread, struct counting *cou
         counting->place.id = thread->contexts.depth ? open->id : 0;
     } else if (state->place.id && !(state->place.has_own_heap && counting->is_malloc)) {
         counting->place = state->place;
-        context_open(key.image, &counting->place, state->place_label);
+        context_open(thread->key.image, &counting->place, state->place_label);
     } else {
         counting->place.id = 0;
     }
@@ -201,8 +194,7 @@ GLOBAL int counting_find_place(struct probe_thread *thread, struct counting *cou
 
 GLOBAL int counting_enter(struct probe_thread *thread, struct counting *counting)
 {
-    if (!thread || !counting)
-        return 0;
+    NOT_NULL(thread && counting);
     if (!counting->has_place)
         counting_find_place(thread, counting);
 

@@ -24,7 +24,7 @@ struct counting {
     u64 closing; /* the context that it last closed, which a tick may still find */
     struct open_context contexts[MAX_NESTED_SCOPES];
     struct context_record record;
-    u64 scratch[80]; /* a hook's */
+    u64 scratch[80]; /* for a runtime's hook */
 };
 
 /* By tid. Task storage would be simpler, but a probe that sleeps while it makes its own keeps all
@@ -35,19 +35,14 @@ DEFINE_HASH(contexts, struct context_key, struct context_state, MAX_CONTEXTS);
 /* The current thread's. Null without statistics, and before its first hit. */
 SHARED_INLINE struct counting *counting_now(void)
 {
-    if (!settings.features.statistics)
-        return NULL;
-
-    u32 tid = bpf_get_current_pid_tgid();
-
-    return bpf_map_lookup_elem(&countings, &tid);
+    return settings.features.statistics ? LOOKUP(countings, bpf_get_current_pid_tgid()) : NULL;
 }
 
-/* For the current thread. The first returns 0 if there is no room. */
+/* Make and remove the current thread's struct counting. The first returns 0 if there is no room. */
 int counting_begin_thread(void);
 int counting_end_thread(void);
 
-/* For the context and the stack only. */
+/* Adds to a counter of the context and the stack. */
 SHARED_INLINE void counting_note(struct counting *counting, u8 slot, u64 amount)
 {
     if (slot >= COUNTER_SLOTS)
@@ -56,13 +51,13 @@ SHARED_INLINE void counting_note(struct counting *counting, u8 slot, u64 amount)
     counting->has_pending = true;
 }
 
-/* For the thread too. */
+/* Adds to the thread's counter too. */
 int counting_add(struct probe_thread *thread, u32 slot, u64 amount);
 
 /* Whether it takes a walk to tell the context, or a budget wants the stack. */
 int counting_needs_stack(void);
 
-/* At the end of a hit. */
+/* At the end of a hit: gives what was added to the context and the stack. */
 int counting_enter(struct probe_thread *thread, struct counting *counting);
 
 /* Makes the context known, and returns its serial, or 0 if there is no room. One with another
@@ -71,9 +66,7 @@ u64 context_open(u64 image, const struct context_place *place, u64 label);
 
 SHARED_INLINE struct context_state *context_find(u64 image, u64 id)
 {
-    struct context_key key = {image, id};
-
-    return bpf_map_lookup_elem(&contexts, &key);
+    return LOOKUP(contexts, {image, id});
 }
 
 /* `size` is plus one. */

@@ -88,8 +88,7 @@ static long evaluate_one(u32 turn, struct evaluation *evaluation)
 
 GLOBAL int expression_evaluate(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     struct evaluation evaluation = {&thread->event, action};
 
@@ -132,8 +131,7 @@ static __always_inline long read_text(struct probe_thread *thread,
 
 GLOBAL u64 name_read(struct probe_thread *thread, const struct probe_action *action, u64 number)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     struct probe_name *name = &thread->name;
     long name_length = read_text(thread, action, RESULT_NAME, name->name, PROBE_NAME_SIZE);

@@ -72,8 +72,7 @@ static long skip_gone(u32 turn, struct search *search)
 
 GLOBAL int frame_enter(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     struct probe_event *event = &thread->event;
     struct shadow_stack *stack = running_stack(thread, action, true);
@@ -189,8 +188,7 @@ GLOBAL int frame_point_was_jumped_to(u64 pc, u64 anchor)
 
 GLOBAL int frame_return(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     struct probe_event *event = &thread->event;
     struct shadow_stack *stack = running_stack(thread, action, false);

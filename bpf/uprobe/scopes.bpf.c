@@ -27,8 +27,7 @@ static __always_inline u64 context_id(struct probe_thread *thread,
 
 GLOBAL int scope_leave(struct probe_thread *thread, int is_context)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     struct scopes *scopes = is_context ? &thread->contexts : &thread->phases;
     const struct scope *scope = scope_top(scopes);
@@ -106,8 +105,7 @@ GLOBAL int scope_count_context(struct probe_thread *thread, const struct probe_a
 
 GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     bool is_context = is_for_context(action);
     struct scopes *scopes = is_context ? &thread->contexts : &thread->phases;
@@ -168,8 +166,7 @@ GLOBAL int scope_count_ending(struct scopes *scopes, const struct probe_event *e
 
 GLOBAL int scope_return(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     bool is_context = is_for_context(action);
     struct scopes *scopes = is_context ? &thread->contexts : &thread->phases;
@@ -196,8 +193,7 @@ GLOBAL int scope_return(struct probe_thread *thread, const struct probe_action *
 
 GLOBAL int scope_close_context(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     u64 id = context_stack(thread, action);
 
@@ -230,8 +226,7 @@ GLOBAL int scopes_unwind(struct probe_thread *thread)
 /* For swapcontext(from, to) and setcontext(to). */
 GLOBAL int stack_swap(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
 
     u64 image = thread->key.image, id = thread->stack;
     u64 from = shadow_stack_id(image, OWNER_COROUTINE, thread->event.anchor);

@@ -12,8 +12,7 @@ static __always_inline u64 stack_clock(const struct shadow_stack *stack, u64 now
 
 GLOBAL int shadow_push(struct shadow_stack *stack, const struct shadow_entry *entry)
 {
-    if (!stack || !entry)
-        return 0;
+    NOT_NULL(stack && entry);
 
     u32 index = stack->depth;
     u64 key = shadow_chunk_key(stack, index);
@@ -135,8 +134,7 @@ GLOBAL int shadow_switch(struct probe_thread *thread, u64 id)
 
 GLOBAL int shadow_end_thread(const struct thread_key *given)
 {
-    if (!given)
-        return 0;
+    NOT_NULL(given);
 
     struct thread_key key = *given; /* 6.1 takes no argument's memory as a key */
     struct probe_thread *thread = find_probe_thread(key);

@@ -36,8 +36,7 @@ GLOBAL u64 uprobe_longjmp_target(u64 buffer, u64 stack_pointer)
 
 GLOBAL int uprobe_applies(struct probe_thread *thread, const struct probe_action *action)
 {
-    if (!thread || !action)
-        return 0;
+    NOT_NULL(thread && action);
     if ((action->flags & ACTION_IS_CONDITIONAL) &&
         !jump_is_taken(action->condition, thread->event.cpu_flags))
         return 0;
@@ -66,8 +65,7 @@ static long run_action(u32 turn, struct probe_thread **state)
 {
     struct probe_thread *thread = *state;
     struct probe_event *event = &thread->event;
-    u32 id = event->action_id + turn;
-    const struct probe_action *action = bpf_map_lookup_elem(&probe_actions, &id);
+    const struct probe_action *action = LOOKUP(probe_actions, event->action_id + turn);
 
     if (!action)
         return 1;
@@ -136,10 +134,9 @@ static long run_action(u32 turn, struct probe_thread **state)
     return 0;
 }
 
-GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
+GLOBAL int uprobe_begin_thread(struct probe_thread *thread)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     const struct thread_key *key = &thread->key;
 
@@ -147,11 +144,12 @@ GLOBAL int uprobe_greet_thread(struct probe_thread *thread)
         shadow_stack_id(key->image, OWNER_THREAD, key->start_time + key->tid);
 
     /* Tells user space of the thread, which may never get a tick. */
-    struct sample_record hello = {.type = RECORD_SAMPLE, .flags = SAMPLE_KEYED, .thread = *key};
+    struct sample_record announcement = {
+        .type = RECORD_SAMPLE, .flags = SAMPLE_KEYED, .thread = *key};
 
-    bpf_get_current_comm(hello.comm, sizeof(hello.comm));
-    hello.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
-    send_record(&hello, sizeof(hello), true);
+    bpf_get_current_comm(announcement.comm, sizeof(announcement.comm));
+    announcement.thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
+    send_record(&announcement, sizeof(announcement), true);
     return 0;
 }
 
@@ -166,7 +164,7 @@ static __always_inline void finish_hit(struct probe_thread *thread, const struct
 
     if ((settings.features.allocators || settings.features.statistics) &&
         (allocation->wants_stack || is_counted)) {
-        u64 stack = keyed_stack_take(key, target_thread(key),
+        u64 stack = keyed_stack_take(key, target_thread(*key),
                                      allocation->wants_stack ? allocation->sample_flags : 0);
 
         if (is_counted) {
@@ -191,7 +189,7 @@ static __always_inline void run_site(struct pt_regs *context, struct probe_threa
     event->now = clock_now();
     if (settings.features.capture_at_calls && site.wants_stack) {
         event->native_stack =
-            keyed_stack_take(key, target_thread(key), SAMPLE_AT_ENTRY | SAMPLE_CALL);
+            keyed_stack_take(key, target_thread(*key), SAMPLE_AT_ENTRY | SAMPLE_CALL);
         event->now = clock_now();
     }
     if (settings.features.statistics && thread->contexts.depth)
@@ -233,7 +231,7 @@ static __always_inline int handle_hit(struct pt_regs *context)
         } else {
             if (!thread->key.image) {
                 thread->key = key;
-                uprobe_greet_thread(thread);
+                uprobe_begin_thread(thread);
             }
             run_site(context, thread, &key, site);
             count_probe(hits, 1);

@@ -43,9 +43,9 @@ struct native_cursor {
     runtime_mask runtimes; /* whose interpreters the stack passed through */
     u32 mapping_count;
     u16 has_generated_code;
-    u16 is_executable;        /* the last frame's */
-    u32 is_in_generated_code; /* the last frame is, and has not been left yet */
-    struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for that version */
+    u16 is_executable;                             /* the last frame's mapping is */
+    u32 is_in_generated_code;                      /* the last frame, until it has been left */
+    struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for `mappings_version` */
     struct recent_rule rules[RECENT_RULES];        /* valid for ever */
     struct recent_site sites[RECENT_SITES];
 };
@@ -53,8 +53,8 @@ struct native_cursor {
 struct script_cursor {
     u32 runtime;
     u32 status;
-    u64 hint;       /* the walker's, kept between the samples of a thread */
-    u64 state[384]; /* the walker's, for one sample */
+    u64 hint;       /* what a walker keeps between the samples of a thread */
+    u64 state[384]; /* a walker's own struct, for one sample */
     u64 recent_functions[RECENT_FUNCTIONS];
     u32 function_size;
     u32 function_is_partial;

@@ -1,34 +1,6 @@
 /* Sends the memory that names a script function, once. */
 #include "walk/script.h"
 
-/* A key that drops out of the cache is only sent again. */
-static __always_inline struct key_bucket *bucket_of(u64 key)
-{
-    return sent_keys_bucket((key >> 32) % KEY_BUCKETS);
-}
-
-GLOBAL int function_was_sent(u64 key)
-{
-    const struct key_bucket *bucket = bucket_of(key);
-
-    for (int i = 0; bucket && i < BUCKET_SIZE; i++)
-        if (bucket->entries[i] == key)
-            return 1;
-    return 0;
-}
-
-GLOBAL int function_mark_sent(u64 key)
-{
-    struct key_bucket *bucket = bucket_of(key);
-
-    if (!bucket)
-        return 0;
-    for (int i = BUCKET_SIZE - 1; i > 0; i--)
-        bucket->entries[i] = bucket->entries[i - 1];
-    bucket->entries[0] = key;
-    return 0;
-}
-
 GLOBAL u64 text_hash(u64 hash, const struct text_block *text, u64 length)
 {
     for (u64 i = 0; text && i < sizeof(text->words) / 8; i++) {
@@ -88,8 +60,7 @@ GLOBAL int function_add_facts(struct script_cursor *cursor)
 
 GLOBAL int function_send(struct capture *capture, u64 key, u64 address)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
 
     struct script_cursor *cursor = &capture->script;
     u64 size = cursor->function_size;

@@ -4,8 +4,7 @@
 
 GLOBAL u64 label_send(const struct thread_key *thread, u32 runtime, u64 address)
 {
-    if (!thread)
-        return 0;
+    NOT_NULL(thread);
 
     u64 key = hash_mix(hash_mix(thread->image, runtime), address) | 1;
     struct function_record record = {.type = RECORD_FUNCTION,

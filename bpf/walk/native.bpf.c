@@ -4,8 +4,7 @@
 /* The index in `mappings` of the one at `address`, or -1 if there is none. */
 GLOBAL int native_find_mapping(struct native_cursor *cursor, u64 address)
 {
-    if (!cursor)
-        return -1;
+    NOT_NULL(cursor);
     for (u32 i = 0; i < RECENT_MAPPINGS && i < cursor->mapping_count; i++)
         if (address >= cursor->mappings[i].info.start && address < cursor->mappings[i].info.end)
             return (int)i;
@@ -73,8 +72,7 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
 
 GLOBAL int native_step(struct capture *capture)
 {
-    if (!capture)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture);
     capture->sample.native_status = add_frame_and_step(capture);
     return capture->sample.native_status;
 }
@@ -124,8 +122,7 @@ static long native_step_loop(u32 turn __attribute__((unused)), struct capture **
 
 GLOBAL int native_walk(struct capture *capture)
 {
-    if (!capture)
-        return 0;
+    NOT_NULL(capture);
 
     struct native_cursor *cursor = &capture->native;
 

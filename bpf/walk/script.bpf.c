@@ -74,8 +74,7 @@ GLOBAL int script_walk(struct capture *capture, struct thread_state *thread)
 {
     struct walk walk = {.capture = capture};
 
-    if (!capture || !thread)
-        return 0;
+    NOT_NULL(capture && thread);
     FOR_EACH_WALKED_RUNTIME(RUN_WALKER)
     return 0;
 }

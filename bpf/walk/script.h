@@ -1,4 +1,4 @@
-/* What the core offers to a runtime's walker, and what it expects.
+/* What a runtime's walker may use, and what it must provide.
  *
  * NAME_begin() finds the current thread's innermost script frame, and NAME_next() is then called
  * until it returns something other than WALK_CONTINUE. Each call does a bounded piece of work,
@@ -18,7 +18,7 @@ FOR_EACH_WALKED_RUNTIME(DECLARE_WALKER)
     int name##_step(struct capture *capture, const struct runtime_config *config);
 FOR_EACH_COMPILING_RUNTIME(DECLARE_STEP)
 
-/* For a walker's own state and its config, which must fit the room that the core has for them. */
+/* For a walker's own state and its config, which must fit the room that a capture has for them. */
 #define DEFINE_WALKER_TYPES(walker_type, config_type)                                              \
     _Static_assert(sizeof(walker_type) <= sizeof(((struct script_cursor *)0)->state),              \
                    "too large");                                                                   \
@@ -63,7 +63,7 @@ SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key
     return WALK_CONTINUE;
 }
 
-/* There must be one. */
+/* The sample must have a script frame. */
 SHARED_INLINE struct frame *script_last_frame(struct capture *capture)
 {
     return capture_native_frame(capture,

@@ -109,8 +109,7 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
 
 GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, struct frame *frame)
 {
-    if (!capture || !rule || !frame)
-        return WALK_BAD_FRAME;
+    NOT_NULL(capture && rule && frame);
 
     struct registers *registers = &capture->native.registers;
     u64 code = 0;

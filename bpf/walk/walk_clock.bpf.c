@@ -2,8 +2,7 @@
 
 GLOBAL int walk_clock_read(struct walk_clock *clock)
 {
-    if (!clock)
-        return 0;
+    NOT_NULL(clock);
 
     u64 now = clock_now(), switches = current_switches(), elapsed = now - clock->read_at;
     /* A few steps never take this long. It was a pause of the virtual CPU, which cuts no walk. */
