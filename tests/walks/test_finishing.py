@@ -1,9 +1,21 @@
 """Walks that BPF leaves to the tracer."""
 
 import shutil
+import signal
+import time
 from pathlib import Path
 
-from harness import assert_most, build, installed, reaches_root, record
+from harness import (
+    Attached,
+    Profile,
+    assert_most,
+    build,
+    installed,
+    reaches_root,
+    record,
+    release,
+    start,
+)
 from java import jdk
 from stepping import STEPS, compiled
 
@@ -28,3 +40,16 @@ def test_through_hotspots_frames():
 def test_through_yjits_frames():
     ruby = [installed("ruby-3.4/bin/ruby"), "--disable-gems", "--yjit", "--yjit-call-threshold=1"]
     assert_whole_in_new_libraries([*ruby, STEPS / "loads.rb"], "<main>", "Object#load_library")
+
+
+def test_a_wait_that_never_ends_has_the_frames_that_probes_keep():
+    probes = "[frame]\nenter = uprobe:call\nreturn = auto\nname = str(arg0)\n"
+    Path("call.ini").write_text(probes)
+    workload = start(build("steps/parks.c"))
+    flags = "-e", "wall", "--probes", "call.ini", "--max-overhead=100"
+    attached = Attached("-p", workload.pid, *flags, "-o", "out.pb.gz")
+    release(workload)
+    assert workload.stdout.readline() == "inner\n"
+    time.sleep(0.3)
+    profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
+    assert profile.sum("wall", "main", "outer", *["inner"] * 40, "pause") > 0.25e9

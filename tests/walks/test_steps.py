@@ -35,6 +35,7 @@ def assert_exact(script, *command):
     script.assert_stacks(noted, runs)
 
 
+@pytest.mark.everyday("g++")
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_native_code_and_the_header(compiler):
     noted, runs = step_through(build("steps/steps.cpp", compiler=compiler))
@@ -58,11 +59,11 @@ def test_lua(version):
     assert_exact(Script("steps.lua", lambda frame: frame[2]), lua, STEPS / "steps.lua")
 
 
-@pytest.mark.parametrize("jit", ["interpreted", "yjit"])
-@pytest.mark.parametrize("version", RUBIES)
-def test_ruby(version, jit):
+@pytest.mark.parametrize("variant", RUBIES + ["system+yjit", "3.3+yjit", "3.4+yjit", "4.0+yjit"])
+def test_ruby(variant):
+    version, _, jit = variant.partition("+")
     ruby = require("ruby") if version == "system" else installed(f"ruby-{version}/bin/ruby")
-    flags = ["--yjit", "--yjit-call-threshold=1"] if jit == "yjit" else []
+    flags = ["--yjit", "--yjit-call-threshold=1"] if jit else []
     script = Script("steps.rb", lambda frame: re.sub(r"\w+#", "", frame[0]), "#===$")
     assert_exact(script, ruby, "--disable-gems", *flags, script.path)
 
