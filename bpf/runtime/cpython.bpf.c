@@ -11,7 +11,7 @@ static __always_inline bool load_frame(struct capture *capture,
 {
     if (offsets->frames == CPYTHON_FRAME_OBJECTS)
         return load_object(walker_of(capture), frame, offsets->frame_size);
-    peek_stack(capture, frame);
+    peek_block(capture, frame);
     return peek_was_readable(&capture->peeks, frame);
 }
 
@@ -35,15 +35,16 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
     return size < MAX_TEXT_SIZE ? size : MAX_TEXT_SIZE;
 }
 
-/* Of a string object's characters. A long one counts by its end, where made-up names differ. */
+/* Of a string object's characters. A long one counts by its end, where made-up names differ. The
+ * names of one module's functions were allocated together, so a block may bring several. */
 GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets,
                              u64 text)
 {
     NOT_NULL(capture && offsets);
 
     struct walker *walker = walker_of(capture);
-    u64 length = peek(capture, text + offsets->text_length);
-    u32 state = peek(capture, text + offsets->text_state);
+    u64 length = peek_block(capture, text + offsets->text_length);
+    u32 state = peek_block(capture, text + offsets->text_state);
     u64 size = length * cpython_text_width(offsets, state), most = 8ULL * MAX_HASHED_WORDS;
 
     /* These are kept in the walker, where the verifier has nothing to follow. */
@@ -52,7 +53,7 @@ GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offse
     walker->text_at += size > most ? (size - most + 7) & -8ULL : 0;
     walker->text_hash = size;
     for (int i = 0; i < MAX_HASHED_WORDS && walker->text_at < walker->text_end; i++) {
-        u64 word = peek(capture, walker->text_at);
+        u64 word = peek_block(capture, walker->text_at);
         u64 left = walker->text_end - walker->text_at;
 
         /* What follows the text is left over from another object. */

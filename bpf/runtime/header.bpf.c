@@ -113,7 +113,7 @@ GLOBAL int header_walk_frame(struct capture *capture)
     u64 address = walker->context.frames + --walker->context.depth * sizeof(*frame);
 
     for (u64 word = 0; word < sizeof(*frame) / 8; word++)
-        ((u64 *)frame)[word] = peek_stack(capture, address + 8 * word);
+        ((u64 *)frame)[word] = peek_block(capture, address + 8 * word);
     if (!peek_was_readable(&capture->peeks, address + sizeof(*frame) - 8))
         return WALK_UNREADABLE;
     if (frame->file != walker->last_file) {

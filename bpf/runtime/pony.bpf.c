@@ -79,7 +79,7 @@ GLOBAL int pony_find_phase(struct capture *capture, const struct pony_config *co
         if (i > depth)
             break;
 
-        int found = pony_phase_of_call(config, peek_stack(capture, slot - 8 * i));
+        int found = pony_phase_of_call(config, peek_block(capture, slot - 8 * i));
 
         /* Without this, clang copies a register that it never set, which the verifier refuses. */
         opaque(phase);
@@ -140,7 +140,7 @@ GLOBAL int pony_begin(struct capture *capture, const struct runtime_config *give
     if (slot)
         return pony_finish(capture, config,
                            slot >= stack_pointer &&
-                                   pony_returns_to_runner(config, peek_stack(capture, slot))
+                                   pony_returns_to_runner(config, peek_block(capture, slot))
                                ? slot
                                : 0);
 
@@ -162,7 +162,7 @@ GLOBAL int pony_next(struct capture *capture, const struct runtime_config *confi
 
     if (slot < walker->end)
         return pony_finish(capture, config_of(config), 0);
-    return pony_returns_to_runner(config_of(config), peek_stack(capture, slot))
+    return pony_returns_to_runner(config_of(config), peek_block(capture, slot))
                ? pony_finish(capture, config_of(config), slot)
                : WALK_CONTINUE;
 }

@@ -6,7 +6,7 @@
 
 #define PEEK_LINES 64
 #define PEEK_LINE_SIZE 256
-#define PEEK_BLOCK_LINES 4 /* a block is what one read of a stack brings */
+#define PEEK_BLOCK_LINES 4 /* the most that one read brings */
 #define PEEK_BLOCK_SIZE (PEEK_BLOCK_LINES * PEEK_LINE_SIZE)
 
 struct peek_cache {
@@ -63,8 +63,8 @@ SHARED_INLINE u64 peek_unaligned(struct peek_cache *cache, u64 address)
 /* Eight bytes from any address. */
 #define peek_bytes(capture, address) peek_unaligned(&(capture)->peeks, address)
 
-/* For a word of a stack, whose neighbours on either side are wanted next. */
-#define peek_stack(capture, address) peek_word(&(capture)->peeks, address, true)
+/* For a word whose neighbours on either side are wanted next, as on a stack. */
+#define peek_block(capture, address) peek_word(&(capture)->peeks, address, true)
 
 SHARED_INLINE bool could_be_pointer(u64 word)
 {

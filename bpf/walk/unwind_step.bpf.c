@@ -10,7 +10,7 @@ static __always_inline bool unwind_read(struct capture *capture, u64 address, u6
 {
     if (address % 8)
         return read_target(word, sizeof(*word), address);
-    *word = peek_stack(capture, address);
+    *word = peek_block(capture, address);
     return peek_was_readable(&capture->peeks, address);
 }
 
