@@ -20,7 +20,7 @@ GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
     NOT_NULL(capture);
 
     /* The barrier at a method's entry pushes -1 before it makes its frame. */
-    u64 slot = peek(capture, fp + 8) == -1ULL ? fp + 16 : fp + 8, pc = peek(capture, slot);
+    u64 slot = peek(capture, fp + 8) == -1ULL ? fp + 16 : fp + 8, pc = peek_block(capture, slot);
 
     return return_to(capture, pc, slot + 8, peek(capture, fp));
 }
@@ -96,7 +96,7 @@ GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
     NOT_NULL(capture);
 
     const struct registers *registers = &capture->native.registers;
-    u64 slot = registers->value[REGISTER_SP] + depth, pc = peek(capture, slot);
+    u64 slot = registers->value[REGISTER_SP] + depth, pc = peek_block(capture, slot);
     u64 fp = depth ? peek(capture, slot - 8) : registers->value[REGISTER_FP];
 
     /* It may not be saved yet, and Graal saves it only in a method that calls. */
@@ -196,7 +196,7 @@ static __always_inline bool leave_known_site(struct capture *capture)
         stamp != recent->stamp || !function_is_known(&capture->script, recent->function))
         return false;
 
-    u64 pc = peek(capture, caller_sp - 8);
+    u64 pc = peek_block(capture, caller_sp - 8);
 
     if (!pc)
         return false;

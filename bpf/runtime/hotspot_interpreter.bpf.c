@@ -69,7 +69,7 @@ static __always_inline int leave_interpreted(struct capture *capture,
 {
     const struct hotspot_offsets *offsets = &config->offsets;
     const struct registers *registers = &capture->native.registers;
-    u64 fp = registers->value[REGISTER_FP], method = peek(capture, fp - HOTSPOT_SLOT_METHOD);
+    u64 fp = registers->value[REGISTER_FP], method = peek_block(capture, fp - HOTSPOT_SLOT_METHOD);
     u64 constants = peek(capture, method + offsets->method_constants);
     u64 class =
         peek(capture, peek(capture, constants + offsets->constants_pool) + offsets->pool_class);
