@@ -16,7 +16,8 @@ def pytest_generate_tests(metafunc):
 
     def case(series, *marks):
         # A group runs in one process. Guests with two CPUs take turns, as each needs two cores.
-        takes_turns = machine_of(module) == guest.TWO_CPUS
+        is_alone = metafunc.definition.get_closest_marker("alone")
+        takes_turns = machine_of(module) == guest.TWO_CPUS and not is_alone
         group = pytest.mark.xdist_group("two-cpus" if takes_turns else module.__name__ + series)
         return pytest.param(series, marks=[group, pytest.mark.early, *marks])
 

@@ -1,13 +1,14 @@
 """Real container engines and cgroups, in QEMU. The image is a folder with one program in it."""
 
 import pytest
-from guest import ONE_CPU, messages_of, profile_of
+from guest import STEADY_CLOCK, messages_of, profile_of
 from harness import CACHE, TRACER, Profile, assert_most, build, unavailable
 from memory_truth import GROWTH
 
 KERNELS = ["6.1"]
 MATRIX_KERNELS = ["6.12"]
-MACHINE = ONE_CPU
+# On a clock that runs while the host is busy, attaching can seem too slow to probe a late process.
+MACHINE = STEADY_CLOCK
 ENGINES = CACHE / "engines"
 PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman conmon crun".split()
 

@@ -1,5 +1,4 @@
-"""The oldest supported kernel and a newer one, in QEMU: the programs load and give true stacks.
-Kernel settings are changed here only."""
+"""The oldest supported kernel and a newer one, in QEMU: the programs load and give true stacks."""
 
 import json
 
@@ -40,26 +39,6 @@ sleep 1d | python3 -S -B /python_waits.py >python_ready &
 until [ -s python_ready ]; do sleep 0.1; done
 step attached tracer -F 199 -d 2s -o attached.pb.gz -p $!
 kill $!
-echo 0 >/sys/devices/system/cpu/cpu1/online
-cat >on_second_cpu <<END
-for turn in 1 2; do
-    echo 1 >/sys/devices/system/cpu/cpu1/online
-    sleep 1
-    taskset 2 shares 2
-    echo 0 >/sys/devices/system/cpu/cpu1/online
-done
-END
-step online tracer -F 199 -o online.pb.gz -- sh on_second_cpu
-echo 1 >/sys/devices/system/cpu/cpu1/online
-step kernel_thread tracer -p 2
-echo 2 >/proc/sys/kernel/kptr_restrict
-step restricted tracer -F 199 -o restricted.pb.gz -- frames kernel
-echo 1000 >/proc/sys/kernel/perf_event_max_sample_rate
-step rate tracer -F 2000 -o rate.pb.gz -- true
-step throttled tracer -F 1000 -o throttled.pb.gz -- \\
-    sh -c 'echo 100 >/proc/sys/kernel/perf_event_max_sample_rate; shares 2'
-until echo 2 >/proc/sys/kernel/perf_event_max_stack; do sleep 0.1; done
-step shallow tracer -o shallow.pb.gz -- frames kernel
 """
 
 
@@ -77,7 +56,6 @@ def prepare_guest(kernel, scratch):
         "/bin/heap": build("heap.c"),
         "/bin/instances": build("instances.c", "-DWITH_HEADER"),
         "/bin/own_counters": build("own_counters.c"),
-        "/bin/shares": build("shares.c"),
         "/bin/waits": build("waits.c"),
         "/bin/lua": require("lua5.4"),
         "/bin/jit": build("jit.c"),
@@ -104,9 +82,8 @@ def test_native_stacks(results):
     )
 
 
-@pytest.mark.parametrize("step", ["kernel", "restricted"])
-def test_kernel_frames(results, step):
-    assert profile_of(results, step).share("main", "run_kernel", "vfs_read") > 0.4
+def test_kernel_frames(results):
+    assert profile_of(results, "kernel").share("main", "run_kernel", "vfs_read") > 0.4
 
 
 def test_libraries_that_come_and_go(results):
@@ -141,31 +118,6 @@ def test_lua_stacks_in_periods(results):
     burning = [sample for profile in periods for sample in profile.having("burn")]
     assert len(periods) >= 3
     assert_most(burning, lambda s: s.has("main chunk", "large", "burn") and reaches_root(s), 0.98)
-
-
-def used_by_shares(results, step):
-    lines = (results / f"{step}.out").read_text().splitlines()
-    return sum(sum(json.loads(line).values()) for line in lines if line != "ready")
-
-
-def test_a_lower_limit_on_kernel_stacks_is_marked(results):
-    profile = profile_of(results, "shallow")
-    cut = number_in(profile.messages, "N kernel stacks reached the depth limit")
-    assert cut == sum(s.count for s in profile.having("[truncated]")) > 10
-
-
-def test_a_cpu_that_comes_online_is_sampled(results):
-    profile = profile_of(results, "online")
-    sampled = sum(map(profile.seconds, ("large", "small", "late")))
-    assert sampled == pytest.approx(used_by_shares(results, "online"), rel=0.1)
-
-
-def test_ticks_that_the_kernel_throttles_are_counted(results):
-    profile = profile_of(results, "throttled")
-    skipped = number_in(profile.messages, "N ticks throttled or skipped")
-    assert skipped > profile.count / 2 and "where the rest went is unknown" in profile.messages
-    used = used_by_shares(results, "throttled")
-    assert (profile.count + skipped) / 1000 == pytest.approx(used, rel=0.15)
 
 
 def test_a_perf_map(results):
@@ -232,12 +184,3 @@ def test_wall_time(results):
 
 def test_a_pid_namespace(results):
     assert {s.labels["pid"] for s in profile_of(results, "namespace").having("leaf")} == {2}
-
-
-def test_a_kernel_thread_is_refused(results):
-    messages = messages_of(results, "kernel_thread", 1)
-    assert messages.count("\n") == 1 and "is a kernel thread" in messages
-
-
-def test_a_rate_above_the_kernels_limit_is_refused(results):
-    assert "perf_event_max_sample_rate" in messages_of(results, "rate", 1)
