@@ -1,5 +1,6 @@
 """Images made from folders, and containers made with unshare, overlayfs and pivot_root."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -48,6 +49,13 @@ def make_image(files):
 
 def children_of(pid):
     return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def tree_seconds(pid):
+    """By the kernel's accounting, with the children that have ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    own = sum(int(ticks) for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+    return own + sum(tree_seconds(child) for child in children_of(pid))
 
 
 def start_contained(image, *command, own_users=False):

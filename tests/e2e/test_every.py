@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from containers import tree_seconds
 from harness import (
     EVERYTHING,
     MIB,
@@ -25,6 +26,7 @@ from harness import (
     require,
     start,
     tracer,
+    wait_until,
 )
 from java import java
 from stats import Stats
@@ -95,7 +97,10 @@ def test_what_has_ended_is_forgotten_and_what_comes_back_is_named():
     )
     release(workload)
     assert workload.stdout.readline() == "done\n"
+    # Reading the maps can take longer than the tracer keeps their entries.
+    attached.process.send_signal(signal.SIGSTOP)
     assert all(len(map_entries(attached.process.pid, name)) > 10 for name in SWEPT_MAPS)
+    attached.process.send_signal(signal.SIGCONT)
 
     def has_forgotten(line):
         kept = re.search(r"keeping (\d+) stacks, (\d+) functions, (\d+) threads and (\d+) p", line)
@@ -122,7 +127,8 @@ def test_nothing_is_lost_while_a_period_takes_long_to_write():
         while True:
             os.write(pipe, b".")
     os.close(pipe)
-    time.sleep(2)
+    enough = tree_seconds(workload.pid) + 2
+    wait_until(lambda: tree_seconds(workload.pid) >= enough)
     attached.read_until(lambda line: line.rstrip().endswith(".gz") and ".." in line)
     messages = attached.finish(signal.SIGINT)
     written = [Profile(path) for path in Path().glob("out.*.pb.gz")]

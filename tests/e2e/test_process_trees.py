@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from containers import children_of
+from containers import children_of, tree_seconds
 from harness import (
     IS_SANITIZED,
     ROOT,
@@ -67,13 +67,6 @@ def test_a_child_whose_main_thread_has_exited():
     attached = Attached("-p", shell.pid, "--children", "-F", 999, "-o", "out.pb.gz")
     shell.communicate("\n", TIMEOUT)
     assert_most(Profile("out.pb.gz", attached.finish()).having("survivor"), reaches_root, 1, 400)
-
-
-def tree_seconds(pid):
-    """By the kernel's accounting, with the children that have ended."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    own = sum(int(ticks) for ticks in fields[11:15]) / os.sysconf("SC_CLK_TCK")
-    return own + sum(tree_seconds(child) for child in children_of(pid))
 
 
 def is_outside_programs(sample):
