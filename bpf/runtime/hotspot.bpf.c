@@ -22,7 +22,7 @@ GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
     /* The barrier at a method's entry pushes -1 before it makes its frame. */
     u64 slot = peek(capture, fp + 8) == -1ULL ? fp + 16 : fp + 8, pc = peek_block(capture, slot);
 
-    return return_to(capture, pc, slot + 8, peek(capture, fp));
+    return return_to(capture, pc, CALLER_SP(slot), peek(capture, fp));
 }
 
 GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotspot_config *config,
@@ -104,7 +104,7 @@ GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
         (fp - slot > MAX_ARGUMENTS_SIZE ||
          hotspot_code_saves_frame_pointer(peek_bytes(capture, registers->pc))))
         fp = registers->value[REGISTER_FP];
-    return return_to(capture, pc, slot + 8, fp);
+    return return_to(capture, pc, CALLER_SP(slot), fp);
 }
 
 static __always_inline u64 site_of(const struct capture *capture)
@@ -196,7 +196,7 @@ static __always_inline bool leave_known_site(struct capture *capture)
         stamp != recent->stamp || !function_is_known(&capture->script, recent->function))
         return false;
 
-    u64 pc = peek_block(capture, caller_sp - 8);
+    u64 pc = peek_block(capture, RETURN_SLOT(caller_sp));
 
     if (!pc)
         return false;

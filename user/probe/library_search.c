@@ -1,5 +1,6 @@
 #include "probe/library_search.h"
 
+#include "arch.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -7,9 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define SYSTEM_FOLDERS                                                                             \
-    "/usr/local/lib:/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/"  \
-    "lib"
+#define SYSTEM_FOLDERS "/usr/local/lib:" MULTIARCH_FOLDERS ":/lib64:/usr/lib64:/lib:/usr/lib"
 #define MAX_DEPENDENCIES 1024
 
 bool library_name_matches(const char *binary, const char *path)

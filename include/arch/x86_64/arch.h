@@ -26,6 +26,7 @@ SHARED_INLINE u16 argument_registers(int count)
 }
 
 #define TARGET_ELF_MACHINE EM_X86_64
+#define MULTIARCH_FOLDERS "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu"
 #define TARGET_PAGE_SIZE 4096
 #define RED_ZONE_SIZE 128
 #define PLT_ENTRY_SIZE 16
