@@ -1,6 +1,5 @@
 #include "profile/combine.h"
 
-
 /* Ids of one profile in another. */
 struct translation {
     const struct profile *from;

@@ -1,7 +1,6 @@
 /* Looks for a function in package.loaded, in the order in which a traceback does. From 5.3. */
 #include "runtime/lua/lua.h"
 
-
 #define GLOBALS_REGISTRY 64
 #define TABLE_SIZE_EXPONENT 11
 #define TABLE_NODES 24
