@@ -43,6 +43,7 @@ def share(profile, *names, **labels):
     return profile.sum("wall", *names, **labels) / profile.elapsed
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "prefix", [[], ["unshare", "--time", "--monotonic=100000"]], ids=["plain", "time-namespace"]
 )

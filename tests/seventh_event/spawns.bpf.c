@@ -15,7 +15,7 @@ int BPF_PROG(on_spawn)
     if (!target_identify(bpf_get_current_task_btf(), &key))
         return 0;
 
-    u64 stack = keyed_stack_take(&key, target_thread(&key), 0);
+    u64 stack = keyed_stack_take(&key, target_thread(key), 0);
     struct spawn_count *spawned = find_or_add(&spawn_counts, &stack);
 
     if (spawned) {
