@@ -1,4 +1,4 @@
-/* Unwind tables, as user space builds them from .eh_frame and BPF reads them. */
+/* Unwind tables, as user space builds them and BPF reads them. */
 #pragma once
 
 #include "arch.h"
@@ -11,14 +11,23 @@ enum rule_kind {
     RULE_INDIRECT, /* CFA = *(register + offset) + extra */
     RULE_PLT,      /* CFA = register + offset, and a word more from byte `extra` of an entry */
     RULE_SIGNAL,   /* the stack pointer is at a ucontext */
+    RULE_UNKNOWN,  /* the frame pointer would mislead too */
+    /* The thread has left its goroutine's stack, and the rule holds for the stack pointer that it
+     * left there. `base_offset` and `extra` are a struct go_thread_layout. With a `cfa_offset` of
+     * 0, the goroutine was saved as its caller will go on. */
+    RULE_GOROUTINE,
+    /* C has called Go. The frame pointer leads to the C frames, and the goroutine's earlier ones
+     * lie `extra` above the stack pointer. */
+    RULE_GO_CALLBACK,
 };
 
 enum rule_flag {
-    RULE_FP_AT_FP = 1,           /* fp_offset counts from the frame pointer: a realigned stack */
-    RULE_FP_SAVED = 2,           /* else the register keeps its value */
-    RULE_BASE_SAVED = 4,         /* likewise */
-    RULE_RETURN_IN_REGISTER = 8, /* return_offset is a register number */
-    RULE_FP_IN_REGISTER = 16,    /* so is fp_offset. It comes only with the last */
+    RULE_FP_AT_FP = 1,            /* fp_offset counts from the frame pointer: a realigned stack */
+    RULE_FP_SAVED = 2,            /* else the register keeps its value */
+    RULE_BASE_SAVED = 4,          /* likewise */
+    RULE_RETURN_IN_REGISTER = 8,  /* return_offset is a register number */
+    RULE_FP_IN_REGISTER = 16,     /* so is fp_offset. It comes only with the last */
+    RULE_CALLER_INTERRUPTED = 32, /* the return address follows no call */
 };
 
 /* How to get from a frame to its caller. The CFA is the caller's stack pointer; the offsets of
@@ -33,6 +42,11 @@ struct unwind_rule {
     s16 fp_offset;
     s16 base_offset;
 };
+
+/* Offsets in the `g` of every Go from 1.18 on. */
+#define GOROUTINE_MACHINE 48
+#define GOROUTINE_SAVED_SP 56
+#define GOROUTINE_SAVED_PC 64
 
 #define MAX_UNWIND_RULES 16384
 

@@ -36,6 +36,7 @@ struct native_cursor {
     struct registers registers;
     struct mapping_scratch scratch;
     u64 leaf_stack_pointer;
+    u64 goroutine_stack_pointer; /* where a callback from C has hidden frames, or 0 */
     u64 generated_stack_pointer; /* of the innermost frame in generated code */
     u64 copy_address;
     u64 copy_end;

@@ -1,4 +1,4 @@
-/* Walks the native stack with the tables that user space built from .eh_frame. */
+/* Walks the native stack with the tables that user space built. */
 #include "walk/script.h"
 
 /* The index in `mappings` of the one at `address`, or -1 if there is none. */
@@ -129,6 +129,7 @@ GLOBAL int native_walk(struct capture *capture)
     peek_forget(&capture->peeks);
     cursor->registers = capture->start.registers;
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
+    cursor->goroutine_stack_pointer = 0;
     cursor->runtimes = cursor->has_generated_code = 0;
     repeat(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture);
     return 0;

@@ -5,6 +5,8 @@
 #define ENTRY_POINT_SLACK 16
 #define MAX_FRAME_SIZE (64 << 20)
 
+#define GOROUTINE_WAS_ENTERED 1
+
 /* Unlike a peek, it tells a zero from what cannot be read. */
 static __always_inline bool unwind_read(struct capture *capture, u64 address, u64 *word)
 {
@@ -104,7 +106,37 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
     if (cfa == value[REGISTER_SP] && pc == registers->pc)
         return WALK_BAD_FRAME;
     registers->by_frame_pointer = false;
-    return step_to_caller(registers, pc, cfa);
+    enum walk_status status = step_to_caller(registers, pc, cfa);
+
+    registers->interrupted = !!(rule->flags & RULE_CALLER_INTERRUPTED);
+    return status;
+}
+
+/* Returns WALK_NOT_FOUND if it has moved the stack pointer, and the rule is still to be applied. */
+static __always_inline enum walk_status return_to_goroutine(struct capture *capture,
+                                                            const struct unwind_rule *rule)
+{
+    struct native_cursor *cursor = &capture->native;
+    u64 sp = cursor->goroutine_stack_pointer, current, machine, goroutine, pc;
+
+    if (sp == GOROUTINE_WAS_ENTERED)
+        return WALK_BAD_FRAME;
+    cursor->goroutine_stack_pointer = GOROUTINE_WAS_ENTERED;
+    if (!sp) {
+        if (!unwind_read(capture, capture->sample.thread_pointer + rule->base_offset, &current) ||
+            !unwind_read(capture, current + GOROUTINE_MACHINE, &machine) ||
+            !unwind_read(capture, machine + rule->extra, &goroutine))
+            return WALK_UNREADABLE;
+        if (!goroutine) /* the scheduler runs, for none */
+            return WALK_COMPLETE;
+        if (!unwind_read(capture, goroutine + GOROUTINE_SAVED_SP, &sp) ||
+            !unwind_read(capture, goroutine + GOROUTINE_SAVED_PC, &pc) || !sp || !pc)
+            return WALK_BAD_FRAME;
+        if (!rule->cfa_offset)
+            return step_to_caller(&cursor->registers, pc, sp);
+    }
+    cursor->registers.value[REGISTER_SP] = sp;
+    return WALK_NOT_FOUND;
 }
 
 GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, struct frame *frame)
@@ -116,6 +148,16 @@ GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, 
 
     if (rule->kind == RULE_ROOT)
         return WALK_COMPLETE;
+    if (rule->kind == RULE_UNKNOWN)
+        return WALK_NO_UNWIND_INFO;
+    if (rule->kind == RULE_GO_CALLBACK)
+        capture->native.goroutine_stack_pointer = registers->value[REGISTER_SP] + rule->extra;
+    if (rule->kind == RULE_GOROUTINE) {
+        enum walk_status status = return_to_goroutine(capture, rule);
+
+        if (status != WALK_NOT_FOUND)
+            return status;
+    }
     if (rule->kind == RULE_NONE) {
         if (capture->start.first_stack_pointer - registers->value[REGISTER_SP] <= ENTRY_POINT_SLACK)
             return WALK_COMPLETE;

@@ -81,7 +81,7 @@ static void fuzz_elf(const u8 *data, size_t size)
 
     if (!file)
         return;
-    unwind_table_build(&table, file, &rules);
+    unwind_table_build(&table, file, NULL, &rules);
     symbols_read(&symbols, file, NULL);
     debug_files_find(&debug, file, "/program", open_nothing, NULL);
     read_tracepoints(file);

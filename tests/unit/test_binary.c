@@ -67,7 +67,7 @@ static void compare_with_libdw(const char *path)
     struct unwind_table table;
     size_t compared = 0, rows = 0;
 
-    unwind_table_build(&table, file, &rules);
+    unwind_table_build(&table, file, NULL, &rules);
     array_for_each (function, &table.functions) {
         for (u64 offset = function->offset; offset < function->offset + function->size; rows++) {
             Dwarf_Addr start, end;
@@ -120,7 +120,7 @@ TEST(a_damaged_file_gives_a_sorted_table)
         if (!file)
             continue;
         opened++;
-        unwind_table_build(&table, file, &rules);
+        unwind_table_build(&table, file, NULL, &rules);
         for (size_t i = 1; i < table.rows.count; i++)
             assert_true(table.rows.items[i - 1].offset < table.rows.items[i].offset);
         symbols_read(&symbols, file, NULL);

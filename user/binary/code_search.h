@@ -14,6 +14,7 @@ struct memory_operand {
 struct memory_operands {
     struct memory_operand all[MAX_OPERANDS];
     size_t count;
+    s64 thread_local; /* the first, from the thread pointer; 0 if the code does not tell it */
     u32 first_callee; /* the offset that its first direct call, or a jump out of it, goes to */
 };
 

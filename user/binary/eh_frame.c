@@ -53,23 +53,30 @@ static struct elf_span locate(const struct elf_file *file)
     return section;
 }
 
-static struct reader next_record(struct reader *section)
+/* Sets the size of its first field. */
+static struct reader next_record(const struct eh_frame *frame, struct reader *section,
+                                 size_t *id_size)
 {
     u64 size = reader_unsigned(section, 4);
 
+    *id_size = size == LONG_RECORD && frame->is_for_debuggers ? 8 : 4;
     return reader_split(section, size == LONG_RECORD ? reader_unsigned(section, 8) : size);
 }
 
-static void read_common(struct cfi_common *common, const struct elf_span *section, u64 offset)
+static void read_common(const struct eh_frame *frame, struct cfi_common *common,
+                        const struct elf_span *section, u64 offset)
 {
     struct reader rest = reader_over(section->data + offset, section->size - offset);
-    struct reader record = next_record(&rest);
-    u64 id = reader_unsigned(&record, 4);
+    size_t id_size;
+    struct reader record = next_record(frame, &rest, &id_size);
+    u32 id = reader_unsigned(&record, id_size);
     u8 version = reader_byte(&record);
     const char *augmentation = reader_text(&record);
 
-    if (id || (version != 1 && version != 3) || (*augmentation && *augmentation != 'z'))
+    if (id != (frame->is_for_debuggers ? UINT32_MAX : 0) ||
+        (version != 1 && version != 3 && version != 4) || (*augmentation && *augmentation != 'z'))
         return;
+    reader_take(&record, version == 4 ? 2 : 0); /* the sizes of an address and of a segment */
     common->code_alignment = reader_uleb(&record);
     common->data_alignment = reader_sleb(&record);
     common->return_register = version == 1 ? reader_byte(&record) : reader_uleb(&record);
@@ -93,20 +100,20 @@ static void read_common(struct cfi_common *common, const struct elf_span *sectio
 }
 
 static void read_function(struct eh_frame *frame, const struct elf_span *section,
-                          struct reader *record)
+                          struct reader *record, size_t id_size)
 {
     u64 here = record->next - section->data;
-    u64 distance = reader_unsigned(record, 4);
-    u64 offset = here - distance;
+    u64 link = reader_unsigned(record, id_size);
+    u64 offset = frame->is_for_debuggers ? link : here - link;
     bool added;
 
-    if (!distance || distance > here)
+    if (offset >= section->size || offset == here)
         return;
 
     struct cfi_common *common = table_put(&frame->commons, &offset, sizeof(offset), &added);
 
     if (added)
-        read_common(common, section, offset);
+        read_common(frame, common, section, offset);
     if (!common->is_valid)
         return;
 
@@ -115,7 +122,9 @@ static void read_function(struct eh_frame *frame, const struct elf_span *section
 
     if (common->has_augmentation)
         reader_take(record, reader_uleb(record));
-    if (record->failed || !size || size > UINT32_MAX || reader_left(record) > UINT32_MAX)
+    /* The linker leaves the functions that it discarded at address 0. */
+    if (record->failed || !address || !size || size > UINT32_MAX ||
+        reader_left(record) > UINT32_MAX)
         return;
     array_push(&frame->functions, {address, size, reader_left(record), record->next, common});
 }
@@ -126,24 +135,39 @@ static int by_address(const void *a, const void *b)
                  ((const struct cfi_function *)b)->address);
 }
 
-void eh_frame_read(struct eh_frame *frame, const struct elf_file *file)
+/* BOLT leaves an end mark in the middle, so only a section without a known size ends at one. */
+static void read_section(struct eh_frame *frame, struct elf_span section, bool has_size)
 {
-    struct elf_span section = locate(file);
     struct reader records = reader_over(section.data, section.size);
+    size_t id_size;
 
-    *frame = (struct eh_frame){.commons = TABLE_OF(struct cfi_common)};
+    frame->commons = TABLE_OF(struct cfi_common);
     while (reader_left(&records)) {
-        struct reader record = next_record(&records);
+        struct reader record = next_record(frame, &records, &id_size);
 
-        if (!reader_left(&record))
+        if (reader_left(&record))
+            read_function(frame, &section, &record, id_size);
+        else if (!has_size)
             break;
-        read_function(frame, &section, &record);
     }
     array_sort(&frame->functions, by_address);
+}
+
+void eh_frame_read(struct eh_frame *frame, const struct elf_file *file)
+{
+    *frame = (struct eh_frame){0};
+    read_section(frame, locate(file), elf_file_section(file, ".eh_frame").data);
+}
+
+void debug_frame_read(struct eh_frame *frame, const struct elf_file *file)
+{
+    *frame = (struct eh_frame){.is_for_debuggers = true};
+    read_section(frame, elf_file_inflate_section(file, ".debug_frame", &frame->inflated), true);
 }
 
 void eh_frame_free(struct eh_frame *frame)
 {
     array_free(&frame->functions);
     table_free(&frame->commons);
+    free(frame->inflated);
 }

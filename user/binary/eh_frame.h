@@ -1,4 +1,4 @@
-/* Splits a file's .eh_frame into its records: one for each function. */
+/* Splits a file's .eh_frame or .debug_frame into its records: one for each function. */
 #pragma once
 
 #include "base/reader.h"
@@ -29,8 +29,11 @@ struct cfi_function {
 struct eh_frame {
     ARRAY(struct cfi_function) functions; /* by address */
     struct table commons;
+    bool is_for_debuggers; /* it is .debug_frame */
+    u8 *inflated;
 };
 
 /* A damaged record is left out. */
 void eh_frame_read(struct eh_frame *frame, const struct elf_file *file);
+void debug_frame_read(struct eh_frame *frame, const struct elf_file *file);
 void eh_frame_free(struct eh_frame *frame);

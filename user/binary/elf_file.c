@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #define MAX_FILE_SIZE (8LL << 30)
 #define MAX_SPARSE_SIZE (256 << 20)
@@ -238,6 +239,30 @@ struct elf_span elf_file_section(const struct elf_file *file, const char *name)
     if (!find_section(file, name, &header))
         return (struct elf_span){0};
     return span_of(file, header.sh_offset, header.sh_size, header.sh_addr);
+}
+
+/* libelf would edit the file's mapping, whose pages could then not be let go. */
+struct elf_span elf_file_inflate_section(const struct elf_file *file, const char *name,
+                                         u8 **inflated)
+{
+    struct elf_span section = elf_file_section(file, name);
+    GElf_Shdr header;
+    Elf64_Chdr packed = {0};
+
+    if (!find_section(file, name, &header) || !(header.sh_flags & SHF_COMPRESSED))
+        return section;
+    if (section.size > sizeof(packed))
+        memcpy(&packed, section.data, sizeof(packed));
+    if (packed.ch_type != ELFCOMPRESS_ZLIB || packed.ch_size > MAX_INFLATION * (u64)file->size)
+        return (struct elf_span){0};
+
+    uLongf size = packed.ch_size;
+
+    *inflated = alloc_zeroed(size);
+    return uncompress(*inflated, &size, section.data + sizeof(packed),
+                      section.size - sizeof(packed))
+               ? (struct elf_span){0}
+               : (struct elf_span){*inflated, size, 0};
 }
 
 void elf_file_hide_section(const struct elf_file *file, const char *name)

@@ -9,6 +9,9 @@
 
 #define MAX_BUILD_ID_SIZE 64
 
+/* Compressed sections may grow to this many times the size of their file. */
+#define MAX_INFLATION 32
+
 struct elf_file {
     Elf *elf;
     u8 *image;
@@ -53,6 +56,10 @@ bool elf_file_offset_of(const struct elf_file *file, u64 address, u64 *offset);
 u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset);
 
 struct elf_span elf_file_section(const struct elf_file *file, const char *name);
+
+/* As that, also for one that zlib has compressed. The caller then frees `inflated`. */
+struct elf_span elf_file_inflate_section(const struct elf_file *file, const char *name,
+                                         u8 **inflated);
 
 /* Makes a section look empty to libelf's other users. The file itself is not changed. */
 void elf_file_hide_section(const struct elf_file *file, const char *name);

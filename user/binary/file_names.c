@@ -24,6 +24,7 @@ void file_names_open(struct file_names *names, const char *path, const struct el
         return;
     names->debug = if_intact(debug->separate);
     names->shared_debug = if_intact(debug->shared);
+    go_table_read(&names->go, elf);
     symbols_read(&names->symbols, elf, names->debug);
     names->sources = source_map_open(names->debug ?: elf, names->shared_debug);
     if (!names->sources && source_map_inflates_too_far(names->debug ?: elf))
@@ -66,11 +67,16 @@ static void look_up(struct file_names *names, u32 offset, u16 flags, struct code
         names->unwind ? unwind_table_function(names->unwind, offset) : NULL;
     struct source_place *places = found->places;
     const struct elf_symbol *symbol = NULL;
+    struct go_function in_go;
     size_t count = 0;
     u64 address;
+    bool has_address =
+        names->elf && elf_file_address_of(names->elf, offset + is_trampoline, &address);
 
     found->function_start = range ? range->offset : offset;
-    if (names->elf && elf_file_address_of(names->elf, offset + is_trampoline, &address)) {
+    if (has_address && !range && go_table_function_at(&names->go, address, &in_go)) {
+        count = go_table_places(&names->go, &in_go, address, places);
+    } else if (has_address) {
         u64 floor = range ? address - (offset + is_trampoline - range->offset) : 0;
 
         symbol = symbols_find(&names->symbols, address, floor);

@@ -3,7 +3,7 @@
 
 #include "base/table.h"
 #include "binary/debug_file.h"
-#include "binary/source_map.h"
+#include "binary/go_table.h"
 #include "binary/symbols.h"
 #include "binary/unwind_table.h"
 
@@ -16,6 +16,7 @@ struct file_names {
     const struct unwind_table *unwind;
     struct symbols symbols;
     struct source_map *sources;
+    struct go_table go;
     struct table saved;
     struct table saved_texts;
 };

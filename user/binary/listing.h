@@ -7,6 +7,7 @@ enum operation {
     OPERATION_OTHER,
     OPERATION_CALL,
     OPERATION_RETURN,
+    OPERATION_MOVE,
     OPERATION_ADD,
     OPERATION_COMPARE,
     OPERATION_JUMP_IF_AT_MOST, /* of unsigned numbers */

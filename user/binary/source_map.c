@@ -8,8 +8,6 @@
 #include <endian.h>
 #include <gelf.h>
 
-#define MAX_INFLATION 32
-
 #define MAX_SCOPE_DEPTH 256
 
 struct die_range {

@@ -1,13 +1,36 @@
 #include "binary/unwind_table.h"
 
+#include "binary/go_rules.h"
 #include "binary/plt.h"
 
 static const struct unwind_rule no_rule;
+
+/* Where the rules for a stretch of code come from. */
+enum origin {
+    FROM_CFI,
+    FROM_STUBS,
+    FROM_GO,
+};
+
+struct stretch {
+    u64 address;
+    u32 size;
+    enum origin origin;
+    union {
+        const struct cfi_function *cfi;
+        const char *section;
+        u32 go_function;
+    };
+};
 
 struct builder {
     struct unwind_table *table;
     struct unwind_rules *rules;
     u32 function_offset;
+    ARRAY(struct stretch) stretches;
+    size_t sorted_count; /* those of the better origins, which a later one must not overlap */
+    struct go_table go;
+    struct go_thread_layout go_layout;
 };
 
 static u32 rule_index(struct unwind_rules *rules, const struct unwind_rule *rule)
@@ -33,59 +56,109 @@ static void add_row(void *context, u32 offset, const struct unwind_rule *rule)
         array_push(&table->rows, row);
 }
 
-/* A section of stubs stands in the list as a function with no CIE and its name for instructions. */
-static void list_stubs_without_cfi(struct eh_frame *frame, const struct elf_file *file)
+static void add_stretch(struct builder *builder, struct stretch stretch)
+{
+    const struct stretch *all = builder->stretches.items;
+    const struct {
+        const struct stretch *items;
+        size_t count;
+    } better = {all, builder->sorted_count};
+    size_t rank = array_rank(&better, address, stretch.address + stretch.size - 1);
+
+    if (stretch.size && (!rank || all[rank - 1].address + all[rank - 1].size <= stretch.address))
+        array_push(&builder->stretches, stretch);
+}
+
+static int by_address(const void *a, const void *b)
+{
+    return ORDER(((const struct stretch *)a)->address, ((const struct stretch *)b)->address);
+}
+
+static void end_origin(struct builder *builder, bool is_sorted)
+{
+    if (builder->stretches.count > builder->sorted_count && !(is_sorted && !builder->sorted_count))
+        array_sort(&builder->stretches, by_address);
+    builder->sorted_count = builder->stretches.count;
+}
+
+static void list_cfi(struct builder *builder, const struct eh_frame *frame)
+{
+    array_for_each (function, &frame->functions)
+        add_stretch(builder,
+                    (struct stretch){function->address, function->size, FROM_CFI, .cfi = function});
+    end_origin(builder, true);
+}
+
+static void list_stubs(struct builder *builder, const struct elf_file *file)
 {
     static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         struct elf_span stubs = elf_file_section(file, sections[i]);
 
-        if (!stubs.size)
-            continue;
-
-        size_t rank = array_rank(&frame->functions, address, stubs.address + stubs.size - 1);
-        struct cfi_function *before = rank ? &frame->functions.items[rank - 1] : NULL;
-
-        if (before && before->address + before->size > stubs.address)
-            continue;
-        array_reserve(&frame->functions, 1);
-
-        struct cfi_function *place = &frame->functions.items[rank];
-
-        memmove(place + 1, place, (frame->functions.count++ - rank) * sizeof(*place));
-        *place = (struct cfi_function){
-            .address = stubs.address, .size = stubs.size, .instructions = (const u8 *)sections[i]};
+        add_stretch(builder, (struct stretch){stubs.address, stubs.size, FROM_STUBS,
+                                              .section = sections[i]});
     }
+    end_origin(builder, false);
+}
+
+static void list_go_functions(struct builder *builder, const struct elf_file *file)
+{
+    struct go_function function;
+
+    go_table_read(&builder->go, file);
+    builder->go_layout = go_find_thread_layout(&builder->go);
+    for (u32 index = 0; index < builder->go.function_count; index++)
+        if (go_table_function(&builder->go, index, &function) && function.frame_sizes)
+            add_stretch(builder, (struct stretch){function.address, function.size, FROM_GO,
+                                                  .go_function = index});
+    end_origin(builder, true);
+}
+
+static void add_rules(struct builder *builder, const struct stretch *stretch)
+{
+    struct go_function function;
+    u32 size = stretch->size;
+
+    if (stretch->origin == FROM_CFI)
+        cfi_run(stretch->cfi, add_row, builder);
+    else if (stretch->origin == FROM_STUBS)
+        plt_rules(stretch->section, size, add_row, builder);
+    else if (go_table_function(&builder->go, stretch->go_function, &function))
+        size = go_rules(&builder->go, builder->go_layout, &function, add_row, builder);
+    add_row(builder, size, &no_rule);
+    if (stretch->origin != FROM_GO)
+        array_push(&builder->table->functions, {builder->function_offset, size});
 }
 
 void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
-                        struct unwind_rules *rules)
+                        const struct elf_file *debug, struct unwind_rules *rules)
 {
     struct builder builder = {.table = table, .rules = rules};
-    struct eh_frame frame;
+    struct eh_frame frame, debug_frame;
     u64 end = 0, offset;
 
     *table = (struct unwind_table){0};
     rule_index(rules, &no_rule);
     eh_frame_read(&frame, file);
-    list_stubs_without_cfi(&frame, file);
-    if (frame.functions.count)
+    debug_frame_read(&debug_frame, debug ?: file);
+    list_cfi(&builder, &frame);
+    list_stubs(&builder, file);
+    list_go_functions(&builder, file);
+    list_cfi(&builder, &debug_frame);
+    if (builder.stretches.count)
         add_row(&builder, 0, &no_rule);
-    array_for_each (function, &frame.functions) {
-        if (!elf_file_offset_of(file, function->address, &offset) || offset < end ||
-            offset + function->size >= UINT32_MAX)
+    array_for_each (stretch, &builder.stretches) {
+        if (!elf_file_offset_of(file, stretch->address, &offset) || offset < end ||
+            offset + stretch->size >= UINT32_MAX)
             continue;
-        end = offset + function->size;
+        end = offset + stretch->size;
         builder.function_offset = offset;
-        if (function->common)
-            cfi_run(function, add_row, &builder);
-        else
-            plt_rules((const char *)function->instructions, function->size, add_row, &builder);
-        add_row(&builder, function->size, &no_rule);
-        array_push(&table->functions, {offset, function->size});
+        add_rules(&builder, stretch);
     }
+    array_free(&builder.stretches);
     eh_frame_free(&frame);
+    eh_frame_free(&debug_frame);
 }
 
 void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *from,

@@ -17,12 +17,14 @@ struct code_range {
 };
 
 struct unwind_table {
-    ARRAY(struct unwind_row) rows; /* the first is at offset 0; empty if the file has no CFI */
-    ARRAY(struct code_range) functions;
+    ARRAY(struct unwind_row) rows; /* the first is at offset 0; empty if the file has no rules */
+    ARRAY(struct code_range) functions; /* but for Go's */
 };
 
+/* From .eh_frame, else Go's own table, else the .debug_frame of `debug`, or if that is null, of the
+ * file. */
 void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
-                        struct unwind_rules *rules);
+                        const struct elf_file *debug, struct unwind_rules *rules);
 
 /* Makes its rows refer to other rules, which get those of `from`. Frees `from`. */
 void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *from,

@@ -98,6 +98,7 @@ static void report_file(const struct files *files, struct file *file)
     /* Start-up code and stubs have none, and in a small program they are many. */
     const u64 least_percent = 20, usual_percent = 80;
     struct coverage coverage = {0};
+    struct go_table go;
 
     if (!file->elf)
         return;
@@ -108,7 +109,8 @@ static void report_file(const struct files *files, struct file *file)
                "%s has no .eh_frame, so it needs frame pointers; if stacks break "
                "there, build it with -fasynchronous-unwind-tables",
                file->path);
-    if (coverage.inlined_calls >= usual_percent)
+    go_table_read(&go, file->elf);
+    if (coverage.inlined_calls >= usual_percent || go.function_count)
         report("ok", "names", "%s: functions, lines and inlined calls", file->path);
     else if (coverage.inlined_calls >= least_percent)
         report("ok", "names", "%s: functions; lines and inlined calls in %lu%% of them", file->path,

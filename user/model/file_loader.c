@@ -2,7 +2,7 @@
 
 static void run_load(struct file_load *load)
 {
-    unwind_table_build(&load->unwind, load->elf, &load->rules);
+    unwind_table_build(&load->unwind, load->elf, load->debug, &load->rules);
     for (int id = 0; id < RUNTIME_COUNT; id++)
         if (runtimes[id]->detect)
             load->interpreters[id] = runtimes[id]->detect(load->elf, &load->unwind);

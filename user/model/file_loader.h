@@ -15,6 +15,7 @@
 struct file_load {
     u64 key;
     struct elf_file *elf;
+    const struct elf_file *debug; /* may be null */
     struct unwind_table unwind;
     struct unwind_rules rules; /* its own, to which the table's rows refer */
     struct interpreter *interpreters[RUNTIME_COUNT];

@@ -262,6 +262,7 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
     file = add(files, key, path, elf);
     keep_copy(files, file, elf);
     debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
+    files->loader.queued.items[files->loader.queued.count - 1].debug = file->debug.separate;
     return file;
 }
 

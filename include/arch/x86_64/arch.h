@@ -29,6 +29,7 @@ SHARED_INLINE u16 argument_registers(int count)
 #define MULTIARCH_FOLDERS "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu"
 #define TARGET_PAGE_SIZE 4096
 #define RED_ZONE_SIZE 128
+#define INSTRUCTION_UNIT 1 /* the sizes of all instructions are multiples of it */
 #define PLT_ENTRY_SIZE 16
 #define POINTER_LIMIT (1ULL << 47) /* no user address is this high */
 

@@ -191,6 +191,7 @@ struct memory_operands code_operands(const struct elf_file *file, struct code_ra
     struct memory_operands found = {0};
     ZydisDecodedInstruction decoded;
     ZydisDecoder decoder;
+    s64 constant = 0;
     u64 address;
 
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -209,6 +210,16 @@ struct memory_operands code_operands(const struct elf_file *file, struct code_ra
             if (!found.first_callee && target - function.offset >= function.size)
                 found.first_callee = target;
         }
+        /* The offset is in the instruction, or the one before has put it in a register. */
+        if (decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
+            operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            operands[1].mem.segment == ZYDIS_REGISTER_FS && !found.thread_local)
+            found.thread_local =
+                operands[1].mem.base == ZYDIS_REGISTER_NONE ? operands[1].mem.disp.value : constant;
+        constant = decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
+                           operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE
+                       ? operands[1].imm.value.s
+                       : 0;
         for (int i = 0; i < decoded.operand_count_visible && !leaves; i++)
             if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
                 add_operand(&found, &decoded, &operands[i], address);
