@@ -27,7 +27,8 @@ enum frame_kind {
 enum frame_flag {
     /* Script: the outermost frame that one native call of the interpreter runs. */
     FRAME_ENTRY = 1,
-    /* Native: a signal trampoline. Its caller may be on another stack. */
+    /* Native: a trampoline that is returned to and never called, as a signal's. Its caller may be
+     * on another stack. */
     FRAME_SIGNAL = 2,
     /* Script entry: it stands for the native frame that runs it. */
     FRAME_REPLACES_HOST = 4,
@@ -35,6 +36,8 @@ enum frame_flag {
     FRAME_DISPATCH = 8,
     /* Native: as that, and one entry frame belongs inside it. */
     FRAME_EVALUATOR = 16,
+    /* Native: it was found by a frame pointer or a derived rule, so user space checks it. */
+    FRAME_GUESSED = 32,
 };
 
 /* Where a language names a function by its call, the bits of a position from here on tell of that
@@ -59,7 +62,7 @@ enum walk_status {
     WALK_COMPLETE,
     WALK_TRUNCATED,
     WALK_TIMED_OUT,
-    WALK_DEFERRED, /* a file has no table yet; user space goes on from a copy of the stack */
+    WALK_DEFERRED, /* some code has no rules yet; user space goes on from a copy of the stack */
     WALK_NO_UNWIND_INFO,
     WALK_UNREADABLE,
     WALK_BAD_FRAME,

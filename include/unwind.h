@@ -5,13 +5,14 @@
 #include "record.h"
 
 enum rule_kind {
-    RULE_NONE,     /* no usable CFI: try the frame pointer */
-    RULE_ROOT,     /* the outermost frame */
-    RULE_REGISTER, /* CFA = register + offset */
-    RULE_INDIRECT, /* CFA = *(register + offset) + extra */
-    RULE_PLT,      /* CFA = register + offset, and a word more from byte `extra` of an entry */
-    RULE_SIGNAL,   /* the stack pointer is at a ucontext */
-    RULE_UNKNOWN,  /* the frame pointer would mislead too */
+    RULE_NONE,      /* no usable CFI: try the frame pointer */
+    RULE_ROOT,      /* the outermost frame */
+    RULE_REGISTER,  /* CFA = register + offset */
+    RULE_INDIRECT,  /* CFA = *(register + offset) + extra */
+    RULE_PLT,       /* CFA = register + offset, and a word more from byte `extra` of an entry */
+    RULE_SIGNAL,    /* the stack pointer is at a ucontext */
+    RULE_UNDERIVED, /* the file has no rule here, so one is derived when it is first needed */
+    RULE_UNKNOWN,   /* the frame pointer would mislead too */
     /* The thread has left its goroutine's stack, and the rule holds for the stack pointer that it
      * left there. `base_offset` and `extra` are a struct go_thread_layout. With a `cfa_offset` of
      * 0, the goroutine was saved as its caller will go on. */
@@ -28,6 +29,8 @@ enum rule_flag {
     RULE_RETURN_IN_REGISTER = 8,  /* return_offset is a register number */
     RULE_FP_IN_REGISTER = 16,     /* so is fp_offset. It comes only with the last */
     RULE_CALLER_INTERRUPTED = 32, /* the return address follows no call */
+    RULE_IS_GUESS = 64,           /* it was derived from the code */
+    RULE_LOSES_REGISTERS = 128,   /* it does not tell where the others are */
 };
 
 /* How to get from a frame to its caller. The CFA is the caller's stack pointer; the offsets of
@@ -41,7 +44,33 @@ struct unwind_rule {
     s16 return_offset;
     s16 fp_offset;
     s16 base_offset;
+    u8 saved_words[OTHER_SAVED_REGISTERS]; /* below the CFA; 0 for one that keeps its value */
 };
+
+SHARED_INLINE void rule_note_saved(struct unwind_rule *rule, u64 reg, s64 offset)
+{
+    u64 other = reg - FIRST_OTHER_SAVED_REGISTER;
+
+    if (reg == REGISTER_FP && offset == (s16)offset) {
+        rule->flags |= RULE_FP_SAVED;
+        rule->fp_offset = (s16)offset;
+    } else if (reg == REGISTER_BASE && offset == (s16)offset) {
+        rule->flags |= RULE_BASE_SAVED;
+        rule->base_offset = (s16)offset;
+    } else if (other < OTHER_SAVED_REGISTERS && offset && offset == -8 * (u8)(-(u64)offset / 8)) {
+        rule->saved_words[other] = -(u64)offset / 8;
+    } else {
+        rule->flags |= RULE_LOSES_REGISTERS;
+    }
+}
+
+/* Rules are derived for a piece of a file at a time, and kept as those of a file with this key. */
+#define DERIVED_PIECE_SIZE (32U << 10)
+
+SHARED_INLINE u64 derived_piece_key(u64 file_key, u32 offset)
+{
+    return hash_mix(file_key, offset / DERIVED_PIECE_SIZE);
+}
 
 /* Offsets in the `g` of every Go from 1.18 on. */
 #define GOROUTINE_MACHINE 48
@@ -71,10 +100,13 @@ struct registers {
     u64 value[REGISTER_COUNT];
     u64 pc;
     /* The frame was interrupted, so pc is exact and every register is known. Otherwise pc is a
-     * return address, and only the stack, frame and base pointers are. */
-    u32 interrupted;
-    u16 by_frame_pointer; /* how this frame was reached */
-    u16 is_at_entry;      /* it is known to have pushed nothing yet */
+     * return address, and only the stack, frame and base pointers are sure to be. */
+    u16 interrupted;
+    u16 in_memory; /* a bit for each register whose `value` is where it was saved */
+    u8 has_lost_others;
+    u8 by_frame_pointer; /* these two tell how this frame was reached */
+    u8 is_guessed;
+    u8 is_at_entry; /* it is known to have pushed nothing yet */
 };
 
 /* The address to look up and to name: a return address may lie past the end of its function. */
@@ -87,7 +119,8 @@ SHARED_INLINE enum walk_status step_to_caller(struct registers *registers, u64 p
 {
     registers->pc = pc;
     registers->value[REGISTER_SP] = sp;
-    registers->interrupted = registers->is_at_entry = false;
+    registers->interrupted = registers->is_at_entry = registers->is_guessed = false;
+    registers->has_lost_others = true;
     return pc ? WALK_CONTINUE : WALK_COMPLETE;
 }
 

@@ -46,6 +46,7 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
                                    : capture_add_frame(capture, FRAME_ANONYMOUS, address, 0);
 
     frame->stack_address = cursor->registers.value[REGISTER_SP];
+    frame->flags |= file_key && cursor->registers.is_guessed ? FRAME_GUESSED : 0;
     cursor->runtimes |= frame->runtime = mapping->file.runtimes;
     capture->sample.native_count++;
     if (!mapping->file_is_known)
@@ -65,7 +66,9 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
 
     if (recent->key != key) {
         find_unwind_rule(mapping, offset, &recent->rule);
-        recent->key = key;
+        recent->key = recent->rule.kind == RULE_UNDERIVED ? 0 : key;
+        if (!recent->key)
+            return WALK_DEFERRED;
     }
     return unwind_step(capture, &recent->rule, frame);
 }

@@ -28,6 +28,7 @@ step_over_signal(struct capture *capture, struct registers *registers, struct fr
     if (!unwind_read(capture, saved + 8ULL * UCONTEXT_PC_WORD, &registers->pc))
         return WALK_UNREADABLE;
     registers->interrupted = true;
+    registers->in_memory = registers->has_lost_others = registers->is_guessed = false;
     return WALK_CONTINUE;
 }
 
@@ -59,21 +60,38 @@ static __always_inline enum walk_status step_by_frame_pointer(struct capture *ca
     return step_to_caller(registers, pc, fp + 16);
 }
 
-static __always_inline bool register_is_known(const struct registers *registers, u64 reg)
+static __always_inline bool is_always_known(u64 reg)
 {
-    return registers->interrupted || reg == REGISTER_SP || reg == REGISTER_FP ||
-           reg == REGISTER_BASE;
+    return reg == REGISTER_SP || reg == REGISTER_FP || reg == REGISTER_BASE;
+}
+
+/* Few rules need these registers, so they are read only then. */
+GLOBAL int unwind_note_saved(struct registers *registers, const struct unwind_rule *rule, u64 cfa)
+{
+    for (u32 i = 0; registers && rule && i < OTHER_SAVED_REGISTERS; i++) {
+        if (rule->saved_words[i]) {
+            registers->value[FIRST_OTHER_SAVED_REGISTER + i] = cfa - 8ULL * rule->saved_words[i];
+            registers->in_memory |= 1U << (FIRST_OTHER_SAVED_REGISTER + i);
+        }
+    }
+    return 0;
 }
 
 static __always_inline enum walk_status
 step_by_rule(struct capture *capture, struct registers *registers, const struct unwind_rule *rule)
 {
     u64 *value = registers->value;
-    u64 cfa = value[rule->cfa_register % REGISTER_COUNT] + rule->cfa_offset;
-    u64 pc;
+    u64 base = rule->cfa_register % REGISTER_COUNT, cfa = value[base], pc;
+    bool has_lost_others = registers->has_lost_others;
+    /* Assembly may rely on a callee of its own to leave a scratch register alone. */
+    bool is_guess =
+        (rule->flags & RULE_IS_GUESS) || (!registers->interrupted && !is_always_known(base));
 
-    if (!register_is_known(registers, rule->cfa_register))
+    if (has_lost_others && !is_always_known(base))
         return WALK_NO_UNWIND_INFO;
+    if ((registers->in_memory >> base & 1) && !unwind_read(capture, cfa, &cfa))
+        return WALK_UNREADABLE;
+    cfa += rule->cfa_offset;
     if (rule->kind == RULE_PLT && registers->pc % PLT_ENTRY_SIZE >= (u64)rule->extra)
         cfa += 8;
     if (rule->kind == RULE_INDIRECT) {
@@ -105,9 +123,15 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
     }
     if (cfa == value[REGISTER_SP] && pc == registers->pc)
         return WALK_BAD_FRAME;
-    registers->by_frame_pointer = false;
+    if (is_guess && !pc)
+        return WALK_NO_UNWIND_INFO;
+    unwind_note_saved(registers, rule, cfa);
+
     enum walk_status status = step_to_caller(registers, pc, cfa);
 
+    registers->by_frame_pointer = false;
+    registers->is_guessed = is_guess;
+    registers->has_lost_others = has_lost_others || (rule->flags & RULE_LOSES_REGISTERS);
     registers->interrupted = !!(rule->flags & RULE_CALLER_INTERRUPTED);
     return status;
 }
@@ -162,12 +186,18 @@ GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, 
         if (capture->start.first_stack_pointer - registers->value[REGISTER_SP] <= ENTRY_POINT_SLACK)
             return WALK_COMPLETE;
         code = read_target_word(registers->pc);
-        if (!registers->interrupted && code_ends_fiber(code))
+        if (!registers->interrupted && code_ends_fiber(code)) {
+            frame->flags |= FRAME_SIGNAL;
             return WALK_COMPLETE;
+        }
     }
     if (rule->kind == RULE_SIGNAL || code_is_sigreturn(code))
         return step_over_signal(capture, registers, frame);
-    if (rule->kind == RULE_NONE)
-        return step_by_frame_pointer(capture, registers, code);
-    return step_by_rule(capture, registers, rule);
+    if (rule->kind != RULE_NONE)
+        return step_by_rule(capture, registers, rule);
+
+    enum walk_status status = step_by_frame_pointer(capture, registers, code);
+
+    registers->is_guessed = true;
+    return status;
 }

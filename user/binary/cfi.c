@@ -23,7 +23,8 @@ enum column {
     COLUMN_FP,
     COLUMN_BASE,
     COLUMN_SP,
-    COLUMN_IGNORED,
+    COLUMN_OTHERS,
+    COLUMN_IGNORED = COLUMN_OTHERS + OTHER_SAVED_REGISTERS,
     COLUMN_COUNT,
 };
 
@@ -76,9 +77,14 @@ static struct unwind_rule make_rule(const struct row *row)
         rule.flags |= RULE_FP_SAVED | (fp->place == PLACE_AT_FP ? RULE_FP_AT_FP : 0);
         rule.fp_offset = (s16)fp->value;
     }
-    if (base->place == PLACE_AT_CFA && fits_16(base->value)) {
-        rule.flags |= RULE_BASE_SAVED;
-        rule.base_offset = (s16)base->value;
+    if (base->place == PLACE_AT_CFA)
+        rule_note_saved(&rule, REGISTER_BASE, base->value);
+    for (int i = 0; i < OTHER_SAVED_REGISTERS; i++) {
+        const struct saved *other = &row->columns[COLUMN_OTHERS + i];
+
+        if (other->place != PLACE_SAME)
+            rule_note_saved(&rule, FIRST_OTHER_SAVED_REGISTER + i,
+                            other->place == PLACE_AT_CFA ? other->value : 0);
     }
     /* In longjmp the CFA is the jmp_buf, and registers hold the frame that it lands in. */
     if (sp->place == PLACE_REGISTER && (rule.flags & RULE_RETURN_IN_REGISTER)) {
@@ -111,6 +117,8 @@ static enum column column_of(const struct machine *machine, u64 reg)
         return COLUMN_FP;
     if (reg == REGISTER_SP)
         return COLUMN_SP;
+    if (reg - FIRST_OTHER_SAVED_REGISTER < OTHER_SAVED_REGISTERS)
+        return COLUMN_OTHERS + (reg - FIRST_OTHER_SAVED_REGISTER);
     return reg == REGISTER_BASE ? COLUMN_BASE : COLUMN_IGNORED;
 }
 

@@ -1,6 +1,7 @@
 #include "binary/file_names.h"
 
 #include "base/log.h"
+#include "binary/derived_rules.h"
 
 #include <stddef.h>
 
@@ -80,6 +81,11 @@ static void look_up(struct file_names *names, u32 offset, u16 flags, struct code
         u64 floor = range ? address - (offset + is_trampoline - range->offset) : 0;
 
         symbol = symbols_find(&names->symbols, address, floor);
+        /* With no size, it may be the name of the function before. */
+        if (symbol && !symbol->size && !range &&
+            !code_may_reach(names->elf, offset + is_trampoline - (address - symbol->address),
+                            offset + is_trampoline))
+            symbol = NULL;
         count = names->sources ? source_map_find(names->sources, address, places) : 0;
     }
     if (count == MAX_INLINE_DEPTH)

@@ -50,7 +50,7 @@ static struct unwind_rule rule_for_size(const struct go_function *function, s32 
                        is_named(function, "sigpanic");
 
     return (struct unwind_rule){.kind = frame_size < 0 ? RULE_UNKNOWN : RULE_REGISTER,
-                                .flags = (has_saved ? RULE_FP_SAVED : 0) |
+                                .flags = RULE_LOSES_REGISTERS | (has_saved ? RULE_FP_SAVED : 0) |
                                          (is_injected ? RULE_CALLER_INTERRUPTED : 0),
                                 .cfa_register = REGISTER_SP,
                                 .cfa_offset = (s32)CALLER_SP((u32)frame_size),

@@ -109,7 +109,8 @@ static bool is_frameless(const struct code_view *code, u32 offset)
 {
     const struct unwind_rule *rule = unwind_table_rule(code->unwind, code->rules, offset);
 
-    return rule->kind == RULE_NONE || (rule->cfa_register == REGISTER_SP && rule->cfa_offset == 8);
+    return rule->kind == RULE_NONE || rule->kind == RULE_UNDERIVED ||
+           (rule->cfa_register == REGISTER_SP && rule->cfa_offset == 8);
 }
 
 static enum site_kind classify_jump(struct exit_search *search, const struct instruction *jump)

@@ -3,7 +3,7 @@
 #include "binary/go_rules.h"
 #include "binary/plt.h"
 
-static const struct unwind_rule no_rule;
+static const struct unwind_rule no_rule, underived = {.kind = RULE_UNDERIVED};
 
 /* Where the rules for a stretch of code come from. */
 enum origin {
@@ -44,16 +44,22 @@ static u32 rule_index(struct unwind_rules *rules, const struct unwind_rule *rule
     return index == TABLE_NONE ? 0 : index;
 }
 
-static void add_row(void *context, u32 offset, const struct unwind_rule *rule)
+void unwind_table_add_row(struct unwind_table *table, struct unwind_rules *rules, u32 offset,
+                          const struct unwind_rule *rule)
 {
-    struct builder *builder = context;
-    struct unwind_table *table = builder->table;
-    struct unwind_row row = {builder->function_offset + offset, rule_index(builder->rules, rule)};
+    struct unwind_row row = {offset, rule_index(rules, rule)};
 
     if (table->rows.count && table->rows.items[table->rows.count - 1].offset == row.offset)
         table->rows.count--;
     if (!table->rows.count || table->rows.items[table->rows.count - 1].value != row.value)
         array_push(&table->rows, row);
+}
+
+static void add_row(void *context, u32 offset, const struct unwind_rule *rule)
+{
+    struct builder *builder = context;
+
+    unwind_table_add_row(builder->table, builder->rules, builder->function_offset + offset, rule);
 }
 
 static void add_stretch(struct builder *builder, struct stretch stretch)
@@ -126,7 +132,7 @@ static void add_rules(struct builder *builder, const struct stretch *stretch)
         plt_rules(stretch->section, size, add_row, builder);
     else if (go_table_function(&builder->go, stretch->go_function, &function))
         size = go_rules(&builder->go, builder->go_layout, &function, add_row, builder);
-    add_row(builder, size, &no_rule);
+    add_row(builder, size, &underived);
     if (stretch->origin != FROM_GO)
         array_push(&builder->table->functions, {builder->function_offset, size});
 }
@@ -146,8 +152,7 @@ void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
     list_stubs(&builder, file);
     list_go_functions(&builder, file);
     list_cfi(&builder, &debug_frame);
-    if (builder.stretches.count)
-        add_row(&builder, 0, &no_rule);
+    add_row(&builder, 0, &underived);
     array_for_each (stretch, &builder.stretches) {
         if (!elf_file_offset_of(file, stretch->address, &offset) || offset < end ||
             offset + stretch->size >= UINT32_MAX)

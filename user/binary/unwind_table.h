@@ -17,7 +17,7 @@ struct code_range {
 };
 
 struct unwind_table {
-    ARRAY(struct unwind_row) rows; /* the first is at offset 0; empty if the file has no rules */
+    ARRAY(struct unwind_row) rows;      /* the first is at offset 0 */
     ARRAY(struct code_range) functions; /* but for Go's */
 };
 
@@ -25,6 +25,10 @@ struct unwind_table {
  * file. */
 void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
                         const struct elf_file *debug, struct unwind_rules *rules);
+
+/* Rows are added in order. */
+void unwind_table_add_row(struct unwind_table *table, struct unwind_rules *rules, u32 offset,
+                          const struct unwind_rule *rule);
 
 /* Makes its rows refer to other rules, which get those of `from`. Frees `from`. */
 void unwind_table_move_rules(struct unwind_table *table, struct unwind_rules *from,

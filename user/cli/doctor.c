@@ -104,11 +104,12 @@ static void report_file(const struct files *files, struct file *file)
         return;
     if (has_section(file, ".debug_info") || has_section(file, ".zdebug_info"))
         coverage = measure_coverage(files, file);
-    if (!file->unwind.rows.count)
-        report("note", "stacks",
-               "%s has no .eh_frame, so it needs frame pointers; if stacks break "
-               "there, build it with -fasynchronous-unwind-tables",
-               file->path);
+    if (file->unwind.rows.count == 1)
+        report(
+            "note", "stacks",
+            "%s has no .eh_frame, so its unwind rules are derived from its code; if stacks break "
+            "there, build it with -fasynchronous-unwind-tables",
+            file->path);
     go_table_read(&go, file->elf);
     if (coverage.inlined_calls >= usual_percent || go.function_count)
         report("ok", "names", "%s: functions, lines and inlined calls", file->path);

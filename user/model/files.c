@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "binary/derived_rules.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +11,9 @@
 #include <unistd.h>
 
 #define VDSO_NAME "[vdso]"
+
+/* They share a map with the files. Samples in further ones are finished in user space. */
+#define MAX_PIECES_IN_KERNEL (MAX_FILES / 4)
 
 #define MAX_COPIED_FILE (4 << 20)
 #define MAX_COPIED_IN_ALL (16 << 20)
@@ -25,6 +29,10 @@ static void close_file(struct file *file)
 {
     file_names_close(&file->names);
     unwind_table_free(&file->unwind);
+    table_for_each (struct derived_piece, piece, &file->derived)
+        unwind_table_free(&piece->unwind);
+    table_free(&file->derived);
+    table_free(&file->checked_calls);
     debug_files_close(&file->debug);
     elf_file_close(file->elf);
     elf_file_close(file->copy);
@@ -56,6 +64,13 @@ void files_release(struct files *files, struct file *file)
 {
     log_debug("letting go of %s", file->path);
     kernel_remove_file(files->kernel, file->key, file->in_kernel);
+    for (EACH_ID(id, &file->derived)) {
+        const struct derived_piece *piece = table_value(&file->derived, id);
+
+        kernel_remove_file(files->kernel, *(const u64 *)table_key(&file->derived, id, NULL),
+                           piece->in_kernel);
+        files->pieces_in_kernel -= !!piece->in_kernel.node_count;
+    }
     files->copied_size -= file->copy ? file->copy->size : 0;
     close_file(file);
     file->is_released = true;
@@ -136,15 +151,47 @@ static runtime_mask check_interpreters(const struct file *file)
     return readable;
 }
 
-static void give_to_kernel(struct files *files, struct file *file)
+static void give_table(struct files *files, u64 key, const struct unwind_table *table,
+                       runtime_mask interpreters, struct kernel_file *added)
 {
     for (; files->rules_in_kernel < table_count(&files->rules.table); files->rules_in_kernel++)
         kernel_set_rule(files->kernel, files->rules_in_kernel,
                         table_key(&files->rules.table, files->rules_in_kernel, NULL));
-    if (kernel_add_file(files->kernel, file->key, file->unwind.rows.items, file->unwind.rows.count,
-                        check_interpreters(file), &file->in_kernel))
+    if (kernel_add_file(files->kernel, key, table->rows.items, table->rows.count, interpreters,
+                        added))
         files->without_room++;
+}
+
+static void give_to_kernel(struct files *files, struct file *file)
+{
+    give_table(files, file->key, &file->unwind, check_interpreters(file), &file->in_kernel);
     log_debug("%s: %zu unwind rows", file->path, file->unwind.rows.count);
+}
+
+const struct unwind_rule *files_rule(struct files *files, u64 key, u32 offset)
+{
+    static const struct unwind_table no_table;
+    struct file *file = files_find(files, key);
+    const struct unwind_rule *rule =
+        unwind_table_rule(file ? &file->unwind : &no_table, &files->rules, offset);
+    bool is_new;
+
+    if (!file || rule->kind != RULE_UNDERIVED)
+        return rule;
+    key = derived_piece_key(key, offset);
+
+    struct derived_piece *piece = table_put(&file->derived, &key, sizeof(key), &is_new);
+
+    if (is_new && (file->copy || elf_file_is_intact(file->elf))) {
+        derive_rules(&piece->unwind, file->copy ?: file->elf, &file->unwind, &files->rules,
+                     offset / DERIVED_PIECE_SIZE);
+        log_debug("%s: %zu rows derived around 0x%x", file->path, piece->unwind.rows.count, offset);
+    }
+    if (is_new && files->pieces_in_kernel < MAX_PIECES_IN_KERNEL) {
+        give_table(files, key, &piece->unwind, 0, &piece->in_kernel);
+        files->pieces_in_kernel += !!piece->in_kernel.node_count;
+    }
+    return unwind_table_rule(&piece->unwind, &files->rules, offset);
 }
 
 void files_finish_loads(struct files *files, bool waits)
@@ -168,7 +215,10 @@ static struct file *add(struct files *files, u64 key, const char *path, struct e
 
     /* It may have been let go, and is now mapped again. */
     free_file(file);
-    *file = (struct file){.key = key, .path = alloc_text(path), .is_pending = elf != NULL};
+    *file = (struct file){.key = key,
+                          .path = alloc_text(path),
+                          .is_pending = elf != NULL,
+                          .derived = TABLE_OF(struct derived_piece)};
     if (elf) {
         memcpy(file->build_id, elf->build_id, sizeof(file->build_id));
         array_push(&files->loader.queued, {.key = key, .elf = elf});

@@ -8,6 +8,12 @@
 #include "model/walk.h"
 #include "target/mappings.h"
 
+/* The rules of a piece of a file that has none of its own. */
+struct derived_piece {
+    struct unwind_table unwind;
+    struct kernel_file in_kernel;
+};
+
 struct file {
     u64 key;
     char *path; /* as the first process that mapped it saw it */
@@ -19,6 +25,8 @@ struct file {
     bool is_overwritten;
     struct debug_files debug;
     struct unwind_table unwind;
+    struct table derived;       /* of struct derived_piece, by its key */
+    struct table checked_calls; /* see guesses.c */
     struct file_names names;
     struct interpreter *interpreters[RUNTIME_COUNT];
     struct kernel_file in_kernel;
@@ -33,6 +41,7 @@ struct files {
     struct file_loader loader;
     struct unwind_rules rules;
     u32 rules_in_kernel;
+    u32 pieces_in_kernel;
     u64 without_room; /* files whose tables the kernel's maps could not take */
     u64 descriptor_shortages;
     size_t copied_size;
@@ -60,6 +69,9 @@ int files_note_error(struct files *files, int result);
 
 /* Null also if it has been let go. */
 struct file *files_find(const struct files *files, u64 key);
+
+/* Derives it if it must, and gives BPF the rules around it too. */
+const struct unwind_rule *files_rule(struct files *files, u64 key, u32 offset);
 
 void files_open_names(const struct files *files, struct file *file);
 

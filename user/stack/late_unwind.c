@@ -48,7 +48,7 @@ static bool find_loaded(void *context, u64 address, struct code_mapping *found)
     return true;
 }
 
-void late_unwind(const struct files *files, const struct process *process,
+void late_unwind(struct files *files, const struct process *process,
                  const struct sample_record *sample, const struct stack_copy *copy,
                  struct walk *walk, kernel_record_fn *handle, void *context)
 {

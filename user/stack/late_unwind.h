@@ -7,6 +7,6 @@
 
 /* `walk` ends with the frame in that file, and has room for MAX_NATIVE_FRAMES. `handle` gets the
  * records of the functions that generated code turns out to be. */
-void late_unwind(const struct files *files, const struct process *process,
+void late_unwind(struct files *files, const struct process *process,
                  const struct sample_record *sample, const struct stack_copy *copy,
                  struct walk *walk, kernel_record_fn *handle, void *context);

@@ -39,11 +39,7 @@ static bool find_module(void *context, u64 address, struct code_mapping *found)
 
 static const struct unwind_rule *find_rule(void *context, u64 file_key, u32 offset)
 {
-    static const struct unwind_table no_table;
-    const struct files *files = ((struct process_world *)context)->files;
-    const struct file *file = files_find(files, file_key);
-
-    return unwind_table_rule(file ? &file->unwind : &no_table, &files->rules, offset);
+    return files_rule(((struct process_world *)context)->files, file_key, offset);
 }
 
 static const struct runtime_config *find_config(void *context, enum runtime_id runtime)
@@ -64,8 +60,8 @@ static bool read_probe_table(void *context, enum probe_table table, const void *
                                    value);
 }
 
-void process_world_init(struct process_world *world, const struct files *files,
-                        kernel_record_fn *handle, void *context)
+void process_world_init(struct process_world *world, struct files *files, kernel_record_fn *handle,
+                        void *context)
 {
     *world = (struct process_world){
         {world, kernel_settings(files->kernel), read_memory, find_module, find_rule, find_config,

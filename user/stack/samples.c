@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/reader.h"
 #include "model/attachments.h"
+#include "stack/guesses.h"
 #include "stack/guests.h"
 #include "stack/late_unwind.h"
 #include "stack/waiting.h"
@@ -36,6 +37,7 @@ static void explain_walks(struct engine *engine, struct process *process,
 {
     struct model *model = engine->model;
 
+    guesses_check(&model->files, &walks->native);
     files_mark_used(&model->files, &walks->native);
     model->functions.adding_for = process;
     walks->compiled_count = jit_names_apply(&engine->jit_names, process, record, &walks->native);

@@ -12,6 +12,9 @@
 #define REGISTER_RETURN 16
 
 #define CALLEE_SAVED_REGISTERS 0xf048
+#define FIRST_OTHER_SAVED_REGISTER 12 /* besides the frame and base pointers */
+#define OTHER_SAVED_REGISTERS 4
+#define STACK_ALIGNMENT 16 /* at a call */
 #define FUNCTION_ARGUMENTS 6
 #define ARGUMENT_REGISTER(index) ((0x982145 >> (4 * (index))) & 15)
 
@@ -52,16 +55,19 @@ SHARED_INLINE bool code_is_sigreturn(u64 code)
 }
 
 /* glibc's clone() ends its CFI before the system call, which returns on two stacks:
- * test %rax, %rax; jl error; jz child; ret. */
+ * test %rax, %rax; jl error; jz child; ret. In musl: test %eax, %eax; jnz parent; xor %ebp, %ebp.
+ */
 SHARED_INLINE bool code_follows_clone(u64 code)
 {
-    return (code & 0xffffff00ffffffffULL) == 0xc30174007cc08548ULL;
+    return (code & 0xffffff00ffffffffULL) == 0xc30174007cc08548ULL ||
+           (code & 0xffff00ffffffULL) == 0xed310075c085ULL;
 }
 
-/* Where the first function of a Boost.Context fiber returns to: xor %rdi, %rdi; call _exit. */
+/* Where the first function of a fiber returns to. In Boost.Context: xor %rdi, %rdi; call _exit.
+ * After makecontext(): mov %rbx, %rsp; mov (%rsp), %rdi. */
 SHARED_INLINE bool code_ends_fiber(u64 code)
 {
-    return (u32)code == 0xe8ff3148;
+    return (u32)code == 0xe8ff3148 || (code & 0xffffffffffffffULL) == 0x243c8b48dc8948ULL;
 }
 
 /* Bytes between the stack pointer and the return address while the frame pointer is still, or

@@ -1,28 +1,11 @@
 #include "binary/listing.h"
 
-#include <Zydis/Zydis.h>
+#include "arch/x86_64/decoder.h"
 
 static const u8 operations[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
     [ZYDIS_MNEMONIC_MOV] = OPERATION_MOVE,    [ZYDIS_MNEMONIC_CALL] = OPERATION_CALL,
     [ZYDIS_MNEMONIC_RET] = OPERATION_RETURN,  [ZYDIS_MNEMONIC_ADD] = OPERATION_ADD,
     [ZYDIS_MNEMONIC_CMP] = OPERATION_COMPARE, [ZYDIS_MNEMONIC_JBE] = OPERATION_JUMP_IF_AT_MOST};
-
-/* -1 unless it is a general register, or part of one. */
-static int register_of(const ZydisDecodedOperand *operand)
-{
-    static const u8 numbers[REGISTER_COUNT] = {0, 2, 1,  3,  7,  6,  4,  5,
-                                               8, 9, 10, 11, 12, 13, 14, 15};
-
-    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
-        return -1;
-
-    ZydisRegister whole =
-        ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
-
-    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64
-               ? numbers[ZydisRegisterGetId(whole) % REGISTER_COUNT]
-               : -1;
-}
 
 static void describe_effects(struct instruction *instruction,
                              const ZydisDecodedInstruction *decoded,
@@ -157,13 +140,9 @@ bool listing_decode_one(const struct elf_file *file, u32 offset, struct listing 
 {
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     ZydisDecodedInstruction decoded;
-    ZydisDecoder decoder;
     size_t count = listing->instructions.count;
 
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (offset >= file->size ||
-        ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, file->image + offset, file->size - offset,
-                                           &decoded, operands)))
+    if (!decode_at(file, offset, &decoded, operands))
         return false;
     array_push(&listing->instructions,
                describe(&decoded, operands, offset,
