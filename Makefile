@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra $(WERROR)
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -Ibpf -isystem $(BUILD)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Iinclude/arch/$(ARCH) -Ibpf \
 	-isystem vmlinux/$(ARCH)
-LIBS := -lbpf -ldw -lelf -lz -llzma -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -pthread
+LIBS := -lbpf -ldw -lelf -lz -llzma -lzstd -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -pthread
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 STATIC_SOURCE := user/packaging/static.c
@@ -116,7 +116,7 @@ $(BUILD)/zydis/libZydis.a: user/packaging/static-zydis.sh
 	CC="$(CC)" $< $@
 
 $(BUILD)/tracer-static: $(USER_OBJECTS) $(STATIC_SOURCE:%.c=$(BUILD)/%.o) $(ZYDIS_ARCHIVE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -s $^ $(filter-out -lZydis,$(LIBS)) -ltinfo -lbz2 -lzstd -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -s $^ $(filter-out -lZydis,$(LIBS)) -ltinfo -lbz2 -o $@
 
 # These install what they need, and leave the build folder to whoever ran sudo.
 BUILD_IN_PARALLEL = $(MAKE) --no-print-directory -s -j$$(nproc)

@@ -125,7 +125,14 @@ struct file_state {
     u32 root_node; /* of its unwind table; 0 if it has none */
     u32 depth;
     runtime_mask runtimes; /* whose interpreters it holds */
+    u32 first_page;        /* in the archive that it is mapped from, or 0 */
 };
+
+/* A library that is mapped from inside an archive is known by where its code lies there. */
+SHARED_INLINE u64 archive_member_key(u64 archive_key, u64 code_offset)
+{
+    return hash_mix(hash_mix(archive_key, code_offset), 0);
+}
 
 struct mapping_info {
     u64 start;
@@ -141,6 +148,7 @@ struct mapping_info {
 /* Scratch space, which the BPF stack has no room for. */
 struct mapping_scratch {
     u64 words[MAPPING_COPY_WORDS];
+    struct mapping_info neighbour;
     u64 slot_end; /* after a search: the last address of the mapping, or of the hole */
 };
 

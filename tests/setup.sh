@@ -169,12 +169,12 @@ prometheus() {
 
 for_build() {
     want make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
-        libiberty-dev libzydis-dev libncurses-dev libjansson-dev libevent-dev python3
+        libzstd-dev libiberty-dev libzydis-dev libncurses-dev libjansson-dev libevent-dev python3
     want_first_offered bpftool linux-tools-generic
 }
 
 for_package() {
-    want dpkg-dev binutils libbz2-dev libzstd-dev
+    want dpkg-dev binutils libbz2-dev
 }
 
 for_test() {

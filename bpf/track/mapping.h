@@ -6,6 +6,27 @@
 /* Looks in the current process. Returns 0 if nothing is mapped there. */
 int mapping_find(u64 address, struct mapping_info *mapping, struct mapping_scratch *scratch);
 
+/* Code that was moved to huge pages has the rest of its file on either side. If so, this makes the
+ * mapping that file's. */
+SHARED_INLINE bool mapping_fills_a_hole(struct mapping_info *mapping,
+                                        struct mapping_scratch *scratch)
+{
+    struct mapping_info *other = &scratch->neighbour;
+
+    if (!mapping_find(mapping->start - 1, other, scratch) || !other->file_key ||
+        (other->flags & AREA_SHARED))
+        return false;
+
+    u64 key = other->file_key, offset = other->file_offset + mapping->start - other->start;
+
+    if (!mapping_find(mapping->end, other, scratch) || other->file_key != key ||
+        other->file_offset != offset + mapping->end - mapping->start)
+        return false;
+    mapping->file_key = key;
+    mapping->file_offset = offset;
+    return true;
+}
+
 /* From 6.4 the kernel counts the times that a process's mappings were locked for a change. The
  * counter's type changed later. */
 struct mm_struct___6_4 {

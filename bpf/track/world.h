@@ -29,12 +29,29 @@ SHARED_INLINE const volatile struct settings *walk_settings(void)
 SHARED_INLINE bool find_code(u64 address, struct code_mapping *found,
                              struct mapping_scratch *scratch)
 {
-    if (!mapping_find(address, &found->info, scratch))
+    struct mapping_info *info = &found->info;
+
+    if (!mapping_find(address, info, scratch))
         return false;
+    /* No loader maps a program's code shared. A compiler does, to write it through a second view.
+     */
+    if (info->flags & AREA_SHARED)
+        info->file_key = 0;
 
-    u64 key = found->info.file_key;
-    const struct file_state *file = bpf_map_lookup_elem(&files, &key);
+    u64 key = info->file_key;
+    const struct file_state *file = key ? bpf_map_lookup_elem(&files, &key) : NULL;
 
+    if (!file && key != VDSO_FILE_KEY && mapping_fills_a_hole(info, scratch)) {
+        key = info->file_key;
+        file = bpf_map_lookup_elem(&files, &key);
+    }
+    if (!file && key) {
+        key = archive_member_key(key, info->file_offset);
+        if ((file = bpf_map_lookup_elem(&files, &key))) {
+            info->file_key = key;
+            info->file_offset -= (u64)file->first_page * TARGET_PAGE_SIZE;
+        }
+    }
     found->file = file ? *file : (struct file_state){0};
     found->file_is_known = file || !key;
     return true;

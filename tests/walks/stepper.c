@@ -5,21 +5,12 @@
  * the stack engine. It prints a line of JSON for each run of steps that have the same result.
  *
  * It also watches each call and return, so it knows the native stack without unwinding. */
-#include "base/clock.h"
-#include "stack/engine.h"
-#include "stack/process_world.h"
+#include "tracee.h"
 
-#include <err.h>
 #include <jansson.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
-#include <sys/wait.h>
 
 #define MAX_STEPS 500000
-#define STAT_FIRST_STACK_POINTER 28
 #define LONGEST_INSTRUCTION 15
 #define SYSCALL_INSTRUCTION 0x050f
 
@@ -29,13 +20,7 @@ struct call {
 };
 
 struct stepper {
-    struct model model;
-    struct engine engine;
-    struct process *process;
-    struct process_world world;
-    struct host_walker *walker;
-    struct stopped_thread thread;
-    struct user_regs_struct regs;
+    struct tracee tracee;
     ARRAY(struct call) calls; /* the outermost first */
     json_t *last;
     json_int_t repeats;
@@ -55,53 +40,35 @@ static pid_t find_reader(pid_t pid)
     return found;
 }
 
-/* Returns the signal that the thread must get when it goes on, or 0. */
-static int await_stop(struct stepper *stepper)
-{
-    pid_t tid = (pid_t)stepper->thread.key.tid;
-    const struct user_regs_struct *r = &stepper->regs;
-    int status;
-
-    if (waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status) ||
-        ptrace(PTRACE_GETREGS, tid, NULL, &stepper->regs))
-        errx(1, "the thread has gone");
-    stepper->thread.thread_pointer = r->fs_base;
-    stepper->thread.start.registers = (struct registers){
-        {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9, r->r10,
-         r->r11, r->r12, r->r13, r->r14, r->r15},
-        r->rip,
-        .interrupted = true,
-    };
-    return WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
-}
-
 static bool is_about_to_read(const struct stepper *stepper)
 {
-    return stepper->regs.rax == SYS_read && !stepper->regs.rdi &&
-           memory_u16(&stepper->world.memory, stepper->regs.rip) == SYSCALL_INSTRUCTION;
+    return stepper->tracee.regs.rax == SYS_read && !stepper->tracee.regs.rdi &&
+           memory_u16(&stepper->tracee.world.memory, stepper->tracee.regs.rip) ==
+               SYSCALL_INSTRUCTION;
 }
 
 static void follow_calls(struct stepper *stepper, const struct user_regs_struct *before)
 {
-    u64 sp = stepper->regs.rsp;
-    bool has_jumped = stepper->regs.rip - before->rip > LONGEST_INSTRUCTION ||
-                      memory_word(&stepper->world.memory, before->rsp) == stepper->regs.rip;
+    u64 sp = stepper->tracee.regs.rsp;
+    bool has_jumped =
+        stepper->tracee.regs.rip - before->rip > LONGEST_INSTRUCTION ||
+        memory_word(&stepper->tracee.world.memory, before->rsp) == stepper->tracee.regs.rip;
 
     /* A longjmp sets the stack pointer first. Until it has jumped, the calls are still there. */
     while (has_jumped && stepper->calls.count &&
            stepper->calls.items[stepper->calls.count - 1].caller_sp <= sp)
         stepper->calls.count--;
 
-    u64 pushed = sp == before->rsp - 8 ? memory_word(&stepper->world.memory, sp) : 0;
+    u64 pushed = sp == before->rsp - 8 ? memory_word(&stepper->tracee.world.memory, sp) : 0;
 
     if (pushed - before->rip - 1 < LONGEST_INSTRUCTION &&
-        stepper->regs.rip - before->rip > pushed - before->rip)
+        stepper->tracee.regs.rip - before->rip > pushed - before->rip)
         array_push(&stepper->calls, {before->rsp, pushed});
 }
 
 static bool is_caller(const struct stepper *stepper, const struct frame *frame, struct call call)
 {
-    const struct module *module = process_module_at(stepper->process, call.return_address);
+    const struct module *module = process_module_at(stepper->tracee.process, call.return_address);
 
     return frame->stack_address == call.caller_sp &&
            (!module || frame->kind != FRAME_FILE ||
@@ -170,14 +137,14 @@ static bool has_same(const json_t *left, const json_t *right, const char *key)
 
 static void note_step(struct stepper *stepper, const struct sample_record *sample)
 {
-    u64 pc = stepper->regs.rip;
-    const struct module *module = process_module_at(stepper->process, pc);
-    json_t *step =
-        json_pack("{sssosisisssIsI}", "native", judge_native(stepper, sample), "frames",
-                  script_frames(&stepper->engine, sample), "depth", (int)stepper->calls.count,
-                  "walked", sample->native_count - 1, "file", module ? module->mapping.path : "",
-                  "offset", module ? pc - module->mapping.start + module->mapping.offset : pc,
-                  "code", memory_word(&stepper->world.memory, pc));
+    u64 pc = stepper->tracee.regs.rip;
+    const struct module *module = process_module_at(stepper->tracee.process, pc);
+    json_t *step = json_pack("{sssosisisssIsI}", "native", judge_native(stepper, sample), "frames",
+                             script_frames(&stepper->tracee.engine, sample), "depth",
+                             (int)stepper->calls.count, "walked", sample->native_count - 1, "file",
+                             module ? module->mapping.path : "", "offset",
+                             module ? pc - module->mapping.start + module->mapping.offset : pc,
+                             "code", memory_word(&stepper->tracee.world.memory, pc));
 
     if (has_same(step, stepper->last, "native") && has_same(step, stepper->last, "frames") &&
         has_same(step, stepper->last, "walked")) {
@@ -190,50 +157,18 @@ static void note_step(struct stepper *stepper, const struct sample_record *sampl
     stepper->repeats = 1;
 }
 
-static const struct sample_record *walk(struct stepper *stepper)
-{
-    size_t size;
-
-    if (!process_module_at(stepper->process, stepper->regs.rip))
-        processes_scan(&stepper->model.processes, stepper->process, stepper->world.memory.tid);
-
-    const struct sample_record *sample = host_walk(stepper->walker, &stepper->thread, &size);
-
-    engine_take_record(&stepper->engine, sample, size);
-    return sample;
-}
-
 static void attach(struct stepper *stepper, pid_t pid)
 {
-    struct kernel *kernel = kernel_open(&(struct kernel_options){
-        .frequency = 1, .features.script_frames = true, .max_walk_ns = NS_PER_SECOND});
     pid_t tid;
 
-    if (!kernel)
-        exit(1);
     for (u64 deadline = now_ns() + 60 * NS_PER_SECOND; !(tid = find_reader(pid));)
         if (now_ns() > deadline)
             errx(1, "no thread reads its standard input");
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL))
-        err(1, "ptrace");
-    model_init(&stepper->model, kernel, 100);
-    engine_init(&stepper->engine, &stepper->model, FRAMES_SCRIPT);
-    if (!(stepper->process = model_add_process(&stepper->model, pid, 0, true)))
-        exit(1);
-    process_world_init(&stepper->world, &stepper->model.files, engine_take_record,
-                       &stepper->engine);
-    stepper->world.process = stepper->process;
-    stepper->world.memory.tid = tid;
-    stepper->walker = host_walker_new(&stepper->world.world);
-    stepper->thread = (struct stopped_thread){
-        {stepper->process->image, 0, pid, tid},
-        .start.first_stack_pointer = process_stat_field(pid, STAT_FIRST_STACK_POINTER),
-        .status = WALK_CONTINUE,
-    };
-    await_stop(stepper);
+    tracee_open(&stepper->tracee, pid);
+    tracee_stop(&stepper->tracee, tid);
 
     /* Only the calls that are open already have to be taken from a walk. */
-    const struct sample_record *first = walk(stepper);
+    const struct sample_record *first = tracee_walk(&stepper->tracee);
 
     for (size_t i = first->native_count; i-- > 1;)
         array_push(&stepper->calls, {((const struct frame *)(first + 1))[i].stack_address, 0});
@@ -250,13 +185,14 @@ int main(int count, char **words)
     puts("attached");
     fflush(stdout);
     for (int step = 0; !step || !is_about_to_read(&stepper); step++) {
-        struct user_regs_struct before = stepper.regs;
+        struct user_regs_struct before = stepper.tracee.regs;
 
-        if (step == MAX_STEPS || ptrace(PTRACE_SINGLESTEP, stepper.thread.key.tid, NULL, signal))
+        if (step == MAX_STEPS ||
+            ptrace(PTRACE_SINGLESTEP, stepper.tracee.thread.key.tid, NULL, signal))
             errx(1, "the thread did not come back to its input");
-        signal = await_stop(&stepper);
+        signal = tracee_await_stop(&stepper.tracee);
         follow_calls(&stepper, &before);
-        note_step(&stepper, walk(&stepper));
+        note_step(&stepper, tracee_walk(&stepper.tracee));
     }
     print_run(&stepper);
     return 0;

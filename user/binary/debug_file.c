@@ -68,18 +68,29 @@ static struct elf_file *find_by_link(struct search *search, const struct elf_fil
     return found ? found : try_path(search, DEBUG_ROOT, path, "", name);
 }
 
-static struct elf_file *find_shared(struct search search, const struct elf_file *file,
-                                    const char *path)
+/* The path of the file that dwz has made for this one, or null. */
+static const char *read_shared_link(const struct elf_file *file,
+                                    char build_id[2 * MAX_BUILD_ID_SIZE + 1])
 {
     struct elf_span link = elf_file_section(file, ".gnu_debugaltlink");
     struct reader reader = reader_over(link.data, link.size);
     const char *name = reader_text(&reader);
-    char build_id[2 * MAX_BUILD_ID_SIZE + 1];
 
     if (!reader_left(&reader) || reader_left(&reader) > MAX_BUILD_ID_SIZE)
         return NULL;
     for (char *digits = build_id; reader_left(&reader); digits += 2)
         snprintf(digits, 3, "%02x", reader_byte(&reader));
+    return name;
+}
+
+static struct elf_file *find_shared(struct search search, const struct elf_file *file,
+                                    const char *path)
+{
+    char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+    const char *name = read_shared_link(file, build_id);
+
+    if (!name)
+        return NULL;
     search.build_id = build_id;
 
     struct elf_file *found = find_by_build_id(&search);
@@ -99,6 +110,18 @@ void debug_files_find(struct debug_files *found, const struct elf_file *file, co
     if (!found->separate)
         found->separate = find_by_link(&search, file, path);
     found->shared = find_shared(search, found->separate ? found->separate : file, path);
+}
+
+void debug_files_fetch(struct debug_files *found, const struct elf_file *file, const char *build_id,
+                       debug_fetcher_fn *fetch, void *context)
+{
+    char shared_id[2 * MAX_BUILD_ID_SIZE + 1];
+
+    if (!found->separate && !(file && elf_file_section(file, ".debug_info").data))
+        found->separate = fetch(context, build_id);
+    file = found->separate ?: file;
+    if (!found->shared && file && read_shared_link(file, shared_id))
+        found->shared = fetch(context, shared_id);
 }
 
 void debug_files_close(struct debug_files *files)

@@ -1,4 +1,4 @@
-/* Finds the symbols and DWARF that were split off a file. Nothing is downloaded. */
+/* Finds the symbols and DWARF that were split off a file. */
 #pragma once
 
 #include "binary/elf_file.h"
@@ -14,6 +14,12 @@ struct debug_files {
 /* `path` is where the target has `file`. Those not found stay null. */
 void debug_files_find(struct debug_files *found, const struct elf_file *file, const char *path,
                       elf_opener_fn *open_elf, void *context);
+
+/* Gets those that are still missing by their build ids. `file` may be null. */
+typedef struct elf_file *debug_fetcher_fn(void *context, const char *build_id);
+
+void debug_files_fetch(struct debug_files *found, const struct elf_file *file, const char *build_id,
+                       debug_fetcher_fn *fetch, void *context);
 void debug_files_close(struct debug_files *files);
 
 /* The compressed symbol table in .gnu_debugdata, known as MiniDebugInfo. Null if there is none. */

@@ -1,14 +1,21 @@
 #include "binary/elf_file.h"
 
 #include "arch.h"
+
+#include "arch.h"
 #include "base/table.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <fcntl.h>
+#include <unistd.h>
 #include <zlib.h>
+#include <zstd.h>
 
+#define MAX_BEFORE_CODE (256 << 20) /* in a library inside an archive */
+#define COMPRESSED_BY_ZSTD 2
 #define MAX_FILE_SIZE (8LL << 30)
 #define MAX_SPARSE_SIZE (256 << 20)
 
@@ -109,10 +116,10 @@ static struct elf_file *adopt_mapping(void *image, size_t size)
 }
 
 /* Private and writable, because libelf edits a section's header when it decompresses it. */
-static void *map(int fd, size_t size)
+static void *map(int fd, u64 offset, size_t size)
 {
     int flags = MAP_PRIVATE | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
-    void *image = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    void *image = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, (off_t)offset);
 
     return image == MAP_FAILED ? NULL : image;
 }
@@ -124,21 +131,76 @@ static bool is_too_large(const struct stat *status)
            (status->st_size > MAX_SPARSE_SIZE && status->st_blocks * 512 < status->st_size / 16);
 }
 
-struct elf_file *elf_file_open(int fd)
+static bool starts_elf(int fd, u64 offset)
 {
+    char magic[SELFMAG];
+
+    return pread(fd, magic, SELFMAG, (off_t)offset) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+struct elf_file *elf_file_open_around(int fd, u64 code_offset)
+{
+    u64 start = 0, address;
     struct stat status;
 
     if (fstat(fd, &status) || !S_ISREG(status.st_mode) || is_too_large(&status))
         return NULL;
+    if (!starts_elf(fd, 0))
+        for (start = code_offset; start && !starts_elf(fd, start); start -= TARGET_PAGE_SIZE)
+            if (code_offset - start > MAX_BEFORE_CODE)
+                return NULL;
 
-    void *image = map(fd, status.st_size);
+    void *image = map(fd, start, status.st_size - start);
+    struct elf_file *file = image ? adopt_mapping(image, status.st_size - start) : NULL;
 
-    return image ? adopt_mapping(image, status.st_size) : NULL;
+    if (file)
+        file->place_in_archive = start;
+    if (!file || !start ||
+        elf_file_address_of(file, code_offset - start + TARGET_PAGE_SIZE - 1, &address) ||
+        elf_file_address_of(file, code_offset - start, &address))
+        return file;
+    elf_file_close(file);
+    return NULL;
+}
+
+struct elf_file *elf_file_open(int fd)
+{
+    return elf_file_open_around(fd, 0);
+}
+
+struct elf_file *elf_file_open_path(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd);
+
+    if (fd >= 0)
+        close(fd);
+    return file;
+}
+
+void elf_file_restore_offsets(struct elf_file *file)
+{
+    u64 end = 0;
+
+    if (elf_file_section(file, ".text").data)
+        return;
+    array_for_each (segment, &file->segments) {
+        if ((segment->p_flags & PF_X) && segment->p_filesz && segment->p_filesz == segment->p_memsz)
+            return; /* eu-strip has kept them */
+    }
+    /* Linkers put each as early as its alignment allows. */
+    array_for_each (segment, &file->segments) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        segment->p_offset = end + (segment->p_vaddr - end) % MAX(segment->p_align, 1);
+        segment->p_filesz = segment->p_memsz;
+        end = segment->p_offset + segment->p_filesz;
+    }
 }
 
 struct elf_file *elf_file_copy(const void *image, size_t size)
 {
-    void *copy = map(-1, size);
+    void *copy = map(-1, 0, size);
 
     return copy ? adopt_mapping(memcpy(copy, image, size), size) : NULL;
 }
@@ -149,6 +211,9 @@ void elf_file_close(struct elf_file *file)
         return;
     elf_end(file->elf);
     munmap(file->image, file->size);
+    array_for_each (data, &file->inflated)
+        free(*data);
+    array_free(&file->inflated);
     array_free(&file->segments);
     free(file);
 }
@@ -253,16 +318,43 @@ struct elf_span elf_file_inflate_section(const struct elf_file *file, const char
         return section;
     if (section.size > sizeof(packed))
         memcpy(&packed, section.data, sizeof(packed));
-    if (packed.ch_type != ELFCOMPRESS_ZLIB || packed.ch_size > MAX_INFLATION * (u64)file->size)
+    if (!packed.ch_size || packed.ch_size > MAX_INFLATION * (u64)file->size)
         return (struct elf_span){0};
 
+    const u8 *from = section.data + sizeof(packed);
+    size_t from_size = section.size - sizeof(packed);
     uLongf size = packed.ch_size;
 
     *inflated = alloc_zeroed(size);
-    return uncompress(*inflated, &size, section.data + sizeof(packed),
-                      section.size - sizeof(packed))
-               ? (struct elf_span){0}
-               : (struct elf_span){*inflated, size, 0};
+
+    bool is_whole = packed.ch_type == COMPRESSED_BY_ZSTD
+                        ? ZSTD_decompress(*inflated, size, from, from_size) == size
+                        : uncompress(*inflated, &size, from, from_size) == Z_OK;
+
+    return is_whole ? (struct elf_span){*inflated, size, 0} : (struct elf_span){0};
+}
+
+void elf_file_inflate_for_libdw(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header;
+    GElf_Chdr packed;
+    Elf_Scn *section = find_section(file, name, &header);
+    u8 *inflated = NULL;
+
+    if (!section || !gelf_getchdr(section, &packed) || packed.ch_type != COMPRESSED_BY_ZSTD)
+        return;
+
+    struct elf_span plain = elf_file_inflate_section(file, name, &inflated);
+    Elf_Data *data = elf_getdata(section, NULL);
+
+    array_push(&((struct elf_file *)file)->inflated, inflated);
+    if (!data || !plain.data)
+        return;
+    data->d_buf = inflated;
+    data->d_size = plain.size;
+    data->d_type = ELF_T_BYTE;
+    header.sh_flags &= ~SHF_COMPRESSED;
+    gelf_update_shdr(section, &header);
 }
 
 void elf_file_hide_section(const struct elf_file *file, const char *name)

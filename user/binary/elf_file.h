@@ -21,6 +21,8 @@ struct elf_file {
     u64 section_headers;                      /* their offset */
     u64 section_headers_size;
     u64 fingerprint;
+    u64 place_in_archive; /* `image` starts there */
+    ARRAY(u8 *) inflated;
 };
 
 /* Bytes of the file, and the address that they are linked at. Empty if `data` is null. */
@@ -41,6 +43,10 @@ struct elf_symbol {
 /* These return null for anything but a 64-bit x86 ELF file. The descriptor stays the caller's. */
 struct elf_file *elf_file_open(int fd);
 struct elf_file *elf_file_copy(const void *image, size_t size);
+struct elf_file *elf_file_open_path(const char *path);
+
+/* Also for an archive: then it is the file in there whose code is mapped from this offset. */
+struct elf_file *elf_file_open_around(int fd, u64 code_offset);
 void elf_file_close(struct elf_file *file);
 
 /* False once the file has been overwritten in place. */
@@ -48,6 +54,9 @@ bool elf_file_is_intact(const struct elf_file *file);
 
 /* Lets go of the pages read so far. Call it before any section is decompressed. */
 void elf_file_release_pages(const struct elf_file *file);
+
+/* Lets a debug file, which has no code, stand for its program in the next two. */
+void elf_file_restore_offsets(struct elf_file *file);
 
 bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address);
 bool elf_file_offset_of(const struct elf_file *file, u64 address, u64 *offset);
@@ -57,9 +66,12 @@ u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset);
 
 struct elf_span elf_file_section(const struct elf_file *file, const char *name);
 
-/* As that, also for one that zlib has compressed. The caller then frees `inflated`. */
+/* As that, also for one that is compressed. The caller then frees `inflated`. */
 struct elf_span elf_file_inflate_section(const struct elf_file *file, const char *name,
                                          u8 **inflated);
+
+/* libdw inflates what zlib has compressed, but in Debian 12 not what zstd has. */
+void elf_file_inflate_for_libdw(const struct elf_file *file, const char *name);
 
 /* Makes a section look empty to libelf's other users. The file itself is not changed. */
 void elf_file_hide_section(const struct elf_file *file, const char *name);

@@ -82,7 +82,7 @@ static void look_up(struct file_names *names, u32 offset, u16 flags, struct code
 
         symbol = symbols_find(&names->symbols, address, floor);
         /* With no size, it may be the name of the function before. */
-        if (symbol && !symbol->size && !range &&
+        if (symbol && !symbol->size && !range && names->unwind &&
             !code_may_reach(names->elf, offset + is_trampoline - (address - symbol->address),
                             offset + is_trampoline))
             symbol = NULL;

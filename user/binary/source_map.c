@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/table.h"
+#include "binary/split_dwarf.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -18,6 +19,7 @@ struct die_range {
 
 struct range_index {
     ARRAY(struct die_range) ranges;
+    Dwarf_Die unit; /* that has them, if they are functions */
 };
 
 /* libdw's own look-ups need .debug_aranges, which clang leaves out, and search a whole unit for
@@ -45,13 +47,13 @@ static int by_start(const void *a, const void *b)
     return ORDER(((const struct die_range *)a)->start, ((const struct die_range *)b)->start);
 }
 
-static bool index_find(const struct source_map *map, const struct range_index *index, u64 address,
+static bool index_find(Dwarf *dwarf, const struct range_index *index, u64 address,
                        Dwarf_Die *die)
 {
     size_t rank = array_rank(&index->ranges, start, address);
 
     return rank && address < index->ranges.items[rank - 1].end &&
-           dwarf_offdie(map->dwarf, index->ranges.items[rank - 1].die, die);
+           dwarf_offdie(dwarf, index->ranges.items[rank - 1].die, die);
 }
 
 /* libdw inflates each compressed section whole, to the size that the file claims. */
@@ -88,11 +90,17 @@ static Dwarf *open_dwarf(const struct elf_file *file)
     static const char *const unused[] = {".debug_loc",     ".debug_loclists", ".debug_macro",
                                          ".debug_macinfo", ".debug_pubnames", ".debug_frame",
                                          ".debug_aranges"};
+    static const char *const used[] = {".debug_info",     ".debug_abbrev",      ".debug_line",
+                                       ".debug_str",      ".debug_str_offsets", ".debug_addr",
+                                       ".debug_line_str", ".debug_ranges",      ".debug_rnglists"};
 
     for (size_t i = 0; i < COUNT_OF(unused); i++)
         elf_file_hide_section(file, unused[i]);
-    return source_map_inflates_too_far(file) ? NULL
-                                             : dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (source_map_inflates_too_far(file))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(used); i++)
+        elf_file_inflate_for_libdw(file, used[i]);
+    return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 }
 
 struct source_map *source_map_open(const struct elf_file *file, const struct elf_file *shared)
@@ -157,10 +165,11 @@ static bool find_function(struct source_map *map, Dwarf_Die *unit, u64 address, 
     struct range_index *index = table_put(&map->functions_by_unit, &offset, sizeof(offset), &added);
 
     if (added) {
-        index_functions(index, unit, 0);
+        index->unit = split_dwarf_unit(unit);
+        index_functions(index, &index->unit, 0);
         array_sort(&index->ranges, by_start);
     }
-    return index_find(map, index, address, function);
+    return index_find(dwarf_cu_getdwarf(index->unit.cu), index, address, function);
 }
 
 /* Moves `scope` to its child that covers the address. */
@@ -230,7 +239,7 @@ size_t source_map_find(struct source_map *map, u64 address,
     size_t count = 1;
     int number = 0;
 
-    if (!index_find(map, &map->units, address, &unit))
+    if (!index_find(map->dwarf, &map->units, address, &unit))
         return 0;
 
     Dwarf_Line *line = dwarf_getsrc_die(&unit, address);

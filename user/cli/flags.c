@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include "base/log.h"
+#include "binary/debuginfod.h"
 #include "base/units.h"
 
 #include <limits.h>
@@ -155,7 +156,7 @@ static bool parse_frames(struct options *options, const char *value)
 static bool parse_group(struct options *options, const char *value)
 {
     static const char *const labels[] = {"container", "process", "pid",   "thread",   "tid",
-                                         "context",   "phase",   "state", "category", "instance"};
+                                         "context",   "phase",   "state", "category", "instance", "task"};
     int label = find_word(value, labels, COUNT_OF(labels));
     SCOPED struct buffer all = {0};
 
@@ -176,6 +177,17 @@ static bool parse_base(struct options *options, const char *value)
 {
     array_push(&options->report.bases, value);
     return true;
+}
+
+static bool parse_symbols(struct options *options, const char *value)
+{
+    array_push(&options->report.symbol_folders, value);
+    return true;
+}
+
+static bool parse_debuginfod(struct options *options, const char *value __attribute__((unused)))
+{
+    return options->run.uses_debuginfod = debuginfod_is_usable();
 }
 
 static bool parse_sample_type(struct options *options, const char *value)
@@ -232,6 +244,7 @@ const struct flag flags[] = {
     {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING, 0},
     {"group-by", "LABELS", parse_group,
      "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT, 0},
+    {"debuginfod", NULL, parse_debuginfod, "fetch missing debug files from DEBUGINFOD_URLS", 0, false, RECORDING | REPORT, 0},
     {"probes", "FILE", parse_probes, "describe an interpreter by its enter and return points", 0,
      false, RECORDING, 0},
     {"func", "[BINARY:]SYMBOL", parse_function,
@@ -276,6 +289,7 @@ const struct flag flags[] = {
      false, REPORT, 0},
     {"normalize", NULL, NULL, "report: scale the base to the same total, to compare shares", 0,
      false, REPORT, offsetof(struct options, report.normalizes)},
+    {"symbols", "FOLDER", parse_symbols, "report: name native frames from the files in it; repeatable", 0, false, REPORT, 0},
     {"sample-type", "NAME", parse_sample_type, "report: the one to show, such as alloc_space", 0,
      false, REPORT, 0},
     {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',

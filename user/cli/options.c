@@ -265,4 +265,5 @@ void options_free(struct options *options)
     array_free(&options->run.outputs);
     spec_free(&options->run.probes);
     array_free(&options->run.grouping.keys);
+    array_free(&options->report.symbol_folders);
 }

@@ -20,6 +20,7 @@ enum action {
 struct report_options {
     ARRAY(const char *) files;
     ARRAY(const char *) bases;
+    ARRAY(const char *) symbol_folders;
     const char *sample_type; /* null for the files' own default */
     bool normalizes;
 };

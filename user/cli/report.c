@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "output/sink.h"
 #include "profile/describe.h"
+#include "profile/matching.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -82,10 +83,14 @@ static bool check_outputs(const struct options *options)
     return true;
 }
 
-static bool combine(struct combination *sum, const struct report_options *report)
+static bool combine(struct combination *sum, const struct options *options)
 {
-    if (!report_inputs_combine(sum, report))
+    const struct report_options *report = &options->report;
+
+    if (!report_inputs_combine(sum, report) || !report_symbols_apply(sum->profile, options))
         return false;
+    if (sum->profile->identity != SAME_DEFINITION)
+        profile_match(sum->profile);
     set_title(sum->profile, report);
     return !report->sample_type || choose_sample_type(sum->profile, report->sample_type);
 }
@@ -114,7 +119,7 @@ static bool write_all(const struct profile *profile, const struct options *optio
 int report_run(const struct options *options)
 {
     struct combination sum = {0};
-    bool is_done = check_outputs(options) && combine(&sum, &options->report) &&
+    bool is_done = check_outputs(options) && combine(&sum, options) &&
                    write_all(sum.profile, options);
 
     combination_free(&sum);

@@ -9,6 +9,9 @@
 /* Reads the files, and adds them up as far as their values mean the same. Logs a failure. */
 bool report_inputs_combine(struct combination *sum, const struct report_options *report);
 
+/* Does --symbols and --debuginfod, if they were given. Logs a failure. */
+bool report_symbols_apply(struct profile *profile, const struct options *options);
+
 bool is_standard_stream(const char *path);
 const char *report_input_name(const char *path);
 

@@ -5,7 +5,6 @@
 #include "input/input.h"
 #include "profile/describe.h"
 #include "profile/levels.h"
-#include "profile/matching.h"
 
 bool is_standard_stream(const char *path)
 {
@@ -192,7 +191,5 @@ bool report_inputs_combine(struct combination *sum, const struct report_options 
                  (!report->normalizes || report->files.count > 1 || report->bases.count > 1),
              "what these files count, and at what rate, is unknown; the figures hold only if it is "
              "the same in all");
-    if (sum->profile->identity != SAME_DEFINITION)
-        profile_match(sum->profile);
     return true;
 }

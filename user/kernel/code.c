@@ -89,9 +89,8 @@ static int store_tree(struct kernel *kernel, const struct unwind_row *rows, size
 }
 
 int kernel_add_file(struct kernel *kernel, u64 key, const struct unwind_row *rows, size_t count,
-                    runtime_mask runtimes, struct kernel_file *added)
+                    struct file_state file, struct kernel_file *added)
 {
-    struct file_state file = {.runtimes = runtimes};
     u32 before = kernel->last_node;
     int tree_error = count ? store_tree(kernel, rows, count, &file) : 0;
     int error = kernel_map_update(MAP_FD(kernel, files), &key, &file);

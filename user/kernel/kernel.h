@@ -87,7 +87,7 @@ struct kernel_file {
 
 /* If the rows find no room, it returns an error and registers the file without them. */
 int kernel_add_file(struct kernel *kernel, u64 key, const struct unwind_row *rows, size_t count,
-                    runtime_mask runtimes, struct kernel_file *added);
+                    struct file_state file, struct kernel_file *added);
 void kernel_remove_file(struct kernel *kernel, u64 key, struct kernel_file added);
 
 /* The caller frees it. */

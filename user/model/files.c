@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "binary/debuginfod.h"
 #include "binary/derived_rules.h"
 
 #include <errno.h>
@@ -95,7 +96,7 @@ struct file *files_find(const struct files *files, u64 key)
 static bool is_overwritten(const struct files *files, const struct file *file)
 {
     return !elf_file_is_intact(file->elf) ||
-           (!file->build_id[0] && file->key != VDSO_FILE_KEY &&
+           (!file->build_id[0] && file->key != VDSO_FILE_KEY && !file->place_in_archive &&
             kernel_file_key(files->kernel, file->elf->image) != file->key);
 }
 
@@ -108,6 +109,10 @@ void files_open_names(const struct files *files, struct file *file)
         log_warning("%s was overwritten while recording; the frames of its earlier contents have "
                     "offsets in place of names",
                     file->path);
+    }
+    if (files->uses_debuginfod && elf && !file->was_fetched) {
+        file->was_fetched = true;
+        debug_files_fetch(&file->debug, elf, file->build_id, debuginfod_fetch, NULL);
     }
     file_names_open(&file->names, file->path, file->is_overwritten ? NULL : elf, &file->debug,
                     &file->unwind);
@@ -129,17 +134,23 @@ void files_mark_used(const struct files *files, const struct walk *native)
 }
 
 /* Tells the user what cannot be read. Returns a bit for each runtime whose stacks can be. */
-static runtime_mask check_interpreters(const struct file *file)
+static runtime_mask check_interpreters(struct file *file)
 {
     runtime_mask readable = 0;
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         const struct interpreter *interpreter = file->interpreters[runtime];
 
-        for (size_t i = 0; interpreter && i < interpreter->code_count; i++)
+        for (size_t i = 0; interpreter && i < interpreter->code_count; i++) {
+            u8 flag = interpreter->code[i].flag;
+
+            file->has_collector |= flag == FRAME_COLLECTOR;
             log_debug("%s: %s at 0x%x, %u bytes", file->path,
-                      interpreter->code[i].flag == FRAME_EVALUATOR ? "evaluator" : "dispatch",
+                      flag == FRAME_EVALUATOR  ? "evaluator"
+                      : flag == FRAME_DISPATCH ? "dispatch"
+                                               : "collector",
                       interpreter->code[i].range.offset, interpreter->code[i].range.size);
+        }
         if (interpreter && interpreter->refusal)
             log_warning("%s, in %s, %s; its stacks will have native frames only",
                         interpreter->version, file->path, interpreter->refusal);
@@ -152,19 +163,21 @@ static runtime_mask check_interpreters(const struct file *file)
 }
 
 static void give_table(struct files *files, u64 key, const struct unwind_table *table,
-                       runtime_mask interpreters, struct kernel_file *added)
+                       struct file_state state, struct kernel_file *added)
 {
     for (; files->rules_in_kernel < table_count(&files->rules.table); files->rules_in_kernel++)
         kernel_set_rule(files->kernel, files->rules_in_kernel,
                         table_key(&files->rules.table, files->rules_in_kernel, NULL));
-    if (kernel_add_file(files->kernel, key, table->rows.items, table->rows.count, interpreters,
-                        added))
+    if (kernel_add_file(files->kernel, key, table->rows.items, table->rows.count, state, added))
         files->without_room++;
 }
 
 static void give_to_kernel(struct files *files, struct file *file)
 {
-    give_table(files, file->key, &file->unwind, check_interpreters(file), &file->in_kernel);
+    give_table(files, file->key, &file->unwind,
+               (struct file_state){.runtimes = check_interpreters(file),
+                                   .first_page = file->place_in_archive / TARGET_PAGE_SIZE},
+               &file->in_kernel);
     log_debug("%s: %zu unwind rows", file->path, file->unwind.rows.count);
 }
 
@@ -188,7 +201,7 @@ const struct unwind_rule *files_rule(struct files *files, u64 key, u32 offset)
         log_debug("%s: %zu rows derived around 0x%x", file->path, piece->unwind.rows.count, offset);
     }
     if (is_new && files->pieces_in_kernel < MAX_PIECES_IN_KERNEL) {
-        give_table(files, key, &piece->unwind, 0, &piece->in_kernel);
+        give_table(files, key, &piece->unwind, (struct file_state){0}, &piece->in_kernel);
         files->pieces_in_kernel += !!piece->in_kernel.node_count;
     }
     return unwind_table_rule(&piece->unwind, &files->rules, offset);
@@ -208,7 +221,7 @@ void files_finish_loads(struct files *files, bool waits)
     }
 }
 
-/* Takes `elf`, which may be null. The caller can use it until it next finishes loads. */
+/* Unless `elf` is null, the file must then be queued with it. */
 static struct file *add(struct files *files, u64 key, const char *path, struct elf_file *elf)
 {
     struct file *file = table_put(&files->by_key, &key, sizeof(key), NULL);
@@ -219,12 +232,18 @@ static struct file *add(struct files *files, u64 key, const char *path, struct e
                           .path = alloc_text(path),
                           .is_pending = elf != NULL,
                           .derived = TABLE_OF(struct derived_piece)};
-    if (elf) {
+    if (elf)
         memcpy(file->build_id, elf->build_id, sizeof(file->build_id));
-        array_push(&files->loader.queued, {.key = key, .elf = elf});
-    } else {
+    else
         give_to_kernel(files, file);
-    }
+    return file;
+}
+
+static struct file *queue(struct files *files, struct file *file, struct elf_file *elf)
+{
+    if (elf)
+        array_push(&files->loader.queued,
+                   {.key = file->key, .elf = elf, .debug = file->debug.separate});
     return file;
 }
 
@@ -244,8 +263,11 @@ static struct file *load_vdso(struct files *files)
 
     if (file || !header)
         return file;
-    return add(files, VDSO_FILE_KEY, VDSO_NAME,
-               elf_file_copy(header, header->e_shoff + (u64)header->e_shnum * header->e_shentsize));
+
+    struct elf_file *elf =
+        elf_file_copy(header, header->e_shoff + (u64)header->e_shnum * header->e_shentsize);
+
+    return queue(files, add(files, VDSO_FILE_KEY, VDSO_NAME, elf), elf);
 }
 
 int files_note_error(struct files *files, int result)
@@ -254,14 +276,14 @@ int files_note_error(struct files *files, int result)
     return result;
 }
 
-static struct elf_file *open_found(struct files *files, int found)
+static struct elf_file *open_found(struct files *files, int found, u64 code_offset)
 {
     int fd = files_note_error(files, reopen_regular_file(found));
 
     if (fd < 0)
         return NULL;
 
-    struct elf_file *elf = elf_file_open(fd);
+    struct elf_file *elf = elf_file_open_around(fd, code_offset);
 
     close(fd);
     return elf;
@@ -276,10 +298,10 @@ struct debug_search {
 static struct elf_file *open_debug_file(void *context, const char *path)
 {
     const struct debug_search *search = context;
-    struct elf_file *elf = open_found(search->files, process_find_path(search->tid, path));
+    struct elf_file *elf = open_found(search->files, process_find_path(search->tid, path), 0);
 
     if (!elf && text_starts_with(path, "/usr/lib/debug/.build-id/"))
-        elf = open_found(search->files, open(path, O_PATH | O_CLOEXEC));
+        elf = open_found(search->files, open(path, O_PATH | O_CLOEXEC), 0);
     return elf;
 }
 
@@ -297,10 +319,15 @@ static void keep_copy(struct files *files, struct file *file, const struct elf_f
     files->copied_size += file->copy ? size : 0;
 }
 
-static struct file *load_found(struct files *files, pid_t tid, const char *path, int found)
+static struct file *load_found(struct files *files, pid_t tid, const char *path, int found,
+                               u64 code_offset)
 {
-    struct elf_file *elf = open_found(files, found);
+    struct elf_file *elf = open_found(files, found, code_offset);
     u64 key = elf ? kernel_file_key(files->kernel, elf->image) : 0;
+
+    if (key && elf->place_in_archive)
+        key = archive_member_key(key, code_offset);
+
     struct file *file = files_find(files, key);
 
     if (file)
@@ -310,10 +337,10 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
         return file;
     }
     file = add(files, key, path, elf);
+    file->place_in_archive = elf->place_in_archive;
     keep_copy(files, file, elf);
     debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
-    files->loader.queued.items[files->loader.queued.count - 1].debug = file->debug.separate;
-    return file;
+    return queue(files, file, elf);
 }
 
 struct file *files_load(struct files *files, pid_t tid, const struct mapping *mapping, int found)
@@ -330,14 +357,14 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
     }
 
     /* Saves opening a file again for each process. */
-    u64 identity[] = {status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                      status.st_mtim.tv_nsec};
+    u64 identity[] = {status.st_dev,         status.st_ino,          status.st_size,
+                      status.st_mtim.tv_sec, status.st_mtim.tv_nsec, mapping->offset};
     struct file **known = table_put(&files->by_status, identity, sizeof(identity), NULL);
 
     if (*known)
         close(found);
     else
-        *known = load_found(files, tid, mapping->path, found);
+        *known = load_found(files, tid, mapping->path, found, mapping->offset);
     if (*known)
         (*known)->idle_rounds = 0;
     return *known;
@@ -345,7 +372,7 @@ struct file *files_load(struct files *files, pid_t tid, const struct mapping *ma
 
 struct file *files_preload(struct files *files, pid_t tid, const char *path)
 {
-    struct file *file = load_found(files, tid, path, process_find_path(tid, path));
+    struct file *file = load_found(files, tid, path, process_find_path(tid, path), 0);
 
     files_finish_loads(files, true);
     return file;
@@ -357,6 +384,23 @@ static u8 flag_at(const struct interpreter *interpreter, u32 offset)
         if (offset - interpreter->code[i].range.offset < interpreter->code[i].range.size)
             return interpreter->code[i].flag;
     return 0;
+}
+
+bool files_run_collector(const struct files *files, const struct walk *native)
+{
+    const struct file *file = NULL;
+
+    for (const struct frame *frame = native->frames; frame < native->frames + native->count;
+         frame++) {
+        if (frame->kind != FRAME_FILE || !frame->runtime)
+            continue;
+        if (!file || file->key != frame->object)
+            file = files_find(files, frame->object);
+        for (int runtime = 0; file && file->has_collector && runtime < RUNTIME_COUNT; runtime++)
+            if (flag_at(file->interpreters[runtime], frame->offset) == FRAME_COLLECTOR)
+                return true;
+    }
+    return false;
 }
 
 runtime_mask files_mark_evaluators(const struct files *files, struct walk *native)

@@ -23,6 +23,9 @@ struct file {
     struct elf_file *copy; /* for its names; may be null */
     bool is_pending;       /* it is with the loader */
     bool is_overwritten;
+    bool has_collector;
+    bool was_fetched; /* debuginfod was asked */
+    u64 place_in_archive;
     struct debug_files debug;
     struct unwind_table unwind;
     struct table derived;       /* of struct derived_piece, by its key */
@@ -45,6 +48,7 @@ struct files {
     u64 without_room; /* files whose tables the kernel's maps could not take */
     u64 descriptor_shortages;
     size_t copied_size;
+    bool uses_debuginfod;
 };
 
 void files_init(struct files *files, struct kernel *kernel);
@@ -80,6 +84,8 @@ void files_mark_used(const struct files *files, const struct walk *native);
 /* The first closes it and takes it out of the kernel. The second forgets one that is closed. */
 void files_release(struct files *files, struct file *file);
 void files_forget(struct files *files, struct file *file);
+
+bool files_run_collector(const struct files *files, const struct walk *native);
 
 /* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
 runtime_mask files_mark_evaluators(const struct files *files, struct walk *native);

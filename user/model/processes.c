@@ -89,7 +89,9 @@ char *process_getenv(const struct process *process, const char *name)
 /* A file may have more mappings than the tracer has descriptors. */
 static u32 first_of_its_file(struct table *firsts, const struct mapping *mapping, u32 index)
 {
-    u64 key[] = {mapping->device, mapping->inode, hash_bytes(mapping->path, strlen(mapping->path))};
+    u64 key[] = {mapping->device, mapping->inode,
+                 mapping->inode ? mapping->offset - mapping->start : 0,
+                 hash_bytes(mapping->path, strlen(mapping->path))};
     bool added;
     u32 *first = table_put(firsts, key, sizeof(key), &added);
 
@@ -113,6 +115,10 @@ static void load_modules(struct files *files, struct process *process, pid_t tid
         array_push(&process->modules,
                    {all[i], first == i ? files_load(files, tid, &all[i], found[i])
                                        : process->modules.items[first].file});
+
+        struct module *added = &process->modules.items[i];
+
+        added->mapping.offset -= added->file ? added->file->place_in_archive : 0;
     }
 }
 

@@ -40,12 +40,12 @@ _tracer() {
     [ "$word" != = ] || word=
 
     case ${COMP_WORDS[1]} in
-    report) flags="--output --format --group-by --base --normalize --sample-type" ;;
+    report) flags="--output --format --group-by --base --normalize --sample-type --symbols --debuginfod" ;;
     doctor) flags="--pid" ;;
     *) flags="--pid --children --container --cgroup --duration --frequency --event
         --frames --group-by --probes --func --max-overhead --max-walk-time --heap-sample
         --heap-objects --heap-allocs-only --stats --stats-interval --exact --instance --heap-warn --heap-limit
-        --on-limit --share-stats" ;;&
+        --on-limit --share-stats --debuginfod" ;;&
     serve) flags+=" --listen --token-file --allow-user" ;;
     top) flags+=" --output --format --budget" ;;
     *) flags+=" --output --format --budget --every --keep" ;;
@@ -54,11 +54,11 @@ _tracer() {
     case $previous in
     -p | --pid) _tracer_offer_list "$(cd /proc && echo [0-9]*)" ;;
     -e | --event) _tracer_offer_list "cpu wall calls heap rss vmem" ;;
-    --group-by) _tracer_offer_list "container process pid thread tid context phase state category instance" ;;
+    --group-by) _tracer_offer_list "container process pid thread tid context phase state category instance task" ;;
     --format) _tracer_offer -W "pprof folded html svg speedscope" ;;
     --frames) _tracer_offer -W "mixed script native" ;;
     --on-limit) _tracer_offer -W "report snapshot" -A signal ;;
-    -o | --output | --base | --probes | --stats | --cgroup | --token-file) _tracer_offer_files ;;
+    -o | --output | --base | --symbols | --probes | --stats | --cgroup | --token-file) _tracer_offer_files ;;
     -c | --container | -d | --duration | -F | --frequency | --func | --max-overhead | --heap-sample | \
         --stats-interval | --instance | --heap-warn | --heap-limit | --budget | --sample-type | \
         --every | --keep | --listen | --allow-user | --max-walk-time) ;;

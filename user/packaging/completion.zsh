@@ -14,10 +14,12 @@ outputs=(
     '--format=[format where no ending tells]:format:(pprof folded html svg speedscope)'
 )
 group=(
-    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance'
+    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance task'
+    '--debuginfod[fetch missing debug files]'
 )
 report=(
     '*--base=[show what changed since this profile]:file:_files'
+    '*--symbols=[name native frames from the files in this folder]:folder:_files -/'
     '--normalize[scale the base to the same total]'
     '--sample-type=[the sample type to show]:name: '
 )

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "run/missing_names.h"
 #include "target/members.h"
 
 #include <poll.h>
@@ -62,6 +63,7 @@ void advice_print(const struct recording *recording)
     const struct model *model = &recording->model;
     const struct process *survivor =
         targets->is_command && targets_have_ended(targets) ? find_survivor(model) : NULL;
+    const struct event *cpu = events_find(&recording->events, &cpu_event);
     u64 used_ns = recording->events.period.cpu.accounted_ns;
     bool is_idle = used_ns < (recording->end_ns - recording->events.start_ns) / IDLE_SHARE;
 
@@ -71,6 +73,8 @@ void advice_print(const struct recording *recording)
                  survivor->pid, survivor->name, survivor->pid);
     if (survivor || !(recording->config->shown_events & event_bit(&cpu_event)))
         return;
+    if (cpu->profile)
+        missing_names_advise(cpu->profile);
     if ((is_idle || !recording->engine.totals.ticks) && !targets->follows_children &&
         has_busy_children(recording))
         log_info("the target did little itself, and its children were busy; add --children");

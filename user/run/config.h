@@ -33,6 +33,7 @@ struct run_config {
     const char *container;
     const char *cgroup;
     bool follows_children;
+    bool uses_debuginfod;
     u64 duration_ns;  /* 0 for no limit */
     u64 every_ns;     /* 0 for one period */
     u64 kept_periods; /* 0 for all */

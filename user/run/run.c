@@ -78,6 +78,7 @@ static bool open_parts(struct recording *recording)
     const struct run_config *config = recording->config;
 
     model_init(&recording->model, recording->kernel, config->max_overhead);
+    recording->model.files.uses_debuginfod = config->uses_debuginfod;
     engine_init(&recording->engine, &recording->model, config->frames);
     if (config->kernel.has_periods)
         sweep_prepare(&recording->engine);

@@ -9,9 +9,12 @@
 
 #define MAX_VERSION_SIZE 48
 
+/* All that it calls is the work of a garbage collector. */
+#define FRAME_COLLECTOR 0x80
+
 struct interpreter_code {
     struct code_range range;
-    u8 flag; /* FRAME_EVALUATOR or FRAME_DISPATCH */
+    u8 flag; /* FRAME_EVALUATOR, FRAME_DISPATCH or FRAME_COLLECTOR */
 };
 
 /* What a runtime learned from one file. A runtime's own struct starts with this. */

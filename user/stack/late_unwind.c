@@ -54,16 +54,22 @@ void late_unwind(struct files *files, const struct process *process,
 {
     struct frame *last = &walk->frames[walk->count - 1];
     u64 address = registers_code_address(&copy->registers);
+    const struct module *module = process_module_at(process, address);
     const struct file *file = files_find(files, last->object);
+    u32 offset = last->offset;
 
+    /* BPF knew only the archive. */
+    if (!file && module && module->file && module->file->place_in_archive) {
+        file = module->file;
+        offset -= file->place_in_archive;
+    }
     if (!file || file->is_pending)
         return;
 
     struct late_walk late = {
         .copy = copy,
         .walker = host_walker_new(&late.base.world),
-        .first = code_mapping_of(&(struct mapping){address, address + 1, last->offset, .path = ""},
-                                 file),
+        .first = code_mapping_of(&(struct mapping){address, address + 1, offset, .path = ""}, file),
     };
     struct stopped_thread thread = {
         sample->thread,

@@ -10,6 +10,7 @@ struct named_frame {
     bool is_named;
     bool is_script;
     bool is_unnamed_interpreter;
+    bool is_wrapper; /* it is left out when it calls a function of its own name */
 };
 
 struct frame_in_file {
@@ -132,10 +133,11 @@ static void name_in_file(struct naming *naming, struct file *file, u32 id)
 {
     const struct stored_frame *frame = stored(naming, id);
     struct named_frame *named = &naming->frames.items[id];
-    bool has_name;
+    struct name_facts facts;
 
     named->location = native_names_locate(naming->profile, mapping_of(naming, file), file,
-                                          frame->offset, frame->flags, &has_name);
+                                          frame->offset, frame->flags, &facts);
+    named->is_wrapper = facts.is_wrapper;
     if (frame->flags & FRAME_CALLED) {
         named->beside_scripts = named->location;
         return;
@@ -145,7 +147,7 @@ static void name_in_file(struct naming *naming, struct file *file, u32 id)
     for (int runtime = 0; runtime < RUNTIME_COUNT && named->beside_scripts != HIDDEN; runtime++) {
         if (!file->interpreters[runtime] || !runtimes[runtime]->dispatch)
             continue;
-        named->is_unnamed_interpreter = !has_name;
+        named->is_unnamed_interpreter = !facts.has_name;
         named->beside_scripts =
             without_dispatch(naming->profile, named->beside_scripts, runtimes[runtime]);
     }
@@ -240,6 +242,14 @@ void naming_free(struct naming *naming)
     free(naming);
 }
 
+static u32 name_at(const struct naming *naming, u32 id)
+{
+    const struct profile_location *location = profile_location(naming->profile, id);
+
+    return profile_function(naming->profile, location->lines[location->line_count - 1].function)
+        ->name;
+}
+
 void naming_name_stack(struct naming *naming, u32 stack, struct profile_sample *sample)
 {
     size_t count, first_script = 0;
@@ -252,6 +262,10 @@ void naming_name_stack(struct naming *naming, u32 stack, struct profile_sample *
         const struct named_frame *frame = &naming->frames.items[frames[i]];
         bool is_root = i + 1 == count;
 
+        if (frame->is_wrapper && i &&
+            name_at(naming, frame->location) ==
+                name_at(naming, naming->frames.items[frames[i - 1]].location))
+            continue;
         if (first_script == count || is_root)
             array_push(&naming->locations, frame->location);
         /* In a stripped interpreter, what calls a script frame is taken to be dispatch. */

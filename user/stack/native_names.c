@@ -1,6 +1,7 @@
 #include "stack/native_names.h"
 
 #include "base/text.h"
+#include "binary/cython.h"
 #include "binary/demangle.h"
 
 /* Processes load a file at different addresses, so the profile gives each file a range of its
@@ -19,9 +20,12 @@ u32 native_names_add_mapping(struct profile *profile, const struct file *file)
 }
 
 static struct profile_line add_line(struct profile *profile, u32 mapping,
-                                    const struct source_place *place, const char *fallback_name)
+                                    const struct source_place *place, u32 function_start)
 {
-    SCOPED char *name = place->function ? demangle(place->function) : alloc_text(fallback_name);
+    const char *path = profile_string(profile, profile->mappings.items[mapping].file);
+    SCOPED char *plain = place->function ? demangle(place->function) : NULL;
+    SCOPED char *name = plain ? cython_name(plain, path) ?: alloc_text(plain)
+                              : alloc_printf("%s+0x%x", text_base_name(path), function_start);
     struct profile_function function = {
         .name = profile_add_string(profile, name),
         .file = profile_add_string(profile, place->file),
@@ -33,10 +37,24 @@ static struct profile_line add_line(struct profile *profile, u32 mapping,
     return (struct profile_line){profile_add_function(profile, &function), place->line};
 }
 
-u32 native_names_locate(struct profile *profile, u32 mapping, struct file *file, u32 offset,
-                        u16 flags, bool *has_name)
+u32 native_names_add(struct profile *profile, u32 mapping, u64 address,
+                     const struct code_names *found)
 {
     struct profile_line lines[MAX_INLINE_DEPTH];
+    size_t count = 0;
+
+    for (size_t i = 0; i < found->count; i++) {
+        lines[count] = add_line(profile, mapping, &found->places[i], found->function_start);
+        count += !count || !cython_is_wrapper(found->places[i].function) ||
+                 profile_function(profile, lines[count].function)->name !=
+                     profile_function(profile, lines[count - 1].function)->name;
+    }
+    return profile_add_location(profile, mapping, address, lines, count);
+}
+
+u32 native_names_locate(struct profile *profile, u32 mapping, struct file *file, u32 offset,
+                        u16 flags, struct name_facts *facts)
+{
     struct code_names found;
 
     file_names_find(&file->names, offset, flags, &found);
@@ -44,15 +62,10 @@ u32 native_names_locate(struct profile *profile, u32 mapping, struct file *file,
         found.places[0] = found.places[found.count - 1];
         found.count = 1;
     }
-    *has_name = found.places[found.count - 1].function;
-
-    SCOPED char *fallback =
-        alloc_printf("%s+0x%x", text_base_name(file->path), found.function_start);
-
-    for (size_t i = 0; i < found.count; i++)
-        lines[i] = add_line(profile, mapping, &found.places[i], fallback);
-    return profile_add_location(profile, mapping, profile->mappings.items[mapping].start + offset,
-                                lines, found.count);
+    facts->has_name = found.places[found.count - 1].function;
+    facts->is_wrapper = found.count == 1 && cython_is_wrapper(found.places[0].function);
+    return native_names_add(profile, mapping, profile->mappings.items[mapping].start + offset,
+                            &found);
 }
 
 u32 native_names_kernel_function(struct profile *profile, const char *symbol)

@@ -8,6 +8,8 @@
 #include "stack/late_unwind.h"
 #include "stack/waiting.h"
 
+#include <stdio.h>
+
 /* The parts that follow a record's header. */
 struct payload {
     const u64 *kernel;
@@ -54,6 +56,32 @@ static void explain_walks(struct engine *engine, struct process *process,
     }
     if (record->flags & SAMPLE_CALL)
         walks->native.frames[0].flags |= FRAME_CALLED;
+}
+
+static u32 labels_of(struct engine *engine, const struct sample_record *record,
+                     const struct walk *native)
+{
+    struct traces *traces = &engine->traces;
+    u32 labels = engine_labels(engine, record->context, record->phase);
+    char task[24];
+
+    if (!record->phase && files_run_collector(&engine->model->files, native))
+        labels = traces_add_label(traces, labels, (struct label){"phase", "gc"});
+    /* A keyed stack stands for all later ones that are like it, whichever task they are of. */
+    if (!record->task || (record->flags & SAMPLE_KEYED))
+        return labels;
+
+    const struct function *own = functions_find(&engine->model->functions, record->labels);
+
+    for (const char *at = own ? own->lines : NULL;
+         at && at < (const char *)own->lines + own->lines_size;) {
+        struct label label = {at, strchr(at, '\0') + 1};
+
+        labels = traces_add_label(traces, labels, label);
+        at = strchr(label.value, '\0') + 1;
+    }
+    snprintf(task, sizeof(task), "%lu", record->task);
+    return traces_add_label(traces, labels, (struct label){"task", task});
 }
 
 static void publish(struct engine *engine, const struct sample *sample)
@@ -118,7 +146,7 @@ void samples_take_stack(struct engine *engine, struct thread *thread,
                     engine_take_record, engine);
     explain_walks(engine, thread->process, record, &walks);
 
-    struct trace trace = {thread->id, engine_labels(engine, record->context, record->phase),
+    struct trace trace = {thread->id, labels_of(engine, record, &walks.native),
                           stacks_intern(&engine->stacks, &walks)};
     struct sample sample = {.time = record->time,
                             .thread = thread,

@@ -30,6 +30,25 @@ const char *mapping_parse(char *line, struct mapping *mapping)
     return permissions;
 }
 
+/* As mapping_fills_a_hole() in BPF. */
+static void fill_hole(const struct mapping *before, struct mapping *code,
+                      const struct mapping *after)
+{
+    if (!before->inode || before->inode == code->inode || before->inode != after->inode ||
+        before->device != after->device || before->end != code->start ||
+        code->end != after->start || after->offset - before->offset != after->start - before->start)
+        return;
+    free(code->path);
+    *code = (struct mapping){code->start,
+                             code->end,
+                             before->offset + before->end - before->start,
+                             before->device,
+                             before->inode,
+                             alloc_text(before->path),
+                             before->is_main_program,
+                             .is_moved = true};
+}
+
 int process_read_mappings(pid_t tid, struct mappings *mappings)
 {
     static const char deleted[] = " (deleted)";
@@ -37,22 +56,32 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
     SCOPED struct buffer maps = {0};
     int error = process_read_entry(&maps, tid, "maps");
     char *rest = buffer_text(&maps);
+    struct mapping last = {0}, before_last = {0};
+    bool last_is_code = false;
 
     *mappings = (struct mappings){0};
     if (readlink(proc_path(path, tid, "exe"), program, sizeof(program) - 1) < 0 && !error)
         error = -errno;
     for (char *line; !error && (line = strsep(&rest, "\n"));) {
         struct mapping mapping;
-
         const char *permissions = mapping_parse(line, &mapping);
 
-        if (!permissions || permissions[2] != 'x')
+        if (!permissions)
             continue;
         mapping.is_main_program = strcmp(mapping.path, program) == 0;
         if (text_ends_with(mapping.path, deleted))
             mapping.path[strlen(mapping.path) - strlen(deleted)] = '\0';
-        mapping.path = alloc_text(mapping.path);
-        array_push(&mappings->code, mapping);
+        if (permissions[3] == 's') /* generated code, as find_code() has it */
+            mapping.inode = 0;
+        if (last_is_code)
+            fill_hole(&before_last, &mappings->code.items[mappings->code.count - 1], &mapping);
+        before_last = last;
+        last = mapping;
+        last_is_code = permissions[2] == 'x';
+        if (last_is_code) {
+            mapping.path = alloc_text(mapping.path);
+            array_push(&mappings->code, mapping);
+        }
     }
     return error;
 }
@@ -133,7 +162,8 @@ int process_find_mapped_file(pid_t tid, const struct mapping *mapping)
     if (!mapping->inode)
         return -ENOENT;
 
-    int fd = open(mapped_file_path(path, tid, mapping), O_PATH | O_CLOEXEC);
+    int fd =
+        mapping->is_moved ? -1 : open(mapped_file_path(path, tid, mapping), O_PATH | O_CLOEXEC);
 
     if (fd >= 0)
         return fd;

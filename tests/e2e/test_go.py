@@ -1,0 +1,122 @@
+"""Go programs, stripped, against Go's own tracebacks and its own profiler."""
+
+import os
+
+import pytest
+from harness import (
+    BUILD,
+    CACHE,
+    WORKLOADS,
+    Profile,
+    assert_most,
+    installed,
+    line_of,
+    made_once,
+    record,
+    require,
+    sh,
+    total,
+)
+
+VERSIONS = ["1.18", "system", "1.20", "1.21", "1.22", "1.23", "1.24", "1.25", "1.26"]
+SHAPES = WORKLOADS / "go_shapes.go"
+ROOTS = ("runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.clone", "runtime.rt0_go")
+
+
+def each_version(test):
+    marks = [pytest.mark.everyday("system", "1.26"), pytest.mark.parametrize("version", VERSIONS)]
+    return marks[0](marks[1](test))
+
+
+def build(version, source=SHAPES, mode="exe"):
+    go = require("/usr/bin/go") if version == "system" else installed(f"go-{version}/bin/go")
+    environment = {
+        "PATH": os.environ["PATH"],
+        "CC": "gcc",
+        "CGO_ENABLED": str(int('import "C"' in source.read_text())),
+        "GO111MODULE": "off",
+        "GOPATH": str(CACHE / "go-path"),
+        "GOCACHE": str(CACHE / "go-build"),
+    }
+    command = [go, "build", "-ldflags=-s -w", f"-buildmode={mode}", "-o"]
+    return made_once(
+        BUILD / f"workloads/go-{version}-{mode}" / source.stem,
+        lambda program: sh(*command, program, source, env=environment),
+    )
+
+
+def assert_traceback(profile):
+    """Names, files and lines, inlined calls included."""
+    truth = [tuple(row) for row in profile.truth["traceback"][::-1]]
+    leaf = ("main.frameless", str(SHAPES))
+    samples = [s for s in profile.having(truth[2][0], "main.worker.method") if s.has(leaf[0])]
+    assert_most(
+        [s for s in samples if s.frames[2].line == truth[2][2]],
+        lambda s: [(f.name, f.file, f.line) for f in s.frames[: len(truth)]] == truth
+        and s.frames[len(truth)][:2] == leaf,
+        share=1,
+    )
+    hot = line_of(SHAPES, "// hot")
+    assert_most(samples, lambda s: abs(s.frame(leaf[0]).line - hot) <= 1)
+
+
+@each_version
+def test_stacks_across_the_runtimes_switches(version):
+    profile = record([build(version), "switches"])
+    assert_traceback(profile)
+    assert_most(profile.samples, lambda s: s.names[0] in ROOTS)
+    assert not [name for name in profile.names() if name.startswith("go_shapes+")]
+    assert_most(profile.having("runtime.newstack", "runtime.copystack"), lambda s: s.has("runtime.goexit"))
+    assert_most(profile.having("runtime.sigpanic"), lambda s: s.has("main.main", "main.faults"))
+    in_vdso = [s for s in profile.samples if any(f.binary == "[vdso]" for f in s.frames)]
+    assert total(s for s in in_vdso if s.has("main.main", "main.readsClock")) >= 20
+    assert_most(in_vdso, lambda s: s.names[0] in ROOTS)
+    assert_most(profile.having("runtime.gcDrain"), lambda s: s.labels.get("phase") == "gc", share=1)
+    assert_most(profile.having("main.frameless"), lambda s: "phase" not in s.labels, share=1)
+
+
+@each_version
+def test_goroutines_and_their_own_labels(version):
+    profile = record([build(version), "labels"])
+    wanted = {
+        "first": {"route": "/search"},
+        "second": {"route": "<b>\n", "go_thread": "its own", "thread": "go_shapes"},
+        "many": {f"key{i}": str(i) for i in range(20)},
+        "long": {"go_labels": "[truncated]"},
+    }
+    samples = profile.having("main.frameless")
+    assert {s.labels["task"] for s in samples} == set(profile.truth.values())
+    for name, labels in wanted.items():
+        own = [s for s in samples if s.labels["task"] == profile.truth[name]]
+        assert_most(own, lambda s: {**labels, "name": name}.items() <= s.labels.items(), share=1)
+        assert all(("go_labels" in s.labels) == (name == "long") for s in own)
+
+
+@pytest.mark.alone
+@pytest.mark.everyday("system")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_shares_are_those_of_its_own_profiler(version):
+    profile = record([build(version), "shares"])
+    own = Profile("own.pb.gz")
+    names = ["main.heavy", "main.light", "main.readsClock"]
+    for name in names:
+        ours, theirs = (p.share(name) / sum(map(p.share, names)) for p in (profile, own))
+        assert ours == pytest.approx(theirs, abs=0.02), name
+    assert_most(profile.samples, lambda s: s.names[0] in ROOTS)
+
+
+@pytest.mark.everyday("system-exe")
+@pytest.mark.parametrize("mode", ["exe", "pie"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_calls_between_go_and_c(version, mode):
+    profile = record([build(version, WORKLOADS / "go_calls_c.go", mode)])
+    chain = ["runtime.goexit", "main.main", "main.outerGo", "runtime.cgocallback", "main.calledBack"]
+    assert_most(profile.having("main.innerGo"), lambda s: s.has(*chain) and s.labels["task"] == "1")
+    assert_most(profile.having("main._Cfunc_inner_c"), lambda s: s.has(*chain), at_least=200)
+    assert_most(profile.samples, lambda s: not s.names[0].startswith("["))
+
+
+@pytest.mark.everyday("system")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_position_independent_program(version):
+    assert_traceback(record([build(version, mode="pie"), "switches"]))

@@ -1,0 +1,101 @@
+"""Programs that nobody here wrote, stopped at random points, and held against another unwinder."""
+
+import collections
+import os
+import threading
+import urllib.request
+from pathlib import Path
+
+import pytest
+from harness import (
+    BUILD,
+    SYSTEM_PYTHON,
+    free_port,
+    installed,
+    require,
+    require_root,
+    sh,
+    spawn,
+    start,
+    wait_until,
+)
+
+STOPS = 1000
+ONE_THREAD = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+LINEAR_ALGEBRA = """
+import numpy
+a = numpy.random.rand(150, 150)
+print("ready", flush=True)
+while True:
+    a @ a, a.astype("f") @ a.astype("f"), a @ a[0], numpy.linalg.inv(a), numpy.linalg.qr(a)
+"""
+
+
+def assert_right_stacks(pid, oracle="tables"):
+    """Returns how many got each verdict."""
+    require_root()
+    stops = sh(BUILD / "tests/walks/spotter", pid, STOPS, oracle).splitlines()
+    verdicts = collections.Counter(stop.split()[0] for stop in stops)
+    print(verdicts)
+    assert len(stops) == STOPS
+    assert not verdicts["wrong"], "\n".join([s[:400] for s in stops if s.startswith("wrong")][:9])
+    assert verdicts["cut"] <= STOPS / 100, [s[-200:] for s in stops if s.startswith("cut")][:9]
+    return verdicts
+
+
+def wait_for_work(pid):
+    """Until it has used a fifth of a second, and so has loaded its libraries."""
+    wait_until(lambda: int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) > 2e8)
+
+
+@pytest.mark.everyday("aes-256-gcm", "rsa2048")
+@pytest.mark.parametrize("name", ["aes-256-gcm", "rsa2048", "sha512", "ecdsap256", "chacha20"])
+def test_openssl_speed(name):
+    algorithm = [name] if name[0] in "re" else ["-evp", name]
+    speed = spawn(require("openssl"), "speed", "-seconds", 600, "-bytes", 16384, *algorithm)
+    wait_for_work(speed.pid)
+    assert_right_stacks(speed.pid)
+
+
+def test_numpy_on_openblas():
+    python = start(SYSTEM_PYTHON, "-c", LINEAR_ALGEBRA, env=ONE_THREAD)
+    assert "openblas" in Path(f"/proc/{python.pid}/maps").read_text()
+    assert assert_right_stacks(python.pid)["returned"] > STOPS / 10
+
+
+def test_ffmpeg():
+    source = ["-f", "lavfi", "-i", "testsrc2=size=320x240", "-filter_threads", 1]
+    encoder = ["-vf", "scale=400:300", "-threads", 1, "-c:v", "libx264", "-f", "null", "-"]
+    ffmpeg = spawn(require("ffmpeg"), "-nostdin", "-v", "error", *source, *encoder)
+    wait_until(lambda: "libx264" in Path(f"/proc/{ffmpeg.pid}/maps").read_text())
+    wait_until(lambda: int(Path(f"/proc/{ffmpeg.pid}/schedstat").read_text().split()[0]) > 6e8)
+    assert assert_right_stacks(ffmpeg.pid)["returned"] > STOPS / 10
+
+
+def test_prometheus():
+    port = free_port()
+    Path("empty.yml").touch()
+    server = spawn(
+        installed("prometheus/usr/bin/prometheus"),
+        "--config.file=empty.yml",
+        "--storage.tsdb.path=data",
+        "--log.level=error",
+        f"--web.listen-address=127.0.0.1:{port}",
+    )
+    query = "query_range?query=sum_over_time(vector(1)[1h:9s])&start=0&end=99999&step=10"
+    answers, is_over = [], threading.Event()
+
+    def ask():
+        while not is_over.is_set():
+            for path in (f"api/v1/{query}", "metrics"):
+                try:
+                    answers.append(len(urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}").read()))
+                except OSError:
+                    is_over.wait(0.05)
+
+    threading.Thread(target=ask).start()
+    try:
+        wait_until(lambda: len(answers) > 4)
+        assert_right_stacks(server.pid, "frame-pointers")
+    finally:
+        is_over.set()

@@ -1,0 +1,149 @@
+/* Go's goroutines, their labels, and its collector. Its frames are read in binary/go_table.c. */
+#include "runtime/go.h"
+
+#include "binary/go_rules.h"
+#include "runtime/lines.h"
+#include "runtime/runtime.h"
+
+#include <stdio.h>
+
+#define FIRST_VERSION 18
+#define LAST_VERSION_WITH_A_MAP 23
+#define VERSION_IN_BUILD_INFO 32
+
+struct go_interpreter {
+    struct interpreter base;
+    struct go_config config;
+};
+
+/* Where a `g` has its id and its labels, in each version from the first. */
+static const u16 layouts[][2] = {{152, 360}, {152, 360}, {152, 360}, {152, 344}, {152, 344},
+                                 {160, 352}, {160, 352}, {152, 344}, {152, 352}};
+
+/* A stack that passes through one of these is the collector's work. */
+static const char *const collector[] = {
+    "runtime.gcBgMarkWorker", "runtime.gcAssistAlloc", "runtime.gcStart",    "runtime.gcMarkDone",
+    "runtime.bgsweep",        "runtime.sweepone",      "runtime.bgscavenge", "runtime.wbBufFlush",
+};
+
+/* 0 if the file does not tell, as with a development build. */
+static u32 minor_version(const struct elf_file *file)
+{
+    struct elf_span section = elf_file_section(file, ".go.buildinfo");
+    struct reader reader = reader_over(section.data, section.size);
+    char version[16] = "";
+
+    reader_take(&reader, VERSION_IN_BUILD_INFO);
+
+    u64 size = reader_uleb(&reader);
+    const char *text = reader_take(&reader, size);
+
+    if (text)
+        memcpy(version, text, MIN(size, sizeof(version) - 1));
+    return strncmp(version, "go1.", 4) ? 0 : strtoul(version + 4, NULL, 10);
+}
+
+static void find_collector(struct interpreter *go, const struct go_table *table)
+{
+    struct go_function function;
+    u64 offset;
+
+    for (u32 index = 0; index < table->function_count; index++) {
+        if (!go_table_function(table, index, &function) || strncmp(function.name, "runtime.", 8))
+            continue;
+        for (size_t i = 0; i < COUNT_OF(collector) && go->code_count < COUNT_OF(go->code); i++)
+            if (!strcmp(function.name, collector[i]) &&
+                elf_file_offset_of(table->file, function.address, &offset))
+                go->code[go->code_count++] =
+                    (struct interpreter_code){{offset, function.size}, FRAME_COLLECTOR};
+    }
+}
+
+static struct interpreter *detect(const struct elf_file *file,
+                                  const struct unwind_table *unwind __attribute__((unused)))
+{
+    struct go_table table;
+    u32 version = minor_version(file);
+
+    go_table_read(&table, file);
+    if (!table.function_count)
+        return NULL;
+
+    struct go_interpreter *go = alloc_zeroed(sizeof(*go));
+    struct go_thread_layout thread = go_find_thread_layout(&table);
+
+    snprintf(go->base.version, sizeof(go->base.version), version ? "Go 1.%u" : "Go", version);
+    find_collector(&go->base, &table);
+    if (version - FIRST_VERSION >= COUNT_OF(layouts))
+        go->base.caveat = "is not one of Go 1.18 to 1.26, so its samples have no `task` and none "
+                          "of the program's own labels";
+    else if (!thread.is_known)
+        go->base.caveat = "is built as a library, so its samples have no `task` and none of the "
+                          "program's own labels, and stacks that leave a goroutine's are cut";
+    else
+        go->config = (struct go_config){
+            thread.thread_local, thread.user_goroutine, layouts[version - FIRST_VERSION][0],
+            layouts[version - FIRST_VERSION][1], version <= LAST_VERSION_WITH_A_MAP};
+    return &go->base;
+}
+
+static enum attach_result attach(struct runtime_instance *instance,
+                                 const struct memory *memory __attribute__((unused)),
+                                 const struct loaded_files *files)
+{
+    const struct go_interpreter *go = (const void *)files->interpreters[0].interpreter;
+
+    memcpy(instance->config.words, &go->config, sizeof(go->config));
+    return ATTACH_DONE;
+}
+
+static bool is_our_label(const char *key)
+{
+    static const char *const ours[] = {
+        "pid",  "tid",   "boot", "process",   "thread", "container", "instance", "context", "phase",
+        "task", "state", "tier", "namespace", "pod",    "unit",      "category", "bytes"};
+
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+        if (!strcmp(key, ours[i]))
+            return true;
+    return !*key || !strncmp(key, "pprof::", 7);
+}
+
+static char *take_text(struct reader *texts)
+{
+    u8 length = reader_byte(texts);
+    const char *text = reader_take(texts, length);
+
+    return alloc_printf("%.*s", text ? length : 0, text ?: "");
+}
+
+static void add_label(struct buffer *list, const char *prefix, const char *key, const char *value)
+{
+    buffer_printf(list, "%s%s%c%s%c", prefix, key, '\0', value, '\0');
+}
+
+static bool read_function(const struct runtime_instance *instance __attribute__((unused)),
+                          const struct memory *memory, u64 address,
+                          struct script_function *function)
+{
+    struct go_labels labels;
+
+    if (!memory_read(memory, address, &labels, sizeof(labels)))
+        return false;
+    for (struct reader texts = reader_over(labels.texts, MIN(labels.size, sizeof(labels.texts)));
+         reader_left(&texts) && !texts.failed;) {
+        SCOPED char *key = take_text(&texts);
+        SCOPED char *value = take_text(&texts);
+
+        add_label(&function->lines, is_our_label(key) ? "go_" : "", key, value);
+    }
+    if (labels.is_cut)
+        add_label(&function->lines, "", "go_labels", "[truncated]");
+    return true;
+}
+
+const struct runtime_ops go_runtime = {.own_heap = "Go's objects; -e rss shows their memory",
+                                       .detect = detect,
+                                       .attach = attach,
+                                       .read_function = read_function,
+                                       .line = lines_first_only};
