@@ -154,6 +154,7 @@ test-sanitized:
 		$(PYTEST) tests/unit tests/e2e --ignore tests/e2e/test_install.py $(ARGS); $(HAND_BACK)
 
 test-all:
+	@tests/setup.sh matrix
 	@$(MAKE) --no-print-directory test ARGS='--all $(ARGS)'
 
 bench:

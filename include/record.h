@@ -120,8 +120,8 @@ struct sample_record {
     u64 key;
     u64 context; /* these three are the keys of function records, or 0 */
     u64 phase;
-    u64 labels;                 /* the program's own. Only a tick has them, and a task */
-    u64 task;                   /* its number, or 0 */
+    u64 labels;                 /* the task's name, and the program's own labels for it */
+    u64 task;                   /* its number, or 0. Only a tick shows these two */
     u64 heap_bytes;             /* the context's, plus one; 0 if unknown */
     struct context_place place; /* for statistics */
     char comm[COMM_SIZE];

@@ -53,11 +53,20 @@ install_conda_runtimes() {
     done
     conda_environment php-8.5 php=8.5
     conda_environment nodejs nodejs
-    for version in 8 21 25; do
+    for version in 8 11 21 25; do
         conda_environment "openjdk-$version" "openjdk=$version"
     done
     install_conda_bazels
     conda_environment graalpy graalpy=23.0.0
+    conda_environment go-1.26 go-nocgo=1.26
+}
+
+for_matrix() {
+    local version
+    install_micromamba
+    for version in 1.18 1.20 1.21 1.22 1.23 1.24 1.25; do
+        conda_environment "go-$version" "go-nocgo=$version"
+    done
 }
 
 install_peers() {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing for the given jobs: build, package, test, bench, lint. For Debian and Ubuntu.
+# Installs what is missing for the given jobs: build, package, test, matrix, bench, lint.
+# For Debian and Ubuntu.
 # What a machine cannot get for the tests is left out, and those tests are then skipped.
 set -euo pipefail
 
@@ -186,7 +187,9 @@ for_test() {
         python3-pytest-xdist python3-selenium golang-go golang-github-google-pprof-dev sqlite3 xz-utils tmux \
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
         libjemalloc-dev libgoogle-perftools-dev gunicorn python3-flask postgresql git groff-base zsh \
-        iproute2 systemd sudo ccache
+        iproute2 systemd sudo ccache debuginfod elfutils cython3 python3-dev libgmp-dev libssl-dev \
+        openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base
+    want_first_offered bolt-16
     want_first_offered chromium-driver
     want_first_offered clang-19
     want_first_offered libclang-rt-dev
@@ -209,6 +212,7 @@ for_bench() {
     want_first_offered linux-perf linux-tools-generic
     install_micromamba
     install_peers
+    prometheus
 }
 
 for_lint() {

@@ -11,6 +11,7 @@
 
 #define TEXT_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
 #define TEXT_NATIVE_N 0x6e2065766974616eULL /* "native n" */
+#define TEXT_ROUTINES 0x74756f5262757453ULL /* "StubRout" */
 #define TEXT_ADAPTERS 0x204932432f433249ULL /* "I2C/C2I " */
 
 GLOBAL int hotspot_return_by_frame_pointer(struct capture *capture)
@@ -30,7 +31,8 @@ GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotsp
 {
     if (!capture || !config || word - config->code_start >= config->code_size)
         return 0;
-    if (word - config->interpreter_start < config->interpreter_size)
+    if (word - config->interpreter_start < config->interpreter_size ||
+        word == config->virtual_threads.return_barrier)
         return 1;
 
     u64 before = peek_bytes(capture, word - 8);
@@ -38,7 +40,6 @@ GLOBAL int hotspot_is_return_address(struct capture *capture, const struct hotsp
     return code_call_target(before, word) || code_calls_register(before);
 }
 
-/* Sets `blob` and `code`. Returns 0 if the address is in no blob. */
 GLOBAL int hotspot_find_blob(struct capture *capture, const struct hotspot_config *config, u64 pc)
 {
     NOT_NULL(capture && config);
@@ -79,7 +80,7 @@ GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_o
     const struct walker *walker = walker_of(capture);
     u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc),
         entry = peek(capture, walker->blob + offsets->compiled_entry);
-    int depth = hotspot_epilogue_depth(code);
+    int depth = hotspot_epilogue_depth(code, peek_bytes(capture, pc - 8));
 
     if (pc <= (offsets->has_offsets ? walker->code + (u16)entry : entry) ||
         pc >= walker->blob + peek32(capture, walker->blob + offsets->compiled_stubs))
@@ -149,6 +150,15 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
     return 0;
 }
 
+/* No other method has so small a frame. */
+static __always_inline void note_yield(struct capture *capture, u64 frame_size)
+{
+    if (frame_size != HOTSPOT_YIELD_FRAME_SIZE)
+        return;
+    walker_of(capture)->yield_time = capture->sample.time;
+    walker_of(capture)->yield_count = capture->sample.native_count;
+}
+
 static __always_inline int leave_compiled(struct capture *capture,
                                           const struct hotspot_config *config, u64 frame_size)
 {
@@ -162,6 +172,7 @@ static __always_inline int leave_compiled(struct capture *capture,
         peek(capture, registers->value[REGISTER_SP]) - blob < stubs - blob)
         return hotspot_return_at_depth(capture, 0);
     hotspot_name_compiled(capture, &config->offsets, frame_size);
+    note_yield(capture, frame_size);
     if (!frame_size)
         return hotspot_return_at_depth(capture, 0);
     /* Only the innermost frame, or the caller of a stub that is, can have pushed something. */
@@ -184,25 +195,47 @@ static __always_inline int leave_compiled(struct capture *capture,
 }
 
 /* A compiled frame that has been seen before takes one small read, where finding it took four. */
-static __always_inline bool leave_known_site(struct capture *capture)
+GLOBAL u64 hotspot_name_known_site(struct capture *capture)
 {
-    struct registers *registers = &capture->native.registers;
+    NOT_NULL(capture);
+
     u64 site = site_of(capture);
     const struct recent_site *recent = &capture->native.sites[site % RECENT_SITES];
-    u64 caller_sp = registers->value[REGISTER_SP] + recent->frame_size;
     u32 stamp;
 
     if (recent->site != site || !read_target(&stamp, sizeof(stamp), recent->stamp_address) ||
         stamp != recent->stamp || !function_is_known(&capture->script, recent->function))
-        return false;
-
-    u64 pc = peek_block(capture, RETURN_SLOT(caller_sp));
-
-    if (!pc)
-        return false;
+        return 0;
     name_frame(capture, recent->function, 0);
-    return_to(capture, pc, caller_sp, peek(capture, caller_sp - 16));
-    return true;
+    return recent->frame_size;
+}
+
+static __always_inline int leave_blob(struct capture *capture, const struct hotspot_config *config)
+{
+    const struct registers *registers = &capture->native.registers;
+    struct walker *walker = walker_of(capture);
+    u64 name = peek(capture, walker->blob + config->offsets.blob_name);
+    u64 text = peek_bytes(capture, name), frame_size = blob_frame_size(capture, config);
+    bool is_innermost = registers->interrupted;
+    int status;
+
+    if (text == TEXT_NMETHOD || text == TEXT_NATIVE_N)
+        return leave_compiled(capture, config, frame_size);
+    name_frame(capture,
+               label_send(&capture->sample.thread, RUNTIME_hotspot,
+                          text == TEXT_ROUTINES
+                              ? HOTSPOT_LABEL_ROUTINE | registers_code_address(registers)
+                              : HOTSPOT_LABEL_STUB | name),
+               0);
+    if (registers->pc - config->virtual_threads.thaw_start < config->virtual_threads.thaw_size)
+        return hotspot_leave_thaw(capture, config);
+    status = hotspot_leave_stub(capture, config, frame_size,
+                                text == TEXT_ADAPTERS   ? STUB_ADAPTER
+                                : text == TEXT_ROUTINES ? STUB_ROUTINE
+                                                        : STUB_OTHER);
+    if (is_innermost)
+        walker->stub_caller = registers->value[REGISTER_SP];
+    return status;
 }
 
 GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *given)
@@ -211,39 +244,31 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
 
     const struct hotspot_config *config = config_of(given);
     const struct registers *registers = &capture->native.registers;
-    u64 pc = registers->pc;
+    u64 pc = registers->pc, sp = registers->value[REGISTER_SP];
 
+    if (is_in_heap(config, sp))
+        return hotspot_leave_heap_frame(capture, config);
     if (pc - config->code_start >= config->code_size)
         return WALK_NOT_FOUND;
-    if (!registers->interrupted &&
-        registers->value[REGISTER_SP] != walker_of(capture)->stub_caller &&
-        leave_known_site(capture))
-        return WALK_CONTINUE;
+    if (!registers->interrupted && sp != walker_of(capture)->stub_caller) {
+        u64 frame_size = hotspot_name_known_site(capture);
+
+        note_yield(capture, frame_size);
+        if (frame_size)
+            return hotspot_return_at_depth(capture, frame_size - 8);
+    }
     /* Unless it gets a name. */
     capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
-    if (pc == config->call_stub_return)
+    if (pc == config->call_stub_return) {
+        walker_of(capture)->thread =
+            peek_block(capture, registers->value[REGISTER_FP] + HOTSPOT_CALL_STUB_THREAD);
         return hotspot_return_by_frame_pointer(capture);
+    }
+    if (pc == config->virtual_threads.return_barrier)
+        return hotspot_leave_return_barrier(capture, config);
     if (pc - config->interpreter_start < config->interpreter_size)
         return hotspot_leave_interpreter(capture, config);
-    if (!hotspot_find_blob(capture, config, pc))
-        return WALK_BAD_FRAME;
-
-    u64 blob = walker_of(capture)->blob, name = peek(capture, blob + config->offsets.blob_name),
-        text = peek_bytes(capture, name);
-    s32 words = (s32)peek32(capture, blob + config->offsets.blob_frame_size);
-    u64 frame_size = words > 0 ? 8ULL * words : 0;
-
-    if (text == TEXT_NMETHOD || text == TEXT_NATIVE_N)
-        return leave_compiled(capture, config, frame_size);
-    name_frame(capture,
-               label_send(&capture->sample.thread, RUNTIME_hotspot, HOTSPOT_LABEL_STUB | name), 0);
-
-    bool is_innermost = registers->interrupted;
-    int status = hotspot_leave_stub(capture, config, frame_size, text == TEXT_ADAPTERS);
-
-    if (is_innermost)
-        walker_of(capture)->stub_caller = registers->value[REGISTER_SP];
-    return status;
+    return hotspot_find_blob(capture, config, pc) ? leave_blob(capture, config) : WALK_BAD_FRAME;
 }
 
 static __always_inline bool name_starts(const struct capture *capture, const char *start)
@@ -264,8 +289,8 @@ static __always_inline bool is_named_as_collector(const struct capture *capture)
            name_starts(capture, "ZUncommi") || name_starts(capture, "ZUnmappe");
 }
 
-/* Only the phase is left to tell, which the JVM's own threads have by their names. A native
- * library's thread can have any name, and has no frame in the JVM. */
+/* Only the task and the phase are left to tell. The latter the JVM's own threads have by their
+ * names. A native library's thread can have any name, and has no frame in the JVM. */
 GLOBAL int hotspot_begin(struct capture *capture, const struct runtime_config *config)
 {
     u64 label = 0;
@@ -273,6 +298,8 @@ GLOBAL int hotspot_begin(struct capture *capture, const struct runtime_config *c
     if (!capture || !config ||
         (!(capture->native.runtimes >> RUNTIME_hotspot & 1) && !capture->native.has_generated_code))
         return WALK_COMPLETE;
+    if (capture->native.has_generated_code && config_of(config)->virtual_threads.thread_number)
+        hotspot_add_task(capture, config_of(config));
     if (name_starts(capture, "C1 Compi") || name_starts(capture, "C2 Compi") ||
         name_starts(capture, "JVMCI") || name_starts(capture, "TruffleC"))
         label = HOTSPOT_LABEL_COMPILATION;

@@ -64,20 +64,21 @@ GLOBAL int hotspot_leave_removed_frame(struct capture *capture, const struct hot
                                                           : WALK_NOT_FOUND;
 }
 
-static __always_inline int leave_interpreted(struct capture *capture,
-                                             const struct hotspot_config *config)
+GLOBAL int hotspot_name_interpreted(struct capture *capture, const struct hotspot_offsets *offsets)
 {
-    const struct hotspot_offsets *offsets = &config->offsets;
+    NOT_NULL(capture && offsets);
+
     const struct registers *registers = &capture->native.registers;
     u64 fp = registers->value[REGISTER_FP], method = peek_block(capture, fp - HOTSPOT_SLOT_METHOD);
     u64 constants = peek(capture, method + offsets->method_constants);
     u64 class =
         peek(capture, peek(capture, constants + offsets->constants_pool) + offsets->pool_class);
-    /* After an unloading, another method may lie here. A name's hash is above its use count. */
-    u64 name = peek(capture, peek(capture, class + offsets->class_name)) >> 16;
+    /* After an unloading, another method may lie here. */
+    u64 name = peek(capture, peek(capture, class + offsets->class_name)) >>
+               offsets->symbol_hash_shift % 64;
 
     if (!name || fp - HOTSPOT_SLOT_BYTECODE < registers->value[REGISTER_SP])
-        return WALK_BAD_FRAME;
+        return 0;
 
     u64 size = peek16(capture, constants + offsets->constants_code_size),
         first = constants + offsets->constants_size;
@@ -92,7 +93,16 @@ static __always_inline int leave_interpreted(struct capture *capture,
         function_send(capture, key, method);
     }
     name_frame(capture, key, position < size ? position : 0);
+    return 1;
+}
 
+static __always_inline int leave_interpreted(struct capture *capture,
+                                             const struct hotspot_config *config)
+{
+    if (!hotspot_name_interpreted(capture, &config->offsets))
+        return WALK_BAD_FRAME;
+
+    u64 fp = capture->native.registers.value[REGISTER_FP];
     u64 pc = peek(capture, fp + 8), caller_sp = peek(capture, fp - HOTSPOT_SLOT_CALLER_SP);
 
     return return_to(capture, pc, caller_sp, peek(capture, fp));

@@ -3,6 +3,8 @@
 #include "runtime/hotspot_walker.h"
 
 #define STUB_SEARCH_WORDS 12
+#define ALIGNED_FRAME_WORDS 80
+#define MAX_ALIGNED_TOP 256
 
 /* Of any kind, since the function called may have jumped on to a stub. */
 static __always_inline bool follows_call(struct capture *capture, u64 return_address)
@@ -80,8 +82,45 @@ static __always_inline int leave_framed_stub(struct capture *capture,
     return hotspot_return_at_depth(capture, depth);
 }
 
+/* Whether the frame at `fp` returns from a call into this blob, so that it cannot be an old one. */
+static __always_inline bool is_routines_frame(struct capture *capture,
+                                              const struct hotspot_config *config, u64 fp)
+{
+    const struct registers *registers = &capture->native.registers;
+    u64 pc = fp - registers->value[REGISTER_SP] < MAX_STUB_FRAME ? peek(capture, fp + 8) : 0;
+
+    if (pc - config->code_start >= config->code_size)
+        return false;
+
+    u64 before = peek_bytes(capture, pc - 8), first = walker_of(capture)->code;
+    u64 target = code_calls_register(before) ? peek_bytes(capture, pc - HOTSPOT_FAR_CALL_TARGET)
+                                             : code_call_target(before, pc);
+
+    return target - first <= registers->pc - first;
+}
+
+/* A routine that needs every register saves its frame pointer near the top of its own frame. */
+GLOBAL int hotspot_restore_frame_pointer(struct capture *capture,
+                                         const struct hotspot_config *config, u64 slot)
+{
+    NOT_NULL(capture && config);
+
+    u64 word = peek_block(capture, slot);
+
+    if (word - slot > MAX_ALIGNED_TOP || !is_routines_frame(capture, config, word))
+        return 0;
+    capture->native.registers.value[REGISTER_FP] = word;
+    return 1;
+}
+
+GLOBAL int hotspot_routine_has_frame(struct capture *capture, const struct hotspot_config *config)
+{
+    NOT_NULL(capture && config);
+    return is_routines_frame(capture, config, capture->native.registers.value[REGISTER_FP]);
+}
+
 GLOBAL int hotspot_leave_stub(struct capture *capture, const struct hotspot_config *config,
-                              u64 frame_size, int is_adapter)
+                              u64 frame_size, enum stub_kind kind)
 {
     NOT_NULL(capture && config);
 
@@ -91,9 +130,11 @@ GLOBAL int hotspot_leave_stub(struct capture *capture, const struct hotspot_conf
     if (frame_size)
         return registers->interrupted ? leave_framed_stub(capture, config, frame_size)
                                       : hotspot_return_at_depth(capture, frame_size - 8);
+    if (kind == STUB_ROUTINE && hotspot_routine_has_frame(capture, config))
+        return hotspot_return_by_frame_pointer(capture);
     if (registers->interrupted) {
         /* An adapter holds the return address in a register while it moves the arguments. */
-        if (is_adapter && peek(capture, sp) != registers->value[REGISTER_RESULT] &&
+        if (kind == STUB_ADAPTER && peek(capture, sp) != registers->value[REGISTER_RESULT] &&
             hotspot_is_return_address(capture, config, registers->value[REGISTER_RESULT]))
             return return_to(capture, registers->value[REGISTER_RESULT], sp, fp);
 
@@ -111,6 +152,9 @@ GLOBAL int hotspot_leave_stub(struct capture *capture, const struct hotspot_conf
     }
     if (hotspot_stub_has_frame(capture, config))
         return hotspot_return_by_frame_pointer(capture);
+    for (u64 i = 0; kind == STUB_ROUTINE && i < ALIGNED_FRAME_WORDS; i++)
+        if (hotspot_restore_frame_pointer(capture, config, sp + 8 * i))
+            return hotspot_return_by_frame_pointer(capture);
     for (u64 depth = 0; depth < 8ULL * STUB_SEARCH_WORDS && sp + depth != fp; depth += 8)
         if (returns_at(capture, config, depth))
             return return_to(capture, peek(capture, sp + depth), CALLER_SP(sp + depth), fp);

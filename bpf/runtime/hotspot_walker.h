@@ -9,10 +9,21 @@
 #define MAX_ARGUMENTS_SIZE (1 << 20)
 #define MAX_PUSHED 32
 
+enum stub_kind {
+    STUB_OTHER,
+    STUB_ADAPTER, /* between the interpreter and compiled code */
+    STUB_ROUTINE, /* such as an intrinsic */
+};
+
 struct walker {
     u64 blob;
-    u64 code;        /* where its instructions start */
-    u64 stub_caller; /* the stack pointer of the frame that called the innermost stub */
+    u64 code;                    /* where its instructions start */
+    u64 stub_caller;             /* the stack pointer of the frame that called the innermost stub */
+    u64 thread;                  /* the JavaThread, if the walk came to its first frame */
+    u64 yield_time, yield_count; /* the sample that passed a yield, and its frames up to there */
+    u64 entry;            /* the frame that runs the virtual thread whose frames are walked */
+    u64 chunk, chunk_end; /* the object that holds those */
+    struct text_block task_name;
 };
 
 DEFINE_WALKER_TYPES(struct walker, struct hotspot_config)
@@ -39,6 +50,28 @@ SHARED_INLINE void name_frame(struct capture *capture, u64 key, u32 position)
     capture->hash = hash_mix(capture->hash, key + position);
 }
 
+SHARED_INLINE bool is_in_heap(const struct hotspot_config *config, u64 address)
+{
+    return address - config->objects.heap_start < config->objects.heap_size;
+}
+
+/* These name the last native frame. The first returns its size, or 0 if it has not been seen
+ * before. The last returns 0 if it is no frame of the interpreter's. */
+u64 hotspot_name_known_site(struct capture *capture);
+int hotspot_name_compiled(struct capture *capture, const struct hotspot_offsets *offsets,
+                          u64 frame_size);
+int hotspot_name_interpreted(struct capture *capture, const struct hotspot_offsets *offsets);
+
+/* Sets `blob` and `code`. Returns 0 if the address is in no blob. */
+int hotspot_find_blob(struct capture *capture, const struct hotspot_config *config, u64 pc);
+
+SHARED_INLINE u64 blob_frame_size(struct capture *capture, const struct hotspot_config *config)
+{
+    s32 words = (s32)peek32(capture, walker_of(capture)->blob + config->offsets.blob_frame_size);
+
+    return words > 0 ? 8ULL * words : 0;
+}
+
 /* The interpreter's are pushed, not left by a call. */
 int hotspot_is_return_address(struct capture *capture, const struct hotspot_config *config,
                               u64 word);
@@ -56,4 +89,10 @@ int hotspot_return_at_depth(struct capture *capture, u64 depth);
 int hotspot_return_by_frame_pointer(struct capture *capture);
 int hotspot_leave_interpreter(struct capture *capture, const struct hotspot_config *config);
 int hotspot_leave_stub(struct capture *capture, const struct hotspot_config *config, u64 frame_size,
-                       int is_adapter);
+                       enum stub_kind kind);
+int hotspot_leave_return_barrier(struct capture *capture, const struct hotspot_config *config);
+int hotspot_leave_thaw(struct capture *capture, const struct hotspot_config *config);
+int hotspot_leave_heap_frame(struct capture *capture, const struct hotspot_config *config);
+
+/* Gives the sample the number and the name of the virtual thread that runs, if one does. */
+int hotspot_add_task(struct capture *capture, const struct hotspot_config *config);

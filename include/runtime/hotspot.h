@@ -9,13 +9,23 @@
 #define HOTSPOT_LABEL_GC 1
 #define HOTSPOT_LABEL_COMPILATION 2
 #define HOTSPOT_LABEL_COMPILED 3
-#define HOTSPOT_LABEL_STUB (1ULL << 63) /* with the address of its name */
+#define HOTSPOT_LABEL_TASK 4
+#define HOTSPOT_LABEL_STUB (1ULL << 63)    /* with the address of its name */
+#define HOTSPOT_LABEL_ROUTINE (1ULL << 62) /* with an address in a blob that holds many stubs */
+
+#define HOTSPOT_MAX_TASK_NAME 512
 
 enum hotspot_fact {
     HOTSPOT_FACT_CODE, /* an nmethod */
     HOTSPOT_FACT_COMPILATION,
     HOTSPOT_FACT_OFFSET, /* of the instruction's last byte, if it is a call */
     HOTSPOT_FACT_METHOD,
+};
+
+enum hotspot_task_fact {
+    HOTSPOT_TASK_TEXT,
+    HOTSPOT_TASK_SIZE,
+    HOTSPOT_TASK_IS_WIDE,
 };
 
 struct hotspot_offsets {
@@ -38,18 +48,7 @@ struct hotspot_offsets {
     u16 constants_size;
     u16 pool_class;
     u16 class_name;
-};
-
-struct hotspot_config {
-    struct hotspot_offsets offsets;
-    u64 code_start, code_size;
-    u64 interpreter_start, interpreter_size;
-    u64 call_stub_return;
-    u64 is_collecting; /* the flag's address */
-    struct {
-        u64 start, size;
-        u64 segments; /* a byte for each: how far back to go towards its blob's first */
-    } heaps[HOTSPOT_MAX_CODE_HEAPS];
+    u16 symbol_hash_shift; /* in its first word, above its count of uses */
 };
 
 /* How Java objects are laid out and refer to each other. */
@@ -61,6 +60,34 @@ struct java_objects {
     u8 array_length;
     u8 byte_array_items, object_array_items;
     u8 string_bytes, string_is_wide;
+};
+
+/* What leads to a virtual thread, and to its frames in the heap. */
+struct hotspot_virtual_threads {
+    u64 return_barrier;        /* the last frame on the stack returns here, if the heap has more */
+    u64 thaw_start, thaw_size; /* the stubs that bring those back */
+    u64 continuation_class;
+    u16 class_super;
+    u16 continuation_chunk;
+    u16 chunk_parent, chunk_size, chunk_sp, chunk_frames;
+    u16 chunk_end;       /* the field that tells where its frames end, */
+    u16 counts_from_end; /* which in 21 counts back from its size */
+    u16 stack_top, stack_size, own_object, current_object; /* in a JavaThread */
+    u16 thread_name, thread_number;
+};
+
+struct hotspot_config {
+    struct hotspot_offsets offsets;
+    struct java_objects objects;
+    struct hotspot_virtual_threads virtual_threads; /* all 0 before 21 */
+    u64 code_start, code_size;
+    u64 interpreter_start, interpreter_size;
+    u64 call_stub_return;
+    u64 is_collecting; /* the flag's address */
+    struct {
+        u64 start, size;
+        u64 segments; /* a byte for each: how far back to go towards its blob's first */
+    } heaps[HOTSPOT_MAX_CODE_HEAPS];
 };
 
 #define JAVA_OBJECT_CLASS 8

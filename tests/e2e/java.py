@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness import BUILD, WORKLOADS, installed, made_once, require, sh
 
-JDKS = ["17", "21", "25"]
+JDKS = ["11", "17", "21", "25"]
 
 
 def jdk(version):
@@ -16,10 +16,12 @@ def jdk(version):
 def compiled(name, home=None):
     def compile_into(folder):
         javac = (home or jdk("17")) / "bin/javac"
-        sh(javac, "-encoding", "UTF-8", "-d", folder, WORKLOADS / f"{name}.java")
+        oldest = [] if home else ["--release", JDKS[0]]
+        sh(javac, *oldest, "-encoding", "UTF-8", "-d", folder, WORKLOADS / f"{name}.java")
 
     return ["-cp", made_once(BUILD / "workloads/java" / name, compile_into), name]
 
 
-def java(version, name, *flags):
-    return [jdk(version) / "bin/java", "-XX:-UsePerfData", *flags, *compiled(name)]
+def java(version, name, *flags, built_by=None):
+    program = compiled(name, built_by and jdk(built_by))
+    return [jdk(version) / "bin/java", "-XX:-UsePerfData", *flags, *program]

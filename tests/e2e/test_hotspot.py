@@ -84,3 +84,69 @@ def test_shares_threads_and_phases_while_code_is_recompiled(version, flags):
 def test_under_a_collector_whose_objects_cannot_be_read():
     profile = record_midway([*java("25", "Shapes", "-XX:+UseZGC"), "deep", 200])
     assert_most(profile.having("Shapes.burn"), lambda s: s.names.count("Shapes.deep") == 200, 0.98)
+
+
+@pytest.mark.everyday("21-flags0", "25-flags2")
+@pytest.mark.parametrize(
+    "version, flags",
+    [
+        ("21", []),
+        ("25", []),
+        ("25", ["-XX:+UseCompactObjectHeaders", "-XX:+UseParallelGC"]),
+        ("21", ["-XX:-UseCompressedOops", "-XX:+UseSerialGC"]),
+        ("21", ["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Virtual::wide"]),
+    ],
+)
+def test_virtual_threads_have_their_callers_and_their_names(version, flags):
+    profile = record([*java(version, "Virtual", "-Xmn8m", *flags, built_by="21"), 80])
+    stacks = {tuple(map(tuple, stack[:-1])) for stack in profile.truth["stacks"]}
+
+    def is_javas_own(sample):
+        own = [(f.name, f.line) for f in sample.frames if f.name.startswith("Virtual.")]
+        return tuple(own[:-2]) in stacks
+
+    samples = profile.having("Virtual.witness", "Virtual.burn")
+    assert_most(samples, reaches_root, at_least=500)
+    assert_most(list(filter(reaches_root, samples)), is_javas_own, share=1)
+    assert_most(profile.having("Virtual.named"), lambda s: s.labels["task"] == "a handler, 作業者")
+    number = profile.truth["unnamed"]
+    assert_most(profile.having("Virtual.unnamed"), lambda s: s.labels["task"] == number)
+    assert not any("task" in s.labels for s in profile.having("Virtual.main"))
+
+
+def test_virtual_threads_are_marked_under_a_collector_whose_objects_cannot_be_read():
+    profile = record([*java("25", "Virtual", "-XX:+UseZGC", built_by="21"), 20])
+    assert_most(
+        profile.having("Virtual.burn"),
+        lambda s: s.has("Virtual.handle") or s.names[0] == "[unwind failed]",
+        share=1,
+    )
+
+
+@pytest.mark.everyday("25")
+@pytest.mark.parametrize("version", JDKS)
+def test_each_intrinsic_has_its_name_and_its_callers(version):
+    eager = ["-XX:-TieredCompilation", "-XX:CompileThreshold=300", "-Xbatch"]
+    # HotSpot does not tell which calls are inlined where a stub is called.
+    eager += ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Intrinsics::*"]
+    profile = record([*java(version, "Intrinsics", *eager), 0.03, 0.04], frequency=4000)
+    assert not [name for name in profile.names() if name.split()[0] == "StubRoutines"]
+    for stub, callers in {
+        "sha256_implCompress": ["sha256"],
+        "sha512_implCompress": ["sha512"],
+        "aescrypt_": ["ecb", "cbc", "ctr", "gcm"],
+        "counterMode_AESCrypt": ["ctr", "gcm"],
+        "updateBytesCRC32": ["crc32", "crc32c"],
+        "multiplyToLen": ["multiply", "power"],
+        "vectorizedMismatch": ["mismatch", "cbc", "ctr", "ecb", "gcm", "chacha"],
+    }.items():
+        assert_most(
+            [s for s in profile.samples if s.names[-1].startswith(stub)],
+            lambda s: any(s.has("Intrinsics.main", f"Intrinsics.{name}") for name in callers),
+            share=0.98,
+            at_least=5,
+        )
+    assert_most(
+        [s for s in profile.samples if s.labels["thread"] == "main" and not s.has("DestroyJavaVM")],
+        lambda s: not s.names[0].startswith("[unwind"),
+    )

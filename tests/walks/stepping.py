@@ -14,12 +14,13 @@ STEPS = WORKLOADS / "steps"
 MOST_MARKED = 0.05
 
 
-def compiled(name, home, *libraries):
+def compiled(name, home, *libraries, flags=()):
     """Returns the class path."""
 
     def compile_into(folder):
         source = STEPS / f"{name}.java"
-        sh(home / "bin/javac", "-proc:none", "-cp", ":".join(libraries), "-d", folder, source)
+        javac = [home / "bin/javac", *flags, "-proc:none"]
+        sh(*javac, "-cp", ":".join(libraries), "-d", folder, source)
 
     folder = BUILD / "workloads/steps" / "-".join([name, *(Path(jar).stem for jar in libraries)])
     return ":".join([str(made_once(folder, compile_into)), *libraries])
@@ -107,13 +108,27 @@ class Script:
             if self.is_own(caller) and caller[3] and not self.is_own(callee)
         )
 
+    def own_stack(self, run):
+        return [(self.identify(f), f[3]) for f in run["frames"] if f and self.is_own(f)]
+
+    def assert_any_order(self, noted, runs):
+        """For a program that switches between stacks. Their lines are not compared."""
+        names = {tuple(name for name, _ in stack) for stack in noted}
+        parts = {stack[:depth] for stack in names for depth in range(1, len(stack) + 1)}
+        whole = [run for run in runs if None not in run["frames"]]
+        seen = [tuple(name for name, _ in self.own_stack(run)) for run in whole]
+        wrong = [run for run, stack in zip(whole, seen) if stack not in parts]
+        assert not wrong, "\n".join(map(describe, wrong))
+        assert names <= set(seen)
+        assert_few(runs, [run for run in runs if None in run["frames"]])
+
     def assert_stacks(self, noted, runs):
         """The stacks come in the order of the noted ones. At a call or a return, the walker may
         waver between the two stacks. Below a marker is the inner part of one of them."""
         course, reached, seen, wrong = course_of(noted), 0, set(), []
         a_line_of = {name: line for stack in noted for name, line in stack}
         for run in runs:
-            stack = [(self.identify(f), f[3]) for f in run["frames"] if f and self.is_own(f)]
+            stack = self.own_stack(run)
             key, earliest = without_last_line(stack), max(reached - 1, 0)
             if None in run["frames"]:
                 wrong += [run] * all(key != whole[len(whole) - len(key):] for whole in course)

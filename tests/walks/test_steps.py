@@ -83,8 +83,21 @@ def test_php(version, jit):
 def test_hotspot(version, tier):
     """Its interpreter calls without call instructions, so only Java's own stacks can judge."""
     java = [jdk(version) / "bin/java", *LEAN_JVM, *JVM_TIERS[tier]]
-    noted, runs = step_through(*java, "-cp", compiled("Steps", jdk("17")), "Steps", 3000)
+    noted, runs = step_through(*java, "-cp", compiled("Steps", jdk("11")), "Steps", 3000)
     Script("Steps.java", lambda frame: frame[0].split(".")[-1]).assert_stacks(noted, runs)
+
+
+@pytest.mark.everyday("21-interpreted-0", "21-c1-200", "25-c2-200", "25-mixed-0")
+@pytest.mark.parametrize("depth", [0, 200])
+@pytest.mark.parametrize("tier", JVM_TIERS)
+@pytest.mark.parametrize("version", ["21", "25"])
+def test_hotspots_frames_in_the_heap(version, tier, depth):
+    exports = ["--add-exports=java.base/jdk.internal.vm=ALL-UNNAMED"]
+    flags = [flag.replace("Steps", "Yields") for flag in JVM_TIERS[tier]]
+    path = compiled("Yields", jdk("21"), flags=exports)
+    java = [jdk(version) / "bin/java", *exports, *LEAN_JVM, *flags]
+    noted, runs = step_through(*java, "-cp", path, "Yields", 3000, depth)
+    Script("Yields.java", lambda frame: frame[0].split(".")[-1]).assert_any_order(noted, runs)
 
 
 def bazel_jar(version):

@@ -128,6 +128,9 @@ static enum outcome leave_by_call(struct deriver *deriver, struct path *path)
         return CONTRADICTS;
     deriver->has_proof |= is_aligned;
     path->follows_aligned_call = is_aligned;
+    /* Assembly calls its own helpers on any alignment, so the proof must come after that. */
+    if (!deriver->has_proof)
+        return GOES_ON;
     array_push(&deriver->returns, *path);
     return ENDS;
 }

@@ -65,20 +65,6 @@ static void load(struct frame_state *state, const struct stack_effect *effect)
     }
 }
 
-void frame_state_apply(struct frame_state *state, const struct stack_effect *effect)
-{
-    for (u32 written = effect->written; written; written &= written - 1)
-        set(state, __builtin_ctz(written), UNKNOWN_DEPTH);
-    if (effect->to != NO_REGISTER)
-        add(state, effect->to, effect->from, effect->addend);
-    if (effect->stored != NO_REGISTER)
-        store(state, effect);
-    if (effect->loaded != NO_REGISTER)
-        load(state, effect);
-    if (effect->popped && effect->loaded != REGISTER_SP)
-        add(state, REGISTER_SP, REGISTER_SP, effect->popped);
-}
-
 /* A frame pointer holds even where the stack pointer depends on the path. */
 static int choose_register(const struct frame_state *state)
 {
@@ -95,6 +81,24 @@ static int choose_register(const struct frame_state *state)
             chosen = reg;
     }
     return chosen;
+}
+
+void frame_state_apply(struct frame_state *state, const struct stack_effect *effect)
+{
+    /* If only a scratch register leads back, the function trusts its callee to leave it alone. */
+    int trusted = effect->flow == FLOW_CALL ? choose_register(state) : NO_REGISTER;
+    u32 kept = trusted == NO_REGISTER ? 0 : 1U << trusted;
+
+    for (u32 written = effect->written & ~kept; written; written &= written - 1)
+        set(state, __builtin_ctz(written), UNKNOWN_DEPTH);
+    if (effect->to != NO_REGISTER)
+        add(state, effect->to, effect->from, effect->addend);
+    if (effect->stored != NO_REGISTER)
+        store(state, effect);
+    if (effect->loaded != NO_REGISTER)
+        load(state, effect);
+    if (effect->popped && effect->loaded != REGISTER_SP)
+        add(state, REGISTER_SP, REGISTER_SP, effect->popped);
 }
 
 struct unwind_rule frame_state_rule(const struct frame_state *state)

@@ -81,7 +81,8 @@ static u32 labels_of(struct engine *engine, const struct sample_record *record,
         at = strchr(label.value, '\0') + 1;
     }
     snprintf(task, sizeof(task), "%lu", record->task);
-    return traces_add_label(traces, labels, (struct label){"task", task});
+    return traces_add_label(traces, labels,
+                            (struct label){"task", own && *own->name ? own->name : task});
 }
 
 static void publish(struct engine *engine, const struct sample *sample)

@@ -18,7 +18,18 @@
 /* Below the frame pointer of one of its frames. */
 #define HOTSPOT_SLOT_CALLER_SP 8
 #define HOTSPOT_SLOT_METHOD 24
+#define HOTSPOT_SLOT_LOCALS 56
 #define HOTSPOT_SLOT_BYTECODE 64
+
+/* Generated code keeps its JavaThread here. The stub that calls Java has it above its frame. */
+#define HOTSPOT_REGISTER_THREAD 15
+#define HOTSPOT_CALL_STUB_THREAD 24
+
+/* The frame that runs a virtual thread is a ContinuationEntry and a saved frame pointer. */
+#define HOTSPOT_ENTRY_PARENT 8
+#define HOTSPOT_ENTRY_CONTINUATION 16
+#define HOTSPOT_ENTRY_FRAME_SIZE 80
+#define HOTSPOT_YIELD_FRAME_SIZE 16
 
 /* The interpreter returns with: pop %r13; mov %rbx, %rsp; jmp *%r13. */
 SHARED_INLINE bool hotspot_code_pops_return(u64 code)
@@ -45,6 +56,9 @@ SHARED_INLINE bool hotspot_code_jumps_to_handler(u64 code)
     return (code & 0xf8ff) == 0xe0ff;
 }
 
+/* How far before its return address a far call has its target: mov $target, %r10; call *%r10. */
+#define HOTSPOT_FAR_CALL_TARGET 11
+
 /* sub $size, %rsp */
 SHARED_INLINE bool hotspot_code_makes_room(u64 code)
 {
@@ -58,13 +72,17 @@ SHARED_INLINE bool hotspot_code_saves_frame_pointer(u64 code)
 }
 
 /* These two return the bytes between the stack pointer and a compiled method's return address, or
- * -1 if its frame is whole. It ends with: pop %rbp; cmp poll(%r15), %rsp; ja; ret. */
-SHARED_INLINE int hotspot_epilogue_depth(u64 code)
+ * -1 if its frame is whole. It ends with: pop %rbp; cmp poll(%r15), %rsp; ja; ret. In 11 the poll
+ * is: mov poll(%r15), %r10; test %eax, (%r10). */
+SHARED_INLINE int hotspot_epilogue_depth(u64 code, u64 code_before)
 {
     u32 first_three = code & 0xffffff;
 
     if ((u8)code == 0x5d)
         return 8;
+    if ((first_three == 0x978b4d && code_before >> 56 == 0x5d && code >> 56 == 0x41) ||
+        (u32)code == 0xc3028541)
+        return 0;
     return first_three == 0xa73b49 || first_three == 0x673b49 ||
                    (code & 0xff00000000ffffULL) == 0xc300000000870fULL || (u8)code == 0xc3
                ? 0

@@ -48,7 +48,7 @@ static int jvm_version(const struct elf_file *file)
 
 bool jvm_is_known(int version)
 {
-    return version == 17 || version == 21 || version == 25;
+    return version == 11 || version == 17 || version == 21 || version == 25;
 }
 
 struct interpreter *jvm_detect_guest(const struct elf_file *file, const struct unwind_table *table)
@@ -67,7 +67,7 @@ static struct interpreter *detect(const struct elf_file *file, const struct unwi
         return NULL;
     snprintf(interpreter->version, sizeof(interpreter->version), "HotSpot %d", version);
     if (!jvm_is_known(version))
-        interpreter->refusal = "is not a version that this tracer knows (17, 21 and 25 are)";
+        interpreter->refusal = "is not a version that this tracer knows (11, 17, 21 and 25 are)";
     return interpreter;
 }
 
@@ -75,6 +75,16 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
                                  const struct loaded_files *files)
 {
     return jvm_attach(instance, memory, files, (struct hotspot_config *)instance->config.words);
+}
+
+static bool read_routine(struct java java, u64 address, struct buffer *name)
+{
+    struct jvm_routine routine;
+
+    if (jvm_find_routine(java, NULL, address, &routine))
+        return memory_append_text(java.memory, routine.name, MAX_STUB_NAME, name);
+    buffer_add_text(name, "StubRoutines");
+    return true;
 }
 
 /* A method takes a dozen reads, of a few pages. */
@@ -85,7 +95,9 @@ static bool read_code(const struct runtime_instance *instance, const struct memo
 
     struct java java = java_of(instance, &cached);
     bool is_read = address == HOTSPOT_LABEL_COMPILED ? hotspot_read_compiled(java, function)
-                                                     : hotspot_read_method(java, address, function);
+                   : address & HOTSPOT_LABEL_ROUTINE
+                       ? read_routine(java, address & ~HOTSPOT_LABEL_ROUTINE, &function->name)
+                       : hotspot_read_method(java, address, function);
 
     page_cache_free(cached.cache);
     return is_read;
@@ -98,23 +110,40 @@ static bool read_function(const struct runtime_instance *instance, const struct 
         buffer_add_text(&function->name, address == HOTSPOT_LABEL_GC ? "gc" : "compilation");
         return true;
     }
-    function->is_stub = address & HOTSPOT_LABEL_STUB;
-    if (function->is_stub)
+    if (address == HOTSPOT_LABEL_TASK)
+        return jvm_read_task_name(memory, &function->name);
+    function->is_stub = address & (HOTSPOT_LABEL_STUB | HOTSPOT_LABEL_ROUTINE);
+    if (address & HOTSPOT_LABEL_STUB)
         return memory_append_text(memory, address & ~HOTSPOT_LABEL_STUB, MAX_STUB_NAME,
                                   &function->name);
     return read_code(instance, memory, address, function);
+}
+
+static void list_threads(struct java java, struct buffer *threads)
+{
+    const struct jvm *jvm = java.jvm;
+    u64 list = memory_word(java.memory, jvm->threads);
+
+    if (!jvm->thread_next) {
+        u32 count = memory_u32(java.memory, list + jvm->list_length);
+
+        memory_append(java.memory, memory_word(java.memory, list + jvm->list_threads),
+                      sizeof(u64) * MIN(count, MAX_THREADS_SEARCHED), threads);
+        return;
+    }
+    for (u64 thread = list; thread && threads->size < sizeof(u64) * MAX_THREADS_SEARCHED;
+         thread = memory_word(java.memory, thread + jvm->thread_next))
+        buffer_add(threads, &thread, sizeof(thread));
 }
 
 /* The thread pointer lies at the top of the thread's stack. */
 static u64 find_thread(struct java java, u64 thread_pointer)
 {
     const struct jvm *jvm = java.jvm;
-    u64 list = memory_word(java.memory, jvm->threads), found = 0, nearest = UINT64_MAX;
-    u32 count = memory_u32(java.memory, list + jvm->list_length);
+    u64 found = 0, nearest = UINT64_MAX;
     SCOPED struct buffer threads = {0};
 
-    memory_append(java.memory, memory_word(java.memory, list + jvm->list_threads),
-                  sizeof(u64) * MIN(count, MAX_THREADS_SEARCHED), &threads);
+    list_threads(java, &threads);
     for (struct reader all = reader_over(threads.data, threads.size); reader_left(&all);) {
         u64 thread = reader_unsigned(&all, 8),
             distance = memory_word(java.memory, thread + jvm->thread_stack_top) - thread_pointer;
@@ -131,10 +160,12 @@ static bool read_thread_name(struct runtime_instance *instance, const struct mem
     struct java java = java_of(instance, memory);
     u32 collections = memory_u32(memory, java.jvm->collections);
     u64 thread = java.jvm->objects.heap_size ? find_thread(java, thread_pointer) : 0;
-    u64 object =
-        thread ? memory_word(memory, memory_word(memory, thread + java.jvm->thread_object)) : 0;
+    u64 object = thread ? memory_word(memory, thread + java.jvm->thread_object) : 0;
 
     (void)is_main_thread;
+    /* After 11 the thread has a handle in its place. */
+    if (object && java.jvm->version > 11)
+        object = memory_word(memory, object);
     return object &&
            java_read_string(java, java_reference_at(java, object + java.jvm->thread_name), name) &&
            java_has_not_collected(java, collections);

@@ -15,6 +15,7 @@ struct jvm {
     u64 heap_start, heap_size;
     u64 collections, is_collecting;
     u64 loaders, threads;
+    u64 routines;        /* the variable that leads to the list of stubs, or 0 */
     u64 class_spaces[2]; /* 0 without symbols */
 
     u16 version;
@@ -22,12 +23,13 @@ struct jvm {
     u16 loader_next, loader_classes;
     u16 class_next, class_super, class_layout, class_mirror, class_fields, class_field_count,
         class_pool, class_interfaces;
-    u16 pool_size, pool_file;
+    u16 pool_size, source_file; /* the latter is in the class in 11, and later in its pool */
     u16 symbol_length, symbol_text;
     u16 constants_name, constants_flags;
     u16 compiled_positions, compiled_positions_end, compiled_scopes, compiled_metadata;
     u16 compiled_fixed_data, compiled_changing_data; /* from 25 these lie apart from the code */
-    u16 list_length, list_threads, thread_stack_top, thread_stack_size, thread_object, thread_name;
+    u16 list_length, list_threads; /* in 11, each thread leads to the next instead */
+    u16 thread_next, thread_stack_top, thread_stack_size, thread_object, thread_name;
 };
 
 _Static_assert(sizeof(struct jvm) <= sizeof(((struct runtime_instance *)0)->notes), "too large");
@@ -96,3 +98,22 @@ u64 java_follow_static(struct java java, u64 class, const char *field);
 
 bool hotspot_read_method(struct java java, u64 method, struct script_function *function);
 bool hotspot_read_compiled(struct java java, struct script_function *function);
+
+/* One of the stubs that are generated once, such as an intrinsic. */
+struct jvm_routine {
+    u64 next;
+    u64 group, name;
+    u64 start, end;
+};
+
+/* Returns a value for `routines`. */
+u64 jvm_find_routines(const struct memory *memory, const struct loaded_file *file,
+                      const struct hotspot_config *config);
+
+/* The one of that name, in either case. With a null name, the one that holds the address. */
+bool jvm_find_routine(struct java java, const char *name, u64 address, struct jvm_routine *found);
+
+/* `known_classes` is the array of those that the JVM loads first. False if something is missing. */
+bool jvm_describe_virtual_threads(struct java java, u64 known_classes,
+                                  struct hotspot_virtual_threads *layout);
+bool jvm_read_task_name(const struct memory *memory, struct buffer *name);

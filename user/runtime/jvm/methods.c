@@ -12,6 +12,9 @@
 #define MAX_SCOPE_SIZE 16
 #define MAX_INLINING 128
 
+/* A walk that comes from frames in the heap passes over it, so no stack shows it. */
+#define CONTINUATION_ENTRY "jdk.internal.vm.Continuation.enterSpecial"
+
 struct line_entry {
     u32 position;
     u32 line;
@@ -75,7 +78,8 @@ static void read_lines(struct java java, u64 constants, struct script_function *
 /* Stack traces leave out hidden classes, such as a lambda's, and the glue of method handles. */
 static bool is_hidden(const char *class)
 {
-    return strstr(class, "+0x") ||
+    return strstr(class, "+0x") || strstr(class, "$$Lambda$") ||
+           text_starts_with(class, "java.lang.invoke.LambdaForm$") ||
            (text_starts_with(class, "java.lang.invoke.") && text_ends_with(class, "$Holder"));
 }
 
@@ -84,21 +88,27 @@ bool hotspot_read_method(struct java java, u64 method, struct script_function *f
     const struct jvm *jvm = java.jvm;
     u64 constants = memory_word(java.memory, method + jvm->walker.method_constants);
     u64 pool = memory_word(java.memory, constants + jvm->walker.constants_pool);
+    u64 class = memory_word(java.memory, pool + jvm->walker.pool_class);
 
-    if (!java_read_class_name(java, memory_word(java.memory, pool + jvm->walker.pool_class),
-                              &function->name))
+    if (!java_read_class_name(java, class, &function->name))
         return false;
 
-    u16 file = memory_u16(java.memory, pool + jvm->pool_file);
+    u16 file = memory_u16(java.memory, (jvm->version < 17 ? class : pool) + jvm->source_file);
 
-    function->is_internal = is_hidden(buffer_text(&function->name));
+    bool is_of_hidden_class = is_hidden(buffer_text(&function->name));
+
     buffer_add_byte(&function->name, '.');
     if (file)
         java_read_symbol(java, java_pool_entry(java, pool, file), &function->file);
     read_lines(java, constants, function);
-    return java_read_symbol(
-        java, java_pool_entry(java, pool, memory_u16(java.memory, constants + jvm->constants_name)),
-        &function->name);
+    if (!java_read_symbol(
+            java,
+            java_pool_entry(java, pool, memory_u16(java.memory, constants + jvm->constants_name)),
+            &function->name))
+        return false;
+    function->is_internal =
+        is_of_hidden_class || !strcmp(buffer_text(&function->name), CONTINUATION_ENTRY);
+    return true;
 }
 
 struct compiled {

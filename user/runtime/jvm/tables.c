@@ -10,6 +10,16 @@
 #define MAX_FLAGS 4096
 #define MAX_KEY_SIZE 256
 
+#define KNOWN_CLASS(name)                                                                          \
+    "vmClasses::_klasses[static_cast<int>(vmClassID::" name "_klass_knum)] "                       \
+    "SystemDictionary::_well_known_klasses[SystemDictionary::" name "_klass_knum]"
+#define COMPRESSED_OBJECTS(field)                                                                  \
+    "CompressedOops::_" field " CompressedOops::_narrow_oop._" field                               \
+    " Universe::_narrow_oop._" field
+#define COMPRESSED_CLASSES(field)                                                                  \
+    "CompressedKlassPointers::_" field " CompressedKlassPointers::_narrow_klass._" field           \
+    " Universe::_narrow_klass._" field
+
 struct tables {
     const struct memory *memory;
     const struct loaded_file *file;
@@ -133,6 +143,7 @@ static struct hotspot_offsets read_walker_offsets(struct tables *tables, int ver
         .constants_size = need(tables, "ConstMethod"),
         .pool_class = need(tables, "ConstantPool::_pool_holder"),
         .class_name = need(tables, "Klass::_name"),
+        .symbol_hash_shift = version < 17 ? 32 : 16,
     };
 }
 
@@ -141,7 +152,7 @@ static struct jvm read_offsets(struct tables *tables, int version)
     return (struct jvm){
         .walker = read_walker_offsets(tables, version),
         .loaders = need(tables, "ClassLoaderDataGraph::_head"),
-        .threads = need(tables, "ThreadsSMRSupport::_java_thread_list"),
+        .threads = need(tables, "ThreadsSMRSupport::_java_thread_list Threads::_thread_list"),
         .class_spaces = {variable_of(tables,
                                      "_ZN9metaspace16MetaspaceContext20_class_space_contextE"),
                          variable_of(tables,
@@ -158,7 +169,8 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .class_pool = need(tables, "InstanceKlass::_constants"),
         .class_interfaces = need(tables, "InstanceKlass::_transitive_interfaces"),
         .pool_size = need(tables, "ConstantPool"),
-        .pool_file = need(tables, "ConstantPool::_source_file_name_index"),
+        .source_file = need(
+            tables, "ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index"),
         .symbol_length = need(tables, "Symbol::_length"),
         .symbol_text = need(tables, "Symbol::_body"),
         .constants_name = need(tables, "ConstMethod::_name_index"),
@@ -171,8 +183,9 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .compiled_metadata = need(tables, "nmethod::_metadata_offset CodeBlob::_relocation_size"),
         .compiled_fixed_data = version >= 25 ? need(tables, "nmethod::_immutable_data") : 0,
         .compiled_changing_data = version >= 25 ? need(tables, "CodeBlob::_mutable_data") : 0,
-        .list_length = need(tables, "ThreadsList::_length"),
-        .list_threads = need(tables, "ThreadsList::_threads"),
+        .list_length = version < 17 ? 0 : need(tables, "ThreadsList::_length"),
+        .list_threads = version < 17 ? 0 : need(tables, "ThreadsList::_threads"),
+        .thread_next = version < 17 ? need(tables, "JavaThread::_next") : 0,
         .thread_stack_top = need(tables, "JavaThread::_stack_base"),
         .thread_stack_size = need(tables, "JavaThread::_stack_size"),
         .thread_object = need(tables, "JavaThread::_threadObj"),
@@ -185,13 +198,9 @@ static void read_heap(struct tables *tables, struct jvm *jvm)
     struct java java = {jvm, tables->memory};
     u64 heap = word_of(tables, 0, "Universe::_collectedHeap"),
         reserved = heap + need(tables, "CollectedHeap::_reserved");
-    u64 string =
-        word_of(tables, 0, "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)]");
+    u64 string = word_of(tables, 0, KNOWN_CLASS("String"));
 
-    jvm->thread_name = java_field_offset(
-        java,
-        word_of(tables, 0, "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]"),
-        "name");
+    jvm->thread_name = java_field_offset(java, word_of(tables, 0, KNOWN_CLASS("Thread")), "name");
     jvm->heap_start = word_of(tables, reserved, "MemRegion::_start");
     jvm->heap_size = 8 * word_of(tables, reserved, "MemRegion::_word_size");
     jvm->collections = heap + need(tables, "CollectedHeap::_total_collections");
@@ -204,20 +213,14 @@ static void read_heap(struct tables *tables, struct jvm *jvm)
          */
         .heap_size =
             flag(tables, "UseZGC", 1) || flag(tables, "UseShenandoahGC", 1) ? 0 : jvm->heap_size,
-        .reference_base =
-            word_of(tables, 0, "CompressedOops::_narrow_oop._base CompressedOops::_base"),
-        .class_base =
-            word_of(tables, 0,
-                    "CompressedKlassPointers::_narrow_klass._base CompressedKlassPointers::_base"),
+        .reference_base = word_of(tables, 0, COMPRESSED_OBJECTS("base")),
+        .class_base = word_of(tables, 0, COMPRESSED_CLASSES("base")),
         .reference_size = flag(tables, "UseCompressedOops", 1) ? 4 : 8,
-        .reference_shift =
-            word_of(tables, 0, "CompressedOops::_narrow_oop._shift CompressedOops::_shift"),
+        .reference_shift = word_of(tables, 0, COMPRESSED_OBJECTS("shift")),
         .class_size = flag(tables, "UseCompactObjectHeaders", 1)      ? 0
                       : flag(tables, "UseCompressedClassPointers", 1) ? 4
                                                                       : 8,
-        .class_shift = word_of(
-            tables, 0,
-            "CompressedKlassPointers::_narrow_klass._shift CompressedKlassPointers::_shift"),
+        .class_shift = word_of(tables, 0, COMPRESSED_CLASSES("shift")),
         .string_bytes = java_field_offset(java, string, "value"),
         .string_is_wide = java_field_offset(java, string, "coder"),
     };
@@ -236,7 +239,7 @@ static void read_code_cache(struct tables *tables, struct jvm *jvm, struct hotsp
 {
     u64 interpreter = word_of(tables, 0, "AbstractInterpreter::_code"),
         heaps = word_of(tables, 0, "CodeCache::_heaps");
-    u32 count = word_of(tables, heaps, "GrowableArrayBase::_len");
+    u32 count = word_of(tables, heaps, "GrowableArrayBase::_len GenericGrowableArray::_len");
 
     *config = (struct hotspot_config){
         .code_start = word_of(tables, 0, "CodeCache::_low_bound"),
@@ -259,7 +262,20 @@ static void read_code_cache(struct tables *tables, struct jvm *jvm, struct hotsp
         jvm->walker.segment_shift = word_of(tables, heap, "CodeHeap::_log2_segment_size");
     }
     config->offsets = jvm->walker;
+    config->objects = jvm->objects;
     tables->lacks_one |= config->call_stub_return - config->code_start >= config->code_size;
+}
+
+static void read_stubs(struct tables *tables, struct jvm *jvm, struct hotspot_config *config)
+{
+    jvm->routines = jvm_find_routines(tables->memory, tables->file, config);
+    if (jvm->version < 21)
+        return;
+    config->virtual_threads.current_object = need(tables, "JavaThread::_vthread");
+    tables->lacks_one |=
+        !jvm->routines || !jvm_describe_virtual_threads((struct java){jvm, tables->memory},
+                                                        need(tables, KNOWN_CLASS("Object")),
+                                                        &config->virtual_threads);
 }
 
 enum attach_result jvm_attach(struct runtime_instance *instance, const struct memory *memory,
@@ -281,6 +297,8 @@ enum attach_result jvm_attach(struct runtime_instance *instance, const struct me
                             (int)word_of(&tables, 0, "Abstract_VM_Version::_vm_major_version"));
         read_heap(&tables, jvm);
         read_code_cache(&tables, jvm, config ?: &(struct hotspot_config){0});
+        if (config)
+            read_stubs(&tables, jvm, config);
     }
     table_free(&tables.values);
     page_cache_free(cached.cache);
