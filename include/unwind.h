@@ -14,8 +14,8 @@ enum rule_kind {
     RULE_UNDERIVED, /* the file has no rule here, so one is derived when it is first needed */
     RULE_UNKNOWN,   /* the frame pointer would mislead too */
     /* The thread has left its goroutine's stack, and the rule holds for the stack pointer that it
-     * left there. `base_offset` and `extra` are a struct go_thread_layout. With a `cfa_offset` of
-     * 0, the goroutine was saved as its caller will go on. */
+     * left there. `base_offset`, `extra` and the slot are a struct go_thread_layout. With a
+     * `cfa_offset` of 0, the goroutine was saved as its caller will go on. */
     RULE_GOROUTINE,
     /* C has called Go. The frame pointer leads to the C frames, and the goroutine's earlier ones
      * lie `extra` above the stack pointer. */
@@ -44,7 +44,10 @@ struct unwind_rule {
     s16 return_offset;
     s16 fp_offset;
     s16 base_offset;
-    u8 saved_words[OTHER_SAVED_REGISTERS]; /* below the CFA; 0 for one that keeps its value */
+    union {
+        u8 saved_words[OTHER_SAVED_REGISTERS]; /* below the CFA; 0 for one that keeps its value */
+        u32 thread_local_slot;                 /* of RULE_GOROUTINE, which keeps none */
+    };
 };
 
 SHARED_INLINE void rule_note_saved(struct unwind_rule *rule, u64 reg, s64 offset)

@@ -188,7 +188,7 @@ for_test() {
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
         libjemalloc-dev libgoogle-perftools-dev gunicorn python3-flask postgresql git groff-base zsh \
         iproute2 systemd sudo ccache debuginfod elfutils cython3 python3-dev libgmp-dev libssl-dev \
-        openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base
+        openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base mksh
     want_first_offered bolt-16
     want_first_offered chromium-driver
     want_first_offered clang-19

@@ -9,10 +9,7 @@
 /* Of any kind, since the function called may have jumped on to a stub. */
 static __always_inline bool follows_call(struct capture *capture, u64 return_address)
 {
-    u64 before = peek_bytes(capture, return_address - 8);
-
-    return code_calls_register(before) || code_calls_through_slot(before) ||
-           code_calls_through_table(before) || code_call_target(before, return_address);
+    return code_ends_in_call(peek_bytes(capture, return_address - 8), return_address);
 }
 
 /* Whether the frame pointer is a stub's own. One that makes no frame still has its callers'. */

@@ -3,7 +3,7 @@
 #include "uprobe/counting.h"
 #include "walk/script.h"
 
-_Static_assert(sizeof(struct php_config) <= HOOK_WORDS * sizeof(u64), "too large");
+_Static_assert(PHP_HOOK_CONFIG_SIZE <= HOOK_WORDS * sizeof(u64), "too large");
 _Static_assert(sizeof(struct text_label) <= sizeof(((struct counting *)0)->scratch), "too large");
 
 GLOBAL int php_hook(struct probe_thread *thread, const struct probe_action *action)

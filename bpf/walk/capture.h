@@ -160,5 +160,8 @@ SHARED_INLINE u64 capture_pthread(const struct capture *capture)
 int native_walk(struct capture *capture);
 int script_walk(struct capture *capture, struct thread_state *thread);
 
+/* The index in the cursor's `mappings` of the one at `address`, or -1 if there is none. */
+int native_find_mapping(struct native_cursor *cursor, u64 address);
+
 /* Moves the native registers from `frame`, whose rule is `rule`, to its caller. */
 int unwind_step(struct capture *capture, const struct unwind_rule *rule, struct frame *frame);

@@ -1,7 +1,6 @@
 /* Walks the native stack with the tables that user space built. */
 #include "walk/script.h"
 
-/* The index in `mappings` of the one at `address`, or -1 if there is none. */
 GLOBAL int native_find_mapping(struct native_cursor *cursor, u64 address)
 {
     NOT_NULL(cursor);

@@ -138,7 +138,8 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
 
 /* Returns WALK_NOT_FOUND if it has moved the stack pointer, and the rule is still to be applied. */
 static __always_inline enum walk_status return_to_goroutine(struct capture *capture,
-                                                            const struct unwind_rule *rule)
+                                                            const struct unwind_rule *rule,
+                                                            const struct frame *frame)
 {
     struct native_cursor *cursor = &capture->native;
     u64 sp = cursor->goroutine_stack_pointer, current, machine, goroutine, pc;
@@ -147,7 +148,12 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
         return WALK_BAD_FRAME;
     cursor->goroutine_stack_pointer = GOROUTINE_WAS_ENTERED;
     if (!sp) {
-        if (!unwind_read(capture, capture->sample.thread_pointer + rule->base_offset, &current) ||
+        u64 file_start = registers_code_address(&cursor->registers) - frame->offset;
+        u64 thread_local = rule->thread_local_slot
+                               ? peek(capture, file_start + rule->thread_local_slot)
+                               : (u64)rule->base_offset;
+
+        if (!unwind_read(capture, capture->sample.thread_pointer + thread_local, &current) ||
             !unwind_read(capture, current + GOROUTINE_MACHINE, &machine) ||
             !unwind_read(capture, machine + rule->extra, &goroutine))
             return WALK_UNREADABLE;
@@ -177,14 +183,15 @@ GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, 
     if (rule->kind == RULE_GO_CALLBACK)
         capture->native.goroutine_stack_pointer = registers->value[REGISTER_SP] + rule->extra;
     if (rule->kind == RULE_GOROUTINE) {
-        enum walk_status status = return_to_goroutine(capture, rule);
+        enum walk_status status = return_to_goroutine(capture, rule, frame);
 
         if (status != WALK_NOT_FOUND)
             return status;
     }
+    if ((rule->kind == RULE_NONE || (rule->flags & RULE_IS_GUESS)) &&
+        capture->start.first_stack_pointer - registers->value[REGISTER_SP] <= ENTRY_POINT_SLACK)
+        return WALK_COMPLETE;
     if (rule->kind == RULE_NONE) {
-        if (capture->start.first_stack_pointer - registers->value[REGISTER_SP] <= ENTRY_POINT_SLACK)
-            return WALK_COMPLETE;
         code = read_target_word(registers->pc);
         if (!registers->interrupted && code_ends_fiber(code)) {
             frame->flags |= FRAME_SIGNAL;

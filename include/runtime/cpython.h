@@ -64,6 +64,9 @@ struct cpython_offsets {
 struct cpython_config {
     u64 runtime;   /* &_PyRuntime */
     u64 code_type; /* &PyCode_Type, or 0 if the binary does not export it */
+    struct {
+        u64 start, size;
+    } evaluator[2]; /* with its cold part. Only from 3.13, which can compile */
     struct cpython_offsets offsets;
 };
 

@@ -12,7 +12,7 @@
     FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(truffle) X(unread)
 
 /* NAME_step, for code that it generates. */
-#define FOR_EACH_COMPILING_RUNTIME(X) X(hotspot) X(ruby)
+#define FOR_EACH_COMPILING_RUNTIME(X) X(cpython) X(hotspot) X(php) X(ruby)
 
 /* No evaluator on the native stack shows that its frames are missing, so it is always loaded. */
 #define FOR_EACH_UNMARKED_RUNTIME(X) X(header) X(pony)

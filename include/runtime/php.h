@@ -1,7 +1,7 @@
 /* Where PHP keeps things. */
 #pragma once
 
-#include "record.h"
+#include "unwind.h"
 
 /* The same from 8.2 to 8.5. */
 #define PHP_FRAME_OPERATION 0
@@ -55,4 +55,8 @@ struct php_config {
     u64 heap;
     u64 script;        /* also the id of each request */
     u64 function_file; /* an offset */
+    u64 code_start, code_size, evaluator;
+    struct unwind_rule evaluator_rule; /* once its frame is made, by the stack pointer */
 };
+
+#define PHP_HOOK_CONFIG_SIZE __builtin_offsetof(struct php_config, code_start)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 import contexts
+import go
 import measure
 import memory
 import native
@@ -27,6 +28,7 @@ PARTS = {
     "truth": truth.run,
     "sampling": sampling.run,
     "native": native.run,
+    "go": go.run,
     "scale": scale.run,
     "runtimes": runtimes.run,
     "starlark": starlark.run,

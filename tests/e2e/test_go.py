@@ -6,6 +6,7 @@ import pytest
 from harness import (
     BUILD,
     CACHE,
+    SYSTEM_PYTHON,
     WORKLOADS,
     Profile,
     assert_most,
@@ -116,7 +117,18 @@ def test_calls_between_go_and_c(version, mode):
     assert_most(profile.samples, lambda s: not s.names[0].startswith("["))
 
 
-@pytest.mark.everyday("system")
+@pytest.mark.matrix
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_position_independent_program(version):
     assert_traceback(record([build(version, mode="pie"), "switches"]))
+
+
+@pytest.mark.everyday("system")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_library_that_another_program_loads(version):
+    library = build(version, WORKLOADS / "go_calls_c.go", "c-shared")
+    script = f"import ctypes\ndef host(): ctypes.CDLL('{library}').fromLibrary()\nhost()"
+    profile = record([SYSTEM_PYTHON, "-c", script])
+    chain = ["host", "main.fromLibrary", "main.outerGo", "runtime.cgocallback", "main.calledBack"]
+    assert_most(profile.having("main.innerGo"), lambda s: s.has(*chain) and "task" in s.labels)
+    assert_most(profile.having("main._Cfunc_inner_c"), lambda s: s.has(*chain), at_least=200)

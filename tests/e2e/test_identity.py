@@ -106,4 +106,6 @@ def test_doctor_promises_inlined_calls_only_where_they_can_be_read():
     whole = start(build("frames.c", "-g"), "spin")
     assert re.search(r"frames: functions.* lines and inlined calls", doctor(whole))
     split = start(build("frames.c", "-g", "-gsplit-dwarf"), "spin")
-    assert "frames: functions and lines, but no inlined calls" in doctor(split)
+    assert re.search(r"frames: functions.* lines and inlined calls", doctor(split))
+    only_lines = start(build("frames.c", "-gline-tables-only", "-fno-inline", compiler="clang"), "spin")
+    assert "frames: functions and lines, but no inlined calls" in doctor(only_lines)

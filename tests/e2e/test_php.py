@@ -42,10 +42,10 @@ def php(request):
 def test_stacks_equal_phps_own_backtraces(php, jit):
     flags = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
     flags += ["-dzend_extension=opcache"] * (php[0] == require("php"))
-    profile = record(
-        [*php, *flags * jit, SCRIPT, "shapes"], "--frames", "script" if jit else "mixed"
-    )
+    flags += ["-dopcache.file_update_protection=0"]
+    profile = record([*php, *flags * jit, SCRIPT, "shapes"])
     assert_stacks_are_phps(profile)
+    assert "[anonymous code]" not in profile.names()
 
 
 def test_shares_and_the_current_line(php):

@@ -191,3 +191,9 @@ def test_cpu_shares_match_the_runtimes_own(actors, actors_with_statistics):
     ]
     print(*(f"{key}: {a:.1%} against {b:.1%}" for key, a, b in zip(keys, *shares)), sep="\n")
     assert shares[0] == pytest.approx(shares[1], abs=0.03)
+
+
+def test_stacks_are_whole_although_pony_has_no_unwind_tables(actors):
+    run = tracer("-F", 1999, "-o", "out.pb.gz", "--", actors, 100, 6000, 100_000, 20_000)
+    samples = [s for s in Profile("out.pb.gz", run.stderr).samples if s.names != ["[waking up]"]]
+    assert_most(samples, lambda s: not s.names[0].startswith("["), at_least=1000)

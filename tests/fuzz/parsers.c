@@ -1,8 +1,11 @@
 /* Every parser of files. */
 #include "fuzz.h"
 
+#include "binary/cython.h"
 #include "binary/debug_file.h"
 #include "binary/demangle.h"
+#include "binary/derived_rules.h"
+#include "binary/go_table.h"
 #include "binary/result_sites.h"
 #include "binary/source_map.h"
 #include "binary/usdt.h"
@@ -93,6 +96,32 @@ static void fuzz_elf(const u8 *data, size_t size)
     elf_file_close(file);
 }
 
+/* What is read of code that has no tables, or only Go's. */
+static void fuzz_code(const u8 *data, size_t size)
+{
+    struct elf_file *file = elf_file_copy(data, size);
+    struct source_place places[MAX_INLINE_DEPTH];
+    struct unwind_rules rules = {0};
+    struct unwind_table own = {0}, derived = {0};
+    struct go_function function;
+    struct go_table go;
+
+    if (!file)
+        return;
+    unwind_table_build(&own, file, NULL, &rules);
+    derive_rules(&derived, file, &own, &rules, 0);
+    go_table_read(&go, file);
+    for (u32 i = 0; i < MIN(go.function_count, MAX_FUNCTIONS); i++)
+        for (u32 at = 0; at < 16 && go_table_function(&go, i, &function); at += 4)
+            go_table_places(&go, &function, function.address + at, places);
+    code_reach(file, size / 2, size / 3);
+    rule_after_prologue(file, (struct code_range){size / 2, size});
+    unwind_table_free(&derived);
+    unwind_table_free(&own);
+    table_free(&rules.table);
+    elf_file_close(file);
+}
+
 static void fuzz_dwarf(const u8 *data, size_t size)
 {
     struct elf_file *file = elf_file_copy(data, size);
@@ -163,6 +192,13 @@ static void fuzz_perf_map(const u8 *data, size_t size)
     perf_map_free(&map);
 }
 
+static void fuzz_cython(const u8 *data, size_t size)
+{
+    SCOPED char *symbol = alloc_printf("%.*s", (int)size, (const char *)data);
+
+    free(cython_name(symbol, "core.so"));
+}
+
 /* Each runtime's table of lines, and the bytecode that names a callee. */
 static void fuzz_lines(const u8 *data, size_t size)
 {
@@ -179,12 +215,9 @@ static void fuzz_lines(const u8 *data, size_t size)
 }
 
 const struct fuzzer parser_fuzzers[] = {
-    {"elf", fuzz_elf},
-    {"dwarf", fuzz_dwarf},
-    {"probe_file", fuzz_probe_file},
-    {"pprof", fuzz_pprof},
-    {"folded", fuzz_folded},
-    {"perf_map", fuzz_perf_map},
-    {"lines", fuzz_lines},
-    {0},
+    {"elf", fuzz_elf},           {"code", fuzz_code},
+    {"dwarf", fuzz_dwarf},       {"probe_file", fuzz_probe_file},
+    {"pprof", fuzz_pprof},       {"folded", fuzz_folded},
+    {"perf_map", fuzz_perf_map}, {"cython", fuzz_cython},
+    {"lines", fuzz_lines},       {0},
 };

@@ -166,7 +166,7 @@ static void fuzz_java(enum runtime_id id, const u8 *data, size_t size)
     struct choices choices = choose(data, size);
     struct jvm *jvm = (struct jvm *)choices.instance.notes;
 
-    jvm->version = 17 + choices.version % 3 * 4;
+    jvm->version = (u16[]){11, 17, 21, 25}[choices.version % 4];
     jvm->objects.reference_size = choices.version & 4 ? 4 : 8;
     jvm->objects.class_size = choices.version / 8 % 3 * 4;
     jvm->object_alignment = jvm->object_alignment ?: 8;
@@ -191,19 +191,13 @@ DEFINE_JAVA_FUZZER(truffle)
         read_all(RUNTIME_##name, &(struct interpreter){0}, &choices, data, size);                  \
     }
 
+DEFINE_PLAIN_FUZZER(go)
 DEFINE_PLAIN_FUZZER(php)
 DEFINE_PLAIN_FUZZER(probes)
 
 const struct fuzzer runtime_fuzzers[] = {
-    {"cpython", fuzz_cpython},
-    {"header", fuzz_header},
-    {"hotspot", fuzz_hotspot},
-    {"lua", fuzz_lua},
-    {"php", fuzz_php},
-    {"pony", fuzz_pony},
-    {"probes", fuzz_probes},
-    {"ruby", fuzz_ruby},
-    {"starlark", fuzz_starlark},
-    {"truffle", fuzz_truffle},
-    {0},
+    {"cpython", fuzz_cpython},   {"go", fuzz_go},           {"header", fuzz_header},
+    {"hotspot", fuzz_hotspot},   {"lua", fuzz_lua},         {"php", fuzz_php},
+    {"pony", fuzz_pony},         {"probes", fuzz_probes},   {"ruby", fuzz_ruby},
+    {"starlark", fuzz_starlark}, {"truffle", fuzz_truffle}, {0},
 };

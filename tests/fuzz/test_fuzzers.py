@@ -15,8 +15,8 @@ from harness import BUILD, ROOT, build, sh, unavailable
 PROGRAM = BUILD / "sanitized/fuzz"
 SECONDS = int(os.environ.get("TRACER_FUZZ_SECONDS", 0))
 RUNS = 2000
-FILES = ["elf", "dwarf", "probe_file", "pprof", "folded", "perf_map", "lines"]
-RUNTIMES = "cpython header hotspot lua php pony probes ruby starlark truffle".split()
+FILES = ["elf", "code", "dwarf", "probe_file", "pprof", "folded", "perf_map", "cython", "lines"]
+RUNTIMES = "cpython go header hotspot lua php pony probes ruby starlark truffle".split()
 WALKERS = [f"walk_{name}" for name in ["native", *RUNTIMES] if name != "truffle"]
 FOLDED = "main;work;leaf_[k] 3\r\n[thread: a];main 10\n"
 
@@ -42,6 +42,11 @@ def write_seeds(name, folder):
         shutil.copy(build("calc_library.c", *flags), folder)
         at_zero = ["-nostdlib", "-static", "-Wl,-N,-e0,-Ttext-segment=0,--no-warn-rwx-segments"]
         shutil.copy(build("jvm_tables.c", *at_zero), folder)
+    elif name == "code":
+        bare = ["-nostdlib", "-static", "-s", "-Wl,-N,-e0,--no-warn-rwx-segments"]
+        shutil.copy(build("go_table.c", *bare, "-fno-asynchronous-unwind-tables"), folder)
+    elif name == "cython":
+        (folder / "seed").write_text("__pyx_pf_4core_6Parser_2read_all")
     elif name == "probe_file":
         for path in (ROOT / "docs/probes").glob("*.ini"):
             shutil.copy(path, folder)

@@ -122,8 +122,9 @@ static const char *judge_by_tables(const struct walk *walk)
         first += found.all.count;
         if (first == walk->count || !found.lacks_tables)
             return first != walk->count ? "wrong" : returns ? "returned" : "agreed";
+        /* A program's main loop never returns. */
         if (!returns_to(&walk->frames[first]))
-            return "wrong";
+            return tracee.regs.rsp < walk->frames[first].stack_address ? "unproven" : "wrong";
     }
     return "returned";
 }

@@ -7,7 +7,6 @@
  * It also watches each call and return, so it knows the native stack without unwinding. */
 #include "tracee.h"
 
-#include <jansson.h>
 #include <sys/syscall.h>
 
 #define MAX_STEPS 500000
@@ -94,30 +93,6 @@ static const char *judge_native(const struct stepper *stepper, const struct samp
             return "wrong";
     }
     return !is_whole ? "cut" : count == depth ? "exact" : "landing";
-}
-
-/* From the root on. Each is a name, a file, a first line and a line; a marker is null. */
-static json_t *script_frames(struct engine *engine, const struct sample_record *sample)
-{
-    struct trace trace = traces_get(&engine->traces, engine_find_trace(engine, sample->key));
-    size_t count;
-    const u32 *ids = stacks_frames(&engine->stacks, trace.stack, &count);
-    json_t *frames = json_array();
-
-    while (count--) {
-        const struct stored_frame *frame = table_key(&engine->stacks.frames, ids[count], NULL);
-        const struct function *function = (const struct function *)frame->object;
-
-        if (frame->kind == FRAME_SCRIPT)
-            json_array_append_new(
-                frames,
-                json_pack("[ssii]", function->name, function->file, function->first_line,
-                          runtimes[function->runtime]->line(function->lines, function->lines_size,
-                                                            function->first_line, frame->offset)));
-        else if (frame->object != MARKER_NO_SCRIPT || sample->native_status != WALK_COMPLETE)
-            json_array_append_new(frames, json_null());
-    }
-    return frames;
 }
 
 static void print_run(struct stepper *stepper)

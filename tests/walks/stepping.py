@@ -53,7 +53,7 @@ def assert_few(runs, marked):
     assert failed <= MOST_MARKED * steps, "\n".join(map(describe, marked))
 
 
-def assert_native_stacks(runs, has_tables=True):
+def assert_native_stacks(runs):
     """A stack may lack the calls that a jump is about to leave, if that jump then comes."""
     wrong = [
         run
@@ -61,8 +61,7 @@ def assert_native_stacks(runs, has_tables=True):
         if run["native"] == "wrong" or run["native"] == "landing" and after["depth"] > run["walked"]
     ]
     assert not wrong, "\n".join(map(describe, wrong))
-    if has_tables:
-        assert_few(runs, [run for run in runs if run["native"] == "cut"])
+    assert_few(runs, [run for run in runs if run["native"] == "cut"])
 
 
 def without_last_line(stack):
@@ -112,7 +111,7 @@ class Script:
         return [(self.identify(f), f[3]) for f in run["frames"] if f and self.is_own(f)]
 
     def assert_any_order(self, noted, runs):
-        """For a program that switches between stacks. Their lines are not compared."""
+        """For a program whose notes do not tell each return. Their lines are not compared."""
         names = {tuple(name for name, _ in stack) for stack in noted}
         parts = {stack[:depth] for stack in names for depth in range(1, len(stack) + 1)}
         whole = [run for run in runs if None not in run["frames"]]

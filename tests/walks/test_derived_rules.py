@@ -15,11 +15,11 @@ BUILDS = {
 }
 
 
+@pytest.mark.everyday("openssl", "musl-static-stripped", "clang-stripped")
 @pytest.mark.parametrize("name", BUILDS)
 def test_each_instruction(name):
     compiler, *flags = BUILDS[name]
     _, runs = step_through(build("steps/assembly.c", *flags, compiler=compiler))
     assert_native_stacks(runs)
-    assert sum(run["steps"] for run in runs if run["native"] == "cut") <= 0.01 * sum(
-        run["steps"] for run in runs
-    )
+    cut = sum(run["steps"] for run in runs if run["native"] == "cut")
+    assert cut <= 0.01 * sum(run["steps"] for run in runs)

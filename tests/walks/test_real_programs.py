@@ -1,7 +1,9 @@
 """Programs that nobody here wrote, stopped at random points, and held against another unwinder."""
 
 import collections
+import json
 import os
+import re
 import threading
 import urllib.request
 from pathlib import Path
@@ -10,17 +12,24 @@ import pytest
 from harness import (
     BUILD,
     SYSTEM_PYTHON,
+    WORKLOADS,
+    Profile,
+    assert_most,
     free_port,
     installed,
+    release,
     require,
     require_root,
     sh,
     spawn,
     start,
+    tracer,
     wait_until,
 )
+from java import java
 
 STOPS = 1000
+HIDDEN_CLASSES = re.compile(r"/0x|^java.lang.invoke.*\$Holder\.")
 ONE_THREAD = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
 LINEAR_ALGEBRA = """
 import numpy
@@ -39,7 +48,8 @@ def assert_right_stacks(pid, oracle="tables"):
     print(verdicts)
     assert len(stops) == STOPS
     assert not verdicts["wrong"], "\n".join([s[:400] for s in stops if s.startswith("wrong")][:9])
-    assert verdicts["cut"] <= STOPS / 100, [s[-200:] for s in stops if s.startswith("cut")][:9]
+    doubtful = [stop[:400] for stop in stops if stop.startswith(("cut", "unproven"))]
+    assert len(doubtful) <= STOPS / 100, doubtful[:9]
     return verdicts
 
 
@@ -70,6 +80,42 @@ def test_ffmpeg():
     wait_until(lambda: "libx264" in Path(f"/proc/{ffmpeg.pid}/maps").read_text())
     wait_until(lambda: int(Path(f"/proc/{ffmpeg.pid}/schedstat").read_text().split()[0]) > 6e8)
     assert assert_right_stacks(ffmpeg.pid)["returned"] > STOPS / 10
+
+
+def test_a_shell_on_musl():
+    """Debian's is static and stripped, and has no unwind tables."""
+    loop = 'while :; do x=$(( (x * 31 + 7) % 9973 )); a[x]="${x}text${a[x]:0:20}"; set -- a "$x"; done'
+    shell = spawn(require("/usr/lib/x86_64-linux-musl/bin/mksh"), "-c", loop)
+    wait_for_work(shell.pid)
+    assert assert_right_stacks(shell.pid)["returned"] > STOPS / 2
+
+
+def javac():
+    sources = [WORKLOADS / f"{name}.java" for name in ("Shapes", "Intrinsics")]
+    return start(*java("17", "Compiles"), "-d", ".", "-encoding", "UTF-8", *sources)
+
+
+def test_javac():
+    """Java tells its own stack only at a safepoint. The next test has the other places."""
+    require_root()
+    compiler, cut = javac(), 0
+    reader = spawn(BUILD / "tests/walks/reader", compiler.pid)
+    for _ in range(STOPS):
+        release(compiler)
+        tid, *calls = compiler.stdout.readline().split()
+        print(tid, file=reader.stdin, flush=True)
+        frames = json.loads(reader.stdout.readline())[::-1]
+        cut += None in frames
+        own = [call for call in calls if not HIDDEN_CLASSES.search(call)]
+        assert None in frames or [f"{frame[0]}:{frame[3]}" for frame in frames] == own
+    assert cut <= STOPS / 100
+
+
+def test_javac_at_any_instruction():
+    result = tracer("-p", javac().pid, "-F", 2000, "-d", 1.5, "-o", "out.pb.gz")
+    profile = Profile("out.pb.gz", result.stderr)
+    compiling = [s for s in profile.samples if s.labels["thread"] == "Thread-0"]
+    assert_most(compiling, lambda s: s.has("java.lang.Thread.run", "Compiles.compile"), at_least=200)
 
 
 def test_prometheus():

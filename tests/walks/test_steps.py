@@ -13,6 +13,7 @@ from stepping import STEPS, Script, assert_native_stacks, compiled, describe, st
 PYTHONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 RUBIES = ["system", "3.2", "3.3", "3.4", "4.0"]
 PHP_JIT = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
+PHP_JIT += ["-dopcache.file_update_protection=0"]
 LANDING_STEPS = 60
 LEAN_JVM = ["-XX:-UsePerfData", "-XX:+UseSerialGC", "-Xbatch"]
 JVM_TIERS = {
@@ -33,6 +34,11 @@ def assert_exact(script, *command):
     noted, runs = step_through(*command)
     assert_native_stacks(runs)
     script.assert_stacks(noted, runs)
+    return runs
+
+
+def is_in_generated_code(run):
+    return not Path(run["file"]).is_file() and run["file"] != "[vdso]"
 
 
 @pytest.mark.everyday("g++")
@@ -51,6 +57,16 @@ def test_native_code_and_the_header(compiler):
 def test_cpython(version):
     python = SYSTEM_PYTHON if version == "system" else conda_python(version)
     assert_exact(Script("steps.py"), python, "-S", STEPS / "steps.py")
+
+
+@pytest.mark.parametrize("version", ["3.13", "3.14", "3.15"])
+def test_cpythons_compiled_code(version, monkeypatch):
+    monkeypatch.setenv("PYTHON_JIT", "1")
+    script = Script("steps_hot.py")
+    noted, runs = step_through(conda_python(version), script.path)
+    assert_native_stacks(runs)
+    script.assert_any_order(noted, runs)
+    assert any(map(is_in_generated_code, runs))
 
 
 @pytest.mark.parametrize("version", ["5.1", "5.3", "5.4", "5.5"])
@@ -73,9 +89,8 @@ def test_ruby(variant):
 def test_php(version, jit):
     php = require("php") if version == "system" else installed("php-8.5/bin/php")
     flags = PHP_JIT + ["-dzend_extension=opcache"] * (version == "system") if jit == "jit" else []
-    noted, runs = step_through(php, "-n", *flags, STEPS / "steps.php")
-    assert_native_stacks(runs, has_tables=jit != "jit")
-    Script("steps.php").assert_stacks(noted, runs)
+    runs = assert_exact(Script("steps.php"), php, "-n", *flags, STEPS / "steps.php")
+    assert any(map(is_in_generated_code, runs)) == (jit == "jit")
 
 
 @pytest.mark.parametrize("tier", JVM_TIERS)

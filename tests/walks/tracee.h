@@ -6,6 +6,7 @@
 #include "stack/process_world.h"
 
 #include <err.h>
+#include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
@@ -85,4 +86,28 @@ static const struct sample_record *tracee_walk(struct tracee *tracee)
 
     engine_take_record(&tracee->engine, sample, size);
     return sample;
+}
+
+/* From the root on. Each is a name, a file, a first line and a line; a marker is null. */
+static inline json_t *script_frames(struct engine *engine, const struct sample_record *sample)
+{
+    struct trace trace = traces_get(&engine->traces, engine_find_trace(engine, sample->key));
+    size_t count;
+    const u32 *ids = stacks_frames(&engine->stacks, trace.stack, &count);
+    json_t *frames = json_array();
+
+    while (count--) {
+        const struct stored_frame *frame = table_key(&engine->stacks.frames, ids[count], NULL);
+        const struct function *function = (const struct function *)frame->object;
+
+        if (frame->kind == FRAME_SCRIPT)
+            json_array_append_new(
+                frames,
+                json_pack("[ssii]", function->name, function->file, function->first_line,
+                          runtimes[function->runtime]->line(function->lines, function->lines_size,
+                                                            function->first_line, frame->offset)));
+        else if (frame->object != MARKER_NO_SCRIPT || sample->native_status != WALK_COMPLETE)
+            json_array_append_new(frames, json_null());
+    }
+    return frames;
 }

@@ -45,6 +45,9 @@ func calledBack() {
 //go:noinline
 func outerGo() { C.outer_c() }
 
+//export fromLibrary
+func fromLibrary() { main() }
+
 func main() {
 	fmt.Println("ready")
 	bufio.NewReader(os.Stdin).ReadString('\n')

@@ -39,7 +39,7 @@ __asm__(".text\n"
         ".size has_false_frame, . - has_false_frame\n"
 
         ".type has_no_size, @function\n"
-        "has_no_size: dec %rdi; jnz has_no_size; ret\n"
+        "has_no_size: dec %rdi; jnz has_no_size; lea 3f(%rip), %rax; jmp *%rax; 3: ret\n"
         "2: dec %rdi; jnz 2b; ret\n"
         "after_no_size: lea 2b(%rip), %rax; ret\n");
 

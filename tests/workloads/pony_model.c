@@ -228,9 +228,12 @@ KEEP void ponyint_actor_run(struct actor *actor)
     this_scheduler->current = NULL;
 }
 
-/* Like much of Pony's own code, this has no CFI and no frame pointer. */
+/* Like much of Pony's own code, this has no CFI and no frame pointer. It also hides its stack
+ * pointer, so that no rule can be derived. */
 double spin_unseen(double seconds);
-__asm__(".globl spin_unseen; spin_unseen: push %rbp; mov $1, %ebp; call spin; pop %rbp; ret");
+__asm__(".globl spin_unseen; spin_unseen: push %rbp; mov %rsp, %rbp; not %rbp; and $-64, %rsp; "
+        "call spin;"
+        "not %rbp; mov %rbp, %rsp; pop %rbp; ret");
 
 KEEP double spin(double seconds)
 {

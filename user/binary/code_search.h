@@ -14,8 +14,9 @@ struct memory_operand {
 struct memory_operands {
     struct memory_operand all[MAX_OPERANDS];
     size_t count;
-    s64 thread_local; /* the first, from the thread pointer; 0 if the code does not tell it */
-    u32 first_callee; /* the offset that its first direct call, or a jump out of it, goes to */
+    s64 thread_local;      /* the first, from the thread pointer; 0 if the code does not tell it */
+    u64 thread_local_slot; /* in a library: the address of the word that has that */
+    u32 first_callee;      /* the offset that its first direct call, or a jump out of it, goes to */
 };
 
 /* These are empty if there is no such function. */

@@ -241,13 +241,20 @@ static bool share_a_symbol(const struct deriver *deriver, u32 first, u32 last)
 }
 
 /* Code that nothing leads to is a case of the last switch, or a function with no symbol. */
-static bool guess(struct deriver *deriver, u32 offset, u32 last_jump)
+static bool guess(struct deriver *deriver, u32 offset, const struct stack_effect *first,
+                  u32 last_jump)
 {
     const struct frame_state *at_jump = table_get(&deriver->jumps, &last_jump, sizeof(last_jump));
+    struct path as_function = {offset, .state = frame_state_at_entry()};
+    bool is_in_symbol = at_jump && share_a_symbol(deriver, last_jump, offset);
+    bool saves_register = first->to == REGISTER_SP && first->stored != NO_REGISTER &&
+                          (CALLEE_SAVED_REGISTERS >> first->stored & 1);
 
-    return (at_jump && try_function(deriver, (struct path){offset, .state = *at_jump},
-                                    !share_a_symbol(deriver, last_jump, offset))) ||
-           try_function(deriver, (struct path){offset, .state = frame_state_at_entry()}, true);
+    if (saves_register && !is_in_symbol && try_function(deriver, as_function, true))
+        return true;
+    return (at_jump &&
+            try_function(deriver, (struct path){offset, .state = *at_jump}, !is_in_symbol)) ||
+           try_function(deriver, as_function, true);
 }
 
 static void guess_the_rest(struct deriver *deriver)
@@ -268,8 +275,8 @@ static void guess_the_rest(struct deriver *deriver)
             offset++;
         } else if (!stack_effect_at(deriver->file, offset, &effect)) {
             offset++;
-        } else if (effect.is_padding || !is_after_end || !guess(deriver, offset, last_jump) ||
-                   !byte->is_covered) {
+        } else if (effect.is_padding || !is_after_end ||
+                   !guess(deriver, offset, &effect, last_jump) || !byte->is_covered) {
             is_after_end = effect.is_padding ? is_after_end
                                              : effect.flow >= FLOW_JUMP || effect.flow == FLOW_CALL;
             offset += effect.length;
@@ -332,23 +339,43 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
     array_free(&deriver.noted);
 }
 
-bool code_may_reach(const struct elf_file *file, u32 from, u32 to)
+enum reach code_reach(const struct elf_file *file, u32 from, u32 to)
 {
     struct table seen = {0}; /* and, in this order, still to be looked at */
     struct stack_effect effect;
-    bool may_reach = false;
+    enum reach reach = REACH_NEVER;
 
     table_intern(&seen, &from, sizeof(from), NULL);
-    for (u32 id = 0; id < table_count(&seen) && !may_reach; id++) {
+    for (u32 id = 0; id < table_count(&seen) && reach != REACH_SURELY; id++) {
         u32 offset = *(const u32 *)table_key(&seen, id, NULL);
 
-        may_reach = id == MAX_SEARCH_STEPS || !stack_effect_at(file, offset, &effect) ||
-                    effect.flow == FLOW_COMPUTED_JUMP || to - offset < effect.length;
-        if (!may_reach && effect.flow < FLOW_JUMP)
+        if (id >= MAX_SEARCH_STEPS || !stack_effect_at(file, offset, &effect)) {
+            reach = REACH_PERHAPS;
+            continue;
+        }
+        reach = to - offset < effect.length         ? REACH_SURELY
+                : effect.flow == FLOW_COMPUTED_JUMP ? REACH_PERHAPS
+                                                    : reach;
+        if (effect.flow < FLOW_JUMP)
             table_intern(&seen, &(u32){offset + effect.length}, sizeof(u32), NULL);
-        if (!may_reach && (effect.flow == FLOW_JUMP || effect.flow == FLOW_BRANCH))
+        if (effect.flow == FLOW_JUMP || effect.flow == FLOW_BRANCH)
             table_intern(&seen, &effect.target, sizeof(u32), NULL);
     }
     table_free(&seen);
-    return may_reach;
+    return reach;
+}
+
+struct unwind_rule rule_after_prologue(const struct elf_file *file, struct code_range function)
+{
+    struct frame_state state = frame_state_at_entry();
+    struct stack_effect effect;
+
+    for (u32 at = 0; at < function.size && stack_effect_at(file, function.offset + at, &effect) &&
+                     (effect.flow == FLOW_NEXT || effect.flow == FLOW_BRANCH);
+         at += effect.length)
+        frame_state_apply(&state, &effect);
+    /* Its callers' is on the stack all the same. */
+    state.depths[REGISTER_FP] = UNKNOWN_DEPTH;
+    state.untouched = 0;
+    return state.depths[REGISTER_SP] > 0 ? frame_state_rule(&state) : (struct unwind_rule){0};
 }

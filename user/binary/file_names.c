@@ -83,8 +83,8 @@ static void look_up(struct file_names *names, u32 offset, u16 flags, struct code
         symbol = symbols_find(&names->symbols, address, floor);
         /* With no size, it may be the name of the function before. */
         if (symbol && !symbol->size && !range && names->unwind &&
-            !code_may_reach(names->elf, offset + is_trampoline - (address - symbol->address),
-                            offset + is_trampoline))
+            code_reach(names->elf, offset + is_trampoline - (address - symbol->address),
+                       offset + is_trampoline) != REACH_SURELY)
             symbol = NULL;
         count = names->sources ? source_map_find(names->sources, address, places) : 0;
     }

@@ -28,14 +28,16 @@ struct go_thread_layout go_find_thread_layout(const struct go_table *table)
         if (!go_table_function(table, index, &function) || !is_named(&function, "systemstack"))
             continue;
 
-        struct memory_operands found =
-            code_operands(table->file, range_of(table, &function, function.size));
+        struct code_range code = range_of(table, &function, function.size);
+        struct memory_operands found = code_operands(table->file, code);
+        u32 slot =
+            found.thread_local_slot ? found.thread_local_slot - function.address + code.offset : 0;
 
         for (size_t i = 0; i + 3 < found.count; i++)
             if (found.all[i].value == GOROUTINE_MACHINE && !found.all[i + 2].value)
                 return (struct go_thread_layout){
-                    found.thread_local && found.thread_local == (s16)found.thread_local,
-                    (s16)found.thread_local, (s16)found.all[i + 3].value};
+                    slot || (found.thread_local && found.thread_local == (s16)found.thread_local),
+                    (s16)found.thread_local, slot, (s16)found.all[i + 3].value};
     }
     return (struct go_thread_layout){0};
 }
@@ -74,6 +76,7 @@ static struct unwind_rule rule_elsewhere(struct go_thread_layout layout,
         rule.cfa_offset = grows_stack ? 0 : rule.cfa_offset;
         rule.extra = layout.user_goroutine;
         rule.base_offset = layout.thread_local;
+        rule.thread_local_slot = layout.thread_local_slot;
         return rule;
     }
     if (!frame_size)

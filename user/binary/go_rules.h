@@ -8,8 +8,10 @@
 /* How a thread leads to the goroutine that it runs. */
 struct go_thread_layout {
     bool is_known;
-    s16 thread_local;   /* where the pointer to its current `g` is, from the thread pointer */
-    s16 user_goroutine; /* the offset of `curg` in an `m` */
+    s16 thread_local;      /* where the pointer to its current `g` is, from the thread pointer */
+    u32 thread_local_slot; /* in a library, the loader puts that here. It counts as offsets of code
+                              do */
+    s16 user_goroutine;    /* the offset of `curg` in an `m` */
 };
 
 struct go_thread_layout go_find_thread_layout(const struct go_table *table);

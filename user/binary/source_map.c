@@ -47,8 +47,7 @@ static int by_start(const void *a, const void *b)
     return ORDER(((const struct die_range *)a)->start, ((const struct die_range *)b)->start);
 }
 
-static bool index_find(Dwarf *dwarf, const struct range_index *index, u64 address,
-                       Dwarf_Die *die)
+static bool index_find(Dwarf *dwarf, const struct range_index *index, u64 address, Dwarf_Die *die)
 {
     size_t rank = array_rank(&index->ranges, start, address);
 

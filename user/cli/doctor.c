@@ -118,8 +118,8 @@ static void report_file(const struct files *files, struct file *file)
                coverage.inlined_calls);
     else if (coverage.lines >= least_percent)
         report("ok", "names",
-               "%s: functions and lines, but no inlined calls; for those, build it without "
-               "-gsplit-dwarf",
+               "%s: functions and lines, but no inlined calls; for those, keep its .dwo files "
+               "where it was built, or build it with -g",
                file->path);
     else if (has_section(file, ".symtab") || has_section(file, ".gnu_debugdata"))
         report("ok", "names",

@@ -155,8 +155,9 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"container", "process", "pid",   "thread",   "tid",
-                                         "context",   "phase",   "state", "category", "instance", "task"};
+    static const char *const labels[] = {"container", "process",  "pid",   "thread",
+                                         "tid",       "context",  "phase", "state",
+                                         "category",  "instance", "task"};
     int label = find_word(value, labels, COUNT_OF(labels));
     SCOPED struct buffer all = {0};
 
@@ -244,7 +245,8 @@ const struct flag flags[] = {
     {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING, 0},
     {"group-by", "LABELS", parse_group,
      "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT, 0},
-    {"debuginfod", NULL, parse_debuginfod, "fetch missing debug files from DEBUGINFOD_URLS", 0, false, RECORDING | REPORT, 0},
+    {"debuginfod", NULL, parse_debuginfod, "fetch missing debug files from DEBUGINFOD_URLS", 0,
+     false, RECORDING | REPORT, 0},
     {"probes", "FILE", parse_probes, "describe an interpreter by its enter and return points", 0,
      false, RECORDING, 0},
     {"func", "[BINARY:]SYMBOL", parse_function,
@@ -289,7 +291,8 @@ const struct flag flags[] = {
      false, REPORT, 0},
     {"normalize", NULL, NULL, "report: scale the base to the same total, to compare shares", 0,
      false, REPORT, offsetof(struct options, report.normalizes)},
-    {"symbols", "FOLDER", parse_symbols, "report: name native frames from the files in it; repeatable", 0, false, REPORT, 0},
+    {"symbols", "FOLDER", parse_symbols,
+     "report: name native frames from the files in it; repeatable", 0, false, REPORT, 0},
     {"sample-type", "NAME", parse_sample_type, "report: the one to show, such as alloc_space", 0,
      false, REPORT, 0},
     {"verbose", NULL, parse_verbose, "show details, and the verifier's log if loading fails", 'v',

@@ -119,8 +119,8 @@ static bool write_all(const struct profile *profile, const struct options *optio
 int report_run(const struct options *options)
 {
     struct combination sum = {0};
-    bool is_done = check_outputs(options) && combine(&sum, options) &&
-                   write_all(sum.profile, options);
+    bool is_done =
+        check_outputs(options) && combine(&sum, options) && write_all(sum.profile, options);
 
     combination_free(&sum);
     return is_done ? EXIT_DONE : EXIT_FAILED;

@@ -188,7 +188,8 @@ bool attachments_miss_a_copy(struct processes *processes, struct process *proces
             continue;
         for (const struct frame *frame = native->frames; frame < native->frames + native->count;
              frame++) {
-            if ((frame->flags & FRAME_EVALUATOR) && frame->runtime == 1U << runtime &&
+            if (frame->kind == FRAME_FILE && (frame->flags & FRAME_EVALUATOR) &&
+                frame->runtime == 1U << runtime &&
                 files_find(processes->files, frame->object)->interpreters[runtime] !=
                     attachment->instance.interpreter) {
                 attachments_complete(processes, process, runtime);

@@ -14,6 +14,7 @@
 struct go_interpreter {
     struct interpreter base;
     struct go_config config;
+    u64 thread_local_slot; /* as it was linked, or 0 */
 };
 
 /* Where a `g` has its id and its labels, in each version from the first. */
@@ -78,22 +79,34 @@ static struct interpreter *detect(const struct elf_file *file,
         go->base.caveat = "is not one of Go 1.18 to 1.26, so its samples have no `task` and none "
                           "of the program's own labels";
     else if (!thread.is_known)
-        go->base.caveat = "is built as a library, so its samples have no `task` and none of the "
-                          "program's own labels, and stacks that leave a goroutine's are cut";
+        go->base.caveat =
+            "finds its goroutines in an unknown way, so its samples have no `task` and none of the "
+            "program's own labels, and stacks that leave a goroutine's are cut";
     else
         go->config = (struct go_config){
             thread.thread_local, thread.user_goroutine, layouts[version - FIRST_VERSION][0],
             layouts[version - FIRST_VERSION][1], version <= LAST_VERSION_WITH_A_MAP};
+    u64 text_offset;
+
+    if (thread.thread_local_slot && elf_file_offset_of(file, table.text, &text_offset))
+        go->thread_local_slot = thread.thread_local_slot - text_offset + table.text;
     return &go->base;
 }
 
-static enum attach_result attach(struct runtime_instance *instance,
-                                 const struct memory *memory __attribute__((unused)),
+static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
 {
     const struct go_interpreter *go = (const void *)files->interpreters[0].interpreter;
+    struct go_config config = go->config;
 
-    memcpy(instance->config.words, &go->config, sizeof(go->config));
+    if (go->thread_local_slot) {
+        config.thread_local =
+            (s32)memory_u32(memory, files->interpreters[0].bias + go->thread_local_slot);
+        /* The loader has not come to it yet. */
+        if (config.thread_local >= 0)
+            return ATTACH_NOT_READY;
+    }
+    memcpy(instance->config.words, &config, sizeof(config));
     return ATTACH_DONE;
 }
 

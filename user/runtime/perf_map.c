@@ -10,8 +10,7 @@
 static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
 {
     (void)table;
-    /* node::Start(). Others that run Node's addons export only what those call. */
-    if (!elf_file_find_symbol(file, "_ZN4node5StartEiPPc", NULL))
+    if (!elf_file_find_symbol(file, NODE_START, NULL))
         return NULL;
 
     struct interpreter *node = alloc_zeroed(sizeof(*node));

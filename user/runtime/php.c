@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "binary/code_search.h"
+#include "binary/derived_rules.h"
 #include "runtime/lines.h"
 #include "runtime/runtime.h"
 
@@ -87,7 +88,8 @@ static const char *identify(struct php *php, const struct elf_file *file)
     if (!elf_file_find_symbol(file, "sapi_globals", &server))
         return "is a thread-safe build, which this tracer cannot read";
     php->linked = (struct php_config){find_current_frame(file), find_heap(file),
-                                      server.address + PHP_SERVER_SCRIPT, find_function_file(file)};
+                                      server.address + PHP_SERVER_SCRIPT,
+                                      .function_file = find_function_file(file)};
     return php->linked.frame && php->linked.heap && php->linked.function_file
                ? NULL
                : "is a build whose structures this tracer does not know";
@@ -103,6 +105,7 @@ static struct interpreter *detect(const struct elf_file *file, const struct unwi
     php->interpreter.refusal = identify(php, file);
     interpreter_add_code(&php->interpreter, file, table, code_of_symbol(file, "execute_ex"),
                          FRAME_EVALUATOR);
+    php->linked.evaluator_rule = rule_after_prologue(file, php->interpreter.code[0].range);
     return &php->interpreter;
 }
 
@@ -110,12 +113,16 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
                                  const struct loaded_files *files)
 {
     struct php_config config = ((const struct php *)instance->interpreter)->linked;
+    struct elf_span code = elf_file_section(files->interpreters[0].elf, ".text");
     u64 bias = files->interpreters[0].bias;
 
     (void)memory;
     config.frame += bias;
     config.heap += bias;
     config.script += bias;
+    config.code_start = bias + code.address;
+    config.code_size = code.size;
+    config.evaluator = loaded_code(files, instance->interpreter->code[0].range.offset);
     memcpy(instance->config.words, &config, sizeof(config));
     return ATTACH_DONE;
 }
@@ -193,7 +200,7 @@ static void hooks(const struct interpreter *interpreter, const struct elf_file *
     static const char *const names[] = {
         [PHP_HOOK_BEGIN] = "php_request_startup", [PHP_HOOK_END] = "zend_deactivate"};
 
-    memcpy(hooks->words, &((const struct php *)interpreter)->linked, sizeof(struct php_config));
+    memcpy(hooks->words, &((const struct php *)interpreter)->linked, PHP_HOOK_CONFIG_SIZE);
     for (size_t id = 0; id < COUNT_OF(names) && !interpreter->refusal; id++)
         array_push(&hooks->all, {names[id], code_of_symbol(file, names[id]).offset, .id = id,
                                  .need = HOOK_FOR_STATISTICS});

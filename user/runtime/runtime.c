@@ -33,6 +33,14 @@ u64 loaded_variable(const struct loaded_files *files, const char *name, u64 link
     return linked ? file->bias + linked : 0;
 }
 
+u64 loaded_code(const struct loaded_files *files, u32 offset)
+{
+    u64 address = 0;
+
+    elf_file_address_of(files->interpreters[0].elf, offset, &address);
+    return files->interpreters[0].bias + address;
+}
+
 bool runtime_is_dispatch(const struct runtime_ops *runtime, const char *function)
 {
     for (const char *const *pattern = runtime->dispatch; pattern && *pattern; pattern++)

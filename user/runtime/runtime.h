@@ -161,6 +161,9 @@ void interpreter_add_code(struct interpreter *interpreter, const struct elf_file
  * A program with its own interpreter may still load a second one, which then goes unused. */
 u64 loaded_variable(const struct loaded_files *files, const char *name, u64 linked);
 
+/* The address of the first interpreter's code at an offset in its file. */
+u64 loaded_code(const struct loaded_files *files, u32 offset);
+
 bool runtime_is_dispatch(const struct runtime_ops *runtime, const char *function);
 
 void script_function_free(struct script_function *function);

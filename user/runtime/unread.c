@@ -1,5 +1,6 @@
 /* Runtimes whose stacks the tracer does not read. Each can list its code in a perf map. */
 #include "runtime/lines.h"
+#include "runtime/perf_map.h"
 #include "runtime/runtime.h"
 
 #include <stdio.h>
@@ -15,6 +16,26 @@ static const struct unread {
     {"luaJIT_setmode", "LuaJIT", "build LuaJIT with -DLUAJIT_USE_PERFTOOLS"},
 };
 
+/* These export only what Node's addons call. */
+static const struct unread deno = {
+    NULL, "Deno",
+    "start Deno with DENO_V8_FLAGS=--perf-basic-prof,--interpreted-frames-native-stack"};
+static const struct unread bun = {NULL, "Bun",
+                                  "Bun cannot list it for a profiler, but has --cpu-prof"};
+
+static const struct unread *find_host_of_addons(const struct elf_file *file)
+{
+    static const char variable[] = "DENO_V8_FLAGS";
+    struct elf_span constants = elf_file_section(file, ".rodata");
+
+    if (!constants.data || !elf_file_find_symbol(file, "napi_module_register", NULL) ||
+        elf_file_find_symbol(file, NODE_START, NULL))
+        return NULL;
+    return elf_file_section(file, ".bun").data                                  ? &bun
+           : memmem(constants.data, constants.size, variable, strlen(variable)) ? &deno
+                                                                                : NULL;
+}
+
 static bool find_known(const struct elf_symbol *symbol, void *found)
 {
     for (size_t i = 0; symbol->binding != STB_LOCAL && i < COUNT_OF(known); i++)
@@ -29,6 +50,7 @@ static struct interpreter *detect(const struct elf_file *file,
     const struct unread *found = NULL;
 
     elf_file_each_symbol(file, find_known, &found);
+    found = found ?: find_host_of_addons(file);
     if (!found)
         return NULL;
 

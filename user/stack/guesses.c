@@ -15,7 +15,8 @@ static bool can_have_called(const struct file *file, const struct frame *caller,
 
     if (!code_has_call_before(elf, caller->offset + 1, &target))
         return false;
-    return !target || code_may_reach(elf, target, is_same_file ? callee->offset : UINT32_MAX);
+    return !target ||
+           code_reach(elf, target, is_same_file ? callee->offset : UINT32_MAX) != REACH_NEVER;
 }
 
 static bool is_plausible(const struct files *files, const struct frame *caller)

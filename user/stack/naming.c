@@ -159,7 +159,8 @@ static void name_without_file(struct naming *naming, u32 id)
     struct named_frame *named = &naming->frames.items[id];
 
     named->location = locate(naming, frame);
-    named->beside_scripts = frame->flags & FRAME_DISPATCH ? HIDDEN : named->location;
+    named->beside_scripts =
+        frame->flags & (FRAME_EVALUATOR | FRAME_DISPATCH) ? HIDDEN : named->location;
 }
 
 static int by_file(const void *left, const void *right)

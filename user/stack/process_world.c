@@ -11,7 +11,8 @@ struct code_mapping code_mapping_of(const struct mapping *mapping, const struct 
     bool is_special = strcmp(mapping->path, "[uprobes]") == 0;
     struct code_mapping code = {{mapping->start, mapping->end, mapping->offset,
                                  file ? file->key : 0,
-                                 .flags = AREA_EXECUTE | (is_special ? AREA_SPECIAL : 0)},
+                                 .flags = AREA_EXECUTE | (is_special ? AREA_SPECIAL : 0) |
+                                          (mapping->is_shared ? AREA_SHARED : 0)},
                                 .file_is_known = true};
 
     for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++)

@@ -71,7 +71,8 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
         mapping.is_main_program = strcmp(mapping.path, program) == 0;
         if (text_ends_with(mapping.path, deleted))
             mapping.path[strlen(mapping.path) - strlen(deleted)] = '\0';
-        if (permissions[3] == 's') /* generated code, as find_code() has it */
+        mapping.is_shared = permissions[3] == 's';
+        if (mapping.is_shared) /* generated code, as find_code() has it */
             mapping.inode = 0;
         if (last_is_code)
             fill_hole(&before_last, &mappings->code.items[mappings->code.count - 1], &mapping);

@@ -12,6 +12,7 @@ struct mapping {
     u64 inode;  /* 0 for code that no file backs, or that is shared */
     char *path; /* empty if anonymous */
     bool is_main_program;
+    bool is_shared;
     bool is_moved; /* to huge pages, so that the kernel no longer knows its file */
 };
 

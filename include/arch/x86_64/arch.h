@@ -117,6 +117,13 @@ SHARED_INLINE bool code_calls_register(u64 code)
     return (code >> 48 & 0xf8ff) == 0xd0ff;
 }
 
+SHARED_INLINE bool code_ends_in_call(u64 code, u64 return_address)
+{
+    return code_calls_register(code) || code_calls_through_slot(code) ||
+           code_calls_through_table(code) || code_call_target(code, return_address) ||
+           (code >> 48 & 0xf8ff) == 0x10ff; /* call *(%reg) */
+}
+
 /* Whether the code starts like a PLT entry: [endbr64] [bnd] jmp *slot. */
 SHARED_INLINE bool code_is_stub(u64 code)
 {

@@ -7,6 +7,23 @@
 #define SAVED_REGISTERS_SIZE 56
 #define JMP_BUF_SIZE 200
 
+/* CPython enters compiled code through a function that saves five registers, or six and a word
+ * more. From 3.15 that is in its own file, and calls with: call *offset(%r12). */
+#define CPYTHON_SMALL_ENTRY_FRAME 48
+#define CPYTHON_LARGE_ENTRY_FRAME 64
+
+SHARED_INLINE bool cpython_code_calls_executor(u64 code_before)
+{
+    return (u32)(code_before >> 24) == 0x2454ff41;
+}
+
+/* What -X perf puts between two functions ends: call *%rcx; add $8, %rsp or pop %rbp; ret. This
+ * takes the code from two bytes before the return address. */
+SHARED_INLINE bool cpython_code_ends_perf_trampoline(u64 code)
+{
+    return code << 8 == 0xc308c48348d1ff00ULL || (u32)code == 0xc35dd1ff;
+}
+
 /* Where PHP's evaluator keeps its frame and its operation. */
 #define PHP_REGISTER_FRAME 14
 #define PHP_REGISTER_OPERATION 15

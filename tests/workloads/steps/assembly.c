@@ -1,9 +1,8 @@
 /* For tests/walks: calls into a library's hand-written assembly, which has few unwind rules or
- * none. With no library, it calls the C library, and takes a signal. */
+ * none. With no library, it calls the C library. */
 #include "../workload.h"
 
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -47,11 +46,6 @@ static int compare(const void *left, const void *right)
     return strcmp(left, right);
 }
 
-static void on_signal(int number)
-{
-    sink = pow(number, sink);
-}
-
 KEEP static void work(void)
 {
     char(*texts)[40] = malloc(20 * sizeof(*texts));
@@ -61,11 +55,6 @@ KEEP static void work(void)
     qsort(texts, 20, sizeof(*texts), compare);
     sink = strtod(texts[0], NULL);
     free(texts);
-#ifdef WITH_SIGNALS
-    signal(SIGUSR1, on_signal);
-    raise(SIGUSR1);
-#endif
-    (void)on_signal;
 }
 #endif
 

@@ -213,9 +213,13 @@ struct memory_operands code_operands(const struct elf_file *file, struct code_ra
         /* The offset is in the instruction, or the one before has put it in a register. */
         if (decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
             operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
-            operands[1].mem.segment == ZYDIS_REGISTER_FS && !found.thread_local)
+            operands[1].mem.segment == ZYDIS_REGISTER_FS && !found.thread_local &&
+            !found.thread_local_slot) {
             found.thread_local =
                 operands[1].mem.base == ZYDIS_REGISTER_NONE ? operands[1].mem.disp.value : constant;
+            if (!found.thread_local && found.count && found.all[found.count - 1].is_address)
+                found.thread_local_slot = found.all[found.count - 1].value;
+        }
         constant = decoded.mnemonic == ZYDIS_MNEMONIC_MOV &&
                            operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE
                        ? operands[1].imm.value.s

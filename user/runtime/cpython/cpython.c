@@ -17,6 +17,12 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     /* Before it starts there is nothing to check. The walker checks each frame all the same. */
     if (thread && memory_word(memory, thread + offsets->thread_interpreter) != interpreter)
         return ATTACH_MISMATCH;
+    for (size_t i = 0; i < COUNT_OF(config.evaluator) && python->layout.minor >= 13; i++) {
+        struct code_range range = python->interpreter.code[i].range;
+
+        config.evaluator[i].start = loaded_code(files, range.offset);
+        config.evaluator[i].size = range.size;
+    }
     memcpy(instance->config.words, &config, sizeof(config));
     return ATTACH_DONE;
 }
@@ -37,6 +43,8 @@ static const char *const dispatch[] = {
     "_PyEvalFrame*",
     "_PyFrame_*",
     "_TAIL_CALL_*",
+    "_PyJIT_Entry",
+    "py_trampoline_evaluator",
     /* calling */
     "*[Vv]ector[Cc]all*",
     "*PyObject_Call*",
