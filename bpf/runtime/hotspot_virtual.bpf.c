@@ -47,7 +47,7 @@ GLOBAL int hotspot_find_entry(struct capture *capture, const struct hotspot_conf
     return 0;
 }
 
-static __always_inline int move_to(struct capture *capture, u64 saved_fp, u64 sp)
+static __always_inline enum walk_status move_to(struct capture *capture, u64 saved_fp, u64 sp)
 {
     struct registers *registers = &capture->native.registers;
 

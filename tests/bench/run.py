@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 import contexts
-import go
+import goroutines
 import measure
 import memory
 import native
@@ -28,7 +28,7 @@ PARTS = {
     "truth": truth.run,
     "sampling": sampling.run,
     "native": native.run,
-    "go": go.run,
+    "go": goroutines.run,
     "scale": scale.run,
     "runtimes": runtimes.run,
     "starlark": starlark.run,

@@ -1,49 +1,17 @@
 """Go programs, stripped, against Go's own tracebacks and its own profiler."""
 
-import os
-
 import pytest
-from harness import (
-    BUILD,
-    CACHE,
-    SYSTEM_PYTHON,
-    WORKLOADS,
-    Profile,
-    assert_most,
-    installed,
-    line_of,
-    made_once,
-    record,
-    require,
-    sh,
-    total,
-)
+from go import SHAPES, build
+from harness import SYSTEM_PYTHON, WORKLOADS, Profile, assert_most, line_of, record, total
 
 VERSIONS = ["1.18", "system", "1.20", "1.21", "1.22", "1.23", "1.24", "1.25", "1.26"]
-SHAPES = WORKLOADS / "go_shapes.go"
+THROUGH_C = ["main.outerGo", "runtime.cgocallback", "main.calledBack"]
 ROOTS = ("runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.clone", "runtime.rt0_go")
 
 
 def each_version(test):
     marks = [pytest.mark.everyday("system", "1.26"), pytest.mark.parametrize("version", VERSIONS)]
     return marks[0](marks[1](test))
-
-
-def build(version, source=SHAPES, mode="exe"):
-    go = require("/usr/bin/go") if version == "system" else installed(f"go-{version}/bin/go")
-    environment = {
-        "PATH": os.environ["PATH"],
-        "CC": "gcc",
-        "CGO_ENABLED": str(int('import "C"' in source.read_text())),
-        "GO111MODULE": "off",
-        "GOPATH": str(CACHE / "go-path"),
-        "GOCACHE": str(CACHE / "go-build"),
-    }
-    command = [go, "build", "-ldflags=-s -w", f"-buildmode={mode}", "-o"]
-    return made_once(
-        BUILD / f"workloads/go-{version}-{mode}" / source.stem,
-        lambda program: sh(*command, program, source, env=environment),
-    )
 
 
 def assert_traceback(profile):
@@ -67,7 +35,8 @@ def test_stacks_across_the_runtimes_switches(version):
     assert_traceback(profile)
     assert_most(profile.samples, lambda s: s.names[0] in ROOTS)
     assert not [name for name in profile.names() if name.startswith("go_shapes+")]
-    assert_most(profile.having("runtime.newstack", "runtime.copystack"), lambda s: s.has("runtime.goexit"))
+    growing = profile.having("runtime.newstack", "runtime.copystack")
+    assert_most(growing, lambda s: s.has("runtime.goexit"))
     assert_most(profile.having("runtime.sigpanic"), lambda s: s.has("main.main", "main.faults"))
     in_vdso = [s for s in profile.samples if any(f.binary == "[vdso]" for f in s.frames)]
     assert total(s for s in in_vdso if s.has("main.main", "main.readsClock")) >= 20
@@ -111,7 +80,7 @@ def test_shares_are_those_of_its_own_profiler(version):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_calls_between_go_and_c(version, mode):
     profile = record([build(version, WORKLOADS / "go_calls_c.go", mode)])
-    chain = ["runtime.goexit", "main.main", "main.outerGo", "runtime.cgocallback", "main.calledBack"]
+    chain = ["runtime.goexit", "main.main", *THROUGH_C]
     assert_most(profile.having("main.innerGo"), lambda s: s.has(*chain) and s.labels["task"] == "1")
     assert_most(profile.having("main._Cfunc_inner_c"), lambda s: s.has(*chain), at_least=200)
     assert_most(profile.samples, lambda s: not s.names[0].startswith("["))
@@ -129,6 +98,6 @@ def test_a_library_that_another_program_loads(version):
     library = build(version, WORKLOADS / "go_calls_c.go", "c-shared")
     script = f"import ctypes\ndef host(): ctypes.CDLL('{library}').fromLibrary()\nhost()"
     profile = record([SYSTEM_PYTHON, "-c", script])
-    chain = ["host", "main.fromLibrary", "main.outerGo", "runtime.cgocallback", "main.calledBack"]
+    chain = ["host", "main.fromLibrary", *THROUGH_C]
     assert_most(profile.having("main.innerGo"), lambda s: s.has(*chain) and "task" in s.labels)
     assert_most(profile.having("main._Cfunc_inner_c"), lambda s: s.has(*chain), at_least=200)

@@ -107,5 +107,6 @@ def test_doctor_promises_inlined_calls_only_where_they_can_be_read():
     assert re.search(r"frames: functions.* lines and inlined calls", doctor(whole))
     split = start(build("frames.c", "-g", "-gsplit-dwarf"), "spin")
     assert re.search(r"frames: functions.* lines and inlined calls", doctor(split))
-    only_lines = start(build("frames.c", "-gline-tables-only", "-fno-inline", compiler="clang"), "spin")
+    flags = ["-gline-tables-only", "-fno-inline"]
+    only_lines = start(build("frames.c", *flags, compiler="clang"), "spin")
     assert "frames: functions and lines, but no inlined calls" in doctor(only_lines)

@@ -75,7 +75,7 @@ def test_code_that_was_moved_to_anonymous_memory():
 def test_a_library_that_is_mapped_from_inside_an_archive():
     Path("inner.c").write_text('void packed(long n) { while (n--) __asm__ volatile(""); }')
     sh("gcc", "-O2", "-shared", "inner.c", "-o", "inner.so")
-    address = int(next(row for row in sh("nm", "inner.so").splitlines() if "packed" in row)[:16], 16)
+    address = int(re.search(r"(\w+) T packed", sh("nm", "inner.so"))[1], 16)
     entry = zipfile.ZipInfo("inner.so")
     entry.extra = bytes(8192 - 30 - len(entry.filename))
     with zipfile.ZipFile("app.zip", "w") as archive:

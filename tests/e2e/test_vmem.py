@@ -114,7 +114,8 @@ def test_the_reserving_and_the_committing_stack_are_each_charged():
 
 
 def test_categories():
-    profile = record_while_it_stays("steps", flags=["-o", "out.folded", "--group-by", "category"])
+    flags = ["-o", "out.folded", "--group-by", "category", *AT_ANY_COST]
+    profile = record_while_it_stays("steps", flags=flags)
     for function, category, size in [
         ("grow_heap", "heap", 3),
         ("map_file", "file", 3),

@@ -10,7 +10,8 @@ from memory_truth import assert_equals_proc, assert_growth_is_charged, heap_coun
 from probing import FRAMES, call_counts
 from stats import Stats
 
-KERNELS = ["6.1", "6.12"]
+KERNELS = ["6.1"]
+MATRIX_KERNELS = ["6.12"]
 
 SCRIPT = """
 step doctor tracer doctor -v

@@ -6,6 +6,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import go
 import pytest
 from backtraces import assert_stacks_are_phps, assert_stacks_are_rubys
 from guest import STEADY_CLOCK, profile_of
@@ -25,7 +26,8 @@ from harness import (
 from java import jdk
 from scripts import script_frames
 
-KERNELS = ["6.1", "6.12"]
+KERNELS = ["6.1"]
+MATRIX_KERNELS = ["6.12"]
 MACHINE = STEADY_CLOCK
 BAZEL = Path("/usr/share/bazel/A-server.jar")
 RUBY_FILES = "json.rb json/**/*.* ostruct.rb enc/encdb.so enc/trans/transdb.so".split()
@@ -46,9 +48,10 @@ start ruby ruby --disable-gems /script.rb shapes
 start php php -n /script.php shapes
 start java %s -XX:-UsePerfData -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp /classes Evaluates 700
 start pony pony_model
+start go go_shapes labels
 step all tracer -F 499 --max-walk-time 50ms -o all.pb.gz -p $(echo $(cat *.pid) | tr ' ' ,) &
 until grep -qs 'attached\\|error' all.err; do sleep 0.1; done
-for name in ruby php java pony; do
+for name in ruby php java pony go; do
     printf '\\n\\n' 1<>/tmp/$name
     wait $(cat $name.pid)
 done
@@ -76,6 +79,7 @@ def prepare_guest(kernel, scratch):
         "/bin/ruby": ruby,
         "/bin/php": require("php"),
         "/bin/pony_model": build("pony_model.c"),
+        "/bin/go_shapes": go.build("system"),
         "/script.rb": WORKLOADS / "script.rb",
         "/script.php": WORKLOADS / "script.php",
         "/classes": made_once(BUILD / "workloads/java/Evaluates", starlark_classes),
@@ -131,3 +135,10 @@ def test_the_model_of_pony(profile_for):
     spinning = profile.having("spin")
     assert_most(spinning, lambda s: s.has("[unwind failed]", "Worker", "[app]", "spin"))
     assert {s.labels["context"] for s in profile.having("Worker", "spin")} == {"Worker"}
+
+
+def test_go(profile_for):
+    profile = profile_for("go")
+    first = [s for s in profile.having("main.frameless") if s.labels["name"] == "first"]
+    assert_most(first, lambda s: s.names[0] == "runtime.goexit", 1)
+    assert {s.labels["task"] for s in first} == {profile.truth["first"]}

@@ -84,6 +84,7 @@ static u64 address_of(const struct frame *frame)
 
 static void interrupt_thread(int signal __attribute__((unused)))
 {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): it is a plain system call */
     ptrace(PTRACE_INTERRUPT, tracee.thread.key.tid, NULL, NULL);
 }
 

@@ -84,7 +84,7 @@ def test_ffmpeg():
 
 def test_a_shell_on_musl():
     """Debian's is static and stripped, and has no unwind tables."""
-    loop = 'while :; do x=$(( (x * 31 + 7) % 9973 )); a[x]="${x}text${a[x]:0:20}"; set -- a "$x"; done'
+    loop = 'while :; do x=$(( (x * 31 + 7) % 9973 )); a[x]="${x}y${a[x]:0:20}"; set -- "$x"; done'
     shell = spawn(require("/usr/lib/x86_64-linux-musl/bin/mksh"), "-c", loop)
     wait_for_work(shell.pid)
     assert assert_right_stacks(shell.pid)["returned"] > STOPS / 2
@@ -115,7 +115,7 @@ def test_javac_at_any_instruction():
     result = tracer("-p", javac().pid, "-F", 2000, "-d", 1.5, "-o", "out.pb.gz")
     profile = Profile("out.pb.gz", result.stderr)
     compiling = [s for s in profile.samples if s.labels["thread"] == "Thread-0"]
-    assert_most(compiling, lambda s: s.has("java.lang.Thread.run", "Compiles.compile"), at_least=200)
+    assert_most(compiling, lambda s: s.has("java.lang.Thread.run", "Compiles.compile"), 0.99, 200)
 
 
 def test_prometheus():
@@ -135,7 +135,8 @@ def test_prometheus():
         while not is_over.is_set():
             for path in (f"api/v1/{query}", "metrics"):
                 try:
-                    answers.append(len(urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}").read()))
+                    with urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}") as answer:
+                        answers.append(len(answer.read()))
                 except OSError:
                     is_over.wait(0.05)
 

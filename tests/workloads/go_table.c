@@ -18,6 +18,7 @@ int calls(int (*function)(int), int number)
 {
     int room[number + 1];
 
+    room[number] = number;
     switch (function(number)) {
     case 0:
         return function(room[number]);

@@ -43,8 +43,9 @@ __asm__(".text\n"
         "2: dec %rdi; jnz 2b; ret\n"
         "after_no_size: lea 2b(%rip), %rax; ret\n");
 
-KEEP __attribute__((optimize("no-omit-frame-pointer"))) static void skipped(void)
+KEEP static void skipped(void)
 {
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0))); /* so that it has a frame pointer */
     has_false_frame(TURNS);
     NO_TAIL_CALL();
 }

@@ -50,7 +50,8 @@ static void find_collector(struct interpreter *go, const struct go_table *table)
     u64 offset;
 
     for (u32 index = 0; index < table->function_count; index++) {
-        if (!go_table_function(table, index, &function) || strncmp(function.name, "runtime.", 8))
+        if (!go_table_function(table, index, &function) ||
+            strncmp(function.name, "runtime.", 8) != 0)
             continue;
         for (size_t i = 0; i < COUNT_OF(collector) && go->code_count < COUNT_OF(go->code); i++)
             if (!strcmp(function.name, collector[i]) &&

@@ -131,10 +131,12 @@ bool stack_effect_at(const struct elf_file *file, u32 offset, struct stack_effec
         effect->written = (u16) ~(CALLEE_SAVED_REGISTERS | 1U << REGISTER_SP);
         return true;
     }
-    for (int i = 0; i < decoded.operand_count; i++)
-        if ((operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-            register_of(&operands[i]) >= 0)
-            effect->written |= 1U << register_of(&operands[i]);
+    for (int i = 0; i < decoded.operand_count; i++) {
+        int reg = register_of(&operands[i]);
+
+        if ((operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) && reg >= 0)
+            effect->written |= 1U << reg;
+    }
     if (decoded.operand_width == 64)
         describe_data(effect, &decoded, operands);
     return true;
