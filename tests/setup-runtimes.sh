@@ -13,15 +13,6 @@ install_servers() {
     touch "$cache/servers/.complete"
 }
 
-install_native_image() {
-    [ ! -e "$cache/native-image/.complete" ] || return 0
-    command -v npm >/dev/null || install_packages npm
-    echo "setup: installing Closure Compiler from npm"
-    npm install --silent --ignore-scripts --no-audit --prefix "$cache/native-image" \
-        google-closure-compiler-linux@20261109.0.0
-    touch "$cache/native-image/.complete"
-}
-
 install_conda_bazels() {
     conda_environment bazel-7 bazel=7
     conda_environment bazel-9 bazel=9
@@ -36,7 +27,7 @@ install_debian_runtimes() {
     install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
         php-cli libfcgi-bin
     install_servers
-    install_native_image
+    from_npm native-image google-closure-compiler-linux@20261109.0.0
 }
 
 install_conda_runtimes() {
@@ -61,12 +52,14 @@ install_conda_runtimes() {
     conda_environment go-1.26 go-nocgo=1.26
 }
 
-for_matrix() {
+install_further_runtimes() {
     local version
-    install_micromamba
     for version in 1.18 1.20 1.21 1.22 1.23 1.24 1.25; do
         conda_environment "go-$version" "go-nocgo=$version"
     done
+    conda_environment dotnet dotnet-sdk
+    conda_environment deno deno
+    from_npm bun @oven/bun-linux-x64@1.5.0
 }
 
 install_peers() {

@@ -75,7 +75,8 @@ conda_environment() {
     fi
     echo "setup: installing $* from conda-forge"
     rm -rf "$prefix"
-    if ! said=$(micromamba create -y -p "$prefix" -c conda-forge "$@" 2>&1); then
+    if ! said=$(MAMBA_ADD_PIP_AS_PYTHON_DEPENDENCY=false micromamba create -y --no-pyc \
+        -p "$prefix" -c conda-forge "$@" 2>&1); then
         echo "$said" >&2
         exit 1
     fi
@@ -147,14 +148,13 @@ guest_engines() {
     touch "$cache/engines/.complete"
 }
 
-# A viewer that reads our files.
-speedscope() {
-    local viewer=$cache/speedscope
-    [ ! -e "$viewer/.complete" ] || return 0
+# from_npm NAME PACKAGE
+from_npm() {
+    [ ! -e "$cache/$1/.complete" ] || return 0
     command -v npm >/dev/null || install_packages npm
-    echo "setup: installing speedscope from npm"
-    npm install --silent --ignore-scripts --no-audit --prefix "$viewer" speedscope@1.25.0
-    touch "$viewer/.complete"
+    echo "setup: installing $2 from npm"
+    npm install --silent --ignore-scripts --no-audit --prefix "$cache/$1" "$2"
+    touch "$cache/$1/.complete"
 }
 
 # Unpacked, so that no service starts.
@@ -170,7 +170,7 @@ prometheus() {
 
 for_build() {
     want make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
-        libzstd-dev libiberty-dev libzydis-dev libncurses-dev libjansson-dev libevent-dev python3
+        libdeflate-dev libzstd-dev libiberty-dev libzydis-dev libncurses-dev libjansson-dev libevent-dev python3
     want_first_offered bpftool linux-tools-generic
 }
 
@@ -191,7 +191,6 @@ for_test() {
         openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base mksh
     want_first_offered bolt-16
     want_first_offered chromium-driver
-    want_first_offered clang-19
     want_first_offered libclang-rt-dev
     want_first_offered linux-perf linux-tools-generic
     rustc --version >/dev/null 2>&1 || want rustc
@@ -199,10 +198,17 @@ for_test() {
     guest_kernel 6.1
     guest_kernel 6.12
     guest_kernel 7.3 trixie-backports
-    guest_engines
-    speedscope
+    from_npm speedscope speedscope@1.25.0
     prometheus
     wait "$from_conda"
+}
+
+for_matrix() {
+    install_micromamba
+    want_first_offered clang-19
+    want luajit
+    guest_engines
+    install_further_runtimes
 }
 
 for_bench() {

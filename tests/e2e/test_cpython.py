@@ -83,6 +83,7 @@ def test_shares_lines_and_threads(python):
     assert sorted(name for _, name in threads) == ["première", "作業者"]
 
 
+@pytest.mark.everyday("3.8", "system", "3.12", "3.14t", "3.15")
 def test_stacks_equal_pythons_own_tracebacks(python):
     assert_shapes(record_shapes(python))
 

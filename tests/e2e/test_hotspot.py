@@ -15,6 +15,7 @@ def with_library():
     return f"-Dlibrary={library}"
 
 
+@pytest.mark.everyday("11", "25")
 @pytest.mark.parametrize("version", JDKS)
 def test_stacks_equal_javas_own(version):
     profile = record(

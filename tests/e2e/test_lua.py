@@ -136,6 +136,7 @@ def test_attaching_in_the_middle_of_one_deep_call(depth, root):
     assert_most(profile.samples, lambda s: s.names[0] == root and s.names.count("down") >= 1000, 1)
 
 
+@pytest.mark.everyday("5.1", "5.4")
 def test_a_states_heap_and_its_allocations(lua):
     stats = watch(
         [lua, SCRIPT, "memory"], "-e", "cpu,heap", "--heap-sample", "64K", "-F", 5000, stays=True

@@ -138,8 +138,8 @@ def test_frame_pointers_serve_where_there_is_no_eh_frame():
 
 
 def test_a_stack_that_cannot_be_unwound_says_so():
-    profile = record([build("frames.c", "-fno-asynchronous-unwind-tables"), "deep", 30])
-    assert_most(profile.having("leaf"), lambda s: s.names[0] == "[unwind failed]", 1)
+    profile = record([build("odd_code.c"), "hidden-stack"])
+    assert_most(profile.having("hides_its_stack"), lambda s: s.names[0] == "[unwind failed]", 1)
     assert "no .eh_frame and no frame pointer" in profile.messages
 
 
@@ -191,7 +191,11 @@ SQL = """with recursive n(i) as (select 1 union all select i + 1 from n where i 
 select count(distinct hex(i * 7919 % 100003)), sum(length(printf('%d', i))) from n"""
 
 
-@pytest.mark.parametrize("program", ["python3", "xz", "sqlite3"])
+# On a busy machine, more of Python's start passes before it has been found.
+@pytest.mark.everyday("python3", "xz")
+@pytest.mark.parametrize(
+    "program", [pytest.param("python3", marks=pytest.mark.alone), "xz", "sqlite3"]
+)
 def test_stacks_of_system_programs_reach_their_root(program):
     with open("input", "wb") as file:
         file.write(open(SYSTEM_PYTHON, "rb").read())

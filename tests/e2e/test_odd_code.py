@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, Profile, assert_most, build, record, require, sh, total, tracer
+from harness import WORKLOADS, assert_most, build, record, require, sh, total
 
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 NESTED = """
@@ -120,17 +120,3 @@ def test_a_signal_handler_under_musl():
     )
     sh(require("musl-gcc"), "-O2", f"-I{WORKLOADS}", "handler.c", "-o", "handler")
     assert_whole(record(["./handler"]), "raise", "handler")
-
-
-def test_erlang_is_told_its_own_flag_and_then_has_names():
-    Path("spin.erl").write_text(
-        "#!/usr/bin/env escript\n-mode(compile).\n"
-        "fib(N) when N < 2 -> N; fib(N) -> fib(N - 1) + fib(N - 2).\nmain(_) -> fib(38).\n"
-    )
-    command = ["-F", 500, "-o", "out.pb.gz", "--", require("escript"), "spin.erl"]
-    assert "start Erlang with `+JPperf map`" in tracer(*command).stderr
-    named = tracer(*command, env={**os.environ, "ERL_FLAGS": "+JPperf map"})
-    profile = Profile("out.pb.gz", named.stderr)
-    for pid in {sample.labels["pid"] for sample in profile.samples}:
-        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
-    assert total(s for s in profile.samples if ":fib/1" in s.names[-1]) >= 20

@@ -61,18 +61,18 @@ def test_levels_add_across_processes_and_not_over_time(event, level):
 
 
 def test_counts_at_different_rates_are_not_mixed():
-    for rate in (200, 2000):
-        record([build("shares.c"), 0.3], "-o", f"{rate}.folded", frequency=rate)
+    for rate in (1000, 3000):
+        record([build("shares.c"), 1], "-o", f"{rate}.folded", frequency=rate)
         shutil.move("out.pb.gz", f"{rate}.pb.gz")
-    result = report("200.pb.gz", "2000.pb.gz", "-o", "sum.pb.gz")
+    result = report("1000.pb.gz", "3000.pb.gz", "-o", "sum.pb.gz")
     assert "counts of samples are left out" in result.stderr
     assert [kind["Type"] for kind in Profile("sum.pb.gz").raw["types"]] == ["cpu"]
-    assert Profile("sum.pb.gz").count == sum(Profile(f"{n}.pb.gz").sum("cpu") for n in (200, 2000))
+    assert Profile("sum.pb.gz").count == sum(Profile(f"{n}.pb.gz").sum("cpu") for n in (1000, 3000))
 
-    change = report("2000.pb.gz", "--base", "200.pb.gz").stdout
+    change = report("3000.pb.gz", "--base", "1000.pb.gz").stdout
     assert abs(float(re.search(r"after, .*\(([-+][\d.]+)%\)", change)[1])) < 10
-    assert "at what rate" in report("2000.pb.gz", "--base", "200.folded", status=1).stderr
-    report("2000.pb.gz", "--base", "200.folded", "--normalize")
+    assert "at what rate" in report("3000.pb.gz", "--base", "1000.folded", status=1).stderr
+    report("3000.pb.gz", "--base", "1000.folded", "--normalize")
 
 
 def test_bytes_are_not_set_beside_samples():

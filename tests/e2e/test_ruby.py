@@ -37,6 +37,7 @@ def command(variant):
     return [ruby_of(version), *(YJIT if jit else []), SCRIPT]
 
 
+@pytest.mark.everyday("system", "4.0", "system+yjit", "4.0+yjit")
 @pytest.mark.parametrize("variant", VERSIONS + ["system+yjit", "3.3+yjit", "3.4+yjit", "4.0+yjit"])
 def test_stacks_equal_rubys_own_backtraces(variant):
     profile = record([*command(variant), "shapes"])
@@ -56,6 +57,7 @@ def test_stacks_equal_rubys_own_backtraces(variant):
     }
 
 
+@pytest.mark.everyday("system", "4.0+yjit")
 @pytest.mark.parametrize("variant", ["system", "4.0", "4.0+yjit"])
 def test_shares_and_the_current_line(variant):
     profile = assert_shares(command(variant), "<main>")

@@ -31,8 +31,8 @@ def record_loading(bazel, *flags, turns=TURNS):
     return Profile("out.pb.gz", attached.finish(signal.SIGINT))
 
 
+@pytest.mark.everyday("4")
 @pytest.mark.early
-@pytest.mark.everyday("4", "9")
 @pytest.mark.parametrize("version", ["4", "7", "9"])
 def test_the_loading_phase(version):
     with Bazel(version) as bazel:
@@ -84,6 +84,7 @@ def test_the_analysis_phase_with_starlark_alone():
     assert not any(frame.file.endswith(".java") for s in profile.samples for frame in s.frames)
 
 
+@pytest.mark.matrix
 @pytest.mark.early
 def test_a_collector_that_cannot_be_read_gives_java_stacks():
     with Bazel("4", "-XX:-UseParallelGC", "-XX:+UseShenandoahGC") as bazel:

@@ -4,6 +4,7 @@ import pytest
 from harness import BUILD, ROOT, make, require, require_root, sh
 
 
+@pytest.mark.matrix
 @pytest.mark.early
 def test_the_programs_load_when_a_newer_clang_builds_them():
     require_root()

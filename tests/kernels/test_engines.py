@@ -1,12 +1,13 @@
-"""Real container engines and cgroups, in QEMU. The image is a folder with one program in it."""
+"""Real container engines, in QEMU. The image is a folder with one program in it."""
 
 import pytest
 from guest import STEADY_CLOCK, messages_of, profile_of
-from harness import CACHE, TRACER, Profile, assert_most, build, unavailable
+from harness import CACHE, TRACER, Profile, build, unavailable
 from memory_truth import GROWTH
+from test_cgroups import RECORDING, assert_serves
 
-KERNELS = ["6.1"]
-MATRIX_KERNELS = ["6.12"]
+KERNELS = []
+MATRIX_KERNELS = ["6.1", "6.12"]
 # On a clock that runs while the host is busy, attaching can seem too slow to probe a late process.
 MACHINE = STEADY_CLOCK
 ENGINES = CACHE / "engines"
@@ -14,14 +15,6 @@ PROGRAMS = "docker dockerd containerd containerd-shim-runc-v2 ctr runc podman co
 
 PREPARE = """
 set -x
-record() { name=$1; shift; step $name tracer -F 199 -o $name.pb.gz "$@"; }
-# Records until the command has ended.
-record_during() {
-    tracer -F 199 -o $1.pb.gz $2 2>$1.err &
-    until grep -q 'attached\\|error' $1.err; do sleep 0.2; done
-    sh -c "$3"
-    kill -INT $!; wait $!; echo $? >$1.status
-}
 insmod /overlay.ko
 mkdir -p /run /var/lib /var/tmp /dev/shm /dev/pts /etc/containers /home/user
 for folder in /run /var/lib /dev/shm; do mount -t tmpfs tmpfs $folder; done
@@ -34,27 +27,8 @@ printf 'root:x:0:0::/:/bin/sh\\nuser:x:1000:1000::/home/user:/bin/sh\\n' >/etc/p
 printf 'root:x:0:\\nuser:x:1000:\\n' >/etc/group
 touch /etc/hosts /etc/resolv.conf
 echo '{"default": [{"type": "insecureAcceptAnything"}]}' >/etc/containers/policy.json
-tar -C /image -cf /image.tar .
-"""
-
-CGROUPS = """
-mount -t tmpfs tmpfs /sys/fs/cgroup
-mkdir /sys/fs/cgroup/unified /sys/fs/cgroup/systemd
-mount -t cgroup2 none /sys/fs/cgroup/unified
-mount -t cgroup -o none,name=systemd none /sys/fs/cgroup/systemd
-/image/service outsider & outsider=$!
-for tree in unified systemd; do
-    unit=/sys/fs/cgroup/$tree/$tree.service
-    mkdir -p $unit/inner
-    sh -c "echo \\$\\$ >$unit/inner/cgroup.procs; exec /image/service early" & early=$!
-    record_during $tree "--cgroup $tree.service" \\
-        "echo \\$\\$ >$unit/cgroup.procs; exec /image/service late 0.5"
-    kill $early
-done
-kill $outsider
-step root tracer --cgroup /sys/fs/cgroup/unified
-umount /sys/fs/cgroup/unified /sys/fs/cgroup/systemd /sys/fs/cgroup
 mount -t cgroup2 none /sys/fs/cgroup
+tar -C /image -cf /image.tar .
 """
 
 DOCKER = """
@@ -101,23 +75,7 @@ def prepare_guest(kernel, scratch):
         "/image/service": build("service.c", "-static"),
         **{f"/usr/bin/{name}": next(ENGINES.glob(f"usr/*bin/{name}")) for name in PROGRAMS},
     }
-    return PREPARE + CGROUPS + DOCKER + PODMAN, files
-
-
-def assert_serves(profile, processes, container):
-    samples = profile.having("serve")
-    assert {s.labels["thread"] for s in samples} == processes
-    assert_most(samples, lambda s: s.has("_start", "main", "serve"), 1)
-    assert {s.labels.get("container") for s in samples} == {container}
-
-
-@pytest.mark.parametrize("tree", ["unified", "systemd"])
-def test_a_cgroup_with_those_below_it_and_those_that_join(results, tree):
-    assert_serves(profile_of(results, tree), {"early", "late"}, None)
-
-
-def test_the_root_cgroup_is_refused(results):
-    assert "is the root cgroup" in messages_of(results, "root", 1)
+    return RECORDING + PREPARE + DOCKER + PODMAN, files
 
 
 @pytest.mark.parametrize("step, name", [("docker", "web"), ("podman", "pod"), ("rootless", "mine")])

@@ -1,6 +1,7 @@
 """Programs that nobody here wrote, stopped at random points, and held against another unwinder."""
 
 import collections
+import http.client
 import json
 import os
 import re
@@ -137,7 +138,7 @@ def test_prometheus():
                 try:
                     with urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}") as answer:
                         answers.append(len(answer.read()))
-                except OSError:
+                except (OSError, http.client.HTTPException):
                     is_over.wait(0.05)
 
     threading.Thread(target=ask).start()

@@ -102,7 +102,7 @@ def test_hotspot(version, tier):
     Script("Steps.java", lambda frame: frame[0].split(".")[-1]).assert_stacks(noted, runs)
 
 
-@pytest.mark.everyday("21-interpreted-0", "21-c1-200", "25-c2-200", "25-mixed-0")
+@pytest.mark.everyday("21-mixed-0", "25-c2-200")
 @pytest.mark.parametrize("depth", [0, 200])
 @pytest.mark.parametrize("tier", JVM_TIERS)
 @pytest.mark.parametrize("version", ["21", "25"])

@@ -85,6 +85,8 @@ static void *call_at_random(void *argument)
             own = NULL;
         }
     }
+    /* The other threads may yet replace all else that this one has mapped. */
+    (void)mmap(NULL, PAGE, PROT_READ, ANONYMOUS, -1, 0);
     return NULL;
 }
 

@@ -13,7 +13,7 @@
 
 /* Each spins for as many turns as its argument says. */
 void keeps_frame_in_r12(unsigned long turns), has_false_frame(unsigned long turns);
-void has_no_size(unsigned long turns);
+void has_no_size(unsigned long turns), hides_its_stack(unsigned long turns);
 void (*after_no_size(void))(unsigned long);
 
 __asm__(".text\n"
@@ -37,6 +37,12 @@ __asm__(".text\n"
         "has_false_frame: sub %rdi, %rdx; xchg %rsp, %rax; xchg %rsp, %rax\n"
         "1: dec %rdi; jnz 1b; ret\n"
         ".size has_false_frame, . - has_false_frame\n"
+
+        ".type hides_its_stack, @function\n"
+        "hides_its_stack: push %rbp; mov %rsp, %rbp; not %rbp; and $-64, %rsp\n"
+        "1: dec %rdi; jnz 1b\n"
+        "not %rbp; mov %rbp, %rsp; pop %rbp; ret\n"
+        ".size hides_its_stack, . - hides_its_stack\n"
 
         ".type has_no_size, @function\n"
         "has_no_size: dec %rdi; jnz has_no_size; lea 3f(%rip), %rax; jmp *%rax; 3: ret\n"
@@ -130,6 +136,8 @@ int main(int count, char **words)
         skipped();
     else if (!strcmp(mode, "r12"))
         function = keeps_frame_in_r12;
+    else if (!strcmp(mode, "hidden-stack"))
+        function = hides_its_stack;
     else if (!strcmp(mode, "no-size"))
         has_no_size(TURNS), function = after_no_size();
     else if (!strcmp(mode, "memfd"))

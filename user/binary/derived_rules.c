@@ -304,7 +304,8 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
 {
     static const struct unwind_rule none;
     u32 start = piece * DERIVED_PIECE_SIZE, first = start - MIN(start, MARGIN);
-    struct code_range range = {first, start - first + DERIVED_PIECE_SIZE + MARGIN};
+    u32 end = MIN((u64)start + DERIVED_PIECE_SIZE + MARGIN, MAX(file->size, (u64)start + 1));
+    struct code_range range = {first, end - first};
     SCOPED struct byte *bytes = alloc_zeroed(range.size * sizeof(*bytes));
     struct deriver deriver = {file, range, bytes, .jumps = TABLE_OF(struct frame_state)};
     GElf_Ehdr header;
@@ -322,7 +323,7 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
 
     *derived = (struct unwind_table){0};
     unwind_table_add_row(derived, rules, 0, &none);
-    for (u32 offset = start; offset - start < DERIVED_PIECE_SIZE; offset++) {
+    for (u32 offset = start; offset - start < DERIVED_PIECE_SIZE && offset < end; offset++) {
         const struct byte *byte = byte_at(&deriver, offset);
 
         if (offset == start || byte->is_covered != byte[-1].is_covered ||

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <fcntl.h>
 #include <unistd.h>
-#include <zlib.h>
+#include <libdeflate.h>
 #include <zstd.h>
 
 #define MAX_BEFORE_CODE (256 << 20) /* in a library inside an archive */
@@ -306,6 +306,17 @@ struct elf_span elf_file_section(const struct elf_file *file, const char *name)
     return span_of(file, header.sh_offset, header.sh_size, header.sh_addr);
 }
 
+/* libdeflate takes a third of zlib's time. */
+static bool inflate_zlib(void *to, size_t size, const void *from, size_t from_size)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool is_whole =
+        inflater && !libdeflate_zlib_decompress(inflater, from, from_size, to, size, NULL);
+
+    libdeflate_free_decompressor(inflater);
+    return is_whole;
+}
+
 /* libelf would edit the file's mapping, whose pages could then not be let go. */
 struct elf_span elf_file_inflate_section(const struct elf_file *file, const char *name,
                                          u8 **inflated)
@@ -323,13 +334,13 @@ struct elf_span elf_file_inflate_section(const struct elf_file *file, const char
 
     const u8 *from = section.data + sizeof(packed);
     size_t from_size = section.size - sizeof(packed);
-    uLongf size = packed.ch_size;
+    size_t size = packed.ch_size;
 
     *inflated = alloc_zeroed(size);
 
     bool is_whole = packed.ch_type == COMPRESSED_BY_ZSTD
                         ? ZSTD_decompress(*inflated, size, from, from_size) == size
-                        : uncompress(*inflated, &size, from, from_size) == Z_OK;
+                        : inflate_zlib(*inflated, size, from, from_size);
 
     return is_whole ? (struct elf_span){*inflated, size, 0} : (struct elf_span){0};
 }
@@ -341,7 +352,7 @@ void elf_file_inflate_for_libdw(const struct elf_file *file, const char *name)
     Elf_Scn *section = find_section(file, name, &header);
     u8 *inflated = NULL;
 
-    if (!section || !gelf_getchdr(section, &packed) || packed.ch_type != COMPRESSED_BY_ZSTD)
+    if (!section || !gelf_getchdr(section, &packed))
         return;
 
     struct elf_span plain = elf_file_inflate_section(file, name, &inflated);

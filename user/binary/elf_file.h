@@ -70,7 +70,7 @@ struct elf_span elf_file_section(const struct elf_file *file, const char *name);
 struct elf_span elf_file_inflate_section(const struct elf_file *file, const char *name,
                                          u8 **inflated);
 
-/* libdw inflates what zlib has compressed, but in Debian 12 not what zstd has. */
+/* libdw would be slower at that, and in Debian 12 does not know zstd. */
 void elf_file_inflate_for_libdw(const struct elf_file *file, const char *name);
 
 /* Makes a section look empty to libelf's other users. The file itself is not changed. */

@@ -89,9 +89,7 @@ char *process_getenv(const struct process *process, const char *name)
 /* A file may have more mappings than the tracer has descriptors. */
 static u32 first_of_its_file(struct table *firsts, const struct mapping *mapping, u32 index)
 {
-    u64 key[] = {mapping->device, mapping->inode,
-                 mapping->inode ? mapping->offset - mapping->start : 0,
-                 hash_bytes(mapping->path, strlen(mapping->path))};
+    u64 key[] = {mapping->device, mapping->inode, hash_bytes(mapping->path, strlen(mapping->path))};
     bool added;
     u32 *first = table_put(firsts, key, sizeof(key), &added);
 
@@ -111,14 +109,14 @@ static void load_modules(struct files *files, struct process *process, pid_t tid
             found[i] = process_find_mapped_file(tid, &all[i]);
     for (u32 i = 0; i < mappings->code.count; i++) {
         u32 first = first_of_its_file(&firsts, &all[i], i);
+        struct file *file = first == i ? files_load(files, tid, &all[i], found[i])
+                                       : process->modules.items[first].file;
 
-        array_push(&process->modules,
-                   {all[i], first == i ? files_load(files, tid, &all[i], found[i])
-                                       : process->modules.items[first].file});
-
-        struct module *added = &process->modules.items[i];
-
-        added->mapping.offset -= added->file ? added->file->place_in_archive : 0;
+        /* An archive may hold several. */
+        if (file && file->place_in_archive && all[i].offset != all[first].offset)
+            file = files_load(files, tid, &all[i], process_find_mapped_file(tid, &all[i]));
+        array_push(&process->modules, {all[i], file});
+        process->modules.items[i].mapping.offset -= file ? file->place_in_archive : 0;
     }
 }
 
