@@ -21,6 +21,24 @@ struct go_walker {
 
 DEFINE_WALKER_TYPES(struct go_walker, struct go_config)
 
+/* Go's own code has it in a register, which saves three reads. A goroutine starts with its stack's
+ * bounds, and the scheduler's has no id. */
+static __always_inline u64 find_goroutine(struct capture *capture, const struct go_config *layout)
+{
+    u64 current = capture->start.registers.value[REGISTER_GOROUTINE];
+    u64 low = peek_block(capture, current), high = peek(capture, current + GOROUTINE_STACK_TOP);
+
+    if ((low | high) % GO_SMALLEST_STACK == 0 && low &&
+        capture->native.leaf_stack_pointer - low < high - low && high - low <= GO_LARGEST_STACK &&
+        peek(capture, current + layout->id))
+        return current;
+    current = peek(capture, capture->sample.thread_pointer + layout->thread_local);
+
+    u64 machine = current ? peek(capture, current + GOROUTINE_MACHINE) : 0;
+
+    return machine ? peek(capture, machine + layout->user_goroutine) : 0;
+}
+
 GLOBAL int go_begin(struct capture *capture, const struct runtime_config *config)
 {
     if (!capture || !config || !config_of(config)->id)
@@ -28,9 +46,7 @@ GLOBAL int go_begin(struct capture *capture, const struct runtime_config *config
 
     const struct go_config *layout = config_of(config);
     struct go_walker *walker = walker_of(capture);
-    u64 current = peek(capture, capture->sample.thread_pointer + layout->thread_local);
-    u64 machine = current ? peek(capture, current + GOROUTINE_MACHINE) : 0;
-    u64 goroutine = machine ? peek(capture, machine + layout->user_goroutine) : 0;
+    u64 goroutine = find_goroutine(capture, layout);
 
     if (!goroutine)
         return WALK_COMPLETE;

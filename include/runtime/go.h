@@ -15,6 +15,9 @@
 #define GO_BUCKET_SIZE (GO_BUCKET_OVERFLOW + 8)
 #define GO_SLOT_IN_USE 5 /* the least such byte of its hash */
 
+#define GO_SMALLEST_STACK 2048
+#define GO_LARGEST_STACK (1 << 30)
+
 struct go_config {
     s32 thread_local;   /* where the current `g` is, from the thread pointer */
     u16 user_goroutine; /* in an `m` */

@@ -10,7 +10,7 @@ import measure
 import peers
 from native import DEPTH
 
-ROOT_FRAMES = 2  # that C has more than Go
+ROOT_FRAMES = 1  # that C has more than Go
 
 
 def attach_to_prometheus():
@@ -27,15 +27,24 @@ def attach_to_prometheus():
     return seconds
 
 
-def cost(title, options, *command):
+def cost(options, *command):
     with peers.spinning(*command) as pid:
-        medians = peers.compare(title, {"tracer": peers.tracer(pid, options, "leaf")}, options)
-    return medians["tracer"]["recording"]
+        return peers.run_once("tracer", peers.tracer(pid, options, "leaf"), options.seconds)
 
 
 def run(options):
-    in_c = cost(f"C, {DEPTH} calls deep", options, harness.build("frames.c"), "spin", DEPTH)
-    in_go = cost("Go, as deep", options, harness.build("go_deep.go"), DEPTH + ROOT_FRAMES)
+    programs = {
+        "C": [harness.build("frames.c"), "spin", DEPTH],
+        "Go": [harness.build("go_deep.go"), DEPTH + ROOT_FRAMES],
+    }
+    turns = [[cost(options, *words) for words in programs.values()] for _ in range(options.rounds)]
+    (in_c, bpf_c), (in_go, bpf_go) = (
+        [statistics.median(turn[side][key] for turn in turns) for key in ("recording", "bpf")]
+        for side in range(2)
+    )
+    print(f"42 frames, {options.frequency} Hz for {options.seconds} s, median of {options.rounds}")
+    rows = [["C", f"{in_c:.1f}", f"{bpf_c:.1f}"], ["Go", f"{in_go:.1f}", f"{bpf_go:.1f}"]]
+    measure.table(["", "recording, us", "of it BPF"], rows)
     attach = statistics.median(attach_to_prometheus() for _ in range(options.rounds))
     return all(
         [

@@ -6,12 +6,17 @@ from harness import SYSTEM_PYTHON, WORKLOADS, Profile, assert_most, line_of, rec
 
 VERSIONS = ["1.18", "system", "1.20", "1.21", "1.22", "1.23", "1.24", "1.25", "1.26"]
 THROUGH_C = ["main.outerGo", "runtime.cgocallback", "main.calledBack"]
-ROOTS = ("runtime.goexit", "runtime.mcall", "runtime.mstart", "runtime.clone", "runtime.rt0_go")
+ROOTS = [f"runtime.{name}" for name in "goexit mcall morestack mstart clone rt0_go".split()]
 
 
 def each_version(test):
     marks = [pytest.mark.everyday("system", "1.26"), pytest.mark.parametrize("version", VERSIONS)]
     return marks[0](marks[1](test))
+
+
+def assert_roots(profile):
+    """A process that is exiting has only the kernel's frames."""
+    assert_most([s for s in profile.samples if not s.has("do_exit")], lambda s: s.names[0] in ROOTS)
 
 
 def assert_traceback(profile):
@@ -33,7 +38,7 @@ def assert_traceback(profile):
 def test_stacks_across_the_runtimes_switches(version):
     profile = record([build(version), "switches"])
     assert_traceback(profile)
-    assert_most(profile.samples, lambda s: s.names[0] in ROOTS)
+    assert_roots(profile)
     assert not [name for name in profile.names() if name.startswith("go_shapes+")]
     growing = profile.having("runtime.newstack", "runtime.copystack")
     assert_most(growing, lambda s: s.has("runtime.goexit"))
@@ -72,7 +77,7 @@ def test_shares_are_those_of_its_own_profiler(version):
     for name in names:
         ours, theirs = (p.share(name) / sum(map(p.share, names)) for p in (profile, own))
         assert ours == pytest.approx(theirs, abs=0.02), name
-    assert_most(profile.samples, lambda s: s.names[0] in ROOTS)
+    assert_roots(profile)
 
 
 @pytest.mark.everyday("system-exe")

@@ -143,13 +143,17 @@ static runtime_mask check_interpreters(struct file *file)
 
         for (size_t i = 0; interpreter && i < interpreter->code_count; i++) {
             u8 flag = interpreter->code[i].flag;
+            struct code_range range = interpreter->code[i].range;
 
-            file->has_collector |= flag == FRAME_COLLECTOR;
+            if (flag == FRAME_COLLECTOR) {
+                file->collector_start = MIN(file->collector_start ?: UINT32_MAX, range.offset);
+                file->collector_end = MAX(file->collector_end, range.offset + range.size);
+            }
             log_debug("%s: %s at 0x%x, %u bytes", file->path,
                       flag == FRAME_EVALUATOR  ? "evaluator"
                       : flag == FRAME_DISPATCH ? "dispatch"
                                                : "collector",
-                      interpreter->code[i].range.offset, interpreter->code[i].range.size);
+                      range.offset, range.size);
         }
         if (interpreter && interpreter->refusal)
             log_warning("%s, in %s, %s; its stacks will have native frames only",
@@ -396,7 +400,9 @@ bool files_run_collector(const struct files *files, const struct walk *native)
             continue;
         if (!file || file->key != frame->object)
             file = files_find(files, frame->object);
-        for (int runtime = 0; file && file->has_collector && runtime < RUNTIME_COUNT; runtime++)
+        if (!file || frame->offset < file->collector_start || frame->offset >= file->collector_end)
+            continue;
+        for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
             if (flag_at(file->interpreters[runtime], frame->offset) == FRAME_COLLECTOR)
                 return true;
     }

@@ -23,8 +23,8 @@ struct file {
     struct elf_file *copy; /* for its names; may be null */
     bool is_pending;       /* it is with the loader */
     bool is_overwritten;
-    bool has_collector;
-    bool was_fetched; /* debuginfod was asked */
+    u32 collector_start, collector_end; /* all code of a garbage collector lies between these */
+    bool was_fetched;                   /* debuginfod was asked */
     u64 place_in_archive;
     struct debug_files debug;
     struct unwind_table unwind;
