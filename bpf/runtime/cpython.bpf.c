@@ -3,24 +3,28 @@
 
 #define MAX_TEXT_SIZE 4096
 #define MAX_HASHED_WORDS 32
+#define CODE_WORDS 20ULL
+#define SHORT_NAME_WORDS 4
+#define SHORT_NAME_OBJECT_SIZE 80
 #define REFERENCE_TAG_BITS 7ULL
 
 /* From 3.11 most frames lie just above their callers, so one read brings several. */
-static __always_inline bool load_frame(struct capture *capture,
-                                       const struct cpython_offsets *offsets, u64 frame)
+static __always_inline const u64 *load_frame(struct capture *capture,
+                                             const struct cpython_offsets *offsets, u64 frame)
 {
-    if (offsets->frames == CPYTHON_FRAME_OBJECTS)
-        return load_object(walker_of(capture), frame, offsets->frame_size);
-    peek_block(capture, frame);
-    return peek_was_readable(&capture->peeks, frame);
+    struct walker *walker = walker_of(capture);
+    const u64 *words = offsets->frames == CPYTHON_FRAME_OBJECTS
+                           ? NULL
+                           : peek_span(&capture->peeks, frame, offsets->frame_size);
+
+    if (words)
+        return words;
+    return load_object(walker, frame, offsets->frame_size) ? (const u64 *)walker->object : NULL;
 }
 
-static __always_inline u64 frame_field(struct capture *capture,
-                                       const struct cpython_offsets *offsets, u64 frame, u64 offset)
+static __always_inline u64 field_of(const u64 *words, u64 offset)
 {
-    if (offsets->frames == CPYTHON_FRAME_OBJECTS)
-        return FIELD(u64, walker_of(capture), offset) >> offset % 8 * 8;
-    return peek(capture, frame + offset);
+    return words[offset % PEEK_LINE_SIZE / 8] >> offset % 8 * 8;
 }
 
 /* The size of a string object with its characters, or 0. */
@@ -64,6 +68,30 @@ GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offse
     return walker->text_hash;
 }
 
+/* Nearly every function's name is so short that one look-up has it all. 0 for any other. */
+GLOBAL u64 cpython_hash_name(struct capture *capture, const struct cpython_offsets *offsets,
+                             u64 text)
+{
+    NOT_NULL(capture && offsets);
+
+    const u64 *words = peek_span(&capture->peeks, text, SHORT_NAME_OBJECT_SIZE);
+    u32 state = words ? field_of(words, offsets->text_state) : 0;
+    u64 at = cpython_text_data(offsets, state);
+    u64 size =
+            words ? field_of(words, offsets->text_length) * cpython_text_width(offsets, state) : 0,
+        hash = size;
+
+    if (!words || at > SHORT_NAME_OBJECT_SIZE || size > SHORT_NAME_OBJECT_SIZE - at ||
+        size > 8 * SHORT_NAME_WORDS)
+        return 0;
+    for (u64 i = 0; i < SHORT_NAME_WORDS && 8 * i < size; i++) {
+        u64 word = field_of(words, at + 8 * i), left = size - 8 * i;
+
+        hash = hash_mix(hash, left < 8 ? word << 8 * (8 - left) : word);
+    }
+    return hash;
+}
+
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
  * freed, as do its strings. So the check is made of the strings' characters. */
 static __always_inline u64 content_check(struct capture *capture,
@@ -77,8 +105,9 @@ static __always_inline u64 content_check(struct capture *capture,
         walker->file_check = cpython_hash_text(capture, offsets, file);
     }
 
+    u64 name = FIELD(u64, walker, offsets->code_qualified_name);
     u64 check =
-        cpython_hash_text(capture, offsets, FIELD(u64, walker, offsets->code_qualified_name));
+        cpython_hash_name(capture, offsets, name) ?: cpython_hash_text(capture, offsets, name);
 
     check = hash_mix(hash_mix(check, walker->file_check), FIELD(u64, walker, offsets->code_lines));
     /* The length of the bytecode, or before 3.11 the counts of arguments. */
@@ -103,6 +132,21 @@ GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offse
     return function_send(capture, walker->code_key, walker->code);
 }
 
+/* A module's code objects were allocated together. Once two are neighbours, one read brings more.
+ */
+static __always_inline bool load_code_object(struct capture *capture, u64 code, u64 size)
+{
+    struct walker *walker = walker_of(capture);
+    bool is_near =
+        code - walker->code + PEEK_BLOCK_SIZE / 2 <= PEEK_BLOCK_SIZE && size <= 8 * CODE_WORDS;
+    const u64 *words = is_near ? peek_span(&capture->peeks, code, size) : NULL;
+
+    if (!words)
+        return load_object(walker, code, size);
+    __builtin_memcpy(__builtin_assume_aligned(walker->object, 8), words, 8 * CODE_WORDS);
+    return true;
+}
+
 /* Makes `code` the walker's current code object. */
 static __always_inline int load_code(struct capture *capture, const struct cpython_config *config,
                                      u64 code)
@@ -112,8 +156,9 @@ static __always_inline int load_code(struct capture *capture, const struct cpyth
     u64 check;
 
     /* The line table is the last field of use, unless each thread has its own bytecode. */
-    if (!load_object(walker, code,
-                     offsets->code_bytecode_copies ? offsets->code_size : offsets->code_lines + 8))
+    if (!load_code_object(capture, code,
+                          offsets->code_bytecode_copies ? offsets->code_size
+                                                        : offsets->code_lines + 8))
         return WALK_UNREADABLE;
     if (config->code_type && FIELD(u64, walker, offsets->object_type) != config->code_type)
         return WALK_BAD_FRAME;
@@ -172,19 +217,19 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     const struct cpython_offsets *offsets = &config->offsets;
     struct walker *walker = walker_of(capture);
     u64 frame = walker->frame;
+    const u64 *words = load_frame(capture, offsets, frame);
 
-    if (!load_frame(capture, offsets, frame))
+    if (!words)
         return WALK_UNREADABLE;
 
-    u64 code = frame_field(capture, offsets, frame, offsets->frame_code) & ~REFERENCE_TAG_BITS;
-    u64 position = frame_field(capture, offsets, frame, offsets->frame_instruction);
-    u64 copy = offsets->frame_bytecode_index
-                   ? (u32)frame_field(capture, offsets, frame, offsets->frame_bytecode_index)
-                   : 0;
-    u8 entry = frame_field(capture, offsets, frame, offsets->frame_entry);
+    u64 code = field_of(words, offsets->frame_code) & ~REFERENCE_TAG_BITS;
+    u64 position = field_of(words, offsets->frame_instruction);
+    u64 copy =
+        offsets->frame_bytecode_index ? (u32)field_of(words, offsets->frame_bytecode_index) : 0;
+    u8 entry = field_of(words, offsets->frame_entry);
     int status;
 
-    walker->frame = frame_field(capture, offsets, frame, offsets->frame_previous);
+    walker->frame = field_of(words, offsets->frame_previous);
     if (offsets->frames == CPYTHON_ENTRY_FRAMES && entry >= offsets->frame_entry_owner) {
         walker->awaits_entry = false;
         script_mark_entry(capture, frame, 0);

@@ -13,7 +13,7 @@ struct peek_cache {
     u64 salt;       /* of the tags, so that a new one empties the cache */
     u64 unreadable; /* a bit for each line */
     u64 tags[PEEK_LINES];
-    u64 lines[PEEK_LINES][PEEK_LINE_SIZE / 8];
+    u64 lines[PEEK_LINES + 1][PEEK_LINE_SIZE / 8]; /* the last is for the verifier's sums */
 };
 
 SHARED_INLINE void peek_forget(struct peek_cache *cache)
@@ -39,6 +39,20 @@ SHARED_INLINE u64 peek_word(struct peek_cache *cache, u64 address, bool wants_bl
     if (cache->tags[line] != ((address & -(u64)PEEK_LINE_SIZE) ^ cache->salt))
         wants_block ? peek_fill_block(cache, address) : peek_fill_line(cache, address);
     return cache->lines[line][address % PEEK_LINE_SIZE / 8] >> (address % 8 * 8);
+}
+
+/* Up to a line's worth of bytes from an aligned address, until the next peek. One look-up then
+ * serves several fields. Null if they cannot be read, or lie in two blocks. */
+SHARED_INLINE const u64 *peek_span(struct peek_cache *cache, u64 address, u64 size)
+{
+    u64 line = peek_line_of(address), last = address + size - 1;
+
+    if ((address ^ last) >= PEEK_BLOCK_SIZE)
+        return NULL;
+    if (cache->tags[line] != ((address & -(u64)PEEK_LINE_SIZE) ^ cache->salt) ||
+        cache->tags[peek_line_of(last)] != ((last & -(u64)PEEK_LINE_SIZE) ^ cache->salt))
+        peek_fill_block(cache, address);
+    return cache->unreadable >> line & 1 ? NULL : &cache->lines[line][address % PEEK_LINE_SIZE / 8];
 }
 
 /* For the address that was peeked at last. */

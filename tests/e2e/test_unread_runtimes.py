@@ -41,7 +41,8 @@ def test_dotnet(monkeypatch):
     (library,) = home.glob("shared/Microsoft.NETCore.App/*")
     Path("spin.cs").write_text(FIBONACCI_IN_CSHARP)
     framework = {"name": library.parent.name, "version": library.name}
-    Path("spin.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": {"framework": framework}}))
+    settings = {"runtimeOptions": {"framework": framework}}
+    Path("spin.runtimeconfig.json").write_text(json.dumps(settings))
     compiler = [home / "dotnet", *home.glob("sdk/*/Roslyn/bincore/csc.dll")]
     sh(*compiler, f"-r:{library}/System.Private.CoreLib.dll", "-out:spin.dll", "spin.cs")
     variables = {"DOTNET_PerfMapEnabled": "3"}
