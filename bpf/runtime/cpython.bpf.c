@@ -143,7 +143,8 @@ static __always_inline bool load_code_object(struct capture *capture, u64 code, 
 
     if (!words)
         return load_object(walker, code, size);
-    __builtin_memcpy(__builtin_assume_aligned(walker->object, 8), words, 8 * CODE_WORDS);
+    for (u64 i = 0; i < CODE_WORDS; i++)
+        FIELD(u64, walker, 8 * i) = words[i];
     return true;
 }
 
