@@ -58,11 +58,21 @@ def test_each_state_has_its_stack_also_in_a_thread_that_never_wakes(prefix):
     assert sum(s.values[1] for s in profile.samples if reaches_root(s)) > 0.99 * profile.sum("wall")
 
 
+def times_blocked(pid):
+    with open(f"/proc/{pid}/status") as status:
+        return next(line for line in status if line.startswith("voluntary_ctxt_switches"))
+
+
 @pytest.mark.alone
 def test_waiting_for_a_cpu_is_runnable():
     one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
     ours, _ = (start(*one_cpu, "sh", "-c", "echo ready; while :; do :; done") for _ in range(2))
-    profile = record_wall(ours.pid)
+    for _ in range(3):
+        before = times_blocked(ours.pid)
+        profile = record_wall(ours.pid)
+        # The kernel can make even this loop wait, as for a page that it moves. That voids the run.
+        if times_blocked(ours.pid) == before:
+            break
     assert share(profile, state="runnable") > 0.45 and share(profile, state="running") > 0.2
     assert share(profile, state="blocked") == 0
 
