@@ -4,8 +4,6 @@
 #define MAX_TEXT_SIZE 4096
 #define MAX_HASHED_WORDS 32
 #define CODE_WORDS 20ULL
-#define SHORT_NAME_WORDS 4
-#define SHORT_NAME_OBJECT_SIZE 80
 #define REFERENCE_TAG_BITS 7ULL
 
 /* From 3.11 most frames lie just above their callers, so one read brings several. */
@@ -68,30 +66,6 @@ GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offse
     return walker->text_hash;
 }
 
-/* Nearly every function's name is so short that one look-up has it all. 0 for any other. */
-GLOBAL u64 cpython_hash_name(struct capture *capture, const struct cpython_offsets *offsets,
-                             u64 text)
-{
-    NOT_NULL(capture && offsets);
-
-    const u64 *words = peek_span(&capture->peeks, text, SHORT_NAME_OBJECT_SIZE);
-    u32 state = words ? field_of(words, offsets->text_state) : 0;
-    u64 at = cpython_text_data(offsets, state);
-    u64 size =
-            words ? field_of(words, offsets->text_length) * cpython_text_width(offsets, state) : 0,
-        hash = size;
-
-    if (!words || at > SHORT_NAME_OBJECT_SIZE || size > SHORT_NAME_OBJECT_SIZE - at ||
-        size > 8 * SHORT_NAME_WORDS)
-        return 0;
-    for (u64 i = 0; i < SHORT_NAME_WORDS && 8 * i < size; i++) {
-        u64 word = field_of(words, at + 8 * i), left = size - 8 * i;
-
-        hash = hash_mix(hash, left < 8 ? word << 8 * (8 - left) : word);
-    }
-    return hash;
-}
-
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
  * freed, as do its strings. So the check is made of the strings' characters. */
 static __always_inline u64 content_check(struct capture *capture,
@@ -105,9 +79,8 @@ static __always_inline u64 content_check(struct capture *capture,
         walker->file_check = cpython_hash_text(capture, offsets, file);
     }
 
-    u64 name = FIELD(u64, walker, offsets->code_qualified_name);
     u64 check =
-        cpython_hash_name(capture, offsets, name) ?: cpython_hash_text(capture, offsets, name);
+        cpython_hash_text(capture, offsets, FIELD(u64, walker, offsets->code_qualified_name));
 
     check = hash_mix(hash_mix(check, walker->file_check), FIELD(u64, walker, offsets->code_lines));
     /* The length of the bytecode, or before 3.11 the counts of arguments. */

@@ -21,8 +21,8 @@ struct go_walker {
 
 DEFINE_WALKER_TYPES(struct go_walker, struct go_config)
 
-/* Go's own code has it in a register, which saves three reads. A goroutine starts with its stack's
- * bounds, and the scheduler's has no id. */
+/* Go's own code has the goroutine in a register, which saves three reads. A goroutine starts with
+ * its stack's bounds, and the scheduler's has no id. */
 static __always_inline u64 find_goroutine(struct capture *capture, const struct go_config *layout)
 {
     u64 current = capture->start.registers.value[REGISTER_GOROUTINE];

@@ -150,7 +150,7 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
     return 0;
 }
 
-/* No other method has so small a frame. */
+/* Notes the frame in which a virtual thread yields. No other method has so small a one. */
 static __always_inline void note_yield(struct capture *capture, u64 frame_size)
 {
     if (frame_size != HOTSPOT_YIELD_FRAME_SIZE)
@@ -289,7 +289,7 @@ static __always_inline bool is_named_as_collector(const struct capture *capture)
            name_starts(capture, "ZUncommi") || name_starts(capture, "ZUnmappe");
 }
 
-/* Only the task and the phase are left to tell. The latter the JVM's own threads have by their
+/* Only the task and the phase are left to tell. The JVM's own threads have their phase by their
  * names. A native library's thread can have any name, and has no frame in the JVM. */
 GLOBAL int hotspot_begin(struct capture *capture, const struct runtime_config *config)
 {

@@ -113,9 +113,9 @@ def test_the_reserving_and_the_committing_stack_are_each_charged():
     assert profile.sum("peak_committed_space", "map_stack") == 0
 
 
+@pytest.mark.alone
 def test_categories():
-    flags = ["-o", "out.folded", "--group-by", "category", *AT_ANY_COST]
-    profile = record_while_it_stays("steps", flags=flags)
+    profile = record_while_it_stays("steps", flags=["-o", "out.folded", "--group-by", "category"])
     for function, category, size in [
         ("grow_heap", "heap", 3),
         ("map_file", "file", 3),

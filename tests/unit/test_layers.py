@@ -25,8 +25,7 @@ MAY_USE = {
     "event": f"{BELOW_THE_MODEL} model stack probe",
     "statistics": f"{BELOW_THE_MODEL} model stack probe event",
     "run": f"{BELOW_THE_MODEL} model stack probe event statistics output serve",
-    "cli": "base binary target profile kernel runtime model stack "
-    "probe event input output serve run",
+    "cli": "base binary target profile kernel runtime model probe event input output serve run",
 }
 # arch/ has no headers of its own: it implements some of those of these layers.
 IMPLEMENTED_IN_ARCH = {"binary", "kernel"}

@@ -1,8 +1,6 @@
 #include "binary/elf_file.h"
 
 #include "arch.h"
-
-#include "arch.h"
 #include "base/table.h"
 
 #include <signal.h>
@@ -306,7 +304,7 @@ struct elf_span elf_file_section(const struct elf_file *file, const char *name)
     return span_of(file, header.sh_offset, header.sh_size, header.sh_addr);
 }
 
-/* libdeflate takes a third of zlib's time. */
+/* Inflating debug files is much of a short run's cost, and libdeflate is faster than zlib. */
 static bool inflate_zlib(void *to, size_t size, const void *from, size_t from_size)
 {
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "binary/debuginfod.h"
 #include "binary/file_names.h"
-#include "stack/native_names.h"
+#include "model/native_names.h"
 
 #include <errno.h>
 #include <fts.h>

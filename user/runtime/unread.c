@@ -1,4 +1,4 @@
-/* Runtimes whose stacks the tracer does not read. Each can list its code in a perf map. */
+/* Runtimes whose stacks the tracer does not read. Most can list their code in a perf map. */
 #include "runtime/lines.h"
 #include "runtime/perf_map.h"
 #include "runtime/runtime.h"

@@ -1,6 +1,6 @@
 #include "stack/naming.h"
 
-#include "stack/native_names.h"
+#include "model/native_names.h"
 
 #define HIDDEN UINT32_MAX
 

@@ -4,12 +4,12 @@
 #include "model/files.h"
 #include "profile/profile.h"
 
-/* Adds the file to the profile, and returns that mapping. */
 struct name_facts {
     bool has_name;
-    bool is_wrapper;
+    bool is_wrapper; /* Cython's, which may call a function of the same Python name */
 };
 
+/* Adds the file to the profile, and returns that mapping. */
 u32 native_names_add_mapping(struct profile *profile, const struct file *file);
 
 /* Returns a location of the profile. The file's names must be open. `flags` are the frame's. */

@@ -1,4 +1,4 @@
-#include "stack/native_names.h"
+#include "model/native_names.h"
 
 #include "base/text.h"
 #include "binary/cython.h"
