@@ -87,6 +87,7 @@ def record_service(pid, load):
     share = 0.97 if IS_SANITIZED else 0.99
     assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), share, 1000)
     assert 0.95 * seconds <= profile.seconds() <= 1.05 * seconds
+    assert "more than sampling noise" not in profile.messages
     return profile
 
 

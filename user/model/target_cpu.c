@@ -37,15 +37,16 @@ static u64 raise_to(u64 *counted, u64 now)
     return growth;
 }
 
-/* A short-lived child's last reading misses much of its time. Its parent's has it all. */
-static void settle(struct target_cpu *cpu, pid_t pid, struct cpu_account *account, u64 at_least)
+static void count_own(struct target_cpu *cpu, struct cpu_account *account, u64 own_ns)
 {
-    u64 own_ns = process_cpu_ns(pid);
-
-    account->recent_ns = raise_to(&account->own_ns, MAX(own_ns, at_least));
+    account->recent_ns = raise_to(&account->own_ns, own_ns);
     cpu->total_ns += account->recent_ns;
-    if (account->has_reaped)
-        cpu->total_ns += raise_to(&account->reaped_ns, process_reaped_cpu_ns(pid));
+}
+
+/* A short-lived child's last reading misses much of its time. Its parent's has it all. */
+static u64 read_reaped(pid_t pid, const struct cpu_account *account)
+{
+    return account->has_reaped ? process_reaped_cpu_ns(pid) : 0;
 }
 
 static void close_account(struct target_cpu *cpu, pid_t pid, u64 final_ns)
@@ -57,8 +58,10 @@ static void close_account(struct target_cpu *cpu, pid_t pid, u64 final_ns)
 
     struct cpu_account *account = table_value(&cpu->by_pid, id);
     struct cpu_account *parent = table_get(&cpu->by_pid, &account->parent, sizeof(pid));
+    u64 own_ns = process_cpu_ns(pid);
 
-    settle(cpu, pid, account, final_ns);
+    count_own(cpu, account, MAX(own_ns, final_ns));
+    cpu->total_ns += raise_to(&account->reaped_ns, read_reaped(pid, account));
     if (parent) {
         parent->reaped_ns += account->own_ns + account->reaped_ns;
         parent->has_reaped = true;
@@ -80,6 +83,13 @@ void target_cpu_on_event(struct target_cpu *cpu, const struct process_record *re
                                           .reaped_ns = process_reaped_cpu_ns(pid)});
 }
 
+static pid_t pid_of(const struct target_cpu *cpu, u32 id)
+{
+    return *(const pid_t *)table_key(&cpu->by_pid, id, NULL);
+}
+
+/* A child that has gone is in its parent's figure, and has been counted itself. Until the record of
+ * its end has closed its account, the parent's figure would count it again. */
 u64 target_cpu_read(struct target_cpu *cpu)
 {
     u64 now = now_ns();
@@ -87,9 +97,23 @@ u64 target_cpu_read(struct target_cpu *cpu)
     for (EACH_ID(id, &cpu->by_pid)) {
         struct cpu_account *account = table_value(&cpu->by_pid, id);
 
-        settle(cpu, *(const pid_t *)table_key(&cpu->by_pid, id, NULL), account, 0);
+        account->seen_reaped_ns = read_reaped(pid_of(cpu, id), account);
+    }
+    for (EACH_ID(id, &cpu->by_pid)) {
+        struct cpu_account *account = table_value(&cpu->by_pid, id);
+        struct cpu_account *parent = table_get(&cpu->by_pid, &account->parent, sizeof(pid_t));
+        u64 own_ns = process_cpu_ns(pid_of(cpu, id));
+
+        count_own(cpu, account, own_ns);
         if (account->recent_ns)
             account->ran_at = now;
+        if (parent && !own_ns && account->own_ns)
+            parent->seen_reaped_ns = 0;
+    }
+    for (EACH_ID(id, &cpu->by_pid)) {
+        struct cpu_account *account = table_value(&cpu->by_pid, id);
+
+        cpu->total_ns += raise_to(&account->reaped_ns, account->seen_reaped_ns);
     }
     return cpu->total_ns;
 }

@@ -7,9 +7,10 @@
 #include <sys/types.h>
 
 struct cpu_account {
-    pid_t parent;  /* 0 if it is not known to be the target's */
-    u64 own_ns;    /* these two are what has been counted, or was there before the start */
-    u64 reaped_ns; /* of its children that have ended */
+    pid_t parent;       /* 0 if it is not known to be the target's */
+    u64 own_ns;         /* these two are what has been counted, or was there before the start */
+    u64 reaped_ns;      /* of its children that have ended */
+    u64 seen_reaped_ns; /* during a reading: the kernel's figure, or 0 if that cannot be used yet */
     bool has_reaped;
     u64 recent_ns; /* between the last two readings */
     u64 ran_at;    /* the last reading that found it to have run, or when it was added */
