@@ -137,20 +137,27 @@ static bool has_frame_pointer(const struct frame *frame)
     return rule->kind == RULE_REGISTER && (rule->flags & RULE_FP_SAVED);
 }
 
-/* The chain passes over the caller of a function that has no frame, and the innermost may not have
- * joined it yet. */
+/* The chain passes over the caller of a function that has no frame, and one that was interrupted
+ * may not have joined it yet. */
 static const char *judge_by_frame_pointers(const struct walk *walk)
 {
     u64 fp = tracee.regs.rbp;
 
+    /* Around a call into Duff's device Go adds a link below the stack, which is no frame. */
+    if (fp + 16 == tracee.regs.rsp)
+        fp = memory_word(&tracee.world.memory, fp);
     for (size_t i = 1; i < walk->count; i++) {
         const struct frame *callee = &walk->frames[i - 1];
         u64 chained = memory_word(&tracee.world.memory, fp + 8);
+        bool was_interrupted = i == 1 || (callee[-1].flags & FRAME_SIGNAL);
 
+        /* The link is then its caller's, which has the same return address if it is recursive. */
+        if (was_interrupted && fp >= walk->frames[i].stack_address)
+            continue;
         if (chained == address_of(&walk->frames[i]) + !(callee->flags & FRAME_SIGNAL) ||
             chained == address_of(&walk->frames[i]))
             fp = memory_word(&tracee.world.memory, fp);
-        else if (i > 1 && has_frame_pointer(callee) && !(callee[-1].flags & FRAME_SIGNAL))
+        else if (!was_interrupted && has_frame_pointer(callee))
             return "wrong";
     }
     return "agreed";
