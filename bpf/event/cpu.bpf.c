@@ -79,16 +79,21 @@ static __always_inline struct task_struct *find_woken(struct bpf_perf_event_data
 {
     struct rq *queue = run_queue();
     struct perf_event *event = event_of(context);
+    struct bpf_perf_event_value unused;
 
     if (!BPF_CORE_READ(queue, nr_running))
         return NULL;
 
-    /* The event has just read the scheduler's clock, and the queue did so at the wake-up. */
+    /* This makes the event note the scheduler's clock, as the queue did at the wake-up. Its last
+     * note is a microsecond older than our own clock, which is much of a short burst. */
+    bpf_perf_prog_read_value(context, &unused, sizeof(unused));
+
+    s64 since_due = (s64)(clock_now() - tick->start + tick->late_ns);
     s64 since_waking =
         BPF_CORE_READ(event, hw.prev_count.a.a.counter) - BPF_CORE_READ(queue, clock);
     void *newest = BPF_CORE_READ(queue, cfs_tasks.next);
 
-    return since_waking > (s64)tick->late_ns && newest != &queue->cfs_tasks
+    return since_waking > since_due && newest != &queue->cfs_tasks
                ? newest - bpf_core_field_offset(struct task_struct, se.group_node)
                : NULL;
 }

@@ -20,9 +20,9 @@ def test_work_on_a_timer_gets_its_share(timer):
 
 
 @pytest.mark.alone
-def test_short_bursts_add_up():
+def test_short_bursts_add_up(idle_cpus):
     """At a higher rate the ticks' own interrupts lengthen the bursts, and so the expected time."""
-    profile = record([build("timers.c"), 200, 5, 15, 1], frequency=999)
+    profile = record([build("bursts.c"), 100, 20, 15], frequency=499)
     assert profile.seconds() == pytest.approx(profile.truth["main"], rel=0.07), profile.messages
 
 
