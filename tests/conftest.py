@@ -34,8 +34,8 @@ def spinner():
 
 @pytest.fixture
 def idle_cpus():
-    """Pauses the linter that .ci/run has in the background. The kernel charges a thread from when
-    it is woken, even while the one that it displaces still runs and gets the ticks."""
+    """Pauses the linter that .ci/run has in the background. On busy CPUs, ticks and the kernel's
+    accounting differ for a thread that is woken very often."""
     groups = [int(group) for group in os.environ.get("TRACER_BACKGROUND_GROUP", "").split()]
 
     def send(number):
