@@ -84,8 +84,8 @@ static __always_inline struct task_struct *find_woken(struct bpf_perf_event_data
     if (!BPF_CORE_READ(queue, nr_running))
         return NULL;
 
-    /* This makes the event note the scheduler's clock, as the queue did at the wake-up. Its last
-     * note is a microsecond older than our own clock, which is much of a short burst. */
+    /* The due time and the wake-up are on different clocks, so both are read now. Reading the
+     * event puts the scheduler's in its prev_count. */
     bpf_perf_prog_read_value(context, &unused, sizeof(unused));
 
     s64 since_due = (s64)(clock_now() - tick->start + tick->late_ns);

@@ -143,7 +143,7 @@ static const char *judge_by_frame_pointers(const struct walk *walk)
 {
     u64 fp = tracee.regs.rbp;
 
-    /* Around a call into Duff's device Go adds a link below the stack, which is no frame. */
+    /* Around a call to duffzero or duffcopy, Go adds a link below the stack that is no frame's. */
     if (fp + 16 == tracee.regs.rsp)
         fp = memory_word(&tracee.world.memory, fp);
     for (size_t i = 1; i < walk->count; i++) {
@@ -151,7 +151,7 @@ static const char *judge_by_frame_pointers(const struct walk *walk)
         u64 chained = memory_word(&tracee.world.memory, fp + 8);
         bool was_interrupted = i == 1 || (callee[-1].flags & FRAME_SIGNAL);
 
-        /* The link is then its caller's, which has the same return address if it is recursive. */
+        /* A link in the caller's frame is not the callee's, though recursion makes it match. */
         if (was_interrupted && fp >= walk->frames[i].stack_address)
             continue;
         if (chained == address_of(&walk->frames[i]) + !(callee->flags & FRAME_SIGNAL) ||

@@ -8,16 +8,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define SECOND 1000000000LL
-
-static long long monotonic_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 int main(int count, char **arguments)
 {
     if (count != 4)

@@ -2,17 +2,7 @@
  * seed chooses the timer's phase. */
 #include "workload.h"
 
-#define SECOND 1000000000LL
-
 static long long job_ns;
-
-static long long monotonic_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
 
 #define JOB(name)                                                                                  \
     KEEP static double name(void)                                                                  \

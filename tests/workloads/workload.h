@@ -14,6 +14,16 @@
 /* After a call, keeps the compiler from turning it into a jump. */
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
 
+#define SECOND 1000000000LL
+
+static inline long long monotonic_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 static inline double cpu_seconds(void)
 {
     struct timespec now;
