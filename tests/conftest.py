@@ -34,8 +34,8 @@ def spinner():
 
 @pytest.fixture
 def idle_cpus():
-    """Pauses the linter that .ci/run has in the background. On busy CPUs, ticks and the kernel's
-    accounting differ for a thread that is woken very often."""
+    """Pauses the linter that .ci/run has in the background. The kernel's accounting is no oracle
+    on a busy CPU: it charges a woken thread while the one that it displaces still runs."""
     groups = [int(group) for group in os.environ.get("TRACER_BACKGROUND_GROUP", "").split()]
 
     def send(number):

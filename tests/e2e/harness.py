@@ -323,6 +323,11 @@ class Profile:
             )
             for sample in self.raw["samples"]
         ]
+        # This is from the kernel's accounting, and must not make up for ticks that a test wants.
+        missed = [s for s in self.samples if s.has("[between ticks]") and "pid" not in s.labels]
+        self.missed_seconds = sum(sample.values[1] for sample in missed) / 1e9
+        for sample in missed:
+            self.samples.remove(sample)
         self.messages = messages
         self.count = total(self.samples)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import timers
-from harness import Attached, build, record, start, tracer
+from harness import Attached, Profile, build, record, start, tracer
 
 
 @pytest.mark.parametrize("timer", timers.PERIODS_US)
@@ -20,8 +20,17 @@ def test_work_on_a_timer_gets_its_share(timer):
 
 
 @pytest.mark.alone
-def test_short_bursts_add_up(idle_cpus):
+def test_short_bursts_add_up():
     """At a higher rate the ticks' own interrupts lengthen the bursts, and so the expected time."""
+    profile = record([build("timers.c"), 200, 5, 15, 1], frequency=999)
+    seconds, used = profile.seconds() + profile.missed_seconds, profile.truth["main"]
+    assert seconds == pytest.approx(used, rel=0.07), profile.messages
+    for job in ("first", "second", "third", "fourth"):
+        assert profile.seconds(job) / seconds == pytest.approx(profile.truth[job] / used, abs=0.03)
+
+
+@pytest.mark.alone
+def test_ticks_alone_add_up_for_bursts_that_they_can_meet(idle_cpus):
     profile = record([build("bursts.c"), 100, 20, 15], frequency=499)
     assert profile.seconds() == pytest.approx(profile.truth["main"], rel=0.07), profile.messages
 
@@ -30,9 +39,19 @@ def test_a_total_that_differs_from_the_kernels_is_said(spinner):
     """The tracer's perf events are turned off behind its back."""
     attached = Attached("-p", spinner.pid, "-F", 999, "-d", 1, "-o", "out.pb.gz")
     assert "sampling noise" not in attached.finish()
-    attached = Attached("-p", spinner.pid, "-F", 999, "-d", 1, "-o", "out.pb.gz")
+    assert not Profile("out.pb.gz").missed_seconds
+    before = cpu_seconds_of(spinner.pid)
+    attached = Attached("-p", spinner.pid, "-F", 999, "-d", 1, "--instance", "a", "-o", "out.pb.gz")
     disable_perf_events(attached.process.pid)
-    assert re.search(r"kernel's accounting has .* where the rest went", attached.finish())
+    profile = Profile("out.pb.gz", attached.finish())
+    assert re.search(r"kernel's accounting has .* where the rest went", profile.messages)
+    assert profile.missed_seconds > profile.seconds()
+    assert profile.missed_seconds + profile.seconds() < cpu_seconds_of(spinner.pid) - before
+    assert all(sample["labels"]["instance"] == "a" for sample in profile.raw["samples"])
+
+
+def cpu_seconds_of(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def disable_perf_events(pid):

@@ -41,31 +41,44 @@ static void on_sample(void *self, const struct sample *sample)
     }
 }
 
-/* Compares the ticks with the kernel's accounting. N ticks are known to about the square root of N.
- */
+/* Left out, the time that no tick met would make every other share too large. */
+static void read_missed_time(void *self)
+{
+    struct event *event = self;
+    struct engine *engine = event->shared->engine;
+    u64 ticks = events_missed_ticks(event->shared);
+
+    /* The kernel's total is not read for a snapshot. */
+    if (event->shared->period.is_snapshot)
+        return;
+
+    struct trace trace = {TABLE_NONE, NO_LABELS,
+                          stacks_marker(&engine->stacks, MARKER_NOT_SAMPLED)};
+    u64 *sums = event_sums(event, traces_add(&engine->traces, trace));
+
+    sums[0] = ticks;
+    sums[1] = ticks * events_tick_ns(event->shared);
+}
+
 static void add_notes(void *self, struct shared_notes *shared)
 {
-    const double deviations = 4, least_share = 0.03;
     const struct event *event = self;
     struct cpu_totals cpu = event->shared->period.cpu;
-    u64 tick_ns = events_tick_ns(event->shared), sampled_ns = cpu.ticks * tick_ns;
-    double larger = (double)MAX(sampled_ns, cpu.accounted_ns) / (double)tick_ns;
-    double apart = larger - (double)MIN(sampled_ns, cpu.accounted_ns) / (double)tick_ns;
+    u64 sampled_ns = cpu.ticks * events_tick_ns(event->shared);
 
-    if (event->is_shown && apart > least_share * larger &&
-        apart * apart > deviations * deviations * larger)
+    if (event->is_shown && events_cpu_totals_differ(event->shared))
         notes_add(&shared->of_samples,
                   "the ticks stand for %s of CPU, and the kernel's accounting has %s; that is more "
                   "than sampling noise, so %s",
                   units_duration(sampled_ns).text, units_duration(cpu.accounted_ns).text,
-                  sampled_ns < cpu.accounted_ns ? "where the rest went is unknown"
+                  sampled_ns < cpu.accounted_ns ? "where the rest went is unknown: [between ticks]"
                                                 : "CPU times are too high");
 }
 
-static void print_threads(const struct engine *engine, u64 period_ns)
+static void print_threads(const struct engine *engine, u64 period_ns, u64 missed)
 {
     SCOPED struct thread_list threads = threads_ranked(&engine->model->threads, THREAD_TICKS);
-    u64 all = engine->totals.ticks, rest = 0;
+    u64 all = engine->totals.ticks + missed, rest = 0;
 
     log_plain("%s", "");
     log_plain("        CPU   share      tid  thread");
@@ -82,12 +95,16 @@ static void print_threads(const struct engine *engine, u64 period_ns)
     if (rest)
         log_plain("  %9s  %5.1f%%           and %zu more", units_duration(rest * period_ns).text,
                   units_percent(rest, all), threads.all.count - SHOWN_THREADS);
+    if (missed)
+        log_plain("  %9s  %5.1f%%           [between ticks]",
+                  units_duration(missed * period_ns).text, units_percent(missed, all));
 }
 
 static void print_label(const struct cpu *cpu, const char *key)
 {
     const struct profile *profile = cpu->event.profile;
-    u64 total_ns = cpu->event.shared->engine->totals.samples * profile->period;
+    const struct events *events = cpu->event.shared;
+    u64 total_ns = (events->engine->totals.samples + events_missed_ticks(events)) * profile->period;
     SCOPED struct label_shares shares;
 
     profile_share_by_label(profile, key, profile->default_sample_type, &shares);
@@ -118,7 +135,7 @@ static void print_tables(const void *self)
     if (!engine->totals.samples)
         return;
     rankings_print_hottest(cpu->event.profile);
-    print_threads(engine, cpu->event.profile->period);
+    print_threads(engine, cpu->event.profile->period, events_missed_ticks(cpu->event.shared));
     if (table_count(&engine->model->processes.by_image) > 2)
         print_label(cpu, "process");
     print_label(cpu, "container");
@@ -146,6 +163,7 @@ const struct event_ops cpu_event = {
     .cost.source = COST_TICKS,
     .open = open_cpu,
     .subscription.on_sample = on_sample,
+    .read = read_missed_time,
     .add_notes = add_notes,
     .print_tables = print_tables,
     .print_totals = print_totals,

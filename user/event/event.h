@@ -110,6 +110,12 @@ static inline u64 *event_sums(struct event *event, u32 trace)
     return table_put(&event->sums, &trace, sizeof(trace), NULL);
 }
 
+/* Whether the period's ticks and the kernel's accounting differ by more than sampling noise. */
+bool events_cpu_totals_differ(const struct events *events);
+
+/* If they do: by how many ticks the kernel's accounting is larger. Else 0. */
+u64 events_missed_ticks(const struct events *events);
+
 /* The part of the period in which it was attached. */
 u64 event_covered_ns(const struct event *event);
 

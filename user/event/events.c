@@ -95,6 +95,25 @@ void events_start_period(struct events *events, bool restarts_peaks)
     EVENTS_CALL(events, start_period);
 }
 
+/* N ticks are known to about the square root of N. */
+bool events_cpu_totals_differ(const struct events *events)
+{
+    const double deviations = 4, least_share = 0.03;
+    double sampled = (double)events->period.cpu.ticks;
+    double accounted = (double)events->period.cpu.accounted_ns / (double)events_tick_ns(events);
+    double larger = MAX(sampled, accounted), apart = larger - MIN(sampled, accounted);
+
+    return apart > least_share * larger && apart * apart > deviations * deviations * larger;
+}
+
+u64 events_missed_ticks(const struct events *events)
+{
+    struct cpu_totals cpu = events->period.cpu;
+    u64 accounted = cpu.accounted_ns / events_tick_ns(events);
+
+    return events_cpu_totals_differ(events) ? accounted - MIN(accounted, cpu.ticks) : 0;
+}
+
 u64 event_covered_ns(const struct event *event)
 {
     const struct period *period = &event->shared->period;

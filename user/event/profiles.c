@@ -20,25 +20,28 @@ static void add_text(struct label_list *list, const char *key, const char *text)
                                 .text = profile_add_string(list->profile, text)});
 }
 
+static void add_thread_labels(struct label_list *list, const struct event *event,
+                              const struct thread *thread)
+{
+    add_number(list, "pid", thread->process->pid);
+    if (thread->key.tid)
+        add_number(list, "tid", thread->key.tid);
+    if (event->ops->has_levels && event->shared->boot)
+        add_number(list, PROFILE_BOOT_LABEL, event->shared->boot);
+    add_text(list, "process", thread->process->name);
+    add_text(list, "thread", thread_name(thread));
+    add_text(list, "container", thread->process->container);
+}
+
 /* A thread's own labels are added only now, because threads and processes change their names. */
 static u32 add_labels(const struct live_profile *live, struct trace trace)
 {
     const struct events *events = live->event->shared;
     struct label_list list = {.profile = live->profile};
 
-    if (trace.thread == TABLE_NONE)
-        return profile_add_labels(live->profile, NULL, 0);
-
-    const struct thread *thread = threads_by_id(&events->engine->model->threads, trace.thread);
-
-    add_number(&list, "pid", thread->process->pid);
-    if (thread->key.tid)
-        add_number(&list, "tid", thread->key.tid);
-    if (live->event->ops->has_levels && events->boot)
-        add_number(&list, PROFILE_BOOT_LABEL, events->boot);
-    add_text(&list, "process", thread->process->name);
-    add_text(&list, "thread", thread_name(thread));
-    add_text(&list, "container", thread->process->container);
+    if (trace.thread != TABLE_NONE)
+        add_thread_labels(&list, live->event,
+                          threads_by_id(&events->engine->model->threads, trace.thread));
     add_text(&list, "instance", events->instance);
     for (struct label label = {0};
          traces_next_label(&events->engine->traces, trace.labels, &label);)

@@ -24,8 +24,9 @@ static void note_samples(const struct recording *recording, struct notes *notes)
                 "lost because the tracer fell behind; lower -F");
     notes_count(notes, totals->kernel.untracked_ticks, "sample",
                 "lost because there were too many threads");
-    notes_count(notes, totals->kernel.skipped_ticks, "tick",
-                "throttled or skipped by the kernel, and in no figure; a lower -F has fewer");
+    notes_count(
+        notes, totals->kernel.skipped_ticks, "tick",
+        "throttled or skipped by the kernel, and in no function's figure; a lower -F has fewer");
     for (int status = 0; status < WALK_STATUS_COUNT; status++)
         if (causes[status])
             notes_count(notes, totals->by_status[status], "stack", causes[status]);

@@ -73,11 +73,11 @@ void summary_print(const struct recording *recording)
     const struct events *events = &recording->events;
     struct short_text duration = units_duration(recording->end_ns - events->start_ns);
     u64 hits = events->period.probes.counters.hits;
+    u64 ticks = recording->engine.totals.ticks + events_missed_ticks(events);
 
     if (recording->config->shown_events & event_bit(&cpu_event))
         log_info("%s: %s of CPU in %s", recording->model.description,
-                 units_duration(recording->engine.totals.ticks * events_tick_ns(events)).text,
-                 duration.text);
+                 units_duration(ticks * events_tick_ns(events)).text, duration.text);
     else
         log_info("%s: recorded for %s", recording->model.description, duration.text);
     array_for_each (event, &events->open)
