@@ -1,7 +1,5 @@
-import contextlib
 import os
 import shutil
-import signal
 import tempfile
 from pathlib import Path
 
@@ -30,22 +28,6 @@ def spinner():
     workload = harness.start(harness.build("frames.c"), "spin")
     harness.release(workload)
     return workload
-
-
-@pytest.fixture
-def idle_cpus():
-    """Pauses the linter that .ci/run has in the background. The kernel's accounting is no oracle
-    on a busy CPU: it charges a woken thread while the one that it displaces still runs."""
-    groups = [int(group) for group in os.environ.get("TRACER_BACKGROUND_GROUP", "").split()]
-
-    def send(number):
-        for group in groups:
-            with contextlib.suppress(ProcessLookupError):  # it has finished
-                os.killpg(group, number)
-
-    send(signal.SIGSTOP)
-    yield
-    send(signal.SIGCONT)
 
 
 @pytest.fixture

@@ -1,6 +1,9 @@
 """Which cases run, in what order, and beside what. docs/testing.md explains the marks."""
 
+import contextlib
 import fcntl
+import os
+import signal
 from fnmatch import fnmatchcase
 
 import pytest
@@ -55,8 +58,21 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=turn_of)
 
 
+def signal_background(number):
+    """Reaches the linter that .ci/run has beside the tests, unless that has finished."""
+    group = os.environ.get("TRACER_BACKGROUND_GROUP")
+    if group:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(int(group), number)
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item):
+    is_alone = item.get_closest_marker("alone")
     with open(BUILD / "tests.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(lock, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        if is_alone:
+            signal_background(signal.SIGSTOP)
         yield
+        if is_alone:
+            signal_background(signal.SIGCONT)

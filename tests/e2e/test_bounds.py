@@ -97,7 +97,9 @@ def test_sigterm_ends_an_attach_to_many_processes():
     assert family.poll() is None and Profile("out.pb.gz").raw["types"]
 
 
+@pytest.mark.alone
 def test_probes_that_slow_a_spawn_loop_are_detached():
+    """On a busy machine most children end before they are probed, and so cost too little."""
     loop = start(*SPAWN_LOOP)
     attached = Attached("-p", loop.pid, "--children", "-e", "heap", "-d", 20, "-o", "out.pb.gz")
     release(loop)

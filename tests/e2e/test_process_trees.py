@@ -112,7 +112,7 @@ def test_gunicorn_with_a_worker_that_is_restarted():
 
 
 @pytest.mark.alone
-def test_postgresql_under_pgbench(idle_cpus):
+def test_postgresql_under_pgbench():
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
     programs = programs or unavailable("PostgreSQL is not installed; see tests/setup.sh")
     port = free_port()
