@@ -97,11 +97,11 @@ def test_sigterm_ends_an_attach_to_many_processes():
     assert family.poll() is None and Profile("out.pb.gz").raw["types"]
 
 
-@pytest.mark.alone
 def test_probes_that_slow_a_spawn_loop_are_detached():
-    """On a busy machine most children end before they are probed, and so cost too little."""
+    """They cost it about 5% on some machines, which is the default limit."""
     loop = start(*SPAWN_LOOP)
-    attached = Attached("-p", loop.pid, "--children", "-e", "heap", "-d", 20, "-o", "out.pb.gz")
+    flags = ["-e", "heap", "--max-overhead", "2%", "-d", 20, "-o", "out.pb.gz"]
+    attached = Attached("-p", loop.pid, "--children", *flags)
     release(loop)
     attached.read_until(lambda line: "detached" in line)
     assert "counts are partial: after" in attached.finish(signal.SIGINT)
