@@ -222,7 +222,9 @@ GLOBAL int php_has_called_evaluator(struct capture *capture, const struct php_co
 
     u64 before = peek_bytes(capture, word - 8), target = code_call_target(before, word);
 
-    return target ? target == config->evaluator : code_ends_in_call(before, word);
+    /* Its callers go through the variable zend_execute_ex. */
+    return target ? target == config->evaluator
+                  : code_calls_through_pointer(before) || code_calls_through_slot(before);
 }
 
 /* The evaluator jumps to compiled code, which then runs in its frame, and saves all registers as it
@@ -240,8 +242,12 @@ GLOBAL int php_step(struct capture *capture, const struct runtime_config *given)
     if (!config->evaluator_rule.kind ||
         !(cursor->mappings[index % RECENT_MAPPINGS].info.flags & AREA_SHARED))
         return WALK_NOT_FOUND;
+
+    /* The exit from a trace makes room for all registers. Old return addresses linger there. */
+    u64 room = code_large_release(read_target_word(cursor->registers.pc));
+
     for (u64 pushed = 0; pushed <= MAX_PUSHED; pushed += 8) {
-        u64 sp = cursor->registers.value[REGISTER_SP] + pushed;
+        u64 sp = cursor->registers.value[REGISTER_SP] + room + pushed;
 
         if (!php_has_called_evaluator(capture, config,
                                       RETURN_SLOT(sp + config->evaluator_rule.cfa_offset)))

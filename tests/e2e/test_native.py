@@ -191,11 +191,8 @@ SQL = """with recursive n(i) as (select 1 union all select i + 1 from n where i 
 select count(distinct hex(i * 7919 % 100003)), sum(length(printf('%d', i))) from n"""
 
 
-# On a busy machine, more of Python's start passes before it has been found.
 @pytest.mark.everyday("python3", "xz")
-@pytest.mark.parametrize(
-    "program", [pytest.param("python3", marks=pytest.mark.alone), "xz", "sqlite3"]
-)
+@pytest.mark.parametrize("program", ["python3", "xz", "sqlite3"])
 def test_stacks_of_system_programs_reach_their_root(program):
     with open("input", "wb") as file:
         file.write(open(SYSTEM_PYTHON, "rb").read())
@@ -207,7 +204,10 @@ def test_stacks_of_system_programs_reach_their_root(program):
     result = tracer("-F", 3999, "-o", "out.pb.gz", "--", *command)
     profile = Profile("out.pb.gz")
     assert result.returncode == 0
-    assert_most(profile.samples, reaches_root, 0.995, at_least=2000)
+    assert "[unknown script]" not in profile.names()
+    # How long an idle CPU takes to wake is the machine's doing, and no stack is taken then.
+    walked = [sample for sample in profile.samples if sample.names != ["[waking up]"]]
+    assert_most(walked, reaches_root, 0.995, at_least=2000)
     print(re.search(r"\S+ samples, .*", result.stderr)[0])
 
 

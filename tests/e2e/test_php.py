@@ -10,14 +10,17 @@ import pytest
 from backtraces import assert_stacks_are_phps
 from harness import (
     WORKLOADS,
+    Attached,
     Profile,
     assert_most,
     installed,
     line_of,
+    reaches_root,
     record,
     require,
     sh,
     spawn,
+    start,
     tracer,
     wait_until,
 )
@@ -38,14 +41,33 @@ def php(request):
     return [require("php") if request.param == "system" else installed("php-8.5/bin/php"), "-n"]
 
 
-@pytest.mark.parametrize("jit", [False, True])
-def test_stacks_equal_phps_own_backtraces(php, jit):
+def with_jit(php):
     flags = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
     flags += ["-dzend_extension=opcache"] * (php[0] == require("php"))
-    flags += ["-dopcache.file_update_protection=0"]
-    profile = record([*php, *flags * jit, SCRIPT, "shapes"])
+    return [*php, *flags, "-dopcache.file_update_protection=0"]
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_stacks_equal_phps_own_backtraces(php, jit):
+    profile = record([*(with_jit(php) if jit else php), SCRIPT, "shapes"])
     assert_stacks_are_phps(profile)
     assert "[anonymous code]" not in profile.names()
+
+
+def test_the_compiler_is_under_the_script_that_left_a_trace():
+    php = with_jit([installed("php-8.5/bin/php"), "-n"])
+    profile = record([*php, SCRIPT, "shapes"], frequency=10000)
+    assert_most(profile.having("zend_jit_trace_hot_side"), reaches_root, 1, at_least=1)
+
+
+def test_a_fiber_is_unwound_after_its_process_has_ended(php):
+    workload = start(*php, SCRIPT, "shapes")
+    attached = Attached("-p", workload.pid, "-F", 400, "-o", "out.pb.gz")
+    attached.process.send_signal(signal.SIGSTOP)
+    output, _ = workload.communicate("\n")
+    profile = Profile("out.pb.gz", attached.finish(signal.SIGCONT))
+    profile.truth = json.loads(output)
+    assert_stacks_are_phps(profile)
 
 
 def test_shares_and_the_current_line(php):

@@ -19,9 +19,23 @@ static void forget_modules(struct process *process)
     array_free(&process->modules);
 }
 
+static void retire_modules(struct process *process)
+{
+    process->former_modules.count = 0;
+    array_for_each (module, &process->modules) {
+        struct former_module former = {module->mapping, module->file ? module->file->key : 0};
+
+        former.mapping.path = "";
+        if (module->file || !module->mapping.inode)
+            array_push(&process->former_modules, former);
+    }
+    forget_modules(process);
+}
+
 static void release(struct process *process)
 {
     forget_modules(process);
+    array_free(&process->former_modules);
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
         free(process->attachments[runtime]);
         process->attachments[runtime] = NULL;
@@ -176,7 +190,7 @@ static int scan(struct processes *processes, struct process *process, pid_t tid,
         mappings_free(&mappings);
         return error;
     }
-    forget_modules(process);
+    retire_modules(process);
     load_modules(processes->files, process, tid, &mappings);
     array_free(&mappings.code);
     if (!process->scanned_tid)

@@ -12,6 +12,12 @@ struct module {
     struct file *file; /* null if anonymous or unreadable */
 };
 
+/* A module of the scan before the last. Its file may have been let go since. */
+struct former_module {
+    struct mapping mapping; /* with an empty path */
+    u64 file_key;           /* 0 for generated code */
+};
+
 #define MAX_FOUND_ALLOCATORS 8
 
 struct attachment {
@@ -37,6 +43,7 @@ struct process {
     u32 waiting_samples; /* they need its modules, also after its end */
     u64 resident_peak;   /* the kernel's, at the last reading; 0 before the first */
     ARRAY(struct module) modules;
+    ARRAY(struct former_module) former_modules; /* for samples that are older than the last scan */
     struct attachment *attachments[RUNTIME_COUNT];
     struct file *program;
     const struct environment *next_environment; /* of a command that has not started, else null */

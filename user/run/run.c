@@ -191,7 +191,7 @@ static int record(struct recording *recording, struct serving *serving)
 
     events_start(&recording->events, now_ns());
     announce(recording);
-    if (targets_start(&recording->targets, recording->reporter ? &recording->engine : NULL))
+    if (targets_start(&recording->targets, &recording->engine, recording->reporter))
         return EXIT_FAILED;
     if (recording->reporter)
         reporter_start(recording->reporter);

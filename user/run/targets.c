@@ -192,10 +192,20 @@ static void read_new_program(void *engine)
     waiting_finish(engine, true);
 }
 
-int targets_start(struct targets *targets, struct engine *exact)
+static bool is_interpreter(const struct file *program)
 {
+    for (int runtime = 0; program && runtime < RUNTIME_COUNT; runtime++)
+        if (program->interpreters[runtime] && !program->interpreters[runtime]->refusal)
+            return true;
+    return false;
+}
+
+int targets_start(struct targets *targets, struct engine *engine, bool counts_by_context)
+{
+    bool must_wait = counts_by_context || is_interpreter(targets->program);
+
     return targets->is_command
-               ? command_start(&targets->command, exact ? read_new_program : NULL, exact)
+               ? command_start(&targets->command, must_wait ? read_new_program : NULL, engine)
                : 0;
 }
 

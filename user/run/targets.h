@@ -29,9 +29,9 @@ struct targets {
  * `prober` may be null. */
 int targets_open(struct targets *targets, const struct run_config *config);
 int targets_follow(struct targets *targets, struct model *model, struct prober *prober);
-/* Counts by context need the runtime to be known from the program's first instruction. If `exact`
- * is not null, the program waits for it to find that. */
-int targets_start(struct targets *targets, struct engine *exact);
+/* An interpreter's first stacks, and counts by context, need the runtime to be known from the
+ * program's first instruction. The program then waits for `engine` to find it. */
+int targets_start(struct targets *targets, struct engine *engine, bool counts_by_context);
 
 /* While recording: looks for new members if the kernel may have skipped the report of a fork. */
 void targets_recover(struct targets *targets, struct model *model, struct prober *prober);

@@ -5,10 +5,65 @@
 struct late_walk {
     struct process_world base;
     const struct stack_copy *copy;
+    u64 time;
     struct host_walker *walker;
     struct code_mapping first; /* BPF has looked up this one address, so it needs no module */
     bool has_missed;           /* something that BPF would have known */
 };
+
+/* A program that ends, or unloads a plugin, may have unmapped the code before it was scanned. */
+static bool find_unmapped(const struct late_walk *late, u64 address, struct code_mapping *found)
+{
+    const struct process *process = late->base.process;
+
+    array_for_each (former, &process->former_modules) {
+        if (address < former->mapping.start || address >= former->mapping.end)
+            continue;
+
+        const struct file *file = files_find(late->base.files, former->file_key);
+
+        *found = code_mapping_of(&former->mapping, file);
+        return late->time < process->scan_time &&
+               (!former->file_key || (file && !file->is_pending));
+    }
+    return false;
+}
+
+static bool find_code_at(const struct late_walk *late, u64 address, struct code_mapping *found)
+{
+    const struct module *module = process_module_at(late->base.process, address);
+
+    if (!module || (module->file ? module->file->is_pending : module->mapping.inode))
+        return find_unmapped(late, address, found);
+    *found = code_mapping_of(&module->mapping, module->file);
+    return true;
+}
+
+static bool find_loaded(void *context, u64 address, struct code_mapping *found)
+{
+    struct late_walk *late = context;
+
+    *found = late->first;
+    if (address == late->first.info.start || find_code_at(late, address, found))
+        return true;
+    late->has_missed = true;
+    return false;
+}
+
+/* For a process that has ended since the sample. */
+static bool read_code_from_file(const struct late_walk *late, u64 address, void *to, size_t size)
+{
+    struct code_mapping code;
+    const struct file *file = find_code_at(late, address, &code)
+                                  ? files_find(late->base.files, code.info.file_key)
+                                  : NULL;
+    u64 linked;
+
+    return file && file->elf &&
+           elf_file_address_of(file->elf, address - code.info.start + code.info.file_offset,
+                               &linked) &&
+           elf_file_read(file->elf, linked, to, size);
+}
 
 /* The stack has changed since, so it is read from the copy alone. Code, and what a runtime keeps
  * about the code that it generates, is read from the process. */
@@ -26,26 +81,11 @@ static bool read_copy(void *context, u64 address, void *to, size_t size)
     /* After a signal's frame, the walk may have come to another stack. */
     bool may_be_stack = (address + size > copy->address && address < copy->stack_end) ||
                         host_walker_stack_pointer(late->walker) - copy->address >= copy->size;
-    bool is_read = !may_be_stack && memory_read(&late->base.memory, address, to, size);
+    bool is_read = !may_be_stack && (memory_read(&late->base.memory, address, to, size) ||
+                                     read_code_from_file(late, address, to, size));
 
     late->has_missed |= !is_read;
     return is_read;
-}
-
-static bool find_loaded(void *context, u64 address, struct code_mapping *found)
-{
-    struct late_walk *late = context;
-    const struct module *module = process_module_at(late->base.process, address);
-
-    if (address == late->first.info.start) {
-        *found = late->first;
-    } else if (module && (module->file ? !module->file->is_pending : !module->mapping.inode)) {
-        *found = code_mapping_of(&module->mapping, module->file);
-    } else {
-        late->has_missed = true;
-        return false;
-    }
-    return true;
 }
 
 void late_unwind(struct files *files, const struct process *process,
@@ -68,6 +108,7 @@ void late_unwind(struct files *files, const struct process *process,
 
     struct late_walk late = {
         .copy = copy,
+        .time = sample->time,
         .walker = host_walker_new(&late.base.world),
         .first = code_mapping_of(&(struct mapping){address, address + 1, offset, .path = ""}, file),
     };

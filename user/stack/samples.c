@@ -182,9 +182,11 @@ static bool waits_for_files(struct engine *engine, struct thread *thread,
 {
     struct payload parts;
 
-    return record->native_status == WALK_DEFERRED && decode(record, size, &parts) && parts.copy &&
-           waiting_keep(engine, thread, record, size, parts.native[record->native_count - 1].object,
-                        parts.copy->registers.pc - !parts.copy->registers.interrupted);
+    if (record->native_status != WALK_DEFERRED || !decode(record, size, &parts) || !parts.copy)
+        return false;
+    waiting_keep(engine, thread, record, size, parts.native[record->native_count - 1].object,
+                 parts.copy->registers.pc - !parts.copy->registers.interrupted);
+    return true;
 }
 
 void samples_take(struct engine *engine, const struct sample_record *record, size_t size)

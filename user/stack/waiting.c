@@ -30,7 +30,7 @@ static bool must_wait(const struct engine *engine, const struct waiting_sample *
     return sample->thread->process->scanned_tid || (file && file->is_pending);
 }
 
-bool waiting_keep(struct engine *engine, struct thread *thread, const struct sample_record *record,
+void waiting_keep(struct engine *engine, struct thread *thread, const struct sample_record *record,
                   size_t size, u64 key, u64 address)
 {
     struct waiting_sample sample = {.thread = thread, .file = key, .size = size};
@@ -38,19 +38,22 @@ bool waiting_keep(struct engine *engine, struct thread *thread, const struct sam
     ask_for_file(&engine->model->processes, thread->process, record, key, address);
     if (engine->waiting_bytes + size > MAX_WAITING_BYTES)
         waiting_finish(engine, true);
-    if (!must_wait(engine, &sample))
-        return false;
     sample.record = alloc_copy(record, size);
     array_push(&engine->waiting, sample);
     engine->waiting_bytes += size;
     thread->process->waiting_samples++;
-    return true;
 }
 
-static bool take_if_ready(struct engine *engine, const struct waiting_sample *sample)
+static bool take_if_ready(struct engine *engine, const struct waiting_sample *sample,
+                          bool is_after_drain)
 {
     if (must_wait(engine, sample))
         return false;
+    /* Its walk may derive rules, which takes long, while more copies of stacks fill the ring. */
+    if (is_after_drain) {
+        kernel_hold_records(engine->model->kernel);
+        engine->is_behind = true;
+    }
     samples_take_stack(engine, sample->thread, sample->record, sample->size);
     sample->thread->process->waiting_samples--;
     engine->waiting_bytes -= sample->size;
@@ -63,6 +66,6 @@ void waiting_finish(struct engine *engine, bool waits)
     /* Taking a sample can start another scan. */
     do {
         processes_finish_scans(&engine->model->processes, waits);
-        array_keep_if(&engine->waiting, sample, !take_if_ready(engine, sample));
+        array_keep_if(&engine->waiting, sample, !take_if_ready(engine, sample, !waits));
     } while (waits && (engine->waiting.count || engine->model->processes.loading.count));
 }

@@ -81,6 +81,12 @@ SHARED_INLINE int code_frameless_depth(u64 code)
     return -1;
 }
 
+/* The number in `add $number, %rsp` if that takes four bytes, or else 0. */
+SHARED_INLINE u32 code_large_release(u64 code)
+{
+    return (code & 0xffffff) == 0xc48148 ? (u32)(code >> 24) : 0;
+}
+
 /* A probe at a function's start may lie this far in, past instructions that cannot be probed. */
 #define MAX_SKIPPED_CODE 64
 
@@ -117,11 +123,17 @@ SHARED_INLINE bool code_calls_register(u64 code)
     return (code >> 48 & 0xf8ff) == 0xd0ff;
 }
 
+/* Likewise: call *(%reg). */
+SHARED_INLINE bool code_calls_through_pointer(u64 code)
+{
+    return (code >> 48 & 0xf8ff) == 0x10ff;
+}
+
 SHARED_INLINE bool code_ends_in_call(u64 code, u64 return_address)
 {
     return code_calls_register(code) || code_calls_through_slot(code) ||
            code_calls_through_table(code) || code_call_target(code, return_address) ||
-           (code >> 48 & 0xf8ff) == 0x10ff; /* call *(%reg) */
+           code_calls_through_pointer(code);
 }
 
 /* Whether the code starts like a PLT entry: [endbr64] [bnd] jmp *slot. */
