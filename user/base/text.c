@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/reader.h"
+
 #include "base/array.h"
 
 #include <ctype.h>
@@ -48,6 +50,19 @@ void text_add_character(struct buffer *out, u32 character)
     buffer_add_byte(out, rest ? (0xff80 >> rest) | (character >> (6 * rest)) : character);
     while (rest--)
         buffer_add_byte(out, 0x80 | ((character >> (6 * rest)) & 0x3f));
+}
+
+void text_add_units(struct buffer *out, const void *bytes, size_t size, bool is_wide)
+{
+    struct reader units = reader_over(bytes, size & ~(size_t)is_wide);
+
+    while (reader_left(&units)) {
+        u32 character = reader_unsigned(&units, is_wide ? 2 : 1);
+
+        if (character >> 10 == 0x36 && reader_left(&units))
+            character = 0x10000 + ((character & 1023) << 10 | (reader_unsigned(&units, 2) & 1023));
+        text_add_character(out, character);
+    }
 }
 
 void text_add_valid(struct buffer *out, const char *text)

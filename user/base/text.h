@@ -13,6 +13,9 @@ u32 text_next(const char **text);
 /* Encodes as UTF-8. What UTF-8 or a C string cannot hold gives the replacement character. */
 void text_add_character(struct buffer *out, u32 character);
 
+/* From Latin-1, or if `is_wide`, from UTF-16. */
+void text_add_units(struct buffer *out, const void *bytes, size_t size, bool is_wide);
+
 void text_add_valid(struct buffer *out, const char *text);
 
 /* Writes as \xNN or \uNNNN what would end a line or steer a terminal. */

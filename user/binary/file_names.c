@@ -26,6 +26,7 @@ void file_names_open(struct file_names *names, const char *path, const struct el
     names->debug = if_intact(debug->separate);
     names->shared_debug = if_intact(debug->shared);
     go_table_read(&names->go, elf);
+    svm_names_read(&names->svm, elf);
     symbols_read(&names->symbols, elf, names->debug);
     names->sources = source_map_open(names->debug ?: elf, names->shared_debug);
     if (!names->sources && source_map_inflates_too_far(names->debug ?: elf))
@@ -38,6 +39,7 @@ void file_names_close(struct file_names *names)
 {
     source_map_close(names->sources);
     symbols_free(&names->symbols);
+    svm_names_free(&names->svm);
     *names = (struct file_names){.saved = names->saved, .saved_texts = names->saved_texts};
 }
 
@@ -75,9 +77,12 @@ static void look_up(struct file_names *names, u32 offset, u16 flags, struct code
         names->elf && elf_file_address_of(names->elf, offset + is_trampoline, &address);
 
     found->function_start = range ? range->offset : offset;
+    found->is_hidden = false;
+    if (has_address)
+        count = svm_names_find(&names->svm, address, places, &found->is_hidden);
     if (has_address && !range && go_table_function_at(&names->go, address, &in_go)) {
         count = go_table_places(&names->go, &in_go, address, places);
-    } else if (has_address) {
+    } else if (has_address && !count) {
         u64 floor = range ? address - (offset + is_trampoline - range->offset) : 0;
 
         symbol = symbols_find(&names->symbols, address, floor);

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "binary/debug_file.h"
 #include "binary/go_table.h"
+#include "binary/svm/names.h"
 #include "binary/symbols.h"
 #include "binary/unwind_table.h"
 
@@ -17,13 +18,15 @@ struct file_names {
     struct symbols symbols;
     struct source_map *sources;
     struct go_table go;
+    struct svm_names svm;
     struct table saved;
     struct table saved_texts;
 };
 
 struct code_names {
     u32 function_start;
-    u32 count; /* at least 1 */
+    u32 count;      /* at least 1 */
+    bool is_hidden; /* the language's own tracebacks leave it out */
     /* From the innermost inlined function out to the real one, which may have no name. */
     struct source_place places[MAX_INLINE_DEPTH];
 };

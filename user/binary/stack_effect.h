@@ -38,5 +38,9 @@ struct stack_effect {
 /* False if there is no instruction at the offset. */
 bool stack_effect_at(const struct elf_file *file, u32 offset, struct stack_effect *effect);
 
+/* How many bytes come before the first that may begin to take a frame down. They are not decoded,
+ * so those may as well be part of another instruction. */
+size_t code_until_frame_release(const u8 *code, size_t size);
+
 /* Whether a call ends at the offset. `callee` is where a direct one goes, or else 0. */
 bool code_has_call_before(const struct elf_file *file, u32 offset, u32 *callee);

@@ -2,6 +2,7 @@
 
 #include "binary/go_rules.h"
 #include "binary/plt.h"
+#include "binary/svm/rules.h"
 
 static const struct unwind_rule no_rule, underived = {.kind = RULE_UNDERIVED};
 
@@ -10,6 +11,7 @@ enum origin {
     FROM_CFI,
     FROM_STUBS,
     FROM_GO,
+    FROM_SVM,
 };
 
 struct stretch {
@@ -20,10 +22,12 @@ struct stretch {
         const struct cfi_function *cfi;
         const char *section;
         u32 go_function;
+        const struct svm_method *method;
     };
 };
 
 struct builder {
+    const struct elf_file *file;
     struct unwind_table *table;
     struct unwind_rules *rules;
     u32 function_offset;
@@ -31,6 +35,7 @@ struct builder {
     size_t sorted_count; /* those of the better origins, which a later one must not overlap */
     struct go_table go;
     struct go_thread_layout go_layout;
+    struct svm_methods methods;
 };
 
 static u32 rule_index(struct unwind_rules *rules, const struct unwind_rule *rule)
@@ -121,6 +126,15 @@ static void list_go_functions(struct builder *builder, const struct elf_file *fi
     end_origin(builder, true);
 }
 
+static void list_methods(struct builder *builder)
+{
+    svm_list_methods(&builder->methods, builder->file);
+    array_for_each (method, &builder->methods.all)
+        add_stretch(builder,
+                    (struct stretch){method->address, method->size, FROM_SVM, .method = method});
+    end_origin(builder, true);
+}
+
 static void add_rules(struct builder *builder, const struct stretch *stretch)
 {
     struct go_function function;
@@ -130,6 +144,8 @@ static void add_rules(struct builder *builder, const struct stretch *stretch)
         cfi_run(stretch->cfi, add_row, builder);
     else if (stretch->origin == FROM_STUBS)
         plt_rules(stretch->section, size, add_row, builder);
+    else if (stretch->origin == FROM_SVM)
+        svm_rules(builder->file, stretch->method, add_row, builder);
     else if (go_table_function(&builder->go, stretch->go_function, &function))
         size = go_rules(&builder->go, builder->go_layout, &function, add_row, builder);
     add_row(builder, size, &underived);
@@ -140,7 +156,7 @@ static void add_rules(struct builder *builder, const struct stretch *stretch)
 void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
                         const struct elf_file *debug, struct unwind_rules *rules)
 {
-    struct builder builder = {.table = table, .rules = rules};
+    struct builder builder = {.file = file, .table = table, .rules = rules};
     struct eh_frame frame, debug_frame;
     u64 end = 0, offset;
 
@@ -151,6 +167,7 @@ void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
     list_cfi(&builder, &frame);
     list_stubs(&builder, file);
     list_go_functions(&builder, file);
+    list_methods(&builder);
     list_cfi(&builder, &debug_frame);
     add_row(&builder, 0, &underived);
     array_for_each (stretch, &builder.stretches) {
@@ -162,6 +179,7 @@ void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
         add_rules(&builder, stretch);
     }
     array_free(&builder.stretches);
+    array_free(&builder.methods.all);
     eh_frame_free(&frame);
     eh_frame_free(&debug_frame);
 }

@@ -21,8 +21,8 @@ struct unwind_table {
     ARRAY(struct code_range) functions; /* but for Go's */
 };
 
-/* From .eh_frame, else Go's own table, else the .debug_frame of `debug`, or if that is null, of the
- * file. */
+/* From .eh_frame, else Go's or a Native Image's own table, else the .debug_frame of `debug`, or if
+ * that is null, of the file. */
 void unwind_table_build(struct unwind_table *table, const struct elf_file *file,
                         const struct elf_file *debug, struct unwind_rules *rules);
 

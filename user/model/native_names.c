@@ -62,6 +62,7 @@ u32 native_names_locate(struct profile *profile, u32 mapping, struct file *file,
         found.places[0] = found.places[found.count - 1];
         found.count = 1;
     }
+    facts->is_hidden = found.is_hidden && !(flags & FRAME_CALLED);
     facts->has_name = found.places[found.count - 1].function;
     facts->is_wrapper = found.count == 1 && cython_is_wrapper(found.places[0].function);
     return native_names_add(profile, mapping, profile->mappings.items[mapping].start + offset,

@@ -6,6 +6,7 @@
 
 struct name_facts {
     bool has_name;
+    bool is_hidden;
     bool is_wrapper; /* Cython's, which may call a function of the same Python name */
 };
 

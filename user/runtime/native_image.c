@@ -1,4 +1,6 @@
-/* GraalVM's Native Image: its heaps, as parts of the address space. */
+/* GraalVM's Native Image: its heaps, as parts of the address space. Its frames are native ones,
+ * which binary/svm/ unwinds and names. */
+#include "binary/svm/names.h"
 #include "runtime/lines.h"
 #include "runtime/runtime.h"
 #include "target/memory_use.h"
@@ -18,19 +20,19 @@ enum note {
 
 static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
 {
-    if (!elf_file_section(file, ".svm_heap").data)
+    (void)table;
+    if (!elf_file_section(file, SVM_HEAP_SECTION).data)
         return NULL;
 
     struct interpreter *image = alloc_zeroed(sizeof(*image));
-    u64 described = 0;
+    struct svm_names names;
 
-    array_for_each (function, &table->functions)
-        described += function->size;
     snprintf(image->version, sizeof(image->version), "Native Image");
-    if (described < elf_file_section(file, ".text").size / 2)
-        image->caveat =
-            "has no unwind tables for its Java code, so its stacks end in [unwind failed] unless "
-            "it was built with -H:+PreserveFramePointer; its memory figures are whole";
+    if (!svm_names_read(&names, file))
+        image->caveat = "has tables in a format that this tracer does not know (those of GraalVM "
+                        "22.3 to 25 it does), so its Java frames have no names, and may end in "
+                        "[unwind failed]; its memory figures are whole";
+    svm_names_free(&names);
     return image;
 }
 
@@ -38,7 +40,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
                                  const struct loaded_files *files)
 {
     const struct loaded_file *file = &files->interpreters[0];
-    struct elf_span heap = elf_file_section(file->elf, ".svm_heap");
+    struct elf_span heap = elf_file_section(file->elf, SVM_HEAP_SECTION);
 
     (void)memory;
     instance->notes[NOTE_CODE] = file->bias + elf_file_section(file->elf, ".text").address;

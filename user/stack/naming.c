@@ -10,6 +10,7 @@ struct named_frame {
     bool is_named;
     bool is_script;
     bool is_unnamed_interpreter;
+    bool is_hidden;
     bool is_wrapper; /* it is left out when it calls a function of its own name */
 };
 
@@ -138,6 +139,7 @@ static void name_in_file(struct naming *naming, struct file *file, u32 id)
     named->location = native_names_locate(naming->profile, mapping_of(naming, file), file,
                                           frame->offset, frame->flags, &facts);
     named->is_wrapper = facts.is_wrapper;
+    named->is_hidden = facts.is_hidden;
     if (frame->flags & FRAME_CALLED) {
         named->beside_scripts = named->location;
         return;
@@ -263,6 +265,8 @@ void naming_name_stack(struct naming *naming, u32 stack, struct profile_sample *
         const struct named_frame *frame = &naming->frames.items[frames[i]];
         bool is_root = i + 1 == count;
 
+        if (frame->is_hidden && !is_root)
+            continue;
         if (frame->is_wrapper && i &&
             name_at(naming, frame->location) ==
                 name_at(naming, naming->frames.items[frames[i - 1]].location))

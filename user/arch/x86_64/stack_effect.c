@@ -142,6 +142,20 @@ bool stack_effect_at(const struct elf_file *file, u32 offset, struct stack_effec
     return true;
 }
 
+/* add $number, %rsp; and mov %rbp, %rsp. Each has two forms. */
+size_t code_until_frame_release(const u8 *code, size_t size)
+{
+    for (size_t at = 0; at + sizeof(u32) <= size; at++) {
+        u32 start;
+
+        memcpy(&start, code + at, sizeof(start));
+        start &= 0xffffff;
+        if ((start | 0x200) == 0xc48348 || start == 0xe58b48 || start == 0xec8948)
+            return at;
+    }
+    return size;
+}
+
 bool code_has_call_before(const struct elf_file *file, u32 offset, u32 *callee)
 {
     struct stack_effect effect;

@@ -46,19 +46,6 @@ bool java_read_class_name(struct java java, u64 class, struct buffer *to)
     return true;
 }
 
-void java_add_characters(const struct buffer *bytes, bool is_wide, struct buffer *to)
-{
-    struct reader units = reader_over(bytes->data, bytes->size & ~(size_t)is_wide);
-
-    while (reader_left(&units)) {
-        u32 character = reader_unsigned(&units, is_wide ? 2 : 1);
-
-        if (character >> 10 == 0x36 && reader_left(&units))
-            character = 0x10000 + ((character & 1023) << 10 | (reader_unsigned(&units, 2) & 1023));
-        text_add_character(to, character);
-    }
-}
-
 bool java_read_string(struct java java, u64 string, struct buffer *to)
 {
     const struct java_objects *objects = &java.jvm->objects;
@@ -68,7 +55,8 @@ bool java_read_string(struct java java, u64 string, struct buffer *to)
     bool is_read = array && memory_append(java.memory, array + objects->byte_array_items,
                                           MIN(size, MAX_STRING_SIZE), &bytes);
 
-    java_add_characters(&bytes, (u8)memory_u16(java.memory, string + objects->string_is_wide), to);
+    text_add_units(to, bytes.data, bytes.size,
+                   (u8)memory_u16(java.memory, string + objects->string_is_wide));
     return is_read;
 }
 

@@ -62,7 +62,6 @@ u32 jvm_read_integer(const struct jvm *jvm, struct reader *stream);
 bool java_read_symbol(struct java java, u64 symbol, struct buffer *to);
 bool java_read_class_name(struct java java, u64 class, struct buffer *to);
 bool java_read_string(struct java java, u64 string, struct buffer *to);
-void java_add_characters(const struct buffer *bytes, bool is_wide, struct buffer *to);
 
 u64 java_pool_entry(struct java java, u64 pool, u32 index);
 

@@ -2,7 +2,7 @@
 #include "runtime/starlark.h"
 
 #include "base/log.h"
-
+#include "base/text.h"
 #include "runtime/jvm/jvm.h"
 #include "runtime/lines.h"
 
@@ -125,7 +125,7 @@ static bool read_text(const struct memory *memory, u64 fact, struct buffer *to)
 
     /* Bazel keeps UTF-8 in Latin-1 strings, a byte in each letter. */
     if (fact & STARLARK_TEXT_IS_WIDE)
-        java_add_characters(&bytes, true, to);
+        text_add_units(to, bytes.data, bytes.size, true);
     else
         buffer_add(to, bytes.data, bytes.size);
     buffer_add_text(to, size == STARLARK_MAX_TEXT ? "…" : "");

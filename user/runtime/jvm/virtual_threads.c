@@ -2,6 +2,8 @@
  * its classes and its stubs. */
 #include "runtime/jvm/jvm.h"
 
+#include "base/text.h"
+
 #define MAX_KNOWN_CLASSES 256
 
 static u64 known_class(struct java java, u64 known_classes, const char *wanted)
@@ -68,7 +70,7 @@ bool jvm_read_task_name(const struct memory *memory, struct buffer *name)
         !memory_append(memory, facts.words[HOTSPOT_TASK_TEXT],
                        MIN(facts.words[HOTSPOT_TASK_SIZE], HOTSPOT_MAX_TASK_NAME), &bytes))
         return false;
-    java_add_characters(&bytes, facts.words[HOTSPOT_TASK_IS_WIDE], name);
+    text_add_units(name, bytes.data, bytes.size, facts.words[HOTSPOT_TASK_IS_WIDE]);
     buffer_add_text(name, facts.words[HOTSPOT_TASK_SIZE] > HOTSPOT_MAX_TASK_NAME ? "…" : "");
     return true;
 }
