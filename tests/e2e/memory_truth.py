@@ -1,5 +1,8 @@
 """Compares memory profiles with what the workloads say of themselves."""
 
+import re
+from pathlib import Path
+
 import pytest
 from harness import MIB
 
@@ -30,3 +33,17 @@ def assert_growth_is_charged(profile, truth):
         assert profile.sum(GROWTH, "main", name) == pytest.approx(truth[name], abs=1.1 * MIB), name
     assert profile.sum(GROWTH, "only_read") <= MIB
     assert profile.sum(GROWTH, "racing") == pytest.approx(256 * MIB, rel=0.02)
+
+
+def mapped(pid):
+    areas = re.findall(
+        r"^(\w+)-(\w+) (...)(?!.*vsyscall)", Path(f"/proc/{pid}/maps").read_text(), re.M
+    )
+    sizes = [(int(end, 16) - int(start, 16), access != "---") for start, end, access in areas]
+    return sum(size for size, _ in sizes), sum(size for size, is_open in sizes if is_open)
+
+
+def category(profile, name, prefix=""):
+    return tuple(
+        profile.sum(f"{prefix}{kind}_space", category=name) for kind in ("reserved", "committed")
+    )

@@ -1,14 +1,13 @@
-"""The categories of -e vmem in a JVM and in a Native Image, against their own accounts."""
+"""The categories of -e vmem in a JVM, against its own accounts."""
 
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Attached, Profile, installed, release, sh, spawn, start, tracer, wait_until
+from harness import Attached, Profile, release, sh, start, wait_until
 from java import JDKS, java, jdk
-from memory_truth import totals
+from memory_truth import category
 
 
 def tracked(detail, *kinds):
@@ -24,20 +23,6 @@ def tracked(detail, *kinds):
                 int(size) if whole else sum(map(int, re.findall(r"\] committed (\d+)", part)))
             )
     return reserved, committed
-
-
-def mapped(pid):
-    areas = re.findall(
-        r"^(\w+)-(\w+) (...)(?!.*vsyscall)", Path(f"/proc/{pid}/maps").read_text(), re.M
-    )
-    sizes = [(int(end, 16) - int(start, 16), access != "---") for start, end, access in areas]
-    return sum(size for size, _ in sizes), sum(size for size, is_open in sizes if is_open)
-
-
-def category(profile, name, prefix=""):
-    return tuple(
-        profile.sum(f"{prefix}{kind}_space", category=name) for kind in ("reserved", "committed")
-    )
 
 
 @pytest.mark.everyday("17-True", "25-False")
@@ -68,31 +53,3 @@ def test_a_jvms_regions(version, is_launched):
     assert category(profile, "anonymous", "peak_")[0] < category(profile, "anonymous")[0] + (
         200 << 20
     )
-
-
-def test_a_native_image():
-    program = installed("native-image/node_modules/google-closure-compiler-linux/compiler")
-    workload = spawn(program, stderr=subprocess.PIPE)
-    assert "waiting for input" in workload.stderr.readline()
-    attached = Attached(
-        "-p", workload.pid, "-e", "vmem,cpu", "-o", "out.pb.gz", "--stats", "stats.json"
-    )
-    workload.stdin.write("function f(a) { return a + 1; }\n" * 100000)
-    workload.stdin.flush()
-    calls = list(Path(f"/proc/{workload.pid}/task").glob("*/syscall"))
-    wait_until(lambda: any(call.read_text().startswith("0 0x0 ") for call in calls))  # read(0, ...)
-    expected = mapped(workload.pid)
-    profile = Profile("out.vmem.pb.gz", attached.finish(signal.SIGINT))
-    assert totals(profile) == expected
-    assert profile.sum("peak_committed_space") >= expected[1]
-
-    size = int(
-        re.search(r"\.svm_heap +PROGBITS +\w+ +\w+ +(\w+)", sh("readelf", "-SW", program))[1], 16
-    )
-    (isolate,) = {
-        s.labels["category"] for s in profile.samples if "isolate" in s.labels["category"]
-    }
-    assert category(profile, "image heap") == (size, size)
-    assert category(profile, isolate)[0] + size == 32 << 30 and category(profile, isolate)[1] > 3e6
-    for messages in (profile.messages, tracer("doctor", "-p", workload.pid).stdout):
-        assert "Native Image" in messages and "has no unwind tables for its Java code" in messages

@@ -31,12 +31,17 @@ def step_through(*command):
     require_root()
     workload = start(*command)
     noted = [tuple(map(tuple, stack)) for stack in json.loads(workload.stdout.readline())]
+    return noted, steps_of(workload)
+
+
+def steps_of(workload):
+    """From where it reads a line, until it reads again."""
     stepper = spawn(BUILD / "tests/walks/stepper", workload.pid)
     assert stepper.stdout.readline() == "attached\n"
     release(workload)
     runs = [json.loads(line) for line in stepper.stdout]
     assert stepper.wait(TIMEOUT) == 0
-    return noted, runs
+    return runs
 
 
 def describe(run):

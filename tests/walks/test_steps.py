@@ -6,9 +6,18 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from graal import waiting_compiler
 from harness import BUILD, SYSTEM_PYTHON, build, conda_python, installed, made_once, require
 from java import JDKS, jdk
-from stepping import STEPS, Script, assert_native_stacks, compiled, describe, step_through
+from stepping import (
+    STEPS,
+    Script,
+    assert_native_stacks,
+    compiled,
+    describe,
+    step_through,
+    steps_of,
+)
 
 PYTHONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 RUBIES = ["system", "3.2", "3.3", "3.4", "4.0"]
@@ -135,6 +144,13 @@ def test_starlark(version):
     noted, runs = step_through(*java, "-cp", path, "StarlarkSteps", script.path, 3000)
     inside = [index for index, run in enumerate(runs) if any(run["frames"])]
     script.assert_stacks(noted, runs[inside[0]:inside[-1] + 1])
+
+
+def test_a_native_image():
+    """Reading goes from Java to C, and from there back into Java."""
+    runs = steps_of(waiting_compiler())
+    assert sum(run["steps"] for run in runs) > 500 and max(run["depth"] for run in runs) > 20
+    assert_native_stacks(runs)
 
 
 def test_the_model_of_pony():
