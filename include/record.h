@@ -100,6 +100,9 @@ enum sample_flag {
     /* Its compiled frames host another runtime, and only that one's are scripts. */
     SAMPLE_HAS_GUEST = 32,
     SAMPLE_WAKING = 64, /* no frames follow, as the CPU had not switched to the thread yet */
+    /* As SAMPLE_HAS_GUEST, where the guest's frames are told by the compiled ones that call them.
+     */
+    SAMPLE_CALLS_GUESTS = 128,
 };
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and

@@ -138,6 +138,8 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
 
     if (!function_is_known(&capture->script, key)) {
         facts[HOTSPOT_FACT_METHOD] = peek(capture, walker->blob + offsets->compiled_method);
+        facts[HOTSPOT_FACT_COMPILATION] |=
+            (u64)peek8(capture, walker->blob + offsets->compiled_level) << HOTSPOT_LEVEL_SHIFT;
         function_add_facts(&capture->script);
         function_needs_process(&capture->script);
         function_send(capture, key, HOTSPOT_LABEL_COMPILED);
@@ -146,7 +148,7 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
         capture->native.sites[site_of(capture) % RECENT_SITES] =
             (struct recent_site){site_of(capture), key, walker->blob + offsets->compiled_id,
                                  facts[HOTSPOT_FACT_COMPILATION], frame_size};
-    name_frame(capture, key, 0);
+    name_frame(capture, key, 0, walker->blob, walker->code + facts[HOTSPOT_FACT_OFFSET]);
     return 0;
 }
 
@@ -195,7 +197,7 @@ static __always_inline int leave_compiled(struct capture *capture,
 }
 
 /* A compiled frame that has been seen before takes one small read, where finding it took four. */
-GLOBAL u64 hotspot_name_known_site(struct capture *capture)
+GLOBAL u64 hotspot_name_known_site(struct capture *capture, u64 compiled_id)
 {
     NOT_NULL(capture);
 
@@ -206,7 +208,8 @@ GLOBAL u64 hotspot_name_known_site(struct capture *capture)
     if (recent->site != site || !read_target(&stamp, sizeof(stamp), recent->stamp_address) ||
         stamp != recent->stamp || !function_is_known(&capture->script, recent->function))
         return 0;
-    name_frame(capture, recent->function, 0);
+    name_frame(capture, recent->function, 0, recent->stamp_address - compiled_id,
+               capture->native.registers.pc - 1);
     return recent->frame_size;
 }
 
@@ -226,7 +229,7 @@ static __always_inline int leave_blob(struct capture *capture, const struct hots
                           text == TEXT_ROUTINES
                               ? HOTSPOT_LABEL_ROUTINE | registers_code_address(registers)
                               : HOTSPOT_LABEL_STUB | name),
-               0);
+               0, 0, 0);
     if (registers->pc - config->virtual_threads.thaw_start < config->virtual_threads.thaw_size)
         return hotspot_leave_thaw(capture, config);
     status = hotspot_leave_stub(capture, config, frame_size,
@@ -251,7 +254,7 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
     if (pc - config->code_start >= config->code_size)
         return WALK_NOT_FOUND;
     if (!registers->interrupted && sp != walker_of(capture)->stub_caller) {
-        u64 frame_size = hotspot_name_known_site(capture);
+        u64 frame_size = hotspot_name_known_site(capture, config->offsets.compiled_id);
 
         note_yield(capture, frame_size);
         if (frame_size)
@@ -260,7 +263,7 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
     /* Unless it gets a name. */
     capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
     if (pc == config->call_stub_return) {
-        walker_of(capture)->thread =
+        walker_of(capture)->thread = capture->native.generated_thread =
             peek_block(capture, registers->value[REGISTER_FP] + HOTSPOT_CALL_STUB_THREAD);
         return hotspot_return_by_frame_pointer(capture);
     }

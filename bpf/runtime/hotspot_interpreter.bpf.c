@@ -92,7 +92,7 @@ GLOBAL int hotspot_name_interpreted(struct capture *capture, const struct hotspo
         function_needs_process(&capture->script);
         function_send(capture, key, method);
     }
-    name_frame(capture, key, position < size ? position : 0);
+    name_frame(capture, key, position < size ? position : 0, method, 0);
     return 1;
 }
 

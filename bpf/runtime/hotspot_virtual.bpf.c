@@ -159,7 +159,7 @@ GLOBAL int hotspot_leave_heap_frame(struct capture *capture, const struct hotspo
         caller_sp = saved_fp + 8 * peek(capture, saved_fp - HOTSPOT_SLOT_CALLER_SP);
         end = saved_fp + 8 * peek(capture, saved_fp - HOTSPOT_SLOT_LOCALS) + 8;
     } else {
-        u64 size = hotspot_name_known_site(capture);
+        u64 size = hotspot_name_known_site(capture, config->offsets.compiled_id);
 
         if (!size) {
             if (!hotspot_find_blob(capture, config, registers->pc) ||

@@ -39,10 +39,13 @@ SHARED_INLINE int return_to(struct capture *capture, u64 pc, u64 sp, u64 fp)
     return step_to_caller(registers, pc, sp);
 }
 
-SHARED_INLINE void name_frame(struct capture *capture, u64 key, u32 position)
+/* `code` is a Method, or with an `address` the blob of compiled code. */
+SHARED_INLINE void name_frame(struct capture *capture, u64 key, u32 position, u64 code, u64 address)
 {
     struct frame *frame = capture_last_native_frame(capture);
 
+    *capture_generated_frame(capture, capture->sample.native_count - 1) =
+        (struct generated_frame){code, address, capture->native.registers.value[REGISTER_FP]};
     frame->kind = FRAME_SCRIPT;
     frame->runtime = RUNTIME_hotspot;
     frame->object = key;
@@ -57,7 +60,7 @@ SHARED_INLINE bool is_in_heap(const struct hotspot_config *config, u64 address)
 
 /* These name the last native frame. The first returns its size, or 0 if it has not been seen
  * before. The last returns 0 if it is no frame of the interpreter's. */
-u64 hotspot_name_known_site(struct capture *capture);
+u64 hotspot_name_known_site(struct capture *capture, u64 compiled_id);
 int hotspot_name_compiled(struct capture *capture, const struct hotspot_offsets *offsets,
                           u64 frame_size);
 int hotspot_name_interpreted(struct capture *capture, const struct hotspot_offsets *offsets);

@@ -3,7 +3,7 @@
  * Nothing leads from the one to the other, but every method of the evaluator has the StarlarkThread
  * at hand, so the Java stack is searched for it. Its frames must point back at it. */
 #include "runtime/starlark.h"
-#include "walk/script.h"
+#include "runtime/java_objects.h"
 
 #define MAX_SEARCH (16 * 1024)
 #define WORDS_PER_STEP 16
@@ -20,28 +20,10 @@ struct walker {
 
 DEFINE_WALKER_TYPES(struct walker, struct starlark_config)
 
-static __always_inline u64 follow(struct capture *capture, const struct java_objects *objects,
-                                  u64 object, u64 offset)
-{
-    return object ? java_decode_reference(objects, peek(capture, object + offset)) : 0;
-}
-
-/* 0 for what the collector has left behind. */
-static __always_inline u64 class_of(struct capture *capture, const struct java_objects *objects,
-                                    u64 object)
-{
-    u64 mark = peek(capture, object);
-
-    return (mark & JAVA_MARK_MOVED) == JAVA_MARK_MOVED
-               ? 0
-               : java_decode_class(objects, mark, peek(capture, object + JAVA_OBJECT_CLASS));
-}
-
 static __always_inline u64 frame_at(struct capture *capture, const struct java_objects *objects,
                                     u64 index)
 {
-    return follow(capture, objects, walker_of(capture)->frames,
-                  objects->object_array_items + index * objects->reference_size);
+    return item_at(capture, objects, walker_of(capture)->frames, index);
 }
 
 GLOBAL int starlark_try_thread(struct capture *capture, const struct starlark_config *config,

@@ -32,12 +32,20 @@ struct recent_site {
     u32 frame_size;
 };
 
+/* What a runtime's step knew of a frame that it named, for a guest's walker. */
+struct generated_frame {
+    u64 code;    /* 0 for a stub */
+    u64 address; /* in compiled code; 0 in an interpreter */
+    u64 frame_pointer;
+};
+
 struct native_cursor {
     struct registers registers;
     struct mapping_scratch scratch;
     u64 leaf_stack_pointer;
     u64 goroutine_stack_pointer; /* where a callback from C has hidden frames, or 0 */
     u64 generated_stack_pointer; /* of the innermost frame in generated code */
+    u64 generated_thread; /* the runtime's own record of it, if a step has come across that */
     u64 copy_address;
     u64 copy_end;
     u64 mappings_version;
@@ -49,6 +57,7 @@ struct native_cursor {
     struct code_mapping mappings[RECENT_MAPPINGS]; /* valid for `mappings_version` */
     struct recent_rule rules[RECENT_RULES];        /* valid for ever */
     struct recent_site sites[RECENT_SITES];
+    struct generated_frame generated[MAX_NATIVE_FRAMES];
 };
 
 struct script_cursor {
@@ -134,6 +143,12 @@ SHARED_INLINE struct frame *capture_native_frame(struct capture *capture, u64 in
 
     opaque(offset);
     return (void *)&capture->payload[offset & (SAMPLE_PAYLOAD_SIZE - 8)];
+}
+
+SHARED_INLINE struct generated_frame *capture_generated_frame(struct capture *capture, u64 index)
+{
+    opaque(index);
+    return &capture->native.generated[index % MAX_NATIVE_FRAMES];
 }
 
 SHARED_INLINE struct frame *capture_last_native_frame(struct capture *capture)

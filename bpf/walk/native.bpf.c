@@ -131,7 +131,7 @@ GLOBAL int native_walk(struct capture *capture)
     peek_forget(&capture->peeks);
     cursor->registers = capture->start.registers;
     cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
-    cursor->goroutine_stack_pointer = 0;
+    cursor->goroutine_stack_pointer = cursor->generated_thread = 0;
     cursor->runtimes = cursor->has_generated_code = 0;
     repeat(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture);
     return 0;

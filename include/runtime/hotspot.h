@@ -16,11 +16,13 @@
 #define HOTSPOT_MAX_TASK_NAME 512
 
 enum hotspot_fact {
-    HOTSPOT_FACT_CODE, /* an nmethod */
-    HOTSPOT_FACT_COMPILATION,
-    HOTSPOT_FACT_OFFSET, /* of the instruction's last byte, if it is a call */
+    HOTSPOT_FACT_CODE,        /* an nmethod */
+    HOTSPOT_FACT_COMPILATION, /* its number, and from HOTSPOT_LEVEL_SHIFT on its level */
+    HOTSPOT_FACT_OFFSET,      /* of the instruction's last byte, if it is a call */
     HOTSPOT_FACT_METHOD,
 };
+
+#define HOTSPOT_LEVEL_SHIFT 32
 
 enum hotspot_task_fact {
     HOTSPOT_TASK_TEXT,
@@ -38,6 +40,7 @@ struct hotspot_offsets {
     u16 has_offsets; /* from 25, a blob has offsets from its start where it had addresses */
     u16 compiled_method;
     u16 compiled_id;
+    u16 compiled_level;
     u16 compiled_entry;
     u16 compiled_stubs;
     u16 compiled_saved_pc;
@@ -50,6 +53,46 @@ struct hotspot_offsets {
     u16 class_name;
     u16 symbol_hash_shift; /* in its first word, above its count of uses */
 };
+
+/* The fields of compiled code that lead to what is inlined at each of its positions. */
+struct hotspot_scopes {
+    u16 positions, positions_end, scopes, metadata;
+    u16 fixed_data, changing_data; /* from 25 those tables lie apart from the code */
+    u16 excluded_bytes;            /* from 21 a number has no zero byte */
+};
+
+/* For the instructions up to `end`. The others are offsets among the scopes, or 0. */
+struct hotspot_position {
+    s32 end;
+    u32 scope;
+    u32 objects; /* that the code does not allocate */
+    u32 flags;
+};
+
+/* The numbers in a scope have as many bytes as they need. */
+#define HOTSPOT_LONGEST_NUMBER 5
+#define HOTSPOT_NUMBER_BITS 6
+#define HOTSPOT_NUMBER_GOES_ON 192
+
+/* What a scope has for a variable. The next four are constants. */
+enum hotspot_value {
+    HOTSPOT_VALUE_LOCATION,
+    HOTSPOT_VALUE_INT,
+    HOTSPOT_VALUE_OBJECT,
+    HOTSPOT_VALUE_LONG,
+    HOTSPOT_VALUE_DOUBLE,
+    HOTSPOT_VALUE_VIRTUAL, /* an object that the code does not allocate */
+    HOTSPOT_VALUE_VIRTUAL_AGAIN,
+    HOTSPOT_VALUE_BOX,
+    HOTSPOT_VALUE_MARKER,
+};
+
+/* A location is a type, a flag, and a register's number or an offset in units of four bytes. */
+#define HOTSPOT_LOCATION_TYPE 15
+#define HOTSPOT_LOCATION_REFERENCE 2
+#define HOTSPOT_LOCATION_COMPRESSED 8
+#define HOTSPOT_LOCATION_IS_REGISTER 16
+#define HOTSPOT_LOCATION_SHIFT 5
 
 /* How Java objects are laid out and refer to each other. */
 struct java_objects {

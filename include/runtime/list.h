@@ -6,10 +6,10 @@
 
 /* NAME_begin and NAME_next. */
 #define FOR_EACH_WALKED_RUNTIME(X)                                                                 \
-    X(cpython) X(go) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark)
+    X(cpython)                                                                                     \
+    X(go) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark) X(truffle)
 
-#define FOR_EACH_RUNTIME(X)                                                                        \
-    FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(truffle) X(unread)
+#define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(unread)
 
 /* NAME_step, for code that it generates. */
 #define FOR_EACH_COMPILING_RUNTIME(X) X(cpython) X(hotspot) X(php) X(ruby)

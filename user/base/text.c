@@ -52,14 +52,14 @@ void text_add_character(struct buffer *out, u32 character)
         buffer_add_byte(out, 0x80 | ((character >> (6 * rest)) & 0x3f));
 }
 
-void text_add_units(struct buffer *out, const void *bytes, size_t size, bool is_wide)
+void text_add_units(struct buffer *out, const void *bytes, size_t size, size_t unit)
 {
-    struct reader units = reader_over(bytes, size & ~(size_t)is_wide);
+    struct reader units = reader_over(bytes, size - size % unit);
 
     while (reader_left(&units)) {
-        u32 character = reader_unsigned(&units, is_wide ? 2 : 1);
+        u32 character = reader_unsigned(&units, unit);
 
-        if (character >> 10 == 0x36 && reader_left(&units))
+        if (unit == 2 && character >> 10 == 0x36 && reader_left(&units))
             character = 0x10000 + ((character & 1023) << 10 | (reader_unsigned(&units, 2) & 1023));
         text_add_character(out, character);
     }

@@ -13,8 +13,8 @@ u32 text_next(const char **text);
 /* Encodes as UTF-8. What UTF-8 or a C string cannot hold gives the replacement character. */
 void text_add_character(struct buffer *out, u32 character);
 
-/* From Latin-1, or if `is_wide`, from UTF-16. */
-void text_add_units(struct buffer *out, const void *bytes, size_t size, bool is_wide);
+/* From Latin-1, UTF-16 or UTF-32, by the size of a unit. */
+void text_add_units(struct buffer *out, const void *bytes, size_t size, size_t unit);
 
 void text_add_valid(struct buffer *out, const char *text);
 

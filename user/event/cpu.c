@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "event/list.h"
 #include "event/rankings.h"
+#include "event/thermometer.h"
 #include "profile/hottest.h"
 
 #define SHOWN_LABELS 8
@@ -9,6 +10,7 @@
 struct cpu {
     struct event event;
     struct table heap_peaks; /* in bytes, by the name of the context */
+    struct thermometer thermometer;
 };
 
 static void open_cpu(void *self)
@@ -16,9 +18,10 @@ static void open_cpu(void *self)
     ((struct cpu *)self)->heap_peaks = TABLE_OF(u64);
 }
 
-static void forget_heap_peaks(void *self)
+static void forget_period(void *self)
 {
     table_free(&((struct cpu *)self)->heap_peaks);
+    thermometer_free(&((struct cpu *)self)->thermometer);
 }
 
 static void on_sample(void *self, const struct sample *sample)
@@ -32,6 +35,7 @@ static void on_sample(void *self, const struct sample *sample)
 
     sums[0] += sample->ticks;
     sums[1] += sample->ticks * events_tick_ns(cpu->event.shared);
+    thermometer_add(&cpu->thermometer, cpu->event.shared->engine, sample);
     if (sample->heap_bytes) {
         const char *context =
             traces_label(&cpu->event.shared->engine->traces, sample->trace, "context");
@@ -143,6 +147,7 @@ static void print_tables(const void *self)
     print_label(cpu, "phase");
     if (own_heap)
         log_plain("  outside any context, heap seen up to %s", units_size(*own_heap).text);
+    thermometer_print(&cpu->thermometer);
 }
 
 static void print_totals(const void *self)
@@ -167,6 +172,6 @@ const struct event_ops cpu_event = {
     .add_notes = add_notes,
     .print_tables = print_tables,
     .print_totals = print_totals,
-    .start_period = forget_heap_peaks,
-    .close = forget_heap_peaks,
+    .start_period = forget_period,
+    .close = forget_period,
 };

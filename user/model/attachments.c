@@ -104,6 +104,10 @@ static bool try_attach(struct process *process, pid_t tid, enum runtime_id runti
     struct attachment *attachment = get_attachment(process, runtime);
     struct runtime_instance instance = {.interpreter = files->interpreters[0].interpreter};
     struct memory memory = {.tid = tid};
+
+    if (attachment->instance.is_partial && attachment->instance.interpreter == instance.interpreter)
+        memcpy(instance.notes, attachment->instance.notes, sizeof(instance.notes));
+
     enum attach_result result = runtimes[runtime]->attach(&instance, &memory, files);
 
     if (result == ATTACH_NOT_READY ||

@@ -26,14 +26,26 @@ void functions_free(struct functions *functions)
     table_free(&functions->added);
 }
 
-/* A bit for each runtime whose interpreter has this function. */
-static u32 hosted_runtimes(const char *name)
+static bool matches(const char *pattern, const char *name)
+{
+    return pattern && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+static bool is_interpreter(const char *name)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (matches(runtimes[runtime]->written_in, name))
+            return true;
+    return false;
+}
+
+/* A bit for each runtime that has this function. */
+static u32 runtimes_loaded_with(const char *name)
 {
     u32 found = 0;
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        found |= (runtimes[runtime]->written_in &&
-                  fnmatch(runtimes[runtime]->written_in, name, FNM_EXTMATCH) == 0)
+        found |= matches(runtimes[runtime]->written_in ?: runtimes[runtime]->loaded_with, name)
                  << runtime;
     return found;
 }
@@ -43,7 +55,8 @@ static const struct function *intern(struct functions *functions, enum runtime_i
 {
     const struct function *outer =
         read->inlined_into ? intern(functions, runtime, read->inlined_into, false) : NULL;
-    u32 header[] = {runtime, read->first_line, is_native, outer ? outer->id : TABLE_NONE};
+    u32 header[] = {runtime,    read->first_line, is_native,        outer ? outer->id : TABLE_NONE,
+                    read->role, read->tier,       read->is_internal};
     SCOPED struct buffer content = {0};
 
     buffer_add(&content, header, sizeof(header));
@@ -68,8 +81,11 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .is_marker = read->is_marker,
         .is_stub = read->is_stub,
         .inlined_into = outer,
-        .hosts_scripts = hosted_runtimes(name),
+        .hosts_scripts = is_interpreter(name),
+        .role = read->role,
+        .tier = read->tier,
     };
+    functions->have_guest_calls |= read->role == ROLE_CALLS_GUEST;
     return function;
 }
 
@@ -108,7 +124,7 @@ struct function_news functions_on_record(struct functions *functions, const stru
         runtimes[record->runtime]->read_function(instance, memory, record->address, &read))
         set_key(functions, record->key, intern(functions, record->runtime, &read, false), false);
     for (struct script_function *part = &read; part; part = part->inlined_into)
-        news.loading_runtimes |= hosted_runtimes(buffer_text(&part->name));
+        news.loading_runtimes |= runtimes_loaded_with(buffer_text(&part->name));
     news.is_marker = read.is_marker;
     news.allocator = read.allocator;
     script_function_free(&read);

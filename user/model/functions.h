@@ -18,6 +18,8 @@ struct function {
     bool hosts_scripts; /* it is part of another runtime's interpreter */
     bool is_native;     /* named by --func */
     bool is_stub;       /* generated code that is no script's */
+    enum function_role role;
+    enum tier tier;
 };
 
 struct functions {
@@ -26,6 +28,7 @@ struct functions {
     struct table by_call;
     const struct process *adding_for; /* see functions_add() */
     struct table added;               /* by image and key */
+    bool have_guest_calls;
 };
 
 void functions_init(struct functions *functions);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "profile/tiers.h"
 #include "record.h"
 
 struct memory;
@@ -17,7 +18,9 @@ struct sample {
     const struct thread *thread;
     u32 trace; /* its frames and its list of labels; see stack/traces.h */
     enum walk_status status;
-    bool is_waking; /* the thread was about to get the CPU, so its stack is a marker */
+    bool is_waking;           /* the thread was about to get the CPU, so its stack is a marker */
+    struct tier_reading tier; /* of a tick */
+    bool has_unknown_context;
     struct context_place context;
     u64 context_key; /* of the context's name, or 0 */
     u64 heap_bytes;  /* of the context or interpreter, plus one; 0 if unknown */

@@ -28,6 +28,7 @@ enum metric {
     OMITTED,
     CPU,
     PHASE,
+    TIER,
     COUNTER,
     GAUGE,
     MEMORY,
@@ -58,6 +59,7 @@ static const struct {
     [OMITTED] = {"omitted_series", "Series that are left out, because there are too many."},
     [CPU] = {"cpu_seconds_total", "CPU time since the attach, from ticks."},
     [PHASE] = {"phase_seconds_total", "CPU time in a phase of the runtime."},
+    [TIER] = {"tier_seconds_total", "CPU time by how far the code has been compiled."},
     [COUNTER] = {"events_total", "A counter of the runtime or of a probe."},
     [GAUGE] = {"level", "A gauge of the runtime."},
     [MEMORY] = {"memory_bytes", "Memory that is reserved, committed or resident, and its peaks."},
@@ -130,6 +132,8 @@ static void put_measure(struct writer *out, const struct measure *measure)
 
     if (measure->kind == MEASURE_PHASE)
         put(out, PHASE, "phase", measure->name, value);
+    else if (measure->kind == MEASURE_TIER)
+        put(out, TIER, "tier", measure->name, value);
     else if (measure->kind == MEASURE_GAUGE)
         put(out, GAUGE, "gauge", measure->name, value);
     else if (measure->kind == MEASURE_MEMORY && out->subject == OF_PROCESS)

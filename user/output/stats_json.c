@@ -116,6 +116,7 @@ static void put_usage(struct writer *out, const struct usage *usage, const struc
     for (const char *const *phase = type ? type->phases : NULL; phase && *phase; phase++)
         put_zero_if_missing(out, measures, MEASURE_PHASE, *phase);
     close_value(out, '}');
+    put_if_any(out, "tiers", measures, MEASURE_TIER);
     open_value(out, "counters", '{');
     put_members(out, measures, MEASURE_COUNTER);
     array_for_each (name, &out->statistics->context_counters)
@@ -223,6 +224,7 @@ static void put_process(struct writer *out, const struct process_stats *process)
     put_text(out, "runtime", *process->runtime ? process->runtime : NULL);
     put_truth(out, "ended", process->has_ended);
     put_number(out, "cpu_ns", process->usage.cpu_ns);
+    put_if_any(out, "tiers", &process->usage.measures, MEASURE_TIER);
     put_if_any(out, "counters", &process->usage.measures, MEASURE_COUNTER);
     put_memory(out, process);
     open_value(out, "threads", '[');

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "profile/hottest.h"
 #include "profile/describe.h"
+#include "profile/tiers.h"
 #include "output/table_rows.h"
 
 #include <stdio.h>
@@ -59,8 +60,13 @@ static char *sparkline(const struct history *history, bool has_unicode)
     return buffer_text(&text);
 }
 
-/* Phases, counters and gauges that are not 0. The caller frees it. */
-static char *details(const struct usage *usage)
+static bool tells_warmth(const struct measure *measure)
+{
+    return measure->kind == MEASURE_TIER || strcmp(measure->name, DEOPTIMIZATIONS) == 0;
+}
+
+/* Phases, tiers, counters and gauges that are not 0. The caller frees it. */
+static char *details(const struct usage *usage, bool is_process)
 {
     struct buffer text = {0};
 
@@ -68,10 +74,10 @@ static char *details(const struct usage *usage)
         array_for_each (measure, &usage->measures) {
             u64 value = measure_value(measure);
 
-            if ((int)measure->kind != kind || !value)
+            if ((int)measure->kind != kind || !value || (is_process && !tells_warmth(measure)))
                 continue;
             buffer_printf(&text, "%s%s ", text.size ? ", " : "  ", measure->name);
-            if (kind == MEASURE_PHASE)
+            if (kind == MEASURE_PHASE || kind == MEASURE_TIER)
                 buffer_printf(&text, "%.0f%%", units_percent(value, usage->cpu_ns));
             else
                 buffer_add_text(
@@ -100,12 +106,13 @@ static void add_processes(struct table_lines *lines, const struct statistics *st
                     "resident", "pid", SPARKLINE_WIDTH, "history");
     for (size_t i = 0, count = rows_sort(&rows, view); i < count; i++) {
         const struct row *row = &rows.all.items[i];
-        SCOPED char *history = sparkline(&row->process->resident, view->has_unicode);
+        SCOPED char *history = sparkline(&row->process->resident, view->has_unicode),
+                    *more = details(&row->process->usage, true);
 
-        table_lines_add(lines, LINE_TEXT, "%6.1f%% %9s %12s %12u  %s  %s  %s",
+        table_lines_add(lines, LINE_TEXT, "%6.1f%% %9s %12s %12u  %s  %s  %s%s",
                         cpu_percent(statistics, row), units_duration(row->cpu_ns).text,
                         size_text(row->memory, false).text, row->process->pid, history, row->name,
-                        row->process->runtime);
+                        row->process->runtime, more);
     }
     rows_end(lines, &rows, view);
 }
@@ -133,7 +140,7 @@ static void add_contexts(struct table_lines *lines, const struct statistics *sta
         const struct row *row = &rows.all.items[i];
         const struct context_stats *context = row->subject;
         SCOPED char *history = sparkline(&context->history, view->has_unicode),
-                    *more = details(&context->usage);
+                    *more = details(&context->usage, false);
         SCOPED char *cpu = context->type && context->type->has_no_cpu
                                ? alloc_text("-")
                                : alloc_printf("%6.1f%% %9s", cpu_percent(statistics, row),
@@ -172,7 +179,7 @@ static void add_threads(struct table_lines *lines, const struct statistics *stat
     for (size_t i = 0, count = rows_sort(&rows, view); i < count; i++) {
         const struct row *row = &rows.all.items[i];
         const struct thread_stats *thread = row->subject;
-        SCOPED char *more = details(&thread->usage);
+        SCOPED char *more = details(&thread->usage, false);
 
         identify(table_lines_add(lines, LINE_THREAD, "%6.1f%% %9s %12u  %s%s",
                                  cpu_percent(statistics, row), units_duration(row->cpu_ns).text,

@@ -4,7 +4,8 @@
 #include "types.h"
 
 enum measure_kind {
-    MEASURE_PHASE, /* CPU time, in ns */
+    MEASURE_PHASE, /* these two are CPU time, in ns */
+    MEASURE_TIER,
     MEASURE_COUNTER,
     MEASURE_GAUGE, /* how much there is now */
     MEASURE_MEMORY,

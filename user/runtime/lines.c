@@ -34,6 +34,14 @@ u32 lines_find(const void *lines, size_t size, u32 first_line, u32 position)
     return line;
 }
 
+void lines_keep_one(struct buffer *lines, u32 position)
+{
+    u32 line = lines_find(lines->data, lines->size, 0, position);
+
+    lines->size = 0;
+    lines_add(lines, 0, line);
+}
+
 u32 lines_are_positions(const void *lines, size_t size, u32 first_line, u32 position)
 {
     (void)lines, (void)size, (void)first_line;

@@ -6,6 +6,9 @@
 /* Positions must rise. */
 void lines_add(struct buffer *lines, u32 position, u32 line);
 
+/* Leaves only the line of this position, for all. */
+void lines_keep_one(struct buffer *lines, u32 position);
+
 /* As runtime_ops.line. */
 u32 lines_find(const void *lines, size_t size, u32 first_line, u32 position);
 

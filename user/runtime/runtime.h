@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "binary/elf_file.h"
 #include "binary/unwind_table.h"
+#include "profile/tiers.h"
 #include "runtime/allocator.h"
 #include "runtime/statistics.h"
 
@@ -45,7 +46,7 @@ struct loaded_files {
 struct runtime_instance {
     const struct interpreter *interpreter;
     struct runtime_config config; /* all zero tells the walker to find nothing */
-    u64 notes[40];                /* the runtime's own */
+    u64 notes[48];                /* the runtime's own */
     bool is_partial;    /* its code is not all loaded, so it is attached again when more of that is
                            seen */
     bool has_stand_ins; /* it is partial again when a marker stands for one of its functions */
@@ -55,6 +56,15 @@ enum attach_result {
     ATTACH_DONE,
     ATTACH_NOT_READY,
     ATTACH_MISMATCH, /* the process's memory is not laid out as expected */
+};
+
+/* For a runtime that compiles its guests' functions into its own. */
+enum function_role {
+    ROLE_PLAIN,
+    ROLE_INTERPRETER, /* it is left out beside guests */
+    ROLE_CALLS_GUEST, /* and each of its frames runs one */
+    ROLE_GUEST,       /* with no name if it could not be read */
+    ROLE_GUEST_LOOP,  /* it goes on with the call of the next guest further out */
 };
 
 struct script_function {
@@ -67,6 +77,8 @@ struct script_function {
     bool is_marker;                       /* in brackets: it stands for something else */
     struct script_function *inlined_into; /* may be null; it is freed with this one */
     bool is_stub;                         /* generated code that is no script's */
+    enum function_role role;
+    enum tier tier;
 };
 
 /* The `lines` of a function and of its caller, which are empty if it has none. */
@@ -99,6 +111,10 @@ struct runtime_ops {
      * frames go in place of all those from the first that matches to the last. */
     const char *written_in;
 
+    /* A pattern for functions whose sight tells that more of a partial runtime has been loaded.
+     * Those of `written_in` do too. */
+    const char *loaded_with;
+
     bool (*read_function)(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function);
 
@@ -107,6 +123,11 @@ struct runtime_ops {
 
     /* Its generated code saves its position only at calls, so the innermost line is unknown. */
     bool compiled_code_lags;
+
+    /* For the label `tier`. Either all its frames are generated code, and each function has its own
+     * tier, or else its generated code has this one. */
+    bool compiles_frames;
+    enum tier compiled_tier;
 
     /* For a language that names a function by its call. It keeps its own name if this adds none. */
     void (*name_call)(const struct script_call *call, struct buffer *name);
@@ -122,7 +143,6 @@ struct runtime_ops {
     const char *context_kind;
     const char *const *phases;    /* the last is null */
     bool has_no_list;             /* of its contexts, so read_statistics() is told the known ones */
-    bool contexts_have_no_ticks;  /* so their CPU time is not known */
     bool contexts_have_own_heaps; /* whose allocations its hooks count, in place of malloc's */
 
     /* Reads all that there is of the live process. A context that it leaves out has closed. */

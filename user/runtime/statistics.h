@@ -20,14 +20,14 @@ struct reading {
     enum subject subject;
     u64 id;
     u64 serial;
-    u64 label;   /* an address for read_function(), which gives a context's name */
-    u64 address; /* of a context that moves, so that its id cannot be that */
+    u64 label; /* an address for read_function(), which gives a context's name */
     u64 used_bytes;
     u64 allocated_bytes;
     u64 objects;
     u64 peak_bytes;
     bool is_lower_bound; /* the sizes and the gauges */
     bool is_closed;
+    bool has_no_ticks;   /* so its CPU time is not known */
     bool is_unmeasured;  /* it is there, and its last sizes stand */
     bool may_be_of_next; /* only a hook can tell whether another has had its id since */
     bool is_final;       /* the process is exiting */
@@ -47,7 +47,6 @@ struct known_context {
     u64 id;
     u64 serial;
     u64 thread_pointer; /* of the thread that was last seen to run it, or 0 */
-    u64 address;        /* as of its last reading */
 };
 
 struct reading_sink {

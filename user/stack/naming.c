@@ -50,8 +50,10 @@ static u32 locate_script(struct profile *profile, const struct stored_frame *fra
     };
     struct profile_line line = {
         .function = profile_add_function(profile, &named),
-        .line = runtimes[function->runtime]->line(function->lines, function->lines_size,
-                                                  function->first_line, frame->offset),
+        .line = frame->flags & FRAME_WITHOUT_LINE
+                    ? 0
+                    : runtimes[function->runtime]->line(function->lines, function->lines_size,
+                                                        function->first_line, frame->offset),
     };
 
     return profile_add_location(profile, PROFILE_NO_MAPPING, 0, &line, 1);

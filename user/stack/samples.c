@@ -6,6 +6,7 @@
 #include "stack/guesses.h"
 #include "stack/guests.h"
 #include "stack/late_unwind.h"
+#include "stack/tiers.h"
 #include "stack/waiting.h"
 
 #include <stdio.h>
@@ -44,7 +45,7 @@ static void explain_walks(struct engine *engine, struct process *process,
     model->functions.adding_for = process;
     walks->compiled_count = jit_names_apply(&engine->jit_names, process, record, &walks->native);
     model->functions.adding_for = NULL;
-    if (record->flags & SAMPLE_HAS_GUEST)
+    if (record->flags & (SAMPLE_HAS_GUEST | SAMPLE_CALLS_GUESTS))
         walks->compiled_count = 0;
     if (record->unattached_runtimes) {
         if (process->scan_time < record->time)
@@ -59,12 +60,15 @@ static void explain_walks(struct engine *engine, struct process *process,
 }
 
 static u32 labels_of(struct engine *engine, const struct sample_record *record,
-                     const struct walk *native)
+                     const struct walk *native, const struct sample *sample)
 {
     struct traces *traces = &engine->traces;
     u32 labels = engine_labels(engine, record->context, record->phase);
     char task[24];
 
+    if (sample->has_unknown_context)
+        labels = traces_add_label(traces, labels, (struct label){"context", "[unknown]"});
+    labels = traces_add_label(traces, labels, (struct label){"tier", tier_name(sample->tier.tier)});
     if (!record->phase && files_run_collector(&engine->model->files, native))
         labels = traces_add_label(traces, labels, (struct label){"phase", "gc"});
     /* A keyed stack stands for all later ones that are like it, whichever task they are of. */
@@ -147,16 +151,20 @@ void samples_take_stack(struct engine *engine, struct thread *thread,
                     engine_take_record, engine);
     explain_walks(engine, thread->process, record, &walks);
 
-    struct trace trace = {thread->id, labels_of(engine, record, &walks.native),
-                          stacks_intern(&engine->stacks, &walks)};
+    u32 stack = stacks_intern(&engine->stacks, &walks);
     struct sample sample = {.time = record->time,
                             .thread = thread,
-                            .trace = traces_add(&engine->traces, trace),
+                            .has_unknown_context = walks.calls_guests && !record->context,
                             .status = stacks_status(&engine->stacks, &walks),
                             .context = record->place,
                             .context_key = record->context,
                             .heap_bytes = record->heap_bytes};
 
+    if (!(record->flags & SAMPLE_KEYED))
+        sample.tier = tiers_read(&engine->stacks, &walks, record);
+    sample.trace = traces_add(
+        &engine->traces,
+        (struct trace){thread->id, labels_of(engine, record, &walks.native, &sample), stack});
     if (record->flags & SAMPLE_KEYED) {
         sample.key = record->key;
         keep_under_key(engine, &sample);

@@ -1,5 +1,7 @@
 #include "stack/stacks.h"
 
+#include "stack/tiers.h"
+
 #define MAX_USER_FRAMES (MAX_NATIVE_FRAMES + MAX_SCRIPT_FRAMES)
 
 struct builder {
@@ -16,6 +18,7 @@ void stacks_free(struct stacks *stacks)
 {
     table_free(&stacks->frames);
     table_free(&stacks->all);
+    array_free(&stacks->calls.all);
 }
 
 enum walk_status stacks_status(const struct stacks *stacks, const struct walks *walks)
@@ -24,7 +27,7 @@ enum walk_status stacks_status(const struct stacks *stacks, const struct walks *
 
     if (walks->is_too_deep)
         return WALK_TRUNCATED;
-    if (stacks->choice == FRAMES_NATIVE ||
+    if (stacks->choice == FRAMES_NATIVE || (walks->calls_guests && script == WALK_COMPLETE) ||
         (walks->compiled_count && !walks->script.count && script == WALK_COMPLETE))
         return native;
     return stacks->choice == FRAMES_SCRIPT || script != WALK_COMPLETE ? script : native;
@@ -44,6 +47,12 @@ static void add_marker(struct builder *builder, enum marker marker)
     add(builder, (struct stored_frame){.object = marker, .kind = FRAME_MARKER});
 }
 
+static void add_unknown_function(struct builder *builder)
+{
+    builder->has_unknown_function = true;
+    add_marker(builder, MARKER_UNKNOWN_FUNCTION);
+}
+
 /* `caller` is the next frame of the same walk, or null. */
 static void add_user_frame(struct builder *builder, const struct frame *frame,
                            const struct frame *caller)
@@ -59,8 +68,7 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
     u32 position = frame == builder->without_line ? 0 : frame->offset;
 
     if (!function) {
-        builder->has_unknown_function = true;
-        add_marker(builder, MARKER_UNKNOWN_FUNCTION);
+        add_unknown_function(builder);
         return;
     }
     if (runtimes[function->runtime]->name_call) {
@@ -68,7 +76,7 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
         position %= 1U << CALL_DETAIL_SHIFT;
     }
     for (; function; function = function->inlined_into) {
-        if (function->is_internal ||
+        if (function->is_internal || function->role >= ROLE_GUEST ||
             (function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))
             continue;
         if (function->hosts_scripts) {
@@ -114,15 +122,26 @@ static void add_guest_walks(struct builder *builder, const struct walks *walks)
     builder->size += outer_count;
 }
 
-/* Whether the innermost script frame runs as generated code, and not in an evaluator. */
-static bool runs_compiled(const struct files *files, struct walk *native)
+static void add_placed_calls(struct builder *builder)
 {
-    size_t first = 0;
+    bool has_guest = false;
 
-    while (first < native->count && native->frames[first].kind != FRAME_ANONYMOUS)
-        first++;
-    return first < native->count &&
-           !files_mark_evaluators(files, &(struct walk){native->frames, first, native->status});
+    array_for_each (call, &builder->stacks->calls.all) {
+        const struct function *function = call->function;
+
+        if (!call->is_guest && builder->stacks->choice == FRAMES_SCRIPT)
+            continue;
+        /* A guest notes its position only at a call, so the innermost one's is out of date. */
+        if (function)
+            add(builder,
+                (struct stored_frame){(u64)function, call->frame->offset, FRAME_SCRIPT,
+                                      call->is_guest && !has_guest ? FRAME_WITHOUT_LINE : 0});
+        else if (call->is_guest)
+            add_unknown_function(builder);
+        else
+            add_user_frame(builder, call->frame, NULL);
+        has_guest |= call->is_guest;
+    }
 }
 
 static void add_walks(struct builder *builder, struct walks *walks)
@@ -139,6 +158,10 @@ static void add_walks(struct builder *builder, struct walks *walks)
             (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});
     if (choice != FRAMES_SCRIPT && walks->is_kernel_cut)
         add_marker(builder, MARKER_TRUNCATED);
+    if (choice != FRAMES_NATIVE && walks->calls_guests) {
+        add_placed_calls(builder);
+        return;
+    }
     if (choice == FRAMES_MIXED && walks->script.count &&
         runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->written_in) {
         add_guest_walks(builder, walks);
@@ -146,7 +169,7 @@ static void add_walks(struct builder *builder, struct walks *walks)
     }
     if (walks->script.count &&
         runtimes[walks->script.frames->runtime % RUNTIME_COUNT]->compiled_code_lags &&
-        runs_compiled(builder->stacks->files, &walks->native))
+        tiers_runs_compiled(builder->stacks->files, &walks->native))
         builder->without_line = walks->script.frames;
     if (choice != FRAMES_NATIVE && needs_native && walks->script.count)
         files_mark_evaluators(builder->stacks->files, &walks->native);
@@ -195,6 +218,9 @@ static u32 finish(struct builder *builder, enum walk_status status)
 
 u32 stacks_intern(struct stacks *stacks, struct walks *walks)
 {
+    walks->calls_guests =
+        called_guests_place(stacks->functions, &walks->native, &walks->script, &stacks->calls);
+
     enum walk_status status = stacks_status(stacks, walks);
     struct builder builder;
 

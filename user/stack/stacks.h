@@ -2,8 +2,7 @@
  * distinct frame when a profile is wanted. */
 #pragma once
 
-#include "model/functions.h"
-#include "stack/merge.h"
+#include "stack/called_guests.h"
 
 enum frame_choice {
     FRAMES_MIXED,
@@ -26,6 +25,9 @@ enum marker {
     MARKER_INHERITED,
 };
 
+/* Of a stored script frame. */
+#define FRAME_WITHOUT_LINE 0x100
+
 /* A frame without what differs between its occurrences. As struct frame, except that a script
  * frame's object is its struct function. */
 struct stored_frame {
@@ -40,8 +42,9 @@ struct stacks {
     const struct files *files;
     struct functions *functions;
     struct table frames;
-    struct table all;      /* each is the ids of its frames, from the leaf on */
-    u64 unknown_functions; /* samples with such a frame */
+    struct table all;          /* each is the ids of its frames, from the leaf on */
+    u64 unknown_functions;     /* samples with such a frame */
+    struct placed_calls calls; /* of the last walks that called guests */
 };
 
 struct walks {
@@ -51,7 +54,8 @@ struct walks {
     struct walk native;
     struct walk script;
     size_t compiled_count; /* of the native frames, those that are script frames too */
-    bool is_too_deep;      /* set by stacks_intern() */
+    bool is_too_deep;      /* these two are set by stacks_intern() */
+    bool calls_guests;
 };
 
 void stacks_free(struct stacks *stacks);

@@ -83,7 +83,6 @@ static struct type_stats *type_named(struct contexts *contexts, const struct run
                                     table_key(&contexts->types, id, NULL),
                                     runtime->phases,
                                     runtime->contexts_have_own_heaps,
-                                    runtime->contexts_have_no_ticks,
                                     .folded.heap = UNKNOWN_HEAP,
                                     .all.heap = UNKNOWN_HEAP};
     }

@@ -10,7 +10,6 @@ struct context {
     struct context_stats stats; /* first, so that a pointer to it leads here */
     u64 serial;
     u64 label;         /* the address that its runtime names it by, or 0 */
-    u64 address;       /* of one that moves */
     u64 first_objects; /* from when its allocations are counted; may be UNKNOWN */
     u32 last_trace;    /* TABLE_NONE before its first tick */
     u32 last_thread;   /* likewise */

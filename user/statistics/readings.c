@@ -72,10 +72,11 @@ static void take_context(const struct sink_context *sink, const struct reading *
     if (stats->is_closed || (context->label && context->label != reading->label))
         return;
     context->label = reading->label;
-    context->address = reading->address ?: context->address;
     context->is_seen = true;
     if (!context_is_named(context))
         name_by_label(sink, context, memory);
+    if (context_is_named(context))
+        stats->type->has_no_cpu = reading->has_no_ticks;
     take_measures(tracker, &stats->usage.measures, reading);
     for (size_t i = 0; i < reading->count; i++)
         context->has_read_counters |= reading->measures[i].kind == MEASURE_COUNTER;
@@ -147,8 +148,7 @@ void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process 
                                           : threads_by_id(tracker->threads, one->last_thread);
 
         if (runtimes[runtime]->has_no_list && one->runtime == runtime && !one->stats.is_closed)
-            array_push(&known, {one->stats.id, one->serial, thread ? thread->thread_pointer : 0,
-                                one->address});
+            array_push(&known, {one->stats.id, one->serial, thread ? thread->thread_pointer : 0});
     }
     runtimes[runtime]->read_statistics(instance, &(struct memory){.tid = tid},
                                        &(struct reading_sink){take_reading, &context, known.items,

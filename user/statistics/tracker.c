@@ -69,10 +69,11 @@ static struct context *get_labelled(struct stats_tracker *tracker, struct tracke
     return context;
 }
 
-static void add_phase(struct stats_tracker *tracker, struct usage *usage, const char *phase, u64 ns)
+static void add_time(struct stats_tracker *tracker, struct usage *usage, enum measure_kind kind,
+                     const char *name, u64 ns)
 {
-    if (*phase)
-        readings_measure(tracker, &usage->measures, MEASURE_PHASE, phase)->value += ns;
+    if (*name)
+        readings_measure(tracker, &usage->measures, kind, name)->value += ns;
 }
 
 static void on_sample(void *self, const struct sample *sample)
@@ -85,8 +86,15 @@ static void on_sample(void *self, const struct sample *sample)
 
     struct tracked_process *tracked = tracker_process(tracker, sample->thread->process);
     const char *phase = traces_label(&tracker->engine->traces, sample->trace, "phase");
+    const char *tier = tier_name(sample->tier.tier);
+    struct usage *of_thread = &tracker_thread(tracked, sample->thread->key.tid)->usage;
 
-    add_phase(tracker, &tracker_thread(tracked, sample->thread->key.tid)->usage, phase, ns);
+    add_time(tracker, of_thread, MEASURE_PHASE, phase, ns);
+    add_time(tracker, of_thread, MEASURE_TIER, tier, ns);
+    add_time(tracker, &tracked->stats.usage, MEASURE_TIER, tier, ns);
+    if (sample->has_unknown_context)
+        measures_get(&tracked->stats.usage.measures, MEASURE_COUNTER, "ticks_in_unknown_context")
+            ->value += sample->ticks;
     if (!sample->context.id)
         return;
 
@@ -96,7 +104,8 @@ static void on_sample(void *self, const struct sample *sample)
     context->last_trace = sample->trace;
     context->last_thread = sample->thread->id;
     context->stats.has_no_label = !sample->context_key;
-    add_phase(tracker, &context->stats.usage, phase, ns);
+    add_time(tracker, &context->stats.usage, MEASURE_PHASE, phase, ns);
+    add_time(tracker, &context->stats.usage, MEASURE_TIER, tier, ns);
     /* A tick that a reading has overtaken would make the heap seem to shrink and grow again. */
     if (sample->time < tracker->read_time)
         context_heaps_note(tracker, tracked, context, 0, sample->heap_bytes);

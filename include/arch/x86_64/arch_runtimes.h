@@ -42,6 +42,9 @@ SHARED_INLINE bool cpython_code_ends_perf_trampoline(u64 code)
 #define HOTSPOT_REGISTER_THREAD 15
 #define HOTSPOT_CALL_STUB_THREAD 24
 
+/* The number that a scope has for that register. */
+#define HOTSPOT_LOCATION_FRAME_POINTER 10
+
 /* The frame that runs a virtual thread is a ContinuationEntry and a saved frame pointer. */
 #define HOTSPOT_ENTRY_PARENT 8
 #define HOTSPOT_ENTRY_CONTINUATION 16

@@ -74,7 +74,7 @@ bool svm_add_string(const struct svm_heap *heap, u64 string, struct buffer *to)
 
     if (!size || size > MAX_STRING_SIZE)
         return false;
-    text_add_units(to, units.next, size, memchr(units.next, 0, size));
+    text_add_units(to, units.next, size, memchr(units.next, 0, size) ? 2 : 1);
     return true;
 }
 

@@ -1,30 +1,41 @@
 /* Reads a JVM's classes, their fields, and objects. */
 #include "runtime/jvm/jvm.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+
+#include <fnmatch.h>
+#include <poll.h>
 
 #define MAX_FIELDS_SIZE (1 << 20)
 #define MAX_STRING_SIZE 1024
 #define ARRAY_DATA 4 /* of bytes and of shorts, after the length */
 #define ACCESS_STATIC 8
+#define COLLECTION_PATIENCE (250 * NS_PER_MS)
 
 #define OLD_OFFSET_SHIFT 2
 #define OPTIONAL_FIELD_ITEMS 0x15 /* the flags for each of which a number follows */
 
 u32 jvm_read_integer(const struct jvm *jvm, struct reader *stream)
 {
-    const u32 lowest_with_more = 192, bits = 6, longest = 5;
-    u32 excluded = jvm->version >= 21, sum = 0;
+    u32 sum = 0;
 
-    for (u32 i = 0; i < longest; i++) {
+    for (u32 i = 0; i < HOTSPOT_LONGEST_NUMBER; i++) {
         u32 byte = reader_byte(stream);
 
-        sum += (byte - excluded) << bits * i;
-        if (byte < lowest_with_more)
+        sum += (byte - (jvm->version >= 21)) << HOTSPOT_NUMBER_BITS * i;
+        if (byte < HOTSPOT_NUMBER_GOES_ON)
             break;
     }
     return sum;
+}
+
+s32 jvm_read_signed(const struct jvm *jvm, struct reader *stream)
+{
+    u32 value = jvm_read_integer(jvm, stream);
+
+    return (s32)(value >> 1 ^ -(value & 1));
 }
 
 bool java_read_symbol(struct java java, u64 symbol, struct buffer *to)
@@ -56,7 +67,7 @@ bool java_read_string(struct java java, u64 string, struct buffer *to)
                                           MIN(size, MAX_STRING_SIZE), &bytes);
 
     text_add_units(to, bytes.data, bytes.size,
-                   (u8)memory_u16(java.memory, string + objects->string_is_wide));
+                   (u8)memory_u16(java.memory, string + objects->string_is_wide) ? 2 : 1);
     return is_read;
 }
 
@@ -193,6 +204,26 @@ u32 java_field_offset(struct java java, u64 class, const char *name)
     return offset;
 }
 
+u64 java_find_method(struct java java, u64 class, const char *name)
+{
+    const struct jvm *jvm = java.jvm;
+    u64 methods = memory_word(java.memory, class + jvm->class_methods),
+        pool = memory_word(java.memory, class + jvm->class_pool);
+    SCOPED struct buffer text = {0};
+
+    for (u64 i = 0; i < MIN(memory_u32(java.memory, methods), UINT16_MAX); i++) {
+        u64 method = memory_word(java.memory, methods + sizeof(u64) * (i + 1));
+        u64 constants = memory_word(java.memory, method + jvm->walker.method_constants);
+        u16 index = memory_u16(java.memory, constants + jvm->constants_name);
+
+        text.size = 0;
+        if (java_read_symbol(java, java_pool_entry(java, pool, index), &text) &&
+            strcmp(buffer_text(&text), name) == 0)
+            return method;
+    }
+    return 0;
+}
+
 bool java_has_not_collected(struct java java, u32 collections)
 {
     struct memory live = {.tid = java.memory->tid};
@@ -238,4 +269,69 @@ u64 java_follow_static(struct java java, u64 class, const char *field)
                                        memory_word(java.memory, class + java.jvm->class_mirror)) +
                                offset)
                : 0;
+}
+
+u32 java_number(struct java java, u64 object, const char *field)
+{
+    u32 offset = java_field_offset(java, java_class_of(java, object), field);
+
+    return offset ? memory_u32(java.memory, object + offset) : 0;
+}
+
+u32 java_length(struct java java, u64 array)
+{
+    return array ? memory_u32(java.memory, array + java.jvm->objects.array_length) : 0;
+}
+
+u64 java_item(struct java java, u64 array, u64 index)
+{
+    return java_reference_at(java, array + java.jvm->objects.object_array_items +
+                                       index * java.jvm->objects.reference_size);
+}
+
+bool java_class_is(struct java java, u64 class, const char *pattern)
+{
+    SCOPED struct buffer name = {0};
+
+    return class && java_read_class_name(java, class, &name) &&
+           fnmatch(pattern, buffer_text(&name), FNM_EXTMATCH) == 0;
+}
+
+bool java_name_by_class(struct java java, u64 class, struct script_function *function)
+{
+    SCOPED struct buffer name = {0};
+    bool is_read = java_read_class_name(java, class, &name);
+    const char *text = buffer_text(&name), *dot = strrchr(text, '.');
+
+    function->is_marker = true;
+    buffer_printf(&function->name, "[%s]", dot ? dot + 1 : text);
+    return is_read;
+}
+
+static bool has_guest(const struct script_function *function)
+{
+    while (function && function->role < ROLE_GUEST)
+        function = function->inlined_into;
+    return function;
+}
+
+bool java_read_between_collections(struct java java, java_reader *read, u64 address,
+                                   struct script_function *function)
+{
+    for (u64 deadline = now_ns() + COLLECTION_PATIENCE;;) {
+        struct memory cached = memory_cached(java.memory);
+        u32 collections = memory_u32(&cached, java.jvm->collections);
+        bool was_collecting = (u8)memory_u32(&cached, java.jvm->is_collecting);
+        bool is_read = read((struct java){java.jvm, &cached}, address, function);
+
+        page_cache_free(cached.cache);
+        if (!has_guest(function) || (!was_collecting && java_has_not_collected(java, collections)))
+            return is_read;
+        script_function_free(function);
+        *function = (struct script_function){0};
+        do {
+            if (now_ns() > deadline || !memory_word(java.memory, java.jvm->threads))
+                return false;
+        } while ((u8)memory_u32(java.memory, java.jvm->is_collecting) && !poll(NULL, 0, 1));
+    }
 }

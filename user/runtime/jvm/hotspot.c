@@ -87,20 +87,14 @@ static bool read_routine(struct java java, u64 address, struct buffer *name)
     return true;
 }
 
-/* A method takes a dozen reads, of a few pages. */
-static bool read_code(const struct runtime_instance *instance, const struct memory *memory,
-                      u64 address, struct script_function *function)
+static bool read_code(struct java java, u64 address, struct script_function *function)
 {
-    struct memory cached = memory_cached(memory);
-
-    struct java java = java_of(instance, &cached);
-    bool is_read = address == HOTSPOT_LABEL_COMPILED ? hotspot_read_compiled(java, function)
-                   : address & HOTSPOT_LABEL_ROUTINE
-                       ? read_routine(java, address & ~HOTSPOT_LABEL_ROUTINE, &function->name)
-                       : hotspot_read_method(java, address, function);
-
-    page_cache_free(cached.cache);
-    return is_read;
+    if (address == HOTSPOT_LABEL_COMPILED)
+        return hotspot_read_compiled(java, function);
+    if (address & HOTSPOT_LABEL_ROUTINE)
+        return read_routine(java, address & ~HOTSPOT_LABEL_ROUTINE, &function->name);
+    function->tier = TIER_INTERPRETED;
+    return hotspot_read_method(java, address, function);
 }
 
 static bool read_function(const struct runtime_instance *instance, const struct memory *memory,
@@ -116,7 +110,7 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     if (address & HOTSPOT_LABEL_STUB)
         return memory_append_text(memory, address & ~HOTSPOT_LABEL_STUB, MAX_STUB_NAME,
                                   &function->name);
-    return read_code(instance, memory, address, function);
+    return java_read_between_collections(java_of(instance, memory), read_code, address, function);
 }
 
 static void list_threads(struct java java, struct buffer *threads)
@@ -197,6 +191,20 @@ static void name_regions(const struct runtime_instance *instance, const struct m
     }
 }
 
+/* The JVM counts them by their reasons, and has the total first. */
+static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
+                            const struct reading_sink *sink)
+{
+    struct reading process = {.subject = SUBJECT_PROCESS};
+    u64 address = java_of(instance, memory).jvm->deoptimizations;
+    u32 total;
+
+    if (!address || !memory_read(memory, address, &total, sizeof(total)))
+        return;
+    reading_add(&process, MEASURE_COUNTER, DEOPTIMIZATIONS, total);
+    sink->take(sink->context, &process, memory);
+}
+
 const struct runtime_ops hotspot_runtime = {
     .own_heap = "Java's objects, classes and compiled code; -e rss and -e vmem show their memory",
     .detect = detect,
@@ -204,6 +212,8 @@ const struct runtime_ops hotspot_runtime = {
     .dispatch = (const char *const[]){"JavaCalls::*", "jni_invoke_*", "thread_entry", NULL},
     .read_function = read_function,
     .line = lines_find,
+    .compiles_frames = true,
+    .read_statistics = read_statistics,
     .read_thread_name = read_thread_name,
     .name_regions = name_regions,
 };

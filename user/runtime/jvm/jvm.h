@@ -16,18 +16,20 @@ struct jvm {
     u64 collections, is_collecting;
     u64 loaders, threads;
     u64 routines;        /* the variable that leads to the list of stubs, or 0 */
-    u64 class_spaces[2]; /* 0 without symbols */
+    u64 class_spaces[2]; /* these are 0 without symbols */
+    u64 deoptimizations;
+    u16 thread_guest_locals;
 
     u16 version;
     u16 object_alignment;
     u16 loader_next, loader_classes;
     u16 class_next, class_super, class_layout, class_mirror, class_fields, class_field_count,
-        class_pool, class_interfaces;
+        class_pool, class_interfaces, class_methods, class_ancestors;
     u16 pool_size, source_file; /* the latter is in the class in 11, and later in its pool */
     u16 symbol_length, symbol_text;
     u16 constants_name, constants_flags;
-    u16 compiled_positions, compiled_positions_end, compiled_scopes, compiled_metadata;
-    u16 compiled_fixed_data, compiled_changing_data; /* from 25 these lie apart from the code */
+    struct hotspot_scopes scopes;
+    u16 compiled_constants;
     u16 list_length, list_threads; /* in 11, each thread leads to the next instead */
     u16 thread_next, thread_stack_top, thread_stack_size, thread_object, thread_name;
 };
@@ -57,11 +59,21 @@ enum attach_result jvm_attach(struct runtime_instance *instance, const struct me
 
 /* HotSpot's own variable-length integers. */
 u32 jvm_read_integer(const struct jvm *jvm, struct reader *stream);
+s32 jvm_read_signed(const struct jvm *jvm, struct reader *stream);
 
 /* These append. A class's name has dots. */
 bool java_read_symbol(struct java java, u64 symbol, struct buffer *to);
 bool java_read_class_name(struct java java, u64 class, struct buffer *to);
 bool java_read_string(struct java java, u64 string, struct buffer *to);
+
+/* For a function whose name only its code can tell. */
+bool java_name_by_class(struct java java, u64 class, struct script_function *function);
+
+/* Whether the class's name matches, as for fnmatch() with FNM_EXTMATCH. */
+bool java_class_is(struct java java, u64 class, const char *pattern);
+
+/* The first of that name that the class itself declares, or 0. */
+u64 java_find_method(struct java java, u64 class, const char *name);
 
 u64 java_pool_entry(struct java java, u64 pool, u32 index);
 
@@ -94,6 +106,16 @@ u64 java_reference_at(struct java java, u64 address);
 /* These are 0 for a null object, and for a field that it does not have. */
 u64 java_follow(struct java java, u64 object, const char *field);
 u64 java_follow_static(struct java java, u64 class, const char *field);
+u32 java_number(struct java java, u64 object, const char *field);
+
+u32 java_length(struct java java, u64 array);
+u64 java_item(struct java java, u64 array, u64 index);
+
+/* Reads through a cache. A guest's function comes from the heap, so it is read again if a
+ * collection got in the way. */
+typedef bool java_reader(struct java java, u64 address, struct script_function *function);
+bool java_read_between_collections(struct java java, java_reader *read, u64 address,
+                                   struct script_function *function);
 
 bool hotspot_read_method(struct java java, u64 method, struct script_function *function);
 bool hotspot_read_compiled(struct java java, struct script_function *function);

@@ -125,22 +125,10 @@ static bool read_text(const struct memory *memory, u64 fact, struct buffer *to)
 
     /* Bazel keeps UTF-8 in Latin-1 strings, a byte in each letter. */
     if (fact & STARLARK_TEXT_IS_WIDE)
-        text_add_units(to, bytes.data, bytes.size, true);
+        text_add_units(to, bytes.data, bytes.size, 2);
     else
         buffer_add(to, bytes.data, bytes.size);
     buffer_add_text(to, size == STARLARK_MAX_TEXT ? "…" : "");
-    return is_read;
-}
-
-/* Other callables, such as providers, make their names in code. */
-static bool name_by_class(struct java java, u64 class, struct script_function *function)
-{
-    SCOPED struct buffer name = {0};
-    bool is_read = java_read_class_name(java, class, &name);
-    const char *text = buffer_text(&name), *dot = strrchr(text, '.');
-
-    function->is_marker = true;
-    buffer_printf(&function->name, "[%s]", dot ? dot + 1 : text);
     return is_read;
 }
 
@@ -153,8 +141,10 @@ static bool read_function(const struct runtime_instance *instance, const struct 
 
     if (!memory_read(memory, FUNCTION_FACTS_ADDRESS, &facts, sizeof(facts)))
         return false;
+    /* Other callables, such as providers, make their names in code. */
     if (facts.words[STARLARK_FACT_CLASS])
-        return name_by_class(java_of(instance, memory), facts.words[STARLARK_FACT_CLASS], function);
+        return java_name_by_class(java_of(instance, memory), facts.words[STARLARK_FACT_CLASS],
+                                  function);
     if (!read_text(memory, facts.words[STARLARK_FACT_NAME], &function->name) ||
         !read_text(memory, facts.words[STARLARK_FACT_FILE], &function->file))
         return false;

@@ -54,10 +54,11 @@ static const char *text_at(const struct tables *tables, u64 address)
                : NULL;
 }
 
-static void read_table(struct tables *tables, const char *kind, bool has_fields)
+static void read_table(struct tables *tables, const char *kind, u64 entry)
 {
     const struct memory *memory = tables->memory;
-    u64 entry = exported(tables, kind, "s"), stride = exported(tables, kind, "EntryArrayStride");
+    bool has_fields = strcmp(kind, "Struct") == 0;
+    u64 stride = exported(tables, kind, "EntryArrayStride");
     u64 type_at = exported(tables, kind, "EntryTypeNameOffset"),
         value_at = exported(tables, kind, has_fields ? "EntryOffsetOffset" : "EntrySizeOffset");
     u64 field_at = has_fields ? exported(tables, kind, "EntryFieldNameOffset") : 0,
@@ -129,6 +130,7 @@ static struct hotspot_offsets read_walker_offsets(struct tables *tables, int ver
         .has_offsets = version >= 25,
         .compiled_method = need(tables, "CompiledMethod::_method nmethod::_method"),
         .compiled_id = need(tables, "nmethod::_compile_id"),
+        .compiled_level = need(tables, "nmethod::_comp_level"),
         .compiled_entry =
             need(tables, "nmethod::_verified_entry_point nmethod::_verified_entry_offset"),
         .compiled_stubs = need(tables, "nmethod::_stub_offset"),
@@ -147,6 +149,32 @@ static struct hotspot_offsets read_walker_offsets(struct tables *tables, int ver
     };
 }
 
+static struct hotspot_scopes read_scope_offsets(struct tables *tables, int version)
+{
+    return (struct hotspot_scopes){
+        .positions = need(tables, "nmethod::_scopes_pcs_offset"),
+        .positions_end = need(tables, "nmethod::_dependencies_offset nmethod::_scopes_data_offset"),
+        .scopes = need(tables, "CompiledMethod::_scopes_data_begin nmethod::_scopes_data_offset"),
+        .metadata = need(tables, "nmethod::_metadata_offset CodeBlob::_relocation_size"),
+        .fixed_data = version >= 25 ? need(tables, "nmethod::_immutable_data") : 0,
+        .changing_data = version >= 25 ? need(tables, "CodeBlob::_mutable_data") : 0,
+        .excluded_bytes = version >= 21,
+    };
+}
+
+/* Only the table for compilers that are written in Java has this field. It is not exported. */
+static u16 find_guest_locals(struct tables *tables)
+{
+    static const char field[] = "JavaThread::_jvmci_reserved_oop0";
+
+    read_table(tables, "Struct",
+               variable_of(tables, "_ZN14JVMCIVMStructs21localHotSpotVMStructsE"));
+
+    const u64 *offset = table_get(&tables->values, field, strlen(field));
+
+    return offset ? *offset : 0;
+}
+
 static struct jvm read_offsets(struct tables *tables, int version)
 {
     return (struct jvm){
@@ -157,6 +185,7 @@ static struct jvm read_offsets(struct tables *tables, int version)
                                      "_ZN9metaspace16MetaspaceContext20_class_space_contextE"),
                          variable_of(tables,
                                      "_ZN9metaspace16MetaspaceContext23_nonclass_space_contextE")},
+        .deoptimizations = variable_of(tables, "_ZN14Deoptimization20_deoptimization_histE"),
         .version = version,
         .loader_next = need(tables, "ClassLoaderData::_next"),
         .loader_classes = need(tables, "ClassLoaderData::_klasses"),
@@ -168,6 +197,8 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .class_field_count = version < 21 ? need(tables, "InstanceKlass::_java_fields_count") : 0,
         .class_pool = need(tables, "InstanceKlass::_constants"),
         .class_interfaces = need(tables, "InstanceKlass::_transitive_interfaces"),
+        .class_methods = need(tables, "InstanceKlass::_methods"),
+        .class_ancestors = need(tables, "Klass::_primary_supers[0]"),
         .pool_size = need(tables, "ConstantPool"),
         .source_file = need(
             tables, "ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index"),
@@ -175,14 +206,8 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .symbol_text = need(tables, "Symbol::_body"),
         .constants_name = need(tables, "ConstMethod::_name_index"),
         .constants_flags = need(tables, "ConstMethod::_flags ConstMethod::_flags._flags"),
-        .compiled_positions = need(tables, "nmethod::_scopes_pcs_offset"),
-        .compiled_positions_end =
-            need(tables, "nmethod::_dependencies_offset nmethod::_scopes_data_offset"),
-        .compiled_scopes =
-            need(tables, "CompiledMethod::_scopes_data_begin nmethod::_scopes_data_offset"),
-        .compiled_metadata = need(tables, "nmethod::_metadata_offset CodeBlob::_relocation_size"),
-        .compiled_fixed_data = version >= 25 ? need(tables, "nmethod::_immutable_data") : 0,
-        .compiled_changing_data = version >= 25 ? need(tables, "CodeBlob::_mutable_data") : 0,
+        .scopes = read_scope_offsets(tables, version),
+        .compiled_constants = need(tables, "nmethod::_oops_offset CodeBlob::_data_offset"),
         .list_length = version < 17 ? 0 : need(tables, "ThreadsList::_length"),
         .list_threads = version < 17 ? 0 : need(tables, "ThreadsList::_threads"),
         .thread_next = version < 17 ? need(tables, "JavaThread::_next") : 0,
@@ -285,8 +310,8 @@ enum attach_result jvm_attach(struct runtime_instance *instance, const struct me
     struct tables tables = {&cached, &files->interpreters[0], .values = TABLE_OF(u64)};
     struct jvm *jvm = (struct jvm *)instance->notes;
 
-    read_table(&tables, "Struct", true);
-    read_table(&tables, "Type", false);
+    read_table(&tables, "Struct", exported(&tables, "Struct", "s"));
+    read_table(&tables, "Type", exported(&tables, "Type", "s"));
 
     /* A second Java thread starts once the interpreter, the heap and the first classes are there.
      */
@@ -299,6 +324,8 @@ enum attach_result jvm_attach(struct runtime_instance *instance, const struct me
         read_code_cache(&tables, jvm, config ?: &(struct hotspot_config){0});
         if (config)
             read_stubs(&tables, jvm, config);
+        else
+            jvm->thread_guest_locals = find_guest_locals(&tables);
     }
     table_free(&tables.values);
     page_cache_free(cached.cache);

@@ -1,350 +1,135 @@
-/* Truffle's polyglot contexts, each with the size of the objects that it retains. */
-#include "base/clock.h"
+/* Truffle as a runtime: attaching to it inside a JVM. */
+#include "runtime/jvm/truffle.h"
+
 #include "base/log.h"
-#include "base/text.h"
-#include "runtime/jvm/object_graph.h"
 #include "runtime/lines.h"
 
-#include <fnmatch.h>
+#define API "com.oracle.truffle.api."
 
-/* For all the contexts of a process, at one reading. */
-#define WALK_TIME NS_PER_SECOND
-
-/* Walks take at most one part in so many of a CPU, and searches for the engines' class likewise. */
-#define CPU_SHARE 5
-#define SEARCH_SHARE 200
-#define MAX_ATTEMPTS 3
-#define MAX_ITEMS 8192
-#define MARK_IS_UNLOCKED(mark) (((mark)&7) == 1)
-
-struct truffle_notes {
-    struct jvm jvm;
-    u64 engine_class;
-    u64 next_walk;
-    u64 last_number; /* of a context */
-    u64 short_walks;
-    u64 dropped_walks;
-    u64 strays;
+enum class_id {
+    OLDER_TARGET, /* before 23.1 it was part of the compiler */
+    TARGET,
+    CONTEXT,
+    HOST,
+    CACHE,
+    FRAME,
+    DESCRIPTOR,
+    PYTHON_INFO,
+    PYTHON_ROOT,
+    CLASS_COUNT,
 };
 
-_Static_assert(sizeof(struct truffle_notes) <= sizeof(((struct runtime_instance *)0)->notes),
-               "too large");
-
-struct surveyed {
-    u64 id;
-    u64 context;
-    u64 bytes, objects; /* plus one; 0 if they are not known */
-    bool is_lower_bound;
+static const char *const class_names[CLASS_COUNT] = {
+    [OLDER_TARGET] = "org.graalvm.compiler.truffle.runtime.hotspot.HotSpotOptimizedCallTarget",
+    [TARGET] = "com.oracle.truffle.runtime.hotspot.HotSpotOptimizedCallTarget",
+    [CONTEXT] = "com.oracle.truffle.polyglot.PolyglotContextImpl",
+    [HOST] = "com.oracle.truffle.host.HostContext",
+    [CACHE] = "java.lang.ClassValue",
+    [FRAME] = API "impl.FrameWithoutBoxing",
+    [DESCRIPTOR] = API "frame.FrameDescriptor",
+    [PYTHON_INFO] = "com.oracle.graal.python.nodes.bytecode.FrameInfo",
+    [PYTHON_ROOT] = "com.oracle.graal.python.nodes.bytecode.PBytecodeRootNode",
 };
 
-/* One attempt at all the contexts. */
-struct survey {
-    struct java java;
-    u32 collections;
-    u64 heap_limit;
-    u64 last_number;
-    u64 strays;
-    u64 short_walks;
-    ARRAY(struct surveyed) contexts;
-};
-
-/* Where Truffle's own calculation stops: at what contexts share, and at the host's objects. */
-static enum object_rule rule_in_context(const char *class)
+/* What lacks one of its fields is not read. */
+static struct truffle_config describe(struct java java, const u64 *classes, u64 target_class)
 {
-    static const char *const boundaries[] = {
-        "java.lang.Class",
-        "java.lang.ClassLoader",
-        "java.lang.ClassValue",
-        "java.lang.Thread",
-        "org.graalvm.options.OptionValues",
-        "org.graalvm.polyglot.*",
-        "com.oracle.truffle.host.Host*",
-        "com.oracle.truffle.polyglot.PolyglotImpl$VMObject",
-        "com.oracle.truffle.polyglot.PolyglotContextConfig",
-        "com.oracle.truffle.polyglot.PolyglotWrapper",
-        "com.oracle.truffle.api.Assumption",
-        "com.oracle.truffle.api.CallTarget",
-        "com.oracle.truffle.api.Context*Local",
-        "com.oracle.truffle.api.InstrumentInfo",
-        "com.oracle.truffle.api.TruffleContext",
-        "com.oracle.truffle.api.TruffleFile",
-        "com.oracle.truffle.api.TruffleLanguage*",
-        "com.oracle.truffle.api.TruffleLogger",
-        "com.oracle.truffle.api.dsl.NodeFactory",
-        "com.oracle.truffle.api.instrumentation.AllocationReporter",
-        "com.oracle.truffle.api.instrumentation.ExecutionEventListener",
-        "com.oracle.truffle.api.instrumentation.TruffleInstrument*",
-        "com.oracle.truffle.api.io.TruffleProcessBuilder",
-        "com.oracle.truffle.api.nodes.LanguageInfo",
-        "com.oracle.truffle.api.nodes.Node",
-        "com.oracle.truffle.api.source.Source",
-        "com.oracle.truffle.api.source.SourceSection",
+    const struct jvm *jvm = java.jvm;
+    struct truffle_config config = {
+        jvm->objects,
+        jvm->walker,
+        jvm->scopes,
+        .is_collecting = jvm->is_collecting,
+        .target_class = target_class,
+        .context_class = classes[CONTEXT],
+        .frame_class = classes[FRAME],
+        .target_number = java_field_offset(java, target_class, "id"),
+        .context_host = java_field_offset(java, classes[CONTEXT], TRUFFLE_HOST),
+        .host_cache = java_field_offset(java, classes[HOST], TRUFFLE_CACHE),
+        .cache_hash = java_field_offset(java, classes[CACHE], TRUFFLE_CACHE_HASH),
+        .frame_descriptor = java_field_offset(java, classes[FRAME], "descriptor"),
+        .frame_numbers = java_field_offset(java, classes[FRAME], "indexedPrimitiveLocals"),
+        .descriptor_info = java_field_offset(java, classes[DESCRIPTOR], "info"),
+        .info_root = java_field_offset(java, classes[PYTHON_INFO], "rootNode"),
+        .root_position_slot = java_field_offset(java, classes[PYTHON_ROOT], "bcioffset"),
     };
 
-    for (size_t i = 0; i < COUNT_OF(boundaries); i++)
-        if (fnmatch(boundaries[i], class, 0) == 0)
-            return OBJECT_SKIP;
-    return OBJECT_FOLLOW;
+    if (config.target_number)
+        config.guest_call = java_find_method(
+            java, memory_word(java.memory, target_class + jvm->class_super), "executeRootNode");
+    if (config.context_host && config.host_cache && config.cache_hash)
+        config.thread_locals = jvm->thread_guest_locals;
+    if (config.frame_descriptor && config.frame_numbers && config.descriptor_info &&
+        config.info_root && config.root_position_slot)
+        config.python_info_class = classes[PYTHON_INFO];
+    return config;
 }
 
-/* The engines are the keys of a weak map. */
-static enum object_rule rule_in_registry(const char *class)
-{
-    if (strcmp(class, "org.graalvm.polyglot.Engine") == 0)
-        return OBJECT_COLLECT;
-    return text_starts_with(class, "java.") && strcmp(class, "java.lang.ref.ReferenceQueue") != 0
-               ? OBJECT_FOLLOW
-               : OBJECT_SKIP;
-}
-
-static u32 length_of(struct java java, u64 array)
-{
-    return array ? MIN(memory_u32(java.memory, array + java.jvm->objects.array_length), MAX_ITEMS)
-                 : 0;
-}
-
-static u64 item_of(struct java java, u64 array, u64 index)
-{
-    return java_reference_at(java, array + java.jvm->objects.object_array_items +
-                                       index * java.jvm->objects.reference_size);
-}
-
-/* What stays the same when an object moves. 0 if it has none. */
-static u32 identity_hash(struct java java, u64 object)
-{
-    u64 mark = memory_word(java.memory, object);
-
-    return MARK_IS_UNLOCKED(mark) ? mark >> (java.jvm->version < 25 ? 8 : 11) & INT32_MAX : 0;
-}
-
-static bool is_closed(struct java java, u64 context)
-{
-    SCOPED struct buffer state = {0};
-
-    return java_read_string(java, java_follow(java, java_follow(java, context, "state"), "name"),
-                            &state) &&
-           text_starts_with(buffer_text(&state), "CLOSED");
-}
-
-static bool has_id(const struct survey *survey, u64 id)
-{
-    array_for_each (surveyed, &survey->contexts)
-        if (surveyed->id == id)
-            return true;
-    return false;
-}
-
-/* A context has no number and no hash, and it moves. So it is known by its address, or else by its
- * order in its engine, unless one has gone meanwhile: those that have moved then start anew. */
-static void identify(struct survey *survey, size_t first, u64 engine,
-                     const struct reading_sink *sink)
-{
-    struct surveyed *all = survey->contexts.items, *end = all + survey->contexts.count;
-    const struct known_context *known = sink->known, *known_end = known + sink->known_count;
-    ptrdiff_t spare = end - (all + first);
-
-    for (const struct known_context *one = known; one < known_end; one++) {
-        spare -= one->id >> 32 == engine;
-        for (struct surveyed *surveyed = all + first; surveyed < end; surveyed++)
-            surveyed->id = surveyed->context == one->address ? one->id : surveyed->id;
-    }
-    for (struct surveyed *surveyed = all + first; surveyed < end; surveyed++) {
-        while (!surveyed->id && known < known_end &&
-               (known->id >> 32 != engine || has_id(survey, known->id)))
-            known++;
-        if (!surveyed->id)
-            surveyed->id =
-                spare >= 0 && known < known_end ? known->id : engine << 32 | ++survey->last_number;
-    }
-}
-
-static void list_contexts(struct survey *survey, u64 engine, const struct reading_sink *sink)
-{
-    struct java java = survey->java;
-    u64 entries = java_follow(
-        java, java_follow(java, java_follow(java, engine, "receiver"), "contexts"), "entries");
-    size_t first = survey->contexts.count;
-
-    for (u64 index = 0; index < length_of(java, entries) / 2; index++) {
-        u64 context = java_follow(java, item_of(java, entries, 2 * index), "referent");
-
-        if (context && !is_closed(java, context))
-            array_push(&survey->contexts, {.context = context});
-    }
-    if (survey->contexts.count > first)
-        identify(survey, first, identity_hash(java, engine), sink);
-}
-
-static void measure(struct survey *survey, struct surveyed *surveyed, u64 deadline)
-{
-    struct java java = survey->java;
-    struct object_graph graph = {java, rule_in_context, deadline,
-                                 .enough_bytes = survey->heap_limit};
-    u64 languages = java_follow(java, surveyed->context, "contexts");
-
-    for (u64 i = 0; i < length_of(java, languages); i++)
-        object_graph_walk(
-            &graph,
-            java_follow(java, java_follow(java, item_of(java, languages, i), "env"), "context"));
-    object_graph_walk(&graph, java_follow(java, surveyed->context, "contextLocals"));
-    if (java_has_not_collected(java, survey->collections)) {
-        surveyed->bytes = graph.bytes + 1;
-        surveyed->objects = graph.objects + 1;
-        surveyed->is_lower_bound = graph.is_cut_short;
-        survey->strays += graph.strays;
-        survey->short_walks += graph.is_cut_short;
-    }
-    object_graph_free(&graph);
-}
-
-static void list_engines(struct survey *survey, u64 engine_class, const struct reading_sink *sink)
-{
-    struct object_graph registry = {survey->java, rule_in_registry,
-                                    .deadline = now_ns() + WALK_TIME};
-
-    object_graph_walk(&registry, java_follow_static(survey->java, engine_class, "ENGINES"));
-    array_for_each (engine, &registry.collected)
-        list_contexts(survey, *engine, sink);
-    object_graph_free(&registry);
-}
-
-static void report(const struct surveyed *surveyed, const struct memory *memory,
-                   const struct reading_sink *sink)
-{
-    sink->take(sink->context,
-               &(struct reading){.id = surveyed->id,
-                                 .serial = 1,
-                                 .label = surveyed->id,
-                                 .address = surveyed->context,
-                                 .used_bytes = surveyed->bytes,
-                                 .objects = surveyed->objects,
-                                 .is_lower_bound = surveyed->is_lower_bound,
-                                 .is_unmeasured = !surveyed->bytes},
-               memory);
-}
-
-/* Returns false if a collection got in the way. What was measured until then is still reported. */
-static bool measure_all(struct survey *survey, u64 deadline, u64 turn)
-{
-    size_t count = survey->contexts.count;
-
-    for (size_t i = 0; i < count && now_ns() < deadline; i++) {
-        struct surveyed *surveyed = &survey->contexts.items[(i + turn) % count];
-        u64 now = now_ns();
-
-        measure(survey, surveyed, now + (deadline - MIN(now, deadline)) / (count - i));
-        if (!surveyed->bytes)
-            return false;
-    }
-    return true;
-}
-
-static void report_all(const struct survey *survey, bool is_listed, const struct reading_sink *sink)
-{
-    const struct memory *memory = survey->java.memory;
-
-    for (size_t i = 0; is_listed && i < survey->contexts.count; i++)
-        report(&survey->contexts.items[i], memory, sink);
-    for (const struct known_context *known = sink->known; known < sink->known + sink->known_count;
-         known++)
-        if (!is_listed || !has_id(survey, known->id))
-            sink->take(sink->context,
-                       &(struct reading){.id = known->id,
-                                         .serial = 1,
-                                         .label = known->id,
-                                         .is_unmeasured = true,
-                                         .is_closed = is_listed},
-                       memory);
-}
-
-/* Returns false if it is to be tried again at once. */
-static bool attempt(struct truffle_notes *notes, const struct memory *live, u64 deadline,
-                    bool is_last, const struct reading_sink *sink)
-{
-    struct memory memory = memory_cached(live);
-    struct survey survey = {{&notes->jvm, &memory},
-                            memory_u32(&memory, notes->jvm.collections),
-                            sink->heap_limit,
-                            .last_number = notes->last_number};
-
-    list_engines(&survey, notes->engine_class, sink);
-
-    bool is_listed = java_has_not_collected(survey.java, survey.collections);
-    bool is_whole = is_listed && measure_all(&survey, deadline, notes->dropped_walks);
-
-    notes->dropped_walks += !is_whole && deadline;
-    if (is_whole || is_last) {
-        report_all(&survey, is_listed, sink);
-        notes->last_number = survey.last_number;
-        notes->strays += survey.strays;
-        notes->short_walks += survey.short_walks;
-    }
-    array_free(&survey.contexts);
-    page_cache_free(memory.cache);
-    return is_whole || is_last;
-}
-
-static bool find_engine_class(struct truffle_notes *notes, const struct memory *live)
-{
-    struct memory cached = memory_cached(live);
-
-    java_find_classes((struct java){&notes->jvm, &cached},
-                      (const char *const[]){"org.graalvm.polyglot.Engine"}, &notes->engine_class,
-                      1);
-    page_cache_free(cached.cache);
-    if (notes->engine_class && !notes->jvm.objects.heap_size)
-        log_warning("Truffle's contexts cannot be read under ZGC or Shenandoah; to see them, start "
-                    "Java with -XX:+UseG1GC");
-    return notes->engine_class;
-}
-
-static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
-                            const struct reading_sink *sink)
-{
-    struct truffle_notes *notes = (struct truffle_notes *)instance->notes;
-    struct reading process = {.subject = SUBJECT_PROCESS};
-    u64 start = now_ns(), deadline = start < notes->next_walk ? 0 : start + WALK_TIME;
-
-    if (!notes->engine_class && deadline && notes->jvm.version && !find_engine_class(notes, memory))
-        notes->next_walk = start + (now_ns() - start) * SEARCH_SHARE;
-    if (!notes->engine_class || !notes->jvm.objects.heap_size)
-        return;
-    for (int count = 1; !attempt(notes, memory, deadline, count == MAX_ATTEMPTS, sink);)
-        count++;
-    if (deadline)
-        notes->next_walk = start + (now_ns() - start) * CPU_SHARE;
-    reading_add(&process, MEASURE_COUNTER, "heap_walks_dropped", notes->dropped_walks);
-    reading_add(&process, MEASURE_COUNTER, "heap_walks_cut_short", notes->short_walks);
-    reading_add(&process, MEASURE_COUNTER, "heap_walk_strays", notes->strays);
-    sink->take(sink->context, &process, memory);
-}
-
+/* Most JVMs never load it, and one that does may load Python later. */
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
 {
     enum attach_result result = jvm_attach(instance, memory, files, NULL);
+    struct truffle_notes *notes = (struct truffle_notes *)instance->notes;
 
     /* A mismatch is for the JVM's own runtime to report. */
     if (result == ATTACH_MISMATCH)
-        memset(instance->notes, 0, sizeof(instance->notes));
-    return result == ATTACH_MISMATCH ? ATTACH_DONE : result;
+        *notes = (struct truffle_notes){0};
+    if (result != ATTACH_DONE)
+        return result == ATTACH_MISMATCH ? ATTACH_DONE : result;
+
+    struct memory cached = memory_cached(memory);
+    struct java java = java_of(instance, &cached);
+    u64 classes[CLASS_COUNT];
+
+    java_find_classes(java, class_names, classes, CLASS_COUNT);
+
+    u64 target_class = classes[TARGET] ?: classes[OLDER_TARGET];
+
+    instance->is_partial = !classes[PYTHON_ROOT];
+    if (classes[CONTEXT] && !java.jvm->objects.heap_size) {
+        log_warning("Truffle's guests and contexts cannot be read under ZGC or Shenandoah; to see "
+                    "them, start Java with -XX:+UseG1GC");
+        instance->is_partial = false;
+    } else if (target_class) {
+        struct truffle_config config = describe(java, classes, target_class);
+
+        notes->finds_contexts = config.guest_call && config.thread_locals;
+        memcpy(instance->config.words, &config, sizeof(config));
+    }
+    page_cache_free(cached.cache);
+    return ATTACH_DONE;
+}
+
+/* What has another number is another object, and the target will be sent from its new place. */
+static bool read_target_at(struct java java, u64 target, struct script_function *function)
+{
+    struct function_facts facts;
+
+    truffle_read_target(java, target, function);
+    function->tier = TIER_INTERPRETED;
+    return function->name.size &&
+           memory_read(java.memory, FUNCTION_FACTS_ADDRESS, &facts, sizeof(facts)) &&
+           java_number(java, target, "id") == facts.words[TRUFFLE_FACT_NUMBER];
 }
 
 static bool read_function(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function)
 {
-    (void)instance, (void)memory;
-    buffer_printf(&function->name, "0x%lx", address);
+    if (!(address & TRUFFLE_LABEL_CONTEXT))
+        return java_read_between_collections(java_of(instance, memory), read_target_at, address,
+                                             function);
+    buffer_printf(&function->name, "0x%llx", address & ~TRUFFLE_LABEL_CONTEXT);
     return true;
 }
 
 const struct runtime_ops truffle_runtime = {
     .detect = jvm_detect_guest,
     .attach = attach,
+    .loaded_with = "*.@(OptimizedCallTarget.executeRootNode|PBytecodeRootNode.*)",
     .read_function = read_function,
-    .line = lines_first_only,
+    .line = lines_find,
     .context_kind = "polyglot context",
     .has_no_list = true,
-    .contexts_have_no_ticks = true,
-    .read_statistics = read_statistics,
+    .read_statistics = truffle_read_statistics,
 };

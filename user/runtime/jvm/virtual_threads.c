@@ -70,7 +70,7 @@ bool jvm_read_task_name(const struct memory *memory, struct buffer *name)
         !memory_append(memory, facts.words[HOTSPOT_TASK_TEXT],
                        MIN(facts.words[HOTSPOT_TASK_SIZE], HOTSPOT_MAX_TASK_NAME), &bytes))
         return false;
-    text_add_units(name, bytes.data, bytes.size, facts.words[HOTSPOT_TASK_IS_WIDE]);
+    text_add_units(name, bytes.data, bytes.size, facts.words[HOTSPOT_TASK_IS_WIDE] ? 2 : 1);
     buffer_add_text(name, facts.words[HOTSPOT_TASK_SIZE] > HOTSPOT_MAX_TASK_NAME ? "…" : "");
     return true;
 }

@@ -165,6 +165,7 @@ static const char *const dispatch[] = {
 
 const struct runtime_ops ruby_runtime = {
     .compiled_code_lags = true,
+    .compiled_tier = TIER_OPTIMIZED,
     .own_heap = "Ruby's objects, but for their larger buffers; -e rss shows their memory",
     .detect = ruby_detect,
     .attach = attach,

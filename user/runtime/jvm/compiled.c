@@ -1,0 +1,194 @@
+/* Names the calls that are inlined at a place in compiled code. */
+#include "runtime/jvm/compiled.h"
+
+#include "base/text.h"
+#include "runtime/lines.h"
+
+#define MAX_POSITIONS_SIZE (16 << 20)
+#define MAX_SCOPE_SIZE (4 * HOTSPOT_LONGEST_NUMBER)
+#define MAX_INLINING 1024 /* a guest's call takes a dozen */
+#define HIGHEST_LEVEL 4
+
+static struct compiled locate_tables(struct java java, u64 blob)
+{
+    const struct hotspot_scopes *fields = &java.jvm->scopes;
+    const struct memory *memory = java.memory;
+    bool is_apart = java.jvm->walker.has_offsets;
+    u64 fixed = is_apart ? memory_word(memory, blob + fields->fixed_data) : blob;
+    u64 code = memory_word(memory, blob + java.jvm->walker.blob_code);
+    u32 first = memory_u32(memory, blob + fields->positions);
+    u32 size = memory_u32(memory, blob + fields->positions_end) - first;
+    struct compiled compiled = {
+        java,
+        blob,
+        .code = is_apart ? blob + (u32)code : code,
+        .scopes = is_apart ? fixed + memory_u32(memory, blob + fields->scopes)
+                           : memory_word(memory, blob + fields->scopes),
+        .metadata = (is_apart ? memory_word(memory, blob + fields->changing_data) : blob) +
+                    memory_u32(memory, blob + fields->metadata),
+        .constants = blob + memory_u32(memory, blob + java.jvm->compiled_constants),
+    };
+
+    if (size <= MAX_POSITIONS_SIZE)
+        memory_append(memory, fixed + first, size, &compiled.positions);
+    return compiled;
+}
+
+struct hotspot_position compiled_position_after(const struct compiled *compiled, s32 offset)
+{
+    const struct {
+        const struct hotspot_position *items;
+        size_t count;
+    } all = {(const void *)compiled->positions.data, compiled->positions.size / sizeof(*all.items)};
+
+    for (size_t at = array_rank(&all, end, offset); at < all.count; at++)
+        if (all.items[at].scope)
+            return all.items[at];
+    return (struct hotspot_position){0};
+}
+
+bool compiled_read_scope(const struct compiled *compiled, u32 at, struct compiled_scope *scope)
+{
+    struct java java = compiled->java;
+    u8 bytes[MAX_SCOPE_SIZE];
+    struct reader stream = reader_over(bytes, sizeof(bytes));
+
+    if (!memory_read(java.memory, compiled->scopes + at, bytes, sizeof(bytes)))
+        return false;
+    scope->caller = jvm_read_integer(java.jvm, &stream);
+
+    u32 method = jvm_read_integer(java.jvm, &stream);
+
+    scope->method = memory_word(java.memory, compiled->metadata + 8ULL * (method - 1));
+    scope->bytecode = (s32)jvm_read_integer(java.jvm, &stream) - 1;
+    scope->variables = jvm_read_integer(java.jvm, &stream);
+    return method;
+}
+
+/* Truffle compiles each guest as this method, with its target as a constant. */
+static bool is_guests_root(struct script_function *method)
+{
+    return text_ends_with(buffer_text(&method->name), ".OptimizedCallTarget.profiledPERoot");
+}
+
+/* A guest whose target is a constant goes inside the method that calls it. */
+static struct script_function *add_guest(const struct compiled *compiled,
+                                         struct hotspot_position position, u32 variables,
+                                         struct script_function *caller)
+{
+    struct script_function guest = {0};
+
+    if (!variables || !truffle_read_compiled_call(compiled, position, variables, &guest))
+        return caller;
+    guest.inlined_into = alloc_copy(caller, sizeof(*caller));
+    *caller = guest;
+    return guest.inlined_into;
+}
+
+static bool read_scopes(const struct compiled *compiled, struct hotspot_position position,
+                        struct script_function *function)
+{
+    struct compiled_scope scope = {.caller = position.scope};
+    bool calls_guest = false;
+
+    for (int depth = 0; depth < MAX_INLINING; depth++) {
+        if (!compiled_read_scope(compiled, scope.caller, &scope) ||
+            !hotspot_read_method(compiled->java, scope.method, function))
+            return false;
+        lines_keep_one(&function->lines, MAX(scope.bytecode, 0));
+        calls_guest |= function->role == ROLE_CALLS_GUEST;
+        /* A guard before the guest's first effect describes the start of the code. */
+        if (function->role == ROLE_CALLS_GUEST ||
+            (!scope.caller && !calls_guest && is_guests_root(function)))
+            function = add_guest(compiled, position, scope.variables, function);
+        if (!scope.caller)
+            return true;
+        function = function->inlined_into = alloc_zeroed(sizeof(*function));
+    }
+    return false;
+}
+
+/* Where no position is ahead, only the function that the code was compiled for is known. */
+static void keep_outermost_guest(struct script_function *function)
+{
+    struct script_function *inside = NULL;
+
+    for (struct script_function *part = function; part->inlined_into; part = part->inlined_into)
+        inside = part->inlined_into->role >= ROLE_GUEST ? part : inside;
+    if (!inside)
+        return;
+
+    struct script_function *guest = inside->inlined_into;
+
+    inside->inlined_into = NULL;
+    script_function_free(function);
+    *function = *guest;
+    free(guest);
+}
+
+static bool is_truffles(const struct script_function *function)
+{
+    while (function->inlined_into && function->role < ROLE_GUEST)
+        function = function->inlined_into;
+    return function->role >= ROLE_GUEST && function->tier != TIER_INTERPRETED;
+}
+
+static void clear(struct script_function *function)
+{
+    script_function_free(function);
+    *function = (struct script_function){0};
+}
+
+/* An instruction that has no scope of its own gets the next one's. */
+static bool read_place(const struct compiled *compiled, s32 offset,
+                       struct script_function *function)
+{
+    struct hotspot_position next = compiled_position_after(compiled, offset);
+
+    if (!next.scope || !read_scopes(compiled, next, function))
+        return false;
+    if (next.end == offset + 1 || !is_truffles(function))
+        return true;
+
+    struct hotspot_position likely = truffle_likely_position(compiled, offset);
+
+    if (!likely.scope)
+        keep_outermost_guest(function);
+    if (!likely.scope || likely.end == next.end)
+        return true;
+    clear(function);
+    return read_scopes(compiled, likely, function);
+}
+
+/* Level 0 is the wrapper of a native method. */
+static enum tier tier_of(u8 level)
+{
+    return !level ? TIER_RUNTIME : level < HIGHEST_LEVEL ? TIER_BASELINE : TIER_OPTIMIZED;
+}
+
+/* Code that has been freed since, and a native method's, still have their outermost method. */
+bool hotspot_read_compiled(struct java java, struct script_function *function)
+{
+    struct memory live = {.tid = java.memory->tid};
+    struct function_facts facts;
+
+    if (!memory_read(java.memory, FUNCTION_FACTS_ADDRESS, &facts, sizeof(facts)))
+        return false;
+
+    struct compiled compiled = locate_tables(java, facts.words[HOTSPOT_FACT_CODE]);
+    u64 compilation = facts.words[HOTSPOT_FACT_COMPILATION];
+    bool is_read =
+        read_place(&compiled, (s32)facts.words[HOTSPOT_FACT_OFFSET], function) &&
+        memory_u32(&live, compiled.blob + java.jvm->walker.compiled_id) == (u32)compilation;
+
+    buffer_free(&compiled.positions);
+    if (!is_read) {
+        clear(function);
+        is_read = hotspot_read_method(java, facts.words[HOTSPOT_FACT_METHOD], function);
+        function->lines.size = 0;
+        function->role = is_guests_root(function) ? ROLE_CALLS_GUEST : function->role;
+    }
+    if (function->role < ROLE_GUEST)
+        function->tier = tier_of(compilation >> HOTSPOT_LEVEL_SHIFT);
+    return is_read;
+}
