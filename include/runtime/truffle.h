@@ -23,7 +23,6 @@ SHARED_INLINE u64 truffle_context_id(u32 cache_hash)
 enum truffle_variable {
     TRUFFLE_TARGET,
     TRUFFLE_FRAME,
-    TRUFFLE_TIER,
 };
 
 struct truffle_config {

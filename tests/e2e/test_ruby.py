@@ -68,6 +68,9 @@ def test_shares_and_the_current_line(variant):
     assert_most(spinning, lambda s: s.names[-1] == "Object#spin", 0.5)
     lines = [line_of(SCRIPT, "hot line"), *([0] if "yjit" in variant else [])]
     assert_most(spinning, lambda s: s.frame("Object#spin").line in lines, 0.95)
+    tier = "optimized" if "yjit" in variant else "interpreted"
+    assert_most(spinning, lambda s: s.labels["tier"] == tier)
+    assert ("tier of the scripts" in profile.messages) == ("yjit" in variant)
 
 
 @pytest.mark.parametrize("version", ["system", "4.0"])

@@ -47,7 +47,7 @@ def test_contexts_from_creation_to_close():
     assert truth[0] > 10e6 and truth[1] > 50e6
     process = wait_for(lambda p: len(sizes(p)) == 2 and sizes(p)[1] > 50e6 and is_whole(p))
     assert sizes(process) == pytest.approx(truth, rel=0.15)
-    assert all(c["kind"] == "polyglot context" and "cpu_ns" not in c for c in process["contexts"])
+    assert all(c["kind"] == "polyglot context" and c["cpu_ns"] > 0 for c in process["contexts"])
     ids = {c["id"] for c in process["contexts"]}
 
     # Under one collection after another, walks are dropped, and no figure goes wrong.
@@ -60,8 +60,6 @@ def test_contexts_from_creation_to_close():
     release(workload)
     assert workload.stdout.readline() == "calm\n"
 
-    # A context that closes while the others move would make those seem new.
-    wait_for(lambda p: len(sizes(p)) == 2)
     release(workload)
     assert workload.stdout.readline() == "closed\n"
     process = wait_for(lambda p: len(sizes(p)) == 1 and is_whole(p))

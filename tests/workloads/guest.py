@@ -1,4 +1,4 @@
-"""Work for GraalPy. Guests.java calls `work` over and over, and `tracebacks` at the end."""
+"""Work for GraalPy. Guests.java calls its functions. Those that it calls once return JSON."""
 
 import json
 import sys
@@ -66,7 +66,20 @@ def größe(rounds):
     return total
 
 
-def tracebacks():
+def step(total):
+    for number in range(total % 7 + 100):
+        total = (total * 31 + number) % 9973
+    return total
+
+
+def burn_once(rounds):
+    total = 0
+    for _ in range(rounds):
+        total = step(total)
+    return json.dumps(total)
+
+
+def tracebacks(_):
     for _ in range(2):  # GraalPy's first traceback at a place may lack its outer frames
         noted.clear()
         for shape in (nested, generated, recursive, größe):

@@ -104,19 +104,6 @@ static u64 script_ticks(const struct thermometer_series *series, struct window w
     return ticks_in(series, window, TIER_INTERPRETED, TIER_OPTIMIZED);
 }
 
-/* From its first tick in a script to its last. */
-static struct window span_of(const struct thermometer_series *series)
-{
-    struct window span = {0, THERMOMETER_STEPS};
-
-    while (span.end && !script_ticks(series, (struct window){span.end - 1, span.end}))
-        span.end--;
-    while (span.first < span.end &&
-           !script_ticks(series, (struct window){span.first, span.first + 1}))
-        span.first++;
-    return span;
-}
-
 static int by_ticks(const void *left, const void *right)
 {
     const struct interpreted_function *a = left, *b = right;
@@ -148,13 +135,16 @@ static void print_interpreted(const struct thermometer_series *series, struct wi
 
 static void print_series(const struct thermometer_series *series, const char *subject)
 {
-    struct window span = span_of(series);
-    u32 steps = (span.end - span.first + WINDOW_PARTS - 1) / WINDOW_PARTS;
-    struct window start = {span.first, span.first + steps}, end = {span.end - steps, span.end};
+    struct window start = {0, 0}, end = {THERMOMETER_STEPS, THERMOMETER_STEPS};
+    u64 wanted = script_ticks(series, (struct window){0, THERMOMETER_STEPS}) / WINDOW_PARTS;
 
+    while (script_ticks(series, start) < wanted)
+        start.end++;
+    while (script_ticks(series, end) < wanted)
+        end.first--;
     log_plain("%s", "");
-    log_plain("  %6s  %6s  tier of %s, in the first and the last %s", "start", "end", subject,
-              units_duration(steps * series->step_ns).text);
+    log_plain("  %6s  %6s  tier of %s, in the first and the last fifth of its ticks", "start",
+              "end", subject);
     for (enum tier tier = TIER_OPTIMIZED; tier >= TIER_INTERPRETED; tier--)
         log_plain("  %5.1f%%  %5.1f%%  %s",
                   units_percent(ticks_in(series, start, tier, tier), script_ticks(series, start)),
@@ -165,8 +155,8 @@ static void print_series(const struct thermometer_series *series, const char *su
 
 void thermometer_print(const struct thermometer *thermometer)
 {
-    static const char *const subjects[TIER_SERIES_COUNT] = {"the guests' code", "the VM's methods",
-                                                            "the scripts"};
+    static const char *const subjects[TIER_SERIES_COUNT] = {"the guests' code", "the VM's code",
+                                                            "the scripts' code"};
     const struct window whole = {0, THERMOMETER_STEPS};
     u64 all = 0;
 

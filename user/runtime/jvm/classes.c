@@ -1,18 +1,13 @@
-/* Reads a JVM's classes, their fields, and objects. */
+/* Reads a JVM's classes, with their fields and methods. */
 #include "runtime/jvm/jvm.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 
 #include <fnmatch.h>
-#include <poll.h>
 
 #define MAX_FIELDS_SIZE (1 << 20)
-#define MAX_STRING_SIZE 1024
 #define ARRAY_DATA 4 /* of bytes and of shorts, after the length */
 #define ACCESS_STATIC 8
-#define COLLECTION_PATIENCE (250 * NS_PER_MS)
 
 #define OLD_OFFSET_SHIFT 2
 #define OPTIONAL_FIELD_ITEMS 0x15 /* the flags for each of which a number follows */
@@ -55,20 +50,6 @@ bool java_read_class_name(struct java java, u64 class, struct buffer *to)
         if (to->data[i] == '/')
             to->data[i] = '.';
     return true;
-}
-
-bool java_read_string(struct java java, u64 string, struct buffer *to)
-{
-    const struct java_objects *objects = &java.jvm->objects;
-    u64 array = string ? java_reference_at(java, string + objects->string_bytes) : 0;
-    u32 size = memory_u32(java.memory, array + objects->array_length);
-    SCOPED struct buffer bytes = {0};
-    bool is_read = array && memory_append(java.memory, array + objects->byte_array_items,
-                                          MIN(size, MAX_STRING_SIZE), &bytes);
-
-    text_add_units(to, bytes.data, bytes.size,
-                   (u8)memory_u16(java.memory, string + objects->string_is_wide) ? 2 : 1);
-    return is_read;
 }
 
 u64 java_pool_entry(struct java java, u64 pool, u32 index)
@@ -204,89 +185,29 @@ u32 java_field_offset(struct java java, u64 class, const char *name)
     return offset;
 }
 
-u64 java_find_method(struct java java, u64 class, const char *name)
+bool java_method_is(struct java java, u64 method, const char *name)
 {
     const struct jvm *jvm = java.jvm;
-    u64 methods = memory_word(java.memory, class + jvm->class_methods),
-        pool = memory_word(java.memory, class + jvm->class_pool);
+    u64 constants = memory_word(java.memory, method + jvm->walker.method_constants);
+    u64 pool = memory_word(java.memory, constants + jvm->walker.constants_pool);
+    u16 index = memory_u16(java.memory, constants + jvm->constants_name);
     SCOPED struct buffer text = {0};
+
+    return java_read_symbol(java, java_pool_entry(java, pool, index), &text) &&
+           strcmp(buffer_text(&text), name) == 0;
+}
+
+u64 java_find_method(struct java java, u64 class, const char *name)
+{
+    u64 methods = memory_word(java.memory, class + java.jvm->class_methods);
 
     for (u64 i = 0; i < MIN(memory_u32(java.memory, methods), UINT16_MAX); i++) {
         u64 method = memory_word(java.memory, methods + sizeof(u64) * (i + 1));
-        u64 constants = memory_word(java.memory, method + jvm->walker.method_constants);
-        u16 index = memory_u16(java.memory, constants + jvm->constants_name);
 
-        text.size = 0;
-        if (java_read_symbol(java, java_pool_entry(java, pool, index), &text) &&
-            strcmp(buffer_text(&text), name) == 0)
+        if (java_method_is(java, method, name))
             return method;
     }
     return 0;
-}
-
-bool java_has_not_collected(struct java java, u32 collections)
-{
-    struct memory live = {.tid = java.memory->tid};
-
-    return !(u8)memory_u32(&live, java.jvm->is_collecting) &&
-           memory_u32(&live, java.jvm->collections) == collections;
-}
-
-u64 java_class_of(struct java java, u64 object)
-{
-    const struct java_objects *objects = &java.jvm->objects;
-    u64 words[2] = {0};
-
-    if (object - objects->heap_start >= objects->heap_size ||
-        !memory_read(java.memory, object, words, objects->class_size ? 16 : 8))
-        return 0;
-    return java_decode_class(objects, words[0], words[1]);
-}
-
-u64 java_reference_at(struct java java, u64 address)
-{
-    u64 word = 0;
-
-    memory_read(java.memory, address, &word, java.jvm->objects.reference_size);
-    return java_decode_reference(&java.jvm->objects, word);
-}
-
-u64 java_follow(struct java java, u64 object, const char *field)
-{
-    u32 offset = java_field_offset(java, java_class_of(java, object), field);
-
-    return offset ? java_reference_at(java, object + offset) : 0;
-}
-
-/* Static fields are in the class's own object. */
-u64 java_follow_static(struct java java, u64 class, const char *field)
-{
-    u32 offset = java_field_offset(java, class, field);
-
-    return offset
-               ? java_reference_at(
-                     java, memory_word(java.memory,
-                                       memory_word(java.memory, class + java.jvm->class_mirror)) +
-                               offset)
-               : 0;
-}
-
-u32 java_number(struct java java, u64 object, const char *field)
-{
-    u32 offset = java_field_offset(java, java_class_of(java, object), field);
-
-    return offset ? memory_u32(java.memory, object + offset) : 0;
-}
-
-u32 java_length(struct java java, u64 array)
-{
-    return array ? memory_u32(java.memory, array + java.jvm->objects.array_length) : 0;
-}
-
-u64 java_item(struct java java, u64 array, u64 index)
-{
-    return java_reference_at(java, array + java.jvm->objects.object_array_items +
-                                       index * java.jvm->objects.reference_size);
 }
 
 bool java_class_is(struct java java, u64 class, const char *pattern)
@@ -306,32 +227,4 @@ bool java_name_by_class(struct java java, u64 class, struct script_function *fun
     function->is_marker = true;
     buffer_printf(&function->name, "[%s]", dot ? dot + 1 : text);
     return is_read;
-}
-
-static bool has_guest(const struct script_function *function)
-{
-    while (function && function->role < ROLE_GUEST)
-        function = function->inlined_into;
-    return function;
-}
-
-bool java_read_between_collections(struct java java, java_reader *read, u64 address,
-                                   struct script_function *function)
-{
-    for (u64 deadline = now_ns() + COLLECTION_PATIENCE;;) {
-        struct memory cached = memory_cached(java.memory);
-        u32 collections = memory_u32(&cached, java.jvm->collections);
-        bool was_collecting = (u8)memory_u32(&cached, java.jvm->is_collecting);
-        bool is_read = read((struct java){java.jvm, &cached}, address, function);
-
-        page_cache_free(cached.cache);
-        if (!has_guest(function) || (!was_collecting && java_has_not_collected(java, collections)))
-            return is_read;
-        script_function_free(function);
-        *function = (struct script_function){0};
-        do {
-            if (now_ns() > deadline || !memory_word(java.memory, java.jvm->threads))
-                return false;
-        } while ((u8)memory_u32(java.memory, java.jvm->is_collecting) && !poll(NULL, 0, 1));
-    }
 }

@@ -1,7 +1,6 @@
 /* Names the calls that are inlined at a place in compiled code. */
 #include "runtime/jvm/compiled.h"
 
-#include "base/text.h"
 #include "runtime/lines.h"
 
 #define MAX_POSITIONS_SIZE (16 << 20)
@@ -15,6 +14,7 @@ static struct compiled locate_tables(struct java java, u64 blob)
     const struct memory *memory = java.memory;
     bool is_apart = java.jvm->walker.has_offsets;
     u64 fixed = is_apart ? memory_word(memory, blob + fields->fixed_data) : blob;
+    u64 changing = is_apart ? memory_word(memory, blob + fields->changing_data) : blob;
     u64 code = memory_word(memory, blob + java.jvm->walker.blob_code);
     u32 first = memory_u32(memory, blob + fields->positions);
     u32 size = memory_u32(memory, blob + fields->positions_end) - first;
@@ -24,8 +24,8 @@ static struct compiled locate_tables(struct java java, u64 blob)
         .code = is_apart ? blob + (u32)code : code,
         .scopes = is_apart ? fixed + memory_u32(memory, blob + fields->scopes)
                            : memory_word(memory, blob + fields->scopes),
-        .metadata = (is_apart ? memory_word(memory, blob + fields->changing_data) : blob) +
-                    memory_u32(memory, blob + fields->metadata),
+        .metadata = changing + memory_u32(memory, blob + fields->metadata),
+        .data_end = changing + memory_u32(memory, blob + java.jvm->compiled_data_size),
         .constants = blob + memory_u32(memory, blob + java.jvm->compiled_constants),
     };
 
@@ -65,12 +65,6 @@ bool compiled_read_scope(const struct compiled *compiled, u32 at, struct compile
     return method;
 }
 
-/* Truffle compiles each guest as this method, with its target as a constant. */
-static bool is_guests_root(struct script_function *method)
-{
-    return text_ends_with(buffer_text(&method->name), ".OptimizedCallTarget.profiledPERoot");
-}
-
 /* A guest whose target is a constant goes inside the method that calls it. */
 static struct script_function *add_guest(const struct compiled *compiled,
                                          struct hotspot_position position, u32 variables,
@@ -99,7 +93,7 @@ static bool read_scopes(const struct compiled *compiled, struct hotspot_position
         calls_guest |= function->role == ROLE_CALLS_GUEST;
         /* A guard before the guest's first effect describes the start of the code. */
         if (function->role == ROLE_CALLS_GUEST ||
-            (!scope.caller && !calls_guest && is_guests_root(function)))
+            (!scope.caller && !calls_guest && compiled->is_guests_own))
             function = add_guest(compiled, position, scope.variables, function);
         if (!scope.caller)
             return true;
@@ -126,13 +120,6 @@ static void keep_outermost_guest(struct script_function *function)
     free(guest);
 }
 
-static bool is_truffles(const struct script_function *function)
-{
-    while (function->inlined_into && function->role < ROLE_GUEST)
-        function = function->inlined_into;
-    return function->role >= ROLE_GUEST && function->tier != TIER_INTERPRETED;
-}
-
 static void clear(struct script_function *function)
 {
     script_function_free(function);
@@ -147,7 +134,7 @@ static bool read_place(const struct compiled *compiled, s32 offset,
 
     if (!next.scope || !read_scopes(compiled, next, function))
         return false;
-    if (next.end == offset + 1 || !is_truffles(function))
+    if (next.end == offset + 1 || !compiled->is_guests_own || !java_has_guest(function))
         return true;
 
     struct hotspot_position likely = truffle_likely_position(compiled, offset);
@@ -176,6 +163,10 @@ bool hotspot_read_compiled(struct java java, struct script_function *function)
         return false;
 
     struct compiled compiled = locate_tables(java, facts.words[HOTSPOT_FACT_CODE]);
+
+    compiled.is_guests_own =
+        java_method_is(java, facts.words[HOTSPOT_FACT_METHOD], "profiledPERoot");
+
     u64 compilation = facts.words[HOTSPOT_FACT_COMPILATION];
     bool is_read =
         read_place(&compiled, (s32)facts.words[HOTSPOT_FACT_OFFSET], function) &&
@@ -186,7 +177,7 @@ bool hotspot_read_compiled(struct java java, struct script_function *function)
         clear(function);
         is_read = hotspot_read_method(java, facts.words[HOTSPOT_FACT_METHOD], function);
         function->lines.size = 0;
-        function->role = is_guests_root(function) ? ROLE_CALLS_GUEST : function->role;
+        function->role = compiled.is_guests_own ? ROLE_CALLS_GUEST : function->role;
     }
     if (function->role < ROLE_GUEST)
         function->tier = tier_of(compilation >> HOTSPOT_LEVEL_SHIFT);

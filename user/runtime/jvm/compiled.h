@@ -6,7 +6,8 @@
 struct compiled {
     struct java java;
     u64 blob, code;
-    u64 scopes, metadata, constants;
+    u64 scopes, metadata, constants, data_end;
+    bool is_guests_own;      /* it is of the method as which Truffle compiles each guest */
     struct buffer positions; /* of struct hotspot_position, in order */
 };
 

@@ -29,7 +29,7 @@ struct jvm {
     u16 symbol_length, symbol_text;
     u16 constants_name, constants_flags;
     struct hotspot_scopes scopes;
-    u16 compiled_constants;
+    u16 compiled_constants, compiled_data_size;
     u16 list_length, list_threads; /* in 11, each thread leads to the next instead */
     u16 thread_next, thread_stack_top, thread_stack_size, thread_object, thread_name;
 };
@@ -72,6 +72,8 @@ bool java_name_by_class(struct java java, u64 class, struct script_function *fun
 /* Whether the class's name matches, as for fnmatch() with FNM_EXTMATCH. */
 bool java_class_is(struct java java, u64 class, const char *pattern);
 
+bool java_method_is(struct java java, u64 method, const char *name);
+
 /* The first of that name that the class itself declares, or 0. */
 u64 java_find_method(struct java java, u64 class, const char *name);
 
@@ -110,6 +112,9 @@ u32 java_number(struct java java, u64 object, const char *field);
 
 u32 java_length(struct java java, u64 array);
 u64 java_item(struct java java, u64 array, u64 index);
+
+/* Whether it, or one that it is inlined into, is a guest's. */
+bool java_has_guest(const struct script_function *function);
 
 /* Reads through a cache. A guest's function comes from the heap, so it is read again if a
  * collection got in the way. */

@@ -207,6 +207,7 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .constants_name = need(tables, "ConstMethod::_name_index"),
         .constants_flags = need(tables, "ConstMethod::_flags ConstMethod::_flags._flags"),
         .scopes = read_scope_offsets(tables, version),
+        .compiled_data_size = need(tables, "CodeBlob::_mutable_data_size CodeBlob::_size"),
         .compiled_constants = need(tables, "nmethod::_oops_offset CodeBlob::_data_offset"),
         .list_length = version < 17 ? 0 : need(tables, "ThreadsList::_length"),
         .list_threads = version < 17 ? 0 : need(tables, "ThreadsList::_threads"),

@@ -49,7 +49,7 @@ static struct truffle_config describe(struct java java, const u64 *classes, u64 
         .cache_hash = java_field_offset(java, classes[CACHE], TRUFFLE_CACHE_HASH),
         .frame_descriptor = java_field_offset(java, classes[FRAME], "descriptor"),
         .frame_numbers = java_field_offset(java, classes[FRAME], "indexedPrimitiveLocals"),
-        .descriptor_info = java_field_offset(java, classes[DESCRIPTOR], "info"),
+        .descriptor_info = java_field_offset(java, classes[DESCRIPTOR], "descriptorInfo"),
         .info_root = java_field_offset(java, classes[PYTHON_INFO], "rootNode"),
         .root_position_slot = java_field_offset(java, classes[PYTHON_ROOT], "bcioffset"),
     };
@@ -86,7 +86,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
 
     u64 target_class = classes[TARGET] ?: classes[OLDER_TARGET];
 
-    instance->is_partial = !classes[PYTHON_ROOT];
+    instance->is_partial = !classes[PYTHON_ROOT] || !classes[PYTHON_INFO];
     if (classes[CONTEXT] && !java.jvm->objects.heap_size) {
         log_warning("Truffle's guests and contexts cannot be read under ZGC or Shenandoah; to see "
                     "them, start Java with -XX:+UseG1GC");

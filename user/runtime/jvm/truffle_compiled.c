@@ -2,11 +2,11 @@
  * need are constants there, so nothing has to be read at the tick. */
 #include "runtime/jvm/compiled.h"
 
-#include "base/text.h"
 #include "runtime/jvm/truffle.h"
 #include "runtime/lines.h"
 
 #define MAX_VARIABLES_SIZE (8 * HOTSPOT_LONGEST_NUMBER)
+#define USUAL_OBJECTS_SIZE (16 << 10)
 #define MAX_OBJECTS_SIZE (256 << 10)
 #define MAX_NESTING 64
 
@@ -76,11 +76,15 @@ static u32 position_in_frame(const struct compiled *compiled, struct hotspot_pos
     /* FrameWithoutBoxing.indexedPrimitiveLocals. Each of its items takes two values. */
     const u32 numbers_field = 3;
     const struct jvm *jvm = compiled->java.jvm;
+    u64 start = compiled->scopes + position.objects;
+    /* The objects come just before the scopes, unless those are shared with an earlier position. */
+    u64 size = position.scope > position.objects
+                   ? position.scope - position.objects
+                   : MIN(compiled->data_end - start, USUAL_OBJECTS_SIZE);
     SCOPED struct buffer objects = {0};
 
     if (slot < 0 || jvm->version != CHECKED_VERSION || !position.objects ||
-        !memory_append(compiled->java.memory, compiled->scopes + position.objects,
-                       MIN(position.scope - position.objects, MAX_OBJECTS_SIZE), &objects))
+        !memory_append(compiled->java.memory, start, MIN(size, MAX_OBJECTS_SIZE), &objects))
         return 0;
 
     struct value item =
@@ -96,26 +100,20 @@ static u64 constant_of(const struct compiled *compiled, struct value value)
                : 0;
 }
 
-/* A call has its tier as a constant. Outside one, the name of the target's code ends in it. */
-static enum tier tier_of(const struct compiled *compiled, u64 target, u64 state)
+/* The name that Truffle gives its code ends in the tier, and only padding follows it. The constant
+ * that each call has will not do, as it says "last tier" wherever no higher one is allowed. */
+static enum tier tier_of(const struct compiled *compiled)
 {
-    struct java java = compiled->java;
-    SCOPED struct buffer name = {0};
+    char last[2 * sizeof(u64)];
 
-    if (java_class_is(java, java_class_of(java, state), "*.CompilationState")) {
-        truffle_read_text(java, java_follow(java, state, "name"), &name);
-        return text_starts_with(buffer_text(&name), "FIRST_TIER")  ? TIER_BASELINE
-               : text_starts_with(buffer_text(&name), "LAST_TIER") ? TIER_OPTIMIZED
-                                                                   : TIER_INTERPRETED;
-    }
-
-    u64 code = java_follow(java, target, "installedCode");
-
-    if (java_number(java, code, "address") == (u32)compiled->blob)
-        truffle_read_text(java, java_follow(java, code, "name"), &name);
-    return text_ends_with(buffer_text(&name), "#1")   ? TIER_BASELINE
-           : text_ends_with(buffer_text(&name), "#2") ? TIER_OPTIMIZED
-                                                      : TIER_UNKNOWN;
+    if (!compiled->is_guests_own)
+        return TIER_INTERPRETED;
+    if (!memory_read(compiled->java.memory, compiled->data_end - sizeof(last), last, sizeof(last)))
+        return TIER_UNKNOWN;
+    for (size_t at = 0; at + 2 < sizeof(last); at++)
+        if (last[at] == '#' && (last[at + 1] == '1' || last[at + 1] == '2') && !last[at + 2])
+            return last[at + 1] == '1' ? TIER_BASELINE : TIER_OPTIMIZED;
+    return TIER_UNKNOWN;
 }
 
 bool truffle_read_compiled_call(const struct compiled *compiled, struct hotspot_position position,
@@ -124,7 +122,7 @@ bool truffle_read_compiled_call(const struct compiled *compiled, struct hotspot_
     struct java java = compiled->java;
     u8 bytes[MAX_VARIABLES_SIZE];
     struct field_search search = {java.jvm, reader_over(bytes, sizeof(bytes)), .object = -1};
-    struct value values[TRUFFLE_TIER + 1];
+    struct value values[TRUFFLE_FRAME + 1];
 
     if (!memory_read(java.memory, compiled->scopes + variables, bytes, sizeof(bytes)))
         return false;
@@ -137,7 +135,7 @@ bool truffle_read_compiled_call(const struct compiled *compiled, struct hotspot_
     u64 target = constant_of(compiled, values[TRUFFLE_TARGET]);
 
     truffle_read_target(java, target, function);
-    function->tier = tier_of(compiled, target, constant_of(compiled, values[TRUFFLE_TIER]));
+    function->tier = tier_of(compiled);
     lines_keep_one(&function->lines, position_in_frame(compiled, position, values[TRUFFLE_FRAME],
                                                        graalpy_position_slot(java, target)));
     return true;
