@@ -8,6 +8,7 @@ import tempfile
 
 import contexts
 import goroutines
+import graalvm
 import measure
 import memory
 import native
@@ -32,6 +33,7 @@ PARTS = {
     "scale": scale.run,
     "runtimes": runtimes.run,
     "starlark": starlark.run,
+    "graal": graalvm.run,
     "probes": probes.run,
     "memory": memory.run,
     "contexts": contexts.run,

@@ -135,7 +135,8 @@ def check_a_context_that_takes_anothers_place(workload):
     contexts = {context["id"]: context for context in recording.stats.reports()}.values()
     assert sorted(context["closed"] for context in contexts) == [False, False, True]
     (closed,) = (context for context in contexts if context["closed"])
-    assert closed["cpu_ns"] == pytest.approx(recording.answers[0][1][1], rel=0.3)
+    working, closing = recording.answers[0][1][1], recording.answers[1]
+    assert 0.7 * working < closed["cpu_ns"] < 1.3 * (working + closing)
 
 
 @pytest.mark.alone

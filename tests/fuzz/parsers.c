@@ -8,6 +8,8 @@
 #include "binary/go_table.h"
 #include "binary/result_sites.h"
 #include "binary/source_map.h"
+#include "binary/svm/names.h"
+#include "binary/svm/rules.h"
 #include "binary/usdt.h"
 #include "input/input.h"
 #include "output/format.h"
@@ -122,6 +124,45 @@ static void fuzz_code(const u8 *data, size_t size)
     elf_file_close(file);
 }
 
+static void ignore_rule(void *context, u32 offset, const struct unwind_rule *rule)
+{
+    (void)context, (void)offset, (void)rule;
+}
+
+/* No fuzzer would guess what leads to a Native Image's tables, so the input is each of them. */
+static void fuzz_svm(const u8 *data, size_t size)
+{
+    struct reader all = reader_over(data, size), choices = all;
+    u8 shape = reader_byte(&choices), reference_size = shape & 1 ? 4 : 8;
+    GElf_Phdr segment = {PT_LOAD, .p_filesz = size, .p_memsz = size};
+    struct elf_file file = {.image = (u8 *)data, .size = size, .segments = {&segment, 1, 1}};
+    struct svm_names names = {{&file,
+                               {{data, size, 0}, 0, reference_size, 2 * reference_size, 8, 16},
+                               0,
+                               size,
+                               all,
+                               all,
+                               all,
+                               .has_result_byte = shape & 2},
+                              SVM_FORMAT_22_3 + shape / 4 % 4,
+                              reader_byte(&choices),
+                              reader_byte(&choices),
+                              all,
+                              4,
+                              shape & 16,
+                              24,
+                              .texts = {0}};
+    struct source_place places[MAX_INLINE_DEPTH];
+    bool is_hidden;
+
+    for (u64 address = 0; address < MIN(size, 1024); address += 37)
+        svm_names_find(&names, address, places, &is_hidden);
+    svm_rules(&file,
+              &(struct svm_method){size / 4, size / 2, 8 * reader_byte(&choices), shape & 32, true},
+              ignore_rule, NULL);
+    svm_names_free(&names);
+}
+
 static void fuzz_dwarf(const u8 *data, size_t size)
 {
     struct elf_file *file = elf_file_copy(data, size);
@@ -215,9 +256,15 @@ static void fuzz_lines(const u8 *data, size_t size)
 }
 
 const struct fuzzer parser_fuzzers[] = {
-    {"elf", fuzz_elf},           {"code", fuzz_code},
-    {"dwarf", fuzz_dwarf},       {"probe_file", fuzz_probe_file},
-    {"pprof", fuzz_pprof},       {"folded", fuzz_folded},
-    {"perf_map", fuzz_perf_map}, {"cython", fuzz_cython},
-    {"lines", fuzz_lines},       {0},
+    {"elf", fuzz_elf},
+    {"code", fuzz_code},
+    {"dwarf", fuzz_dwarf},
+    {"probe_file", fuzz_probe_file},
+    {"pprof", fuzz_pprof},
+    {"folded", fuzz_folded},
+    {"perf_map", fuzz_perf_map},
+    {"cython", fuzz_cython},
+    {"lines", fuzz_lines},
+    {"svm", fuzz_svm},
+    {0},
 };

@@ -99,10 +99,14 @@ public class Guests {
             Object answer = 0;
             if (command.equals("work")) {
                 answer = work(contexts, end);
+            } else if (command.equals("rounds")) {
+                for (int round = 0; round < number; round++)
+                    for (String name : FUNCTIONS) function(contexts[0], name).execute(ROUNDS[0]);
             } else if (command.equals("other")) {
                 for (CallTarget target = new Calling().getCallTarget(); clock() < end;) target.call();
             } else if (command.equals("replace")) {
                 contexts[1].close();
+                answer = clock() - end;
                 contexts[1] = open(engines[1], source);
                 System.gc();
             } else {

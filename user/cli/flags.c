@@ -157,7 +157,7 @@ static bool parse_group(struct options *options, const char *value)
 {
     static const char *const labels[] = {"container", "process",  "pid",   "thread",
                                          "tid",       "context",  "phase", "state",
-                                         "category",  "instance", "task"};
+                                         "category",  "instance", "task",  "tier"};
     int label = find_word(value, labels, COUNT_OF(labels));
     SCOPED struct buffer all = {0};
 

@@ -14,7 +14,7 @@ outputs=(
     '--format=[format where no ending tells]:format:(pprof folded html svg speedscope)'
 )
 group=(
-    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance task'
+    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance task tier'
     '--debuginfod[fetch missing debug files]'
 )
 report=(

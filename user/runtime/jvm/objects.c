@@ -111,7 +111,7 @@ bool java_read_between_collections(struct java java, java_reader *read, u64 addr
         script_function_free(function);
         *function = (struct script_function){0};
         do {
-            if (now_ns() > deadline || !memory_word(java.memory, java.jvm->threads))
+            if (now_ns() > deadline || !java.memory->tid)
                 return false;
         } while ((u8)memory_u32(java.memory, java.jvm->is_collecting) && !poll(NULL, 0, 1));
     }

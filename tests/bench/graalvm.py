@@ -1,0 +1,72 @@
+"""Sampling a warm GraalPy, beside Truffle's own sampler, and attaching to a Native Image."""
+
+import signal
+import statistics
+import time
+
+import measure
+from graal import ask, start_guests, waiting_compiler
+from harness import Attached, end_children
+
+WARM_UP_SECONDS = 15
+
+
+def cpu_for_rounds(guests, rounds):
+    before = measure.cpu_ns(guests.pid)
+    ask(guests, f"rounds {rounds}")
+    return measure.cpu_ns(guests.pid) - before
+
+
+def traced(guests, rounds):
+    """The target's CPU time, and as percentages of that, BPF's and the tracer's own."""
+    attached = Attached("-p", guests.pid, "-o", "out.pb.gz")
+    tracer = attached.process.pid
+    before = measure.bpf_ns(tracer), measure.cpu_ns(tracer)
+    used = cpu_for_rounds(guests, rounds)
+    bpf, own = measure.bpf_ns(tracer) - before[0], measure.cpu_ns(tracer) - before[1]
+    attached.finish(signal.SIGINT)
+    return used, 100 * bpf / used, 100 * own / used
+
+
+def warm(*flags):
+    guests = start_guests(*flags)
+    ask(guests, f"work {WARM_UP_SECONDS}")
+    return guests
+
+
+def attach_to_image():
+    compiler = waiting_compiler()
+    started = time.monotonic()
+    attached = Attached("-p", compiler.pid, "-o", "out.pb.gz")
+    seconds = time.monotonic() - started
+    attached.finish(signal.SIGINT)
+    end_children()
+    return seconds
+
+
+def run(options):
+    guests, with_sampler = warm(), warm("-Dpolyglot.cpusampler=true")
+    rounds = int(1000 * options.seconds * 1e9 / cpu_for_rounds(guests, 1000))
+    turns = []
+    for _ in range(options.rounds):
+        alone = cpu_for_rounds(guests, rounds)
+        used, bpf, own = traced(guests, rounds)
+        sampled = cpu_for_rounds(with_sampler, rounds)
+        turns.append([bpf, own, 100 * (used / alone - 1), 100 * (sampled / alone - 1)])
+    end_children()
+    bpf, own, added, added_by_peer = map(statistics.median, zip(*turns))
+    print(f"GraalPy for {options.seconds} s, in % of its CPU time; medians of {options.rounds}")
+    measure.table(
+        ["", "added to the same work", "in BPF", "in the tracer"],
+        [
+            ["tracer", f"{added:.1f}", f"{bpf:.2f}", f"{own:.2f}"],
+            ["--cpusampler", f"{added_by_peer:.1f}", "", ""],
+        ],
+    )
+    attach = statistics.median(attach_to_image() for _ in range(options.rounds))
+    return all(
+        [
+            measure.verdict("BPF and the tracer, of the target's CPU", bpf + own, 1, "%"),
+            measure.verdict("start to attached, for Closure Compiler", attach, 1, " s"),
+        ]
+    )
