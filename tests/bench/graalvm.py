@@ -18,14 +18,17 @@ def cpu_for_rounds(guests, rounds):
 
 
 def traced(guests, rounds):
-    """The target's CPU time, and as percentages of that, BPF's and the tracer's own."""
+    """The target's CPU time, and as percentages of that BPF's and the tracer's own. The tracer's is
+    given twice, since at first it names each place in the code that it meets."""
     attached = Attached("-p", guests.pid, "-o", "out.pb.gz")
-    tracer = attached.process.pid
-    before = measure.bpf_ns(tracer), measure.cpu_ns(tracer)
-    used = cpu_for_rounds(guests, rounds)
-    bpf, own = measure.bpf_ns(tracer) - before[0], measure.cpu_ns(tracer) - before[1]
+    tracer, costs = attached.process.pid, []
+    for _ in range(2):
+        before = measure.bpf_ns(tracer), measure.cpu_ns(tracer)
+        used = cpu_for_rounds(guests, rounds)
+        bpf, own = measure.bpf_ns(tracer) - before[0], measure.cpu_ns(tracer) - before[1]
+        costs.append(100 * own / used)
     attached.finish(signal.SIGINT)
-    return used, 100 * bpf / used, 100 * own / used
+    return used, 100 * bpf / used, *costs
 
 
 def warm(*flags):
@@ -50,17 +53,17 @@ def run(options):
     turns = []
     for _ in range(options.rounds):
         alone = cpu_for_rounds(guests, rounds)
-        used, bpf, own = traced(guests, rounds)
+        used, *costs = traced(guests, rounds)
         sampled = cpu_for_rounds(with_sampler, rounds)
-        turns.append([bpf, own, 100 * (used / alone - 1), 100 * (sampled / alone - 1)])
+        turns.append([*costs, 100 * (used / alone - 1), 100 * (sampled / alone - 1)])
     end_children()
-    bpf, own, added, added_by_peer = map(statistics.median, zip(*turns))
+    bpf, at_first, own, added, added_by_peer = map(statistics.median, zip(*turns))
     print(f"GraalPy for {options.seconds} s, in % of its CPU time; medians of {options.rounds}")
     measure.table(
-        ["", "added to the same work", "in BPF", "in the tracer"],
+        ["", "added to the same work", "in BPF", "in the tracer, at first", "then"],
         [
-            ["tracer", f"{added:.1f}", f"{bpf:.2f}", f"{own:.2f}"],
-            ["--cpusampler", f"{added_by_peer:.1f}", "", ""],
+            ["tracer", f"{added:.1f}", f"{bpf:.2f}", f"{at_first:.2f}", f"{own:.2f}"],
+            ["--cpusampler", f"{added_by_peer:.1f}", "", "", ""],
         ],
     )
     attach = statistics.median(attach_to_image() for _ in range(options.rounds))

@@ -55,8 +55,13 @@ static const struct function *intern(struct functions *functions, enum runtime_i
 {
     const struct function *outer =
         read->inlined_into ? intern(functions, runtime, read->inlined_into, false) : NULL;
-    u32 header[] = {runtime,    read->first_line, is_native,        outer ? outer->id : TABLE_NONE,
-                    read->role, read->tier,       read->is_internal};
+    u32 header[] = {runtime,
+                    read->first_line,
+                    is_native,
+                    outer ? outer->id : TABLE_NONE,
+                    read->role,
+                    read->tier,
+                    read->is_internal | read->is_marker << 1 | read->is_stub << 2};
     SCOPED struct buffer content = {0};
 
     buffer_add(&content, header, sizeof(header));
@@ -64,10 +69,13 @@ static const struct function *intern(struct functions *functions, enum runtime_i
     buffer_add(&content, buffer_text(&read->file), read->file.size + 1);
     buffer_add(&content, read->lines.data, read->lines.size);
 
-    u32 id = table_intern(&functions->by_content, content.data, content.size, NULL);
+    bool is_new;
+    u32 id = table_intern(&functions->by_content, content.data, content.size, &is_new);
     const char *name = (const char *)table_key(&functions->by_content, id, NULL) + sizeof(header);
     struct function *function = table_value(&functions->by_content, id);
 
+    if (!is_new)
+        return function;
     *function = (struct function){
         .id = id,
         .is_native = is_native,
@@ -82,6 +90,7 @@ static const struct function *intern(struct functions *functions, enum runtime_i
         .is_stub = read->is_stub,
         .inlined_into = outer,
         .hosts_scripts = is_interpreter(name),
+        .loading_runtimes = runtimes_loaded_with(name),
         .role = read->role,
         .tier = read->tier,
     };
@@ -120,11 +129,24 @@ struct function_news functions_on_record(struct functions *functions, const stru
     struct script_function read = {0};
 
     functions_use_key(functions, record->key);
-    if (instance &&
-        runtimes[record->runtime]->read_function(instance, memory, record->address, &read))
-        set_key(functions, record->key, intern(functions, record->runtime, &read, false), false);
-    for (struct script_function *part = &read; part; part = part->inlined_into)
-        news.loading_runtimes |= runtimes_loaded_with(buffer_text(&part->name));
+    if (!instance)
+        return news;
+
+    const struct runtime_ops *runtime = runtimes[record->runtime];
+    u64 identity = runtime->identify_function
+                       ? runtime->identify_function(instance, memory, record->address)
+                       : 0;
+    u64 shared_key = hash_mix(process->image, identity) | 1;
+    const struct function *function = identity ? functions_find(functions, shared_key) : NULL;
+
+    if (!function && runtime->read_function(instance, memory, record->address, &read))
+        function = intern(functions, record->runtime, &read, false);
+    if (function)
+        set_key(functions, record->key, function, false);
+    if (function && identity)
+        set_key(functions, shared_key, function, false);
+    for (; function; function = function->inlined_into)
+        news.loading_runtimes |= function->loading_runtimes;
     news.is_marker = read.is_marker;
     news.allocator = read.allocator;
     script_function_free(&read);

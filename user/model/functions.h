@@ -15,9 +15,10 @@ struct function {
     u32 first_line;
     bool is_internal;
     bool is_marker;
-    bool hosts_scripts; /* it is part of another runtime's interpreter */
-    bool is_native;     /* named by --func */
-    bool is_stub;       /* generated code that is no script's */
+    bool hosts_scripts;            /* it is part of another runtime's interpreter */
+    bool is_native;                /* named by --func */
+    bool is_stub;                  /* generated code that is no script's */
+    runtime_mask loading_runtimes; /* those of which its sight tells that more may be loaded */
     enum function_role role;
     enum tier tier;
 };

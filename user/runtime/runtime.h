@@ -118,6 +118,11 @@ struct runtime_ops {
     bool (*read_function)(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function);
 
+    /* For a runtime that has many keys for one function, and a function that is costly to read: a
+     * number that is the same only if the result would be, or 0. */
+    u64 (*identify_function)(const struct runtime_instance *instance, const struct memory *memory,
+                             u64 address);
+
     /* The line for a position that the walker recorded. 0 if unknown. */
     u32 (*line)(const void *lines, size_t size, u32 first_line, u32 position);
 

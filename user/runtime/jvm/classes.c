@@ -2,12 +2,14 @@
 #include "runtime/jvm/jvm.h"
 
 #include "base/log.h"
+#include "base/table.h"
 
 #include <fnmatch.h>
 
 #define MAX_FIELDS_SIZE (1 << 20)
 #define ARRAY_DATA 4 /* of bytes and of shorts, after the length */
 #define ACCESS_STATIC 8
+#define RECENT_FIELDS 512
 
 #define OLD_OFFSET_SHIFT 2
 #define OPTIONAL_FIELD_ITEMS 0x15 /* the flags for each of which a number follows */
@@ -163,7 +165,7 @@ void java_add_fields(struct java java, u64 class, struct java_fields *fields)
     }
 }
 
-u32 java_field_offset(struct java java, u64 class, const char *name)
+static u32 search_field(struct java java, u64 class, const char *name)
 {
     SCOPED struct java_fields fields = {0};
     SCOPED struct buffer text = {0};
@@ -183,6 +185,31 @@ u32 java_field_offset(struct java java, u64 class, const char *name)
         class = memory_word(java.memory, class + java.jvm->class_super);
     }
     return offset;
+}
+
+/* A search takes hundreds of reads. A later class at the same address has its name and its table of
+ * fields elsewhere, and another JVM its variables. */
+u32 java_field_offset(struct java java, u64 class, const char *name)
+{
+    static struct {
+        u64 key;
+        u32 offset;
+    } recent[RECENT_FIELDS];
+    const struct jvm *jvm = java.jvm;
+
+    if (!class)
+        return 0;
+
+    const u64 identity[] = {jvm->loaders, class, hash_bytes(name, strlen(name)),
+                            memory_word(java.memory, class + jvm->walker.class_name),
+                            memory_word(java.memory, class + jvm->class_fields)};
+    u64 key = hash_bytes(identity, sizeof(identity)), index = key % RECENT_FIELDS;
+
+    if (recent[index].key != key) {
+        recent[index].key = key;
+        recent[index].offset = search_field(java, class, name);
+    }
+    return recent[index].offset;
 }
 
 bool java_method_is(struct java java, u64 method, const char *name)

@@ -1,12 +1,21 @@
 /* Names the calls that are inlined at a place in compiled code. */
 #include "runtime/jvm/compiled.h"
 
+#include "base/table.h"
 #include "runtime/lines.h"
 
 #define MAX_POSITIONS_SIZE (16 << 20)
 #define MAX_SCOPE_SIZE (4 * HOTSPOT_LONGEST_NUMBER)
 #define MAX_INLINING 1024 /* a guest's call takes a dozen */
 #define HIGHEST_LEVEL 4
+
+/* What describes one instruction. */
+struct place {
+    struct function_facts facts;
+    struct compiled compiled;
+    struct hotspot_position position;
+    bool is_only_outermost; /* of the position's guests */
+};
 
 static struct compiled locate_tables(struct java java, u64 blob)
 {
@@ -120,31 +129,57 @@ static void keep_outermost_guest(struct script_function *function)
     free(guest);
 }
 
-static void clear(struct script_function *function)
+/* Java's own compilers also compile that method, for the guests that are interpreted. */
+static bool is_truffles(const struct compiled *compiled, struct hotspot_position position)
 {
-    script_function_free(function);
-    *function = (struct script_function){0};
+    struct compiled_scope scope = {.caller = position.scope};
+
+    for (int depth = 0; compiled->is_guests_own && scope.caller && depth < MAX_INLINING; depth++)
+        if (!compiled_read_scope(compiled, scope.caller, &scope))
+            return false;
+    return scope.variables && truffle_has_constant_target(compiled, scope.variables);
 }
 
-/* An instruction that has no scope of its own gets the next one's. */
-static bool read_place(const struct compiled *compiled, s32 offset,
-                       struct script_function *function)
+/* An instruction that has no scope of its own gets the next one's. The caller frees `positions`. */
+static bool find_place(struct java java, struct place *place)
 {
-    struct hotspot_position next = compiled_position_after(compiled, offset);
-
-    if (!next.scope || !read_scopes(compiled, next, function))
+    if (!memory_read(java.memory, FUNCTION_FACTS_ADDRESS, &place->facts, sizeof(place->facts)))
         return false;
-    if (next.end == offset + 1 || !compiled->is_guests_own || !java_has_guest(function))
-        return true;
 
-    struct hotspot_position likely = truffle_likely_position(compiled, offset);
+    const u64 *facts = place->facts.words;
+    struct compiled *compiled = &place->compiled;
+    s32 offset = (s32)facts[HOTSPOT_FACT_OFFSET];
 
-    if (!likely.scope)
-        keep_outermost_guest(function);
-    if (!likely.scope || likely.end == next.end)
-        return true;
-    clear(function);
-    return read_scopes(compiled, likely, function);
+    *compiled = locate_tables(java, facts[HOTSPOT_FACT_CODE]);
+    compiled->is_guests_own = java_method_is(java, facts[HOTSPOT_FACT_METHOD], "profiledPERoot");
+    place->position = compiled_position_after(compiled, offset);
+    if (place->position.end != offset + 1 && is_truffles(compiled, place->position)) {
+        struct hotspot_position likely = truffle_likely_position(compiled, offset);
+
+        place->is_only_outermost = !likely.scope;
+        place->position = likely.scope ? likely : place->position;
+    }
+    return true;
+}
+
+static bool is_still_there(const struct place *place)
+{
+    struct java java = place->compiled.java;
+
+    return memory_u32(&(struct memory){.tid = java.memory->tid},
+                      place->compiled.blob + java.jvm->walker.compiled_id) ==
+           (u32)place->facts.words[HOTSPOT_FACT_COMPILATION];
+}
+
+u64 hotspot_identify_compiled(struct java java)
+{
+    struct place place = {0};
+    bool is_found = find_place(java, &place) && place.position.scope && is_still_there(&place);
+    const u64 identity[] = {place.compiled.blob, place.facts.words[HOTSPOT_FACT_COMPILATION],
+                            place.position.scope, place.position.objects, place.is_only_outermost};
+
+    buffer_free(&place.compiled.positions);
+    return is_found ? hash_bytes(identity, sizeof(identity)) : 0;
 }
 
 /* Level 0 is the wrapper of a native method. */
@@ -156,30 +191,26 @@ static enum tier tier_of(u8 level)
 /* Code that has been freed since, and a native method's, still have their outermost method. */
 bool hotspot_read_compiled(struct java java, struct script_function *function)
 {
-    struct memory live = {.tid = java.memory->tid};
-    struct function_facts facts;
+    struct place place = {0};
 
-    if (!memory_read(java.memory, FUNCTION_FACTS_ADDRESS, &facts, sizeof(facts)))
+    if (!find_place(java, &place))
         return false;
 
-    struct compiled compiled = locate_tables(java, facts.words[HOTSPOT_FACT_CODE]);
+    bool is_read = place.position.scope && read_scopes(&place.compiled, place.position, function) &&
+                   is_still_there(&place);
 
-    compiled.is_guests_own =
-        java_method_is(java, facts.words[HOTSPOT_FACT_METHOD], "profiledPERoot");
-
-    u64 compilation = facts.words[HOTSPOT_FACT_COMPILATION];
-    bool is_read =
-        read_place(&compiled, (s32)facts.words[HOTSPOT_FACT_OFFSET], function) &&
-        memory_u32(&live, compiled.blob + java.jvm->walker.compiled_id) == (u32)compilation;
-
-    buffer_free(&compiled.positions);
+    buffer_free(&place.compiled.positions);
     if (!is_read) {
-        clear(function);
-        is_read = hotspot_read_method(java, facts.words[HOTSPOT_FACT_METHOD], function);
+        script_function_free(function);
+        *function = (struct script_function){0};
+        is_read = hotspot_read_method(java, place.facts.words[HOTSPOT_FACT_METHOD], function);
         function->lines.size = 0;
-        function->role = compiled.is_guests_own ? ROLE_CALLS_GUEST : function->role;
+        function->role = place.compiled.is_guests_own ? ROLE_CALLS_GUEST : function->role;
     }
+    if (place.is_only_outermost)
+        keep_outermost_guest(function);
     if (function->role < ROLE_GUEST)
-        function->tier = tier_of(compilation >> HOTSPOT_LEVEL_SHIFT);
+        function->tier =
+            tier_of(place.facts.words[HOTSPOT_FACT_COMPILATION] >> HOTSPOT_LEVEL_SHIFT);
     return is_read;
 }

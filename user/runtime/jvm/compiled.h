@@ -29,6 +29,7 @@ bool compiled_read_scope(const struct compiled *compiled, u32 at, struct compile
  * It has no scope if the code returns first. */
 struct hotspot_position truffle_likely_position(const struct compiled *compiled, s32 offset);
 
-/* For a scope of a guest call. Returns false unless its target is a constant. */
+/* For a scope of a guest call. The second returns false unless the first is true. */
+bool truffle_has_constant_target(const struct compiled *compiled, u32 variables);
 bool truffle_read_compiled_call(const struct compiled *compiled, struct hotspot_position position,
                                 u32 variables, struct script_function *function);

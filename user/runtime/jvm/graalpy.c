@@ -21,12 +21,8 @@ static struct {
     u64 jvm, class; /* that they were read for */
 } instructions;
 
-static void read_instruction_sizes(struct java java)
+void graalpy_read_instructions(struct java java, u64 class)
 {
-    u64 class;
-
-    java_find_classes(java, (const char *const[]){PACKAGE "compiler.OpCodes"}, &class, 1);
-
     u64 all = class ? java_follow_static(java, class, "VALUES") : 0;
 
     for (u32 opcode = 0; opcode < MIN(java_length(java, all), OPCODE_COUNT); opcode++)
@@ -95,7 +91,11 @@ static void read_lines(struct java java, u64 unit, struct script_function *funct
     if (add_lines(code, places, function) ||
         (instructions.jvm == java.jvm->collections && instructions.class == class))
         return;
-    read_instruction_sizes(java);
+
+    u64 opcodes;
+
+    java_find_classes(java, (const char *const[]){GRAALPY_OPCODES}, &opcodes, 1);
+    graalpy_read_instructions(java, opcodes);
     instructions.jvm = java_has_not_collected(java, collections) ? java.jvm->collections : 0;
     instructions.class = class;
     add_lines(code, places, function);

@@ -113,6 +113,19 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     return java_read_between_collections(java_of(instance, memory), read_code, address, function);
 }
 
+static u64 identify_function(const struct runtime_instance *instance, const struct memory *memory,
+                             u64 address)
+{
+    if (address != HOTSPOT_LABEL_COMPILED)
+        return 0;
+
+    struct memory cached = memory_cached(memory);
+    u64 identity = hotspot_identify_compiled(java_of(instance, &cached));
+
+    page_cache_free(cached.cache);
+    return identity;
+}
+
 static void list_threads(struct java java, struct buffer *threads)
 {
     const struct jvm *jvm = java.jvm;
@@ -211,6 +224,7 @@ const struct runtime_ops hotspot_runtime = {
     .attach = attach,
     .dispatch = (const char *const[]){"JavaCalls::*", "jni_invoke_*", "thread_entry", NULL},
     .read_function = read_function,
+    .identify_function = identify_function,
     .line = lines_find,
     .compiles_frames = true,
     .read_statistics = read_statistics,

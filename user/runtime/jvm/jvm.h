@@ -113,9 +113,6 @@ u32 java_number(struct java java, u64 object, const char *field);
 u32 java_length(struct java java, u64 array);
 u64 java_item(struct java java, u64 array, u64 index);
 
-/* Whether it, or one that it is inlined into, is a guest's. */
-bool java_has_guest(const struct script_function *function);
-
 /* Reads through a cache. A guest's function comes from the heap, so it is read again if a
  * collection got in the way. */
 typedef bool java_reader(struct java java, u64 address, struct script_function *function);
@@ -124,6 +121,7 @@ bool java_read_between_collections(struct java java, java_reader *read, u64 addr
 
 bool hotspot_read_method(struct java java, u64 method, struct script_function *function);
 bool hotspot_read_compiled(struct java java, struct script_function *function);
+u64 hotspot_identify_compiled(struct java java);
 
 /* One of the stubs that are generated once, such as an intrinsic. */
 struct jvm_routine {

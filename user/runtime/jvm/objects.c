@@ -88,7 +88,7 @@ u64 java_item(struct java java, u64 array, u64 index)
                                        index * java.jvm->objects.reference_size);
 }
 
-bool java_has_guest(const struct script_function *function)
+static bool has_guest(const struct script_function *function)
 {
     while (function && function->role < ROLE_GUEST)
         function = function->inlined_into;
@@ -105,8 +105,7 @@ bool java_read_between_collections(struct java java, java_reader *read, u64 addr
         bool is_read = read((struct java){java.jvm, &cached}, address, function);
 
         page_cache_free(cached.cache);
-        if (!java_has_guest(function) ||
-            (!was_collecting && java_has_not_collected(java, collections)))
+        if (!has_guest(function) || (!was_collecting && java_has_not_collected(java, collections)))
             return is_read;
         script_function_free(function);
         *function = (struct script_function){0};

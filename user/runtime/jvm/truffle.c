@@ -16,6 +16,7 @@ enum class_id {
     DESCRIPTOR,
     PYTHON_INFO,
     PYTHON_ROOT,
+    PYTHON_OPCODES,
     CLASS_COUNT,
 };
 
@@ -29,6 +30,7 @@ static const char *const class_names[CLASS_COUNT] = {
     [DESCRIPTOR] = API "frame.FrameDescriptor",
     [PYTHON_INFO] = "com.oracle.graal.python.nodes.bytecode.FrameInfo",
     [PYTHON_ROOT] = "com.oracle.graal.python.nodes.bytecode.PBytecodeRootNode",
+    [PYTHON_OPCODES] = GRAALPY_OPCODES,
 };
 
 /* What lacks one of its fields is not read. */
@@ -94,6 +96,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     } else if (target_class) {
         struct truffle_config config = describe(java, classes, target_class);
 
+        graalpy_read_instructions(java, classes[PYTHON_OPCODES]);
         notes->finds_contexts = config.guest_call && config.thread_locals;
         memcpy(instance->config.words, &config, sizeof(config));
     }

@@ -32,6 +32,11 @@ void truffle_read_target(struct java java, u64 target, struct script_function *f
 bool truffle_read_text(struct java java, u64 object, struct buffer *to);
 void truffle_read_source(struct java java, u64 source, struct buffer *to);
 
+#define GRAALPY_OPCODES "com.oracle.graal.python.compiler.OpCodes"
+
+/* Given that class, which may be 0, this spares the first function a search for it. */
+void graalpy_read_instructions(struct java java, u64 class);
+
 /* Returns false if the root node is not Python's. */
 bool graalpy_read_root(struct java java, u64 root, struct script_function *function);
 

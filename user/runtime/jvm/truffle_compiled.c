@@ -116,20 +116,33 @@ static enum tier tier_of(const struct compiled *compiled)
     return TIER_UNKNOWN;
 }
 
+static bool read_variables(const struct compiled *compiled, u32 variables,
+                           struct value values[TRUFFLE_FRAME + 1])
+{
+    u8 bytes[MAX_VARIABLES_SIZE];
+    struct field_search search = {compiled->java.jvm, reader_over(bytes, sizeof(bytes)),
+                                  .object = -1};
+
+    if (!memory_read(compiled->java.memory, compiled->scopes + variables, bytes, sizeof(bytes)))
+        return false;
+    jvm_read_integer(search.jvm, &search.stream); /* their count */
+    for (size_t i = 0; i <= TRUFFLE_FRAME; i++)
+        values[i] = read_value(&search, 0);
+    return values[TRUFFLE_TARGET].kind == HOTSPOT_VALUE_OBJECT;
+}
+
+bool truffle_has_constant_target(const struct compiled *compiled, u32 variables)
+{
+    return read_variables(compiled, variables, (struct value[TRUFFLE_FRAME + 1]){0});
+}
+
 bool truffle_read_compiled_call(const struct compiled *compiled, struct hotspot_position position,
                                 u32 variables, struct script_function *function)
 {
     struct java java = compiled->java;
-    u8 bytes[MAX_VARIABLES_SIZE];
-    struct field_search search = {java.jvm, reader_over(bytes, sizeof(bytes)), .object = -1};
     struct value values[TRUFFLE_FRAME + 1];
 
-    if (!memory_read(java.memory, compiled->scopes + variables, bytes, sizeof(bytes)))
-        return false;
-    jvm_read_integer(java.jvm, &search.stream); /* their count */
-    for (size_t i = 0; i < COUNT_OF(values); i++)
-        values[i] = read_value(&search, 0);
-    if (values[TRUFFLE_TARGET].kind != HOTSPOT_VALUE_OBJECT)
+    if (!read_variables(compiled, variables, values))
         return false;
 
     u64 target = constant_of(compiled, values[TRUFFLE_TARGET]);
