@@ -4,8 +4,6 @@
 #include "base/log.h"
 #include "runtime/lines.h"
 
-#define API "com.oracle.truffle.api."
-
 enum class_id {
     OLDER_TARGET, /* before 23.1 it was part of the compiler */
     TARGET,
@@ -26,8 +24,8 @@ static const char *const class_names[CLASS_COUNT] = {
     [CONTEXT] = "com.oracle.truffle.polyglot.PolyglotContextImpl",
     [HOST] = "com.oracle.truffle.host.HostContext",
     [CACHE] = "java.lang.ClassValue",
-    [FRAME] = API "impl.FrameWithoutBoxing",
-    [DESCRIPTOR] = API "frame.FrameDescriptor",
+    [FRAME] = "com.oracle.truffle.api.impl.FrameWithoutBoxing",
+    [DESCRIPTOR] = "com.oracle.truffle.api.frame.FrameDescriptor",
     [PYTHON_INFO] = "com.oracle.graal.python.nodes.bytecode.FrameInfo",
     [PYTHON_ROOT] = "com.oracle.graal.python.nodes.bytecode.PBytecodeRootNode",
     [PYTHON_OPCODES] = GRAALPY_OPCODES,

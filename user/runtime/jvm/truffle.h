@@ -11,7 +11,7 @@
 
 struct truffle_notes {
     struct jvm jvm;
-    bool finds_contexts; /* at a tick */
+    u8 finds_contexts; /* at a tick */
     u64 engine_class;
     u64 next_walk;
     u64 short_walks;
