@@ -3,15 +3,19 @@
 #include "workload.h"
 
 static long long job_ns;
+static double last_reading;
 
+/* Reading the clock takes a sixth of the shortest job. So a job is timed from the reading before
+ * it, and each is charged for the one reading that it makes. */
 #define JOB(name)                                                                                  \
     KEEP static double name(void)                                                                  \
     {                                                                                              \
-        double start = cpu_seconds();                                                              \
+        double start = last_reading;                                                               \
                                                                                                    \
         for (long long end = monotonic_ns() + job_ns; monotonic_ns() < end;)                       \
             ;                                                                                      \
-        return cpu_seconds() - start;                                                              \
+        last_reading = cpu_seconds();                                                              \
+        return last_reading - start;                                                               \
     }
 
 JOB(first)
@@ -39,6 +43,7 @@ int main(int count, char **arguments)
          due += period) {
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
                         &(struct timespec){due / SECOND, due % SECOND}, NULL);
+        last_reading = cpu_seconds();
         used[0] += first();
         used[1] += second();
         used[2] += third();
