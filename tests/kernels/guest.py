@@ -14,10 +14,9 @@ from harness import CACHE, Profile, require, unavailable
 BOOT_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic mitigations=off maxcpus=1 tsc=reliable"
 
 TWO_CPUS = ["-smp", "2"]
-ONE_CPU = ["-smp", "1"]
 # Its clock counts instructions and skips idle time, so a busy host costs it no tick. It is
 # slower, and does not get far with two CPUs.
-STEADY_CLOCK = [*ONE_CPU, "-icount", "shift=1,sleep=off"]
+STEADY_CLOCK = ["-smp", "1", "-icount", "shift=1,sleep=off"]
 
 INIT = """#!/bin/busybox sh
 # A container cannot pivot away from the initramfs itself, but from a second mount of it.

@@ -23,7 +23,7 @@ step namespace unshare -p -f --mount-proc tracer -F 199 -o namespace.pb.gz -- fr
 step probes tracer -F 199 -e cpu,calls --probes /calc.ini --func calc_leave -o probes.pb.gz -- \\
     calc_events jumps
 step lua tracer -F 199 --every 1s -e cpu,heap -o lua.pb.gz -- lua /script.lua shares 3
-step jit tracer -F 499 -o jit.pb.gz -- jit
+step jit tracer -F 499 -o jit.pb.gz -- jit 0.05
 step header tracer -F 199 -o header.pb.gz -- calc_contexts
 step vmem tracer -e vmem -o vmem.pb.gz -- mappings random 1 20000
 step stack tracer -e vmem -o stack.pb.gz -- mappings steps

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from guest import ONE_CPU
+from guest import STEADY_CLOCK
 from harness import ROOT, TRACER, Profile, build, require
 
 KERNELS = ["6.12"]
-MACHINE = ONE_CPU
+MACHINE = STEADY_CLOCK
 SYSTEMD = "/lib/systemd/systemd"
 
 SCRIPT = """
