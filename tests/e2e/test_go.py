@@ -71,12 +71,17 @@ def test_goroutines_and_their_own_labels(version):
 @pytest.mark.everyday("system")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_shares_are_those_of_its_own_profiler(version):
-    profile = record([build(version), "shares"])
-    own = Profile("own.pb.gz")
-    names = ["main.heavy", "main.light", "main.readsClock"]
-    for name in names:
-        ours, theirs = (p.share(name) / sum(map(p.share, names)) for p in (profile, own))
-        assert ours == pytest.approx(theirs, abs=0.02), name
+    def shares(amount_of):
+        amounts = [amount_of(f"main.{name}") for name in ("heavy", "light", "readsClock")]
+        return [amount / sum(amounts) for amount in amounts]
+
+    # Go takes only 400 samples. A run in which those miss the kernel's own figures is void.
+    for _ in range(5):
+        profile = record([build(version), "shares"])
+        theirs = shares(Profile("own.pb.gz").share)
+        if theirs == pytest.approx(shares(profile.truth.get), abs=0.01):
+            break
+    assert shares(profile.share) == pytest.approx(theirs, abs=0.02)
     assert_roots(profile)
 
 

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -21,6 +22,12 @@ func repeat(milliseconds time.Duration, work func()) {
 	for start := time.Now(); time.Since(start) < milliseconds*time.Millisecond; {
 		work()
 	}
+}
+
+func cpuSeconds() float64 {
+	var used syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+	return float64(used.Utime.Nano()+used.Stime.Nano()) / 1e9
 }
 
 //go:noinline
@@ -117,9 +124,12 @@ func main() {
 	case "shares":
 		file, _ := os.Create("own.pb.gz")
 		pprof.StartCPUProfile(file)
-		heavy()
-		light()
-		readsClock()
+		for name, work := range map[string]func(){"heavy": heavy, "light": light, "readsClock": readsClock} {
+			before := cpuSeconds()
+			work()
+			work()
+			truth["main."+name] = cpuSeconds() - before
+		}
 		pprof.StopCPUProfile()
 	case "switches":
 		heavy := func() { repeat(200, inlined) }

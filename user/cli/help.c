@@ -28,7 +28,7 @@ void help_print(void)
     }
     puts("\nExamples:\n"
          "  sudo tracer -p 4242 -d 30s\n"
-         "  sudo tracer -p 4242 -e rss,vmem\n"
+         "  sudo tracer -p 4242 -e objects,heap\n"
          "  sudo tracer -o app.html -F 999 -- python3 app.py\n"
          "  tracer report new.pb.gz --base old.pb.gz -o changes.html");
 }

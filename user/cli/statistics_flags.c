@@ -159,7 +159,7 @@ bool statistics_flags_settle(struct options *options)
     if (statistics->budgets.count && spec_has(&options->run.probes, SECTION_FRAME))
         options->run.open_events |= event_bit(&calls_event);
     if (features->statistics) {
-        options->run.open_events |= event_bit(&cpu_event);
+        options->run.open_events |= event_bit(&cpu_event) | event_bit(&objects_event);
         spec_add_hooks(&options->run.probes,
                        HOOK_FOR_STATISTICS | (statistics->budgets.count ? HOOK_FOR_BUDGETS : 0) |
                            (statistics->is_exact || features->counter_stacks ? HOOK_FOR_EXACT : 0));

@@ -22,6 +22,13 @@ struct event {
     struct notes notes;      /* that concern no other event */
 };
 
+/* What an event has seen grow, in bytes. */
+struct growth {
+    u64 total;
+    u64 largest;
+    char *owner; /* of the largest part, such as "held by app.TABLE". The caller frees it */
+};
+
 /* Only the name, the size and the sample types are required. The operations are listed in the order
  * in which they are called. Each `self` is the event's own struct. */
 struct event_ops {
@@ -57,6 +64,7 @@ struct event_ops {
     /* The summary has the tables of every event, then the line of totals of each. */
     void (*print_tables)(const void *self);
     void (*print_totals)(const void *self);
+    void (*find_growth)(const void *self, struct growth *growth);
     /* The next period has begun, and the sums are empty. */
     void (*start_period)(void *self);
     void (*close)(void *self);
@@ -85,8 +93,9 @@ struct events {
     const struct kernel_options *settings;
     const struct probe_spec *probes;
     const char *instance; /* a label for every sample, or null */
-    s64 boot;             /* see machine_boot() */
-    u64 start_ns;         /* of the recording */
+    bool has_heap_limits;
+    s64 boot;     /* see machine_boot() */
+    u64 start_ns; /* of the recording */
     struct period period;
     struct tallies tallies;
     struct footprint footprint;
@@ -115,6 +124,10 @@ bool events_cpu_totals_differ(const struct events *events);
 
 /* If they do: by how many ticks the kernel's accounting is larger. Else 0. */
 u64 events_missed_ticks(const struct events *events);
+
+/* Whether the memory that a process holds belongs in this period. A whole recording shows what each
+ * had when it ended, and a period what is there at its end. */
+bool events_show_holdings(const struct events *events, const struct process *process);
 
 /* The part of the period in which it was attached. */
 u64 event_covered_ns(const struct event *event);

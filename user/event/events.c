@@ -28,7 +28,7 @@ static void open_event(struct events *events, const struct event_ops *ops, bool 
     rule.owner = event;
     if (ops->tracepoints && !model->overhead.of[rule.source].rule.name)
         overhead_add_rule(&model->overhead, rule);
-    if (ops->is_memory)
+    if (ops->is_memory && is_shown)
         footprint_open(&events->footprint, model);
     subscribe(&model->subscribers, &ops->subscription, event);
     array_push(&events->open, event);
@@ -112,6 +112,12 @@ u64 events_missed_ticks(const struct events *events)
     u64 accounted = cpu.accounted_ns / events_tick_ns(events);
 
     return events_cpu_totals_differ(events) ? accounted - MIN(accounted, cpu.ticks) : 0;
+}
+
+bool events_show_holdings(const struct events *events, const struct process *process)
+{
+    return !process->was_replaced && (!events->settings->has_periods || !process->has_ended ||
+                                      (process->is_named && events->period.is_last));
 }
 
 u64 event_covered_ns(const struct event *event)

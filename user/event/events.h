@@ -6,7 +6,7 @@
 /* Adds what they need to what the kernel is to load. */
 void events_require(event_set set, struct kernel_options *options);
 
-/* The caller has filled in the first four fields. `shown` is a part of `opened`. */
+/* The caller has filled in the fields up to `boot`. `shown` is a part of `opened`. */
 void events_open(struct events *events, event_set opened, event_set shown);
 void events_close(struct events *events);
 

@@ -10,7 +10,7 @@ extern const struct event_ops *const event_list[];
 extern const size_t event_count;
 
 /* The command line and the statistics have rules that name these. */
-extern const struct event_ops cpu_event, calls_event, heap_event;
+extern const struct event_ops cpu_event, calls_event, objects_event, heap_event;
 
 event_set event_bit(const struct event_ops *ops);
 

@@ -53,7 +53,7 @@ _tracer() {
 
     case $previous in
     -p | --pid) _tracer_offer_list "$(cd /proc && echo [0-9]*)" ;;
-    -e | --event) _tracer_offer_list "cpu wall calls heap rss vmem" ;;
+    -e | --event) _tracer_offer_list "cpu wall calls objects heap rss vmem" ;;
     --group-by) _tracer_offer_list "container process pid thread tid context phase state category instance task tier" ;;
     --format) _tracer_offer -W "pprof folded html svg speedscope" ;;
     --frames) _tracer_offer -W "mixed script native" ;;

@@ -165,8 +165,9 @@ bool profile_is_level(const struct profile *profile, u32 sample_type)
 {
     const char *name = profile_string(profile, profile->sample_types[sample_type].name);
 
-    return text_starts_with(name, "inuse_") || text_ends_with(name, "reserved_space") ||
-           text_ends_with(name, "committed_space");
+    return text_starts_with(name, "inuse_") || text_starts_with(name, "live_") ||
+           text_starts_with(name, "growth_") || strcmp(name, "resident_space") == 0 ||
+           text_ends_with(name, "reserved_space") || text_ends_with(name, "committed_space");
 }
 
 static bool has_any_value(void *profile, const void *key, void *values)

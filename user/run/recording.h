@@ -25,7 +25,8 @@ struct recording {
     struct prober *prober;           /* null without probes */
 
     int signal_fd;
-    u64 end_ns; /* 0 until it has stopped */
+    u64 first_resident, last_resident; /* in bytes; the first is 0 for a command */
+    u64 end_ns;                        /* 0 until it has stopped */
     enum loop_end end;
     int statistics_status;        /* an exit status, once it has stopped */
     struct cpu_totals cpu_before; /* in the earlier periods */

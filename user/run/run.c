@@ -6,6 +6,7 @@
 #include "kernel/support.h"
 #include "output/sink.h"
 #include "run/advice.h"
+#include "run/growth.h"
 #include "run/heap_objects.h"
 #include "run/periods.h"
 #include "run/serving.h"
@@ -84,8 +85,10 @@ static bool open_parts(struct recording *recording)
         sweep_prepare(&recording->engine);
     else /* They are only for the summary of a whole recording. */
         runtime_counters_init(&recording->counters, &recording->model);
-    recording->events = (struct events){&recording->engine, &config->kernel, &config->probes,
-                                        .instance = config->statistics.instance};
+    recording->events =
+        (struct events){&recording->engine, &config->kernel, &config->probes,
+                        .instance = config->statistics.instance,
+                        config->statistics.heap_warn || config->statistics.heap_limit};
     events_open(&recording->events, config->open_events, config->shown_events);
     if (config->kernel.features.statistics &&
         !(recording->reporter = reporter_new(config, &recording->events)))
@@ -189,6 +192,7 @@ static int record(struct recording *recording, struct serving *serving)
                             : serving->server.pid ? serving_start(serving, recording)
                                                   : (struct loop_task){0};
 
+    recording->first_resident = recording->targets.is_command ? 0 : growth_resident_now(recording);
     events_start(&recording->events, now_ns());
     announce(recording);
     if (targets_start(&recording->targets, &recording->engine, recording->reporter))
@@ -207,6 +211,7 @@ static int record(struct recording *recording, struct serving *serving)
     if (end == LOOP_TARGETS_ENDED)
         engine_drain(&recording->engine);
     overhead_read(&recording->model.overhead);
+    recording->last_resident = growth_resident_now(recording);
 
     return config->every_ns      ? periods_finish(&periods)
            : serving->server.pid ? serving_finish(serving)

@@ -1,6 +1,7 @@
 #include "run/summary.h"
 
 #include "base/log.h"
+#include "run/growth.h"
 #include "run/notes.h"
 
 #define SHOWN_COUNTERS 50
@@ -95,6 +96,7 @@ void summary_print(const struct recording *recording)
         log_info("%s probe hit%s", units_count(hits).text, units_plural(hits));
     notes_print(&recording->notes.of_probes);
     print_cost(&recording->model.overhead);
+    growth_print(recording);
 }
 
 void summary_print_notes(const struct recording *recording)

@@ -8,6 +8,8 @@
 #include "runtime/allocator.h"
 #include "runtime/statistics.h"
 
+struct graph;
+
 #define MAX_VERSION_SIZE 48
 
 /* All that it calls is the work of a garbage collector. */
@@ -164,6 +166,17 @@ struct runtime_ops {
     /* Names the parts of the address space that are its own, for -e vmem. */
     void (*name_regions)(const struct runtime_instance *instance, const struct memory *memory,
                          const struct region_sink *sink);
+
+    /* For -e objects: gives the graph the roots of each context, and runs it. This is called on
+     * another thread. Returns false if the heap cannot be read, as before the runtime has started.
+     */
+    bool (*walk_objects)(const struct runtime_instance *instance, struct graph *graph);
+
+    /* Why walk_objects() will never work in this process, or null. */
+    const char *(*objects_refusal)(const struct runtime_instance *instance);
+
+    /* Only such a walk tells the size of a context's heap. */
+    bool sizes_contexts_by_walking;
 
     /* What of its memory does not come from malloc, and what shows that. */
     const char *own_heap;

@@ -17,13 +17,10 @@ static const struct route {
     u64 seconds;
     const char *sample_type;
 } routes[] = {
-    {"profile", "cpu", DEFAULT_SECONDS, NULL},
-    {"wall", "wall", DEFAULT_SECONDS, NULL},
-    {"calls", "calls", DEFAULT_SECONDS, NULL},
-    {"heap", "heap", 0, NULL},
-    {"allocs", "heap", 0, "alloc_space"},
-    {"rss", "rss", DEFAULT_SECONDS, NULL},
-    {"vmem", "vmem", 0, NULL},
+    {"profile", "cpu", DEFAULT_SECONDS, NULL}, {"wall", "wall", DEFAULT_SECONDS, NULL},
+    {"calls", "calls", DEFAULT_SECONDS, NULL}, {"heap", "heap", 0, NULL},
+    {"allocs", "heap", 0, "alloc_space"},      {"objects", "objects", 0, NULL},
+    {"rss", "rss", DEFAULT_SECONDS, NULL},     {"vmem", "vmem", 0, NULL},
 };
 
 /* The count of events if there is none. */

@@ -130,6 +130,24 @@ u32 engine_marker_trace(struct engine *engine, const struct thread *thread, enum
                                                       stacks_marker(&engine->stacks, marker)});
 }
 
+u32 engine_add_names(struct engine *engine, struct trace trace, const char *const *names,
+                     size_t count, bool are_markers)
+{
+    struct functions *functions = &engine->model->functions;
+    SCOPED u64 *keys = alloc_zeroed(count * sizeof(*keys));
+
+    functions->adding_for = threads_by_id(&engine->model->threads, trace.thread)->process;
+    for (size_t i = 0; i < count; i++) {
+        struct script_function function = {.is_marker = are_markers || *names[i] == '['};
+
+        buffer_add_text(&function.name, names[i]);
+        keys[i] = functions_add(functions, RUNTIME_probes, &function);
+    }
+    functions->adding_for = NULL;
+    trace.stack = stacks_extend(&engine->stacks, keys, count, trace.stack, WALK_COMPLETE);
+    return traces_add(&engine->traces, trace);
+}
+
 static u32 add_named_label(struct engine *engine, u32 labels, const char *key, u64 name_key)
 {
     const struct function *named =

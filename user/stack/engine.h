@@ -68,5 +68,10 @@ u32 engine_keyed_trace(struct engine *engine, u64 key, const struct thread *thre
 
 u32 engine_marker_trace(struct engine *engine, const struct thread *thread, enum marker marker);
 
+/* The trace that has frames with these names on top of its stack, which may be TABLE_NONE. The
+ * innermost comes first. They are markers, or else count as script functions. */
+u32 engine_add_names(struct engine *engine, struct trace trace, const char *const *names,
+                     size_t count, bool are_markers);
+
 /* The labels for a context and a phase, whose names have these keys. */
 u32 engine_labels(struct engine *engine, u64 context_key, u64 phase_key);

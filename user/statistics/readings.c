@@ -103,7 +103,12 @@ static void take_reading(void *context, const struct reading *reading, const str
     const struct sink_context *sink = context;
     struct tracked_process *tracked = sink->tracked;
 
-    if (reading->subject == SUBJECT_CONTEXT) {
+    if (reading->subject == SUBJECT_CONTEXT && runtimes[sink->runtime]->sizes_contexts_by_walking) {
+        struct reading with_sizes = *reading;
+
+        objects_add_sizes(sink->tracker->objects, tracked->process, sink->runtime, &with_sizes);
+        take_context(sink, &with_sizes, memory);
+    } else if (reading->subject == SUBJECT_CONTEXT) {
         take_context(sink, reading, memory);
     } else if (reading->subject == SUBJECT_PROCESS) {
         tracked->has_final_figures |= reading->is_final;

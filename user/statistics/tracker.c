@@ -182,13 +182,15 @@ struct stats_tracker *tracker_new(const struct events *events)
                                                        .forget_unused = tracker_forget_unused};
     struct stats_tracker *tracker = alloc_zeroed(sizeof(*tracker));
 
-    *tracker = (struct stats_tracker){.statistics.instance = events->instance,
-                                      .engine = events->engine,
-                                      .threads = &events->engine->model->threads,
-                                      .vmem = (const struct vmem *)events_find(events, &vmem_event),
-                                      .has_rss = events->settings->features.rss,
-                                      .period_ns = events_tick_ns(events),
-                                      .by_image = TABLE_OF(struct tracked_process)};
+    *tracker = (struct stats_tracker){
+        .statistics.instance = events->instance,
+        .engine = events->engine,
+        .threads = &events->engine->model->threads,
+        .vmem = (const struct vmem *)events_find(events, &vmem_event),
+        .objects = (const struct objects *)events_find(events, &objects_event),
+        .has_rss = events->settings->features.rss,
+        .period_ns = events_tick_ns(events),
+        .by_image = TABLE_OF(struct tracked_process)};
     tracker->by_image.frees_singly = true;
     slots_init(&tracker->slots);
     subscribe(&events->engine->model->subscribers, &subscription, tracker);

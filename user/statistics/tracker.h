@@ -2,6 +2,7 @@
  * of the kernel's maps at each interval. */
 #pragma once
 
+#include "event/objects/objects.h"
 #include "event/vmem/vmem.h"
 #include "probe/slots.h"
 #include "statistics/contexts.h"
@@ -23,6 +24,7 @@ struct stats_tracker {
     const struct engine *engine;
     struct threads *threads;
     const struct vmem *vmem; /* null without that event */
+    const struct objects *objects;
     bool has_rss;
     struct counter_slots slots; /* the prober fills them in */
     u64 period_ns;

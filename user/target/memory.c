@@ -3,6 +3,7 @@
 #include "arch.h"
 #include "base/array.h"
 #include "base/reader.h"
+#include "target/memory_file.h"
 
 #include <sys/uio.h>
 
@@ -48,11 +49,18 @@ void page_cache_free(struct page_cache *cache)
     free(cache);
 }
 
-static bool read_live(pid_t tid, u64 address, void *to, size_t size)
+void page_cache_forget(struct page_cache *cache)
+{
+    memset(cache->numbers, 0, sizeof(cache->numbers));
+}
+
+static bool read_live(const struct memory *memory, u64 address, void *to, size_t size)
 {
     struct iovec local = {to, size}, remote = {(void *)address, size};
 
-    return tid && process_vm_readv(tid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+    if (memory->file)
+        return memory_file_read(memory->file, address, to, size);
+    return memory->tid && process_vm_readv(memory->tid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
 static bool read_cached(const struct memory *memory, u64 address, void *to, size_t size)
@@ -64,7 +72,7 @@ static bool read_cached(const struct memory *memory, u64 address, void *to, size
     if (cache->numbers[slot] != number + 1) {
         cache->pages[slot] = cache->pages[slot] ?: alloc_resize(NULL, TARGET_PAGE_SIZE);
         cache->numbers[slot] =
-            read_live(memory->tid, number * TARGET_PAGE_SIZE, cache->pages[slot], TARGET_PAGE_SIZE)
+            read_live(memory, number * TARGET_PAGE_SIZE, cache->pages[slot], TARGET_PAGE_SIZE)
                 ? number + 1
                 : 0;
     }
@@ -76,7 +84,8 @@ static bool read_cached(const struct memory *memory, u64 address, void *to, size
 bool memory_read(const struct memory *memory, u64 address, void *to, size_t size)
 {
     size_t available;
-    const void *copied = size ? find_in_pieces(memory, address, size, &available) : NULL;
+    const void *copied =
+        size && memory->pieces ? find_in_pieces(memory, address, size, &available) : NULL;
 
     if (copied)
         memcpy(to, copied, size);
@@ -84,7 +93,7 @@ bool memory_read(const struct memory *memory, u64 address, void *to, size_t size
         return true;
     return memory->cache && size <= TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE
                ? read_cached(memory, address, to, size)
-               : read_live(memory->tid, address, to, size);
+               : read_live(memory, address, to, size);
 }
 
 u16 memory_u16(const struct memory *memory, u64 address)

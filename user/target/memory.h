@@ -10,12 +10,20 @@ struct memory {
     /* Pieces that BPF copied, each a struct memory_piece and its bytes. They come first. */
     const void *pieces;
     size_t pieces_size;
-    struct page_cache *cache; /* may be null */
+    struct page_cache *cache;       /* may be null */
+    const struct memory_file *file; /* may be null; it is read in place of the thread */
 };
 
 /* For many small reads that may all be as of the first. The caller frees its cache. */
 struct memory memory_cached(const struct memory *memory);
+void page_cache_forget(struct page_cache *cache);
 void page_cache_free(struct page_cache *cache);
+
+/* The same process, as it is now. */
+static inline struct memory memory_live(const struct memory *memory)
+{
+    return (struct memory){.tid = memory->tid, .file = memory->file};
+}
 
 bool memory_read(const struct memory *memory, u64 address, void *to, size_t size);
 

@@ -103,7 +103,9 @@ static bool read_function(const struct runtime_instance *instance, const struct 
 }
 
 const struct runtime_ops cpython_runtime = {
-    .own_heap = "Python's objects of up to 512 bytes; --heap-objects or -e rss shows them",
+    .own_heap = "Python's objects of up to 512 bytes; -e objects shows what holds them",
+    .walk_objects = cpython_walk_objects,
+    .sizes_contexts_by_walking = true,
     .detect = cpython_detect,
     .allocator = &cpython_allocator,
     .attach = attach,

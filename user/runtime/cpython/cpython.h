@@ -40,4 +40,6 @@ void cpython_read_report(const struct runtime_instance *instance, const struct m
 void cpython_read_statistics(struct runtime_instance *instance, const struct memory *memory,
                              const struct reading_sink *sink);
 
+bool cpython_walk_objects(const struct runtime_instance *instance, struct graph *graph);
+
 extern const struct allocator cpython_allocator;

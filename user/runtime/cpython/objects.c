@@ -48,17 +48,7 @@ static bool text_equals(const struct cpython_heap *heap, u64 text, const char *e
            cpython_read_text(heap, text, &found) && strcmp(buffer_text(&found), expected) == 0;
 }
 
-/* A PyDictKeysObject: a hash table of indexes, then the entries: [hash,] key, value. */
-struct dict_keys {
-    u64 slots;
-    u64 slot_count;
-    u64 slot_size;
-    u64 entries;
-    size_t entry_count;
-    size_t stride; /* in words */
-};
-
-static struct dict_keys read_keys(const struct cpython_heap *heap, u64 address)
+struct dict_keys cpython_read_keys(const struct cpython_heap *heap, u64 address)
 {
     struct dict_keys keys = {.stride = 3};
     u64 header[5];
@@ -77,14 +67,18 @@ static struct dict_keys read_keys(const struct cpython_heap *heap, u64 address)
     }
     keys.slot_size = keys.slot_count <= 0xff ? 1 : keys.slot_count <= 0xffff ? 2 : 4;
     keys.entries = keys.slots + keys.slot_count * keys.slot_size;
-    keys.entry_count = MIN(keys.entry_count, MAX_DICT_ENTRIES);
+    keys.entry_count = MIN(keys.entry_count, MIN(keys.slot_count, UINT32_MAX));
+    keys.is_shared = header[0] != 1;
     return keys;
 }
 
 /* Instances share their keys; each then has its own array of `values`. */
 static u64 find_text_key(const struct cpython_heap *heap, u64 address, u64 values, const char *key)
 {
-    struct dict_keys keys = read_keys(heap, address);
+    struct dict_keys keys = cpython_read_keys(heap, address);
+
+    keys.entry_count = MIN(keys.entry_count, MAX_DICT_ENTRIES);
+
     size_t size = keys.entry_count * keys.stride * sizeof(u64);
     u64 *words = alloc_zeroed(size), value = 0;
 
@@ -100,24 +94,27 @@ static u64 find_text_key(const struct cpython_heap *heap, u64 address, u64 value
     return value;
 }
 
+u64 cpython_dict_values(const struct cpython_heap *heap, u64 dict)
+{
+    u64 values = memory_word(heap->memory, dict + heap->layout->dict_values);
+
+    return values && heap->layout->minor >= 13 ? values + sizeof(u64) : values;
+}
+
 u64 cpython_dict_get_text(const struct cpython_heap *heap, u64 dict, const char *key)
 {
     if (!dict)
         return 0;
 
-    u64 values = memory_word(heap->memory, dict + heap->layout->dict_values);
-
-    if (values && heap->layout->minor >= 13)
-        values += sizeof(u64);
-    return find_text_key(heap, memory_word(heap->memory, dict + heap->layout->dict_keys), values,
-                         key);
+    return find_text_key(heap, memory_word(heap->memory, dict + heap->layout->dict_keys),
+                         cpython_dict_values(heap, dict), key);
 }
 
 /* An integer below 2^61 is its own hash. The slots are tried in the dictionary's own order. */
 u64 cpython_dict_get_integer(const struct cpython_heap *heap, u64 dict, u64 key)
 {
     struct dict_keys keys =
-        read_keys(heap, memory_word(heap->memory, dict + heap->layout->dict_keys));
+        cpython_read_keys(heap, memory_word(heap->memory, dict + heap->layout->dict_keys));
     u64 slot = key, rest = key, empty = (1ULL << 8 * keys.slot_size) - 1;
 
     for (int tried = 0; tried < MAX_DICT_SLOTS_TRIED && keys.entry_count && keys.stride == 3;
@@ -144,11 +141,31 @@ u64 cpython_dict_length(const struct cpython_heap *heap, u64 dict)
     return memory_word(heap->memory, dict + heap->layout->object_size);
 }
 
-/* From 3.11 an instance has no dictionary until one is asked for. These words lie before it. */
-static u64 managed_attribute(const struct cpython_heap *heap, u64 object, u64 type, u64 flags,
-                             const char *name)
+struct type_shape cpython_read_shape(const struct cpython_heap *heap, u64 type)
 {
     const struct cpython_layout *layout = heap->layout;
+    struct type_shape shape = {
+        .flags = memory_word(heap->memory, type + layout->type_flags),
+        .basic_size = memory_word(heap->memory, type + layout->type_basic_size),
+        .dict_offset = (s64)memory_word(heap->memory, type + layout->type_dict_offset)};
+
+    shape.has_managed_dict = layout->minor >= 11 && (shape.flags & TYPE_HAS_MANAGED_DICT);
+    if (shape.has_managed_dict)
+        shape.keys = memory_word(heap->memory, type + layout->type_cached_keys);
+    return shape;
+}
+
+/* From 3.11 an instance has no dictionary until one is asked for. These words lie before it. */
+struct attributes cpython_find_attributes(const struct cpython_heap *heap, u64 object,
+                                          const struct type_shape *shape)
+{
+    const struct cpython_layout *layout = heap->layout;
+
+    if (!shape->has_managed_dict)
+        return (struct attributes){
+            .dict = shape->dict_offset > 0 ? memory_word(heap->memory, object + shape->dict_offset)
+                                           : 0};
+
     u64 dict = memory_word(heap->memory, object - (layout->is_free_threaded ? 8 : 24));
     u64 values = 0;
 
@@ -156,30 +173,21 @@ static u64 managed_attribute(const struct cpython_heap *heap, u64 object, u64 ty
         values = memory_word(heap->memory, object - 32);
     else if (layout->minor == 12 && (dict & 1))
         values = dict + 1;
-    else if (layout->minor >= 13 && !dict && (flags & TYPE_HAS_INLINE_VALUES))
-        values = object + memory_word(heap->memory, type + layout->type_basic_size) + sizeof(u64);
-    if (!values)
-        return cpython_dict_get_text(heap, dict, name);
-    return find_text_key(heap, memory_word(heap->memory, type + layout->type_cached_keys), values,
-                         name);
+    else if (layout->minor >= 13 && !dict && (shape->flags & TYPE_HAS_INLINE_VALUES))
+        values = object + shape->basic_size + sizeof(u64);
+    return (struct attributes){values ? 0 : dict, values};
 }
 
 u64 cpython_attribute(const struct cpython_heap *heap, u64 object, const char *name)
 {
-    const struct cpython_layout *layout = heap->layout;
-    u64 type = object ? memory_word(heap->memory, object + layout->walker.object_type) : 0;
+    u64 type = object ? memory_word(heap->memory, object + heap->layout->walker.object_type) : 0;
 
     if (!type)
         return 0;
 
-    u64 flags = memory_word(heap->memory, type + layout->type_flags);
+    struct type_shape shape = cpython_read_shape(heap, type);
+    struct attributes attributes = cpython_find_attributes(heap, object, &shape);
 
-    if (layout->minor >= 11 && (flags & TYPE_HAS_MANAGED_DICT))
-        return managed_attribute(heap, object, type, flags, name);
-
-    s64 offset = (s64)memory_word(heap->memory, type + layout->type_dict_offset);
-
-    return offset > 0
-               ? cpython_dict_get_text(heap, memory_word(heap->memory, object + offset), name)
-               : 0;
+    return attributes.values ? find_text_key(heap, shape.keys, attributes.values, name)
+                             : cpython_dict_get_text(heap, attributes.dict, name);
 }

@@ -54,6 +54,30 @@ bool java_read_class_name(struct java java, u64 class, struct buffer *to)
     return true;
 }
 
+bool java_read_type_name(struct java java, u64 class, struct buffer *to)
+{
+    static const char letters[] = "ZBCSIJFD";
+    static const char *const primitives[] = {"boolean", "byte", "char",  "short",
+                                             "int",     "long", "float", "double"};
+    SCOPED struct buffer name = {0};
+
+    if (!java_read_class_name(java, class, &name))
+        return false;
+
+    const char *text = buffer_text(&name);
+    size_t rank = strspn(text, "[");
+    const char *letter = rank && text[rank] ? strchr(letters, text[rank]) : NULL;
+
+    if (letter)
+        buffer_add_text(to, primitives[letter - letters]);
+    else
+        buffer_add(to, text + rank + (rank && text[rank]),
+                   strcspn(text + rank + (rank && text[rank]), ";"));
+    while (rank--)
+        buffer_add_text(to, "[]");
+    return true;
+}
+
 u64 java_pool_entry(struct java java, u64 pool, u32 index)
 {
     return memory_word(java.memory, pool + java.jvm->pool_size + 8ULL * index);
@@ -90,26 +114,51 @@ static void warn_once_of_limit(const char *missing)
     has_warned = true;
 }
 
-void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count)
+bool java_each_class(struct java java, bool (*take)(void *context, u64 class), void *context)
 {
     const struct jvm *jvm = java.jvm;
-    SCOPED struct buffer name = {0};
     struct trail trail = {0};
 
-    memset(classes, 0, count * sizeof(*classes));
     for (u64 loader = memory_word(java.memory, jvm->loaders); step_to(&trail, loader);
-         loader = memory_word(java.memory, loader + jvm->loader_next)) {
+         loader = memory_word(java.memory, loader + jvm->loader_next))
         for (u64 class = memory_word(java.memory, loader + jvm->loader_classes);
-             step_to(&trail, class); class = memory_word(java.memory, class + jvm->class_next)) {
-            name.size = 0;
-            java_read_class_name(java, class, &name);
-            for (size_t i = 0; i < count; i++)
-                classes[i] = strcmp(buffer_text(&name), names[i]) == 0 ? class : classes[i];
-        }
-    }
-    for (size_t i = 0; i < count && trail.steps > JVM_MAX_CLASSES; i++)
+             step_to(&trail, class); class = memory_word(java.memory, class + jvm->class_next))
+            trail.has_ended = !take(context, class);
+    return trail.steps <= JVM_MAX_CLASSES;
+}
+
+struct class_search {
+    struct java java;
+    const char *const *names;
+    u64 *classes;
+    size_t count;
+    struct buffer name;
+};
+
+static bool match_class(void *context, u64 class)
+{
+    struct class_search *search = context;
+
+    search->name.size = 0;
+    java_read_class_name(search->java, class, &search->name);
+    for (size_t i = 0; i < search->count; i++)
+        if (strcmp(buffer_text(&search->name), search->names[i]) == 0)
+            search->classes[i] = class;
+    return true;
+}
+
+void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count)
+{
+    struct class_search search = {java, names, classes, .count = count};
+
+    memset(classes, 0, count * sizeof(*classes));
+
+    bool is_whole = java_each_class(java, match_class, &search);
+
+    for (size_t i = 0; i < count && !is_whole; i++)
         if (!classes[i])
             warn_once_of_limit(names[i]);
+    buffer_free(&search.name);
 }
 
 struct raw_field {
@@ -191,7 +240,7 @@ static u32 search_field(struct java java, u64 class, const char *name)
  * fields elsewhere, and another JVM its variables. */
 u32 java_field_offset(struct java java, u64 class, const char *name)
 {
-    static struct {
+    static _Thread_local struct {
         u64 key;
         u32 offset;
     } recent[RECENT_FIELDS];

@@ -1,5 +1,5 @@
 /* HotSpot as a runtime: recognising it, and its threads, stubs and regions of memory. */
-#include "runtime/jvm/jvm.h"
+#include "runtime/jvm/object_graph.h"
 
 #include "base/text.h"
 #include "runtime/lines.h"
@@ -126,7 +126,7 @@ static u64 identify_function(const struct runtime_instance *instance, const stru
     return identity;
 }
 
-static void list_threads(struct java java, struct buffer *threads)
+void java_list_threads(struct java java, struct buffer *threads)
 {
     const struct jvm *jvm = java.jvm;
     u64 list = memory_word(java.memory, jvm->threads);
@@ -143,6 +143,14 @@ static void list_threads(struct java java, struct buffer *threads)
         buffer_add(threads, &thread, sizeof(thread));
 }
 
+/* After 11 the thread has a handle in its place. */
+u64 java_thread_object(struct java java, u64 thread)
+{
+    u64 object = memory_word(java.memory, thread + java.jvm->thread_object);
+
+    return object && java.jvm->version > 11 ? memory_word(java.memory, object) : object;
+}
+
 /* The thread pointer lies at the top of the thread's stack. */
 static u64 find_thread(struct java java, u64 thread_pointer)
 {
@@ -150,7 +158,7 @@ static u64 find_thread(struct java java, u64 thread_pointer)
     u64 found = 0, nearest = UINT64_MAX;
     SCOPED struct buffer threads = {0};
 
-    list_threads(java, &threads);
+    java_list_threads(java, &threads);
     for (struct reader all = reader_over(threads.data, threads.size); reader_left(&all);) {
         u64 thread = reader_unsigned(&all, 8),
             distance = memory_word(java.memory, thread + jvm->thread_stack_top) - thread_pointer;
@@ -167,12 +175,9 @@ static bool read_thread_name(struct runtime_instance *instance, const struct mem
     struct java java = java_of(instance, memory);
     u32 collections = memory_u32(memory, java.jvm->collections);
     u64 thread = java.jvm->objects.heap_size ? find_thread(java, thread_pointer) : 0;
-    u64 object = thread ? memory_word(memory, thread + java.jvm->thread_object) : 0;
+    u64 object = thread ? java_thread_object(java, thread) : 0;
 
     (void)is_main_thread;
-    /* After 11 the thread has a handle in its place. */
-    if (object && java.jvm->version > 11)
-        object = memory_word(memory, object);
     return object &&
            java_read_string(java, java_reference_at(java, object + java.jvm->thread_name), name) &&
            java_has_not_collected(java, collections);
@@ -218,7 +223,17 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
     sink->take(sink->context, &process, memory);
 }
 
+static const char *objects_refusal(const struct runtime_instance *instance)
+{
+    return java_of(instance, NULL).jvm->objects.heap_size
+               ? NULL
+               : "ZGC and Shenandoah move objects all the time; with G1, Parallel or Serial they "
+                 "can be read";
+}
+
 const struct runtime_ops hotspot_runtime = {
+    .walk_objects = hotspot_walk_objects,
+    .objects_refusal = objects_refusal,
     .own_heap = "Java's objects, classes and compiled code; -e rss and -e vmem show their memory",
     .detect = detect,
     .attach = attach,

@@ -18,6 +18,8 @@ struct jvm {
     u64 routines;        /* the variable that leads to the list of stubs, or 0 */
     u64 class_spaces[2]; /* these are 0 without symbols */
     u64 deoptimizations;
+    u64 spaces[4]; /* the Parallel collector's; else 0 */
+    u16 space_top, space_end;
     u16 thread_guest_locals;
 
     u16 version;
@@ -25,13 +27,15 @@ struct jvm {
     u16 loader_next, loader_classes;
     u16 class_next, class_super, class_layout, class_mirror, class_fields, class_field_count,
         class_pool, class_interfaces, class_methods, class_ancestors;
+    u16 pool_cache, cache_constants;
     u16 pool_size, source_file; /* the latter is in the class in 11, and later in its pool */
     u16 symbol_length, symbol_text;
     u16 constants_name, constants_flags;
     struct hotspot_scopes scopes;
     u16 compiled_constants, compiled_data_size;
     u16 list_length, list_threads; /* in 11, each thread leads to the next instead */
-    u16 thread_next, thread_stack_top, thread_stack_size, thread_object, thread_name;
+    u16 thread_next, thread_stack_top, thread_stack_size, thread_object, thread_name,
+        thread_last_frame;
 };
 
 _Static_assert(sizeof(struct jvm) <= sizeof(((struct runtime_instance *)0)->notes), "too large");
@@ -64,6 +68,7 @@ s32 jvm_read_signed(const struct jvm *jvm, struct reader *stream);
 /* These append. A class's name has dots. */
 bool java_read_symbol(struct java java, u64 symbol, struct buffer *to);
 bool java_read_class_name(struct java java, u64 class, struct buffer *to);
+bool java_read_type_name(struct java java, u64 class, struct buffer *to); /* with [] for an array */
 bool java_read_string(struct java java, u64 string, struct buffer *to);
 
 /* For a function whose name only its code can tell. */
@@ -78,6 +83,9 @@ bool java_method_is(struct java java, u64 method, const char *name);
 u64 java_find_method(struct java java, u64 class, const char *name);
 
 u64 java_pool_entry(struct java java, u64 pool, u32 index);
+
+/* Until `take` returns false. Returns false if there are more than JVM_MAX_CLASSES. */
+bool java_each_class(struct java java, bool (*take)(void *context, u64 class), void *context);
 
 /* Each is 0 if no such class is loaded. */
 void java_find_classes(struct java java, const char *const *names, u64 *classes, size_t count);
@@ -101,6 +109,13 @@ u32 java_field_offset(struct java java, u64 class, const char *name);
 
 /* Whether no object can have moved since the JVM had this count of collections. */
 bool java_has_not_collected(struct java java, u32 collections);
+
+/* The class's own object, which has its static fields. */
+u64 java_mirror_of(struct java java, u64 class);
+
+/* Appends the address of each JavaThread. */
+void java_list_threads(struct java java, struct buffer *threads);
+u64 java_thread_object(struct java java, u64 thread);
 
 u64 java_class_of(struct java java, u64 object);
 u64 java_reference_at(struct java java, u64 address);

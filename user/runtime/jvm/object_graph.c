@@ -1,11 +1,14 @@
 #include "runtime/jvm/object_graph.h"
 
 #include "base/clock.h"
+#include "base/text.h"
+
+#include <poll.h>
 
 #define MAX_INTERFACES 1024
 #define MAX_INSTANCE_SIZE (1 << 20)
-#define OBJECTS_PER_CLOCK_CHECK 1024
-#define MARKED_BLOCK_SIZE (64 * 1024)
+#define MAX_WALKED_CLASSES (1 << 20)
+#define VISITS_PER_COLLECTION_CHECK 256
 #define ITEMS_PER_READ 512
 
 /* A class's layout is its instances' size, or else negative, with the shape of an array. */
@@ -13,163 +16,250 @@
 #define LAYOUT_HEADER_SIZE(layout) ((u8)((layout) >> 16))
 #define LAYOUT_ITEM_SHIFT(layout) ((layout)&3)
 
+struct reference_field {
+    u32 offset;
+    u32 name;
+    bool is_weak;
+};
+
 struct walked_class {
     s32 layout; /* 0 if it is no class */
     enum object_rule rule;
-    ARRAY(u32) references;
+    u32 name;
+    ARRAY(struct reference_field) references;
 };
 
-static bool has_name(struct java java, u64 class, const char *wanted)
+static bool is_of_library(const char *class)
+{
+    return text_starts_with(class, "java.") || text_starts_with(class, "jdk.") ||
+           text_starts_with(class, "sun.");
+}
+
+static u32 name_field(struct java_walk *walk, u64 symbol, bool is_generic)
 {
     SCOPED struct buffer name = {0};
 
-    return java_read_class_name(java, class, &name) && strcmp(buffer_text(&name), wanted) == 0;
+    buffer_add_byte(&name, '.');
+    return walk->graph->paths && java_read_symbol(walk->java, symbol, &name)
+               ? graph_name(walk->graph, NAME_FIELD | (is_generic ? NAME_IS_GENERIC : 0),
+                            buffer_text(&name))
+               : NO_NAME;
 }
 
-static void apply_rule(const struct object_graph *graph, u64 class, struct walked_class *walked)
-{
-    SCOPED struct buffer name = {0};
-
-    if (!java_read_class_name(graph->java, class, &name))
-        walked->layout = 0;
-    else if (walked->rule == OBJECT_FOLLOW)
-        walked->rule = graph->rule_for(buffer_text(&name));
-}
-
-/* A Reference's other fields are the collector's, and lead to strangers. */
-static void add_references(struct java java, u64 class, struct walked_class *walked)
+/* Adds what one class that it extends declares. A Reference's other fields are the collector's, and
+ * lead to strangers. */
+static void add_references(struct java_walk *walk, u64 class, const char *name,
+                           struct walked_class *walked)
 {
     SCOPED struct java_fields fields = {0};
+    u32 referent = strcmp(name, "java.lang.ref.Reference")
+                       ? 0
+                       : java_field_offset(walk->java, class, "referent");
 
-    if (has_name(java, class, "java.lang.ref.Reference"))
-        array_push(&walked->references, java_field_offset(java, class, "referent"));
-    else
-        java_add_fields(java, class, &fields);
+    java_add_fields(walk->java, class, &fields);
     array_for_each (field, &fields.all)
-        if (field->is_reference && !field->is_static && field->offset < (u32)walked->layout)
-            array_push(&walked->references, field->offset);
+        if (field->is_reference && !field->is_static && field->offset < (u32)walked->layout &&
+            (!referent || field->offset == referent))
+            array_push(
+                &walked->references,
+                {field->offset, name_field(walk, field->name, is_of_library(name)), referent});
 }
 
-static void describe_class(const struct object_graph *graph, u64 class, struct walked_class *walked)
+static void take_ancestor(struct java_walk *walk, u64 class, bool has_fields,
+                          struct walked_class *walked)
 {
-    struct java java = graph->java;
-    s32 layout = (s32)memory_u32(java.memory, class + java.jvm->class_layout);
+    SCOPED struct buffer name = {0};
 
-    walked->layout = layout > MAX_INSTANCE_SIZE ? 0 : layout;
-    if (layout < 0 && !memory_word(java.memory, class + java.jvm->walker.class_name))
+    if (!java_read_class_name(walk->java, class, &name)) {
         walked->layout = 0;
-    if (walked->layout <= 0)
+        return;
+    }
+    if (walk->rule_for && walked->rule == OBJECT_FOLLOW)
+        walked->rule = walk->rule_for(buffer_text(&name));
+    if (has_fields)
+        add_references(walk, class, buffer_text(&name), walked);
+}
+
+static void describe_class(struct java_walk *walk, u64 class, struct walked_class *walked)
+{
+    struct java java = walk->java;
+    s32 layout = (s32)memory_u32(java.memory, class + java.jvm->class_layout);
+    SCOPED struct buffer name = {0};
+
+    if (!layout || layout > MAX_INSTANCE_SIZE || !java_read_type_name(java, class, &name))
+        return;
+    walked->layout = layout;
+    walked->name = graph_name(
+        walk->graph,
+        NAME_TYPE | (layout < 0 || is_of_library(buffer_text(&name)) ? NAME_IS_GENERIC : 0),
+        buffer_text(&name));
+    if (layout < 0)
         return;
 
     u64 interfaces = memory_word(java.memory, class + java.jvm->class_interfaces);
 
     for (int depth = 0; class && walked->layout && depth < JVM_MAX_SUPERCLASSES; depth++) {
-        apply_rule(graph, class, walked);
-        add_references(java, class, walked);
+        take_ancestor(walk, class, true, walked);
         class = memory_word(java.memory, class + java.jvm->class_super);
     }
-    for (u64 i = 0, count = memory_u32(java.memory, interfaces);
+    for (u64 i = 0, count = walk->rule_for ? memory_u32(java.memory, interfaces) : 0;
          i < MIN(count, MAX_INTERFACES) && walked->layout; i++)
-        apply_rule(graph, memory_word(java.memory, interfaces + 8 * (i + 1)), walked);
+        take_ancestor(walk, memory_word(java.memory, interfaces + 8 * (i + 1)), false, walked);
 }
 
-/* Returns false if it was marked before. */
-static bool mark(struct object_graph *graph, u64 object)
+/* Null if it is no object. */
+static const struct walked_class *class_of(struct java_walk *walk, u64 object)
 {
-    u64 block = object / MARKED_BLOCK_SIZE, word = object % MARKED_BLOCK_SIZE / 8;
-    u8 *bits = table_put(&graph->marks, &block, sizeof(block), NULL);
-    bool was_marked = bits[word / 8] >> word % 8 & 1;
+    u64 class = java_class_of(walk->java, object);
+    struct walked_class *walked = table_get(&walk->classes, &class, sizeof(class));
 
-    bits[word / 8] |= 1 << word % 8;
-    return !was_marked;
+    if (!walked && class && table_count(&walk->classes) < MAX_WALKED_CLASSES) {
+        walked = table_put(&walk->classes, &class, sizeof(class), NULL);
+        describe_class(walk, class, walked);
+    }
+    return walked && walked->layout ? walked : NULL;
 }
 
-static void reach(struct object_graph *graph, u64 object)
+static u64 size_of(const struct java_walk *walk, u64 object, const struct walked_class *walked)
 {
-    const struct java_objects *objects = &graph->java.jvm->objects;
+    u64 alignment = walk->java.jvm->object_alignment;
+    u64 size = walked->layout < 0
+                   ? LAYOUT_HEADER_SIZE(walked->layout) +
+                         ((u64)java_length(walk->java, object) << LAYOUT_ITEM_SHIFT(walked->layout))
+                   : walked->layout & -8U;
 
-    if (object && (object % 8 || object - objects->heap_start >= objects->heap_size))
-        graph->strays++;
-    else if (graph->pending.count >= MAX_WALKED_OBJECTS)
-        graph->is_cut_short = true;
-    else if (object && mark(graph, object))
-        array_push(&graph->pending, object);
+    return object + size <= walk->java.jvm->heap_start + walk->java.jvm->heap_size
+               ? (size + alignment - 1) & -alignment
+               : 0;
 }
 
-/* The last first, so that they are visited in order. */
-static void reach_items(struct object_graph *graph, u64 first, u64 count)
+u64 java_walk_size(struct java_walk *walk, u64 object)
 {
-    const struct java_objects *objects = &graph->java.jvm->objects;
+    const struct walked_class *walked = class_of(walk, object);
+
+    return walked ? size_of(walk, object, walked) : 0;
+}
+
+static bool is_in_heap(struct java_walk *walk, u64 object)
+{
+    const struct java_objects *objects = &walk->java.jvm->objects;
+    bool is_inside = object % 8 == 0 && object - objects->heap_start < objects->heap_size;
+
+    walk->graph->strays += object && !is_inside;
+    return object && is_inside;
+}
+
+void java_walk_reach(struct java_walk *walk, u64 object, u64 slot, u32 path, u32 name)
+{
+    if (is_in_heap(walk, object))
+        graph_reach(walk->graph, (struct reference){object, slot, path}, name);
+}
+
+void java_walk_await_collector(struct java_walk *walk)
+{
+    struct memory live = memory_live(walk->java.memory);
+
+    while ((u8)memory_u32(&live, walk->java.jvm->is_collecting) && now_ns() < walk->graph->deadline)
+        poll(NULL, 0, 1);
+    walk->collections = memory_u32(&live, walk->java.jvm->collections);
+    page_cache_forget(walk->java.memory->cache);
+}
+
+static void notice_collection(struct java_walk *walk)
+{
+    if (java_has_not_collected(walk->java, walk->collections))
+        return;
+    walk->graph->has_moved = true;
+    if (now_ns() < walk->gives_up_until)
+        walk->graph->is_cut_short = true;
+    else
+        java_walk_await_collector(walk);
+}
+
+static void reach_items(struct java_walk *walk, u64 first, u64 count, u32 path)
+{
+    const struct java_objects *objects = &walk->java.jvm->objects;
     u8 items[ITEMS_PER_READ * sizeof(u64)];
 
-    for (u64 part; count && !graph->is_cut_short; count -= part) {
-        part = MIN(count, ITEMS_PER_READ);
-        if (!memory_read(graph->java.memory, first + (count - part) * objects->reference_size,
-                         items, part * objects->reference_size))
+    for (u64 done = 0, part; done < count && graph_goes_on(walk->graph); done += part) {
+        u64 slot = first + done * objects->reference_size;
+
+        part = MIN(count - done, ITEMS_PER_READ);
+        if (!memory_read(walk->java.memory, slot, items, part * objects->reference_size))
             return;
-        for (u64 i = part; i--;) {
+        for (u64 at = 0; at < part * objects->reference_size; at += objects->reference_size) {
             u64 word = 0;
 
-            memcpy(&word, items + i * objects->reference_size, objects->reference_size);
-            reach(graph, java_decode_reference(objects, word));
+            memcpy(&word, items + at, objects->reference_size);
+            java_walk_reach(walk, java_decode_reference(objects, word), slot + at, path, NO_NAME);
         }
-        graph->is_cut_short |= part == ITEMS_PER_READ && now_ns() > graph->deadline;
     }
 }
 
-static void visit(struct object_graph *graph, u64 object)
+static void reach_fields(struct java_walk *walk, u64 object, const struct walked_class *walked,
+                         u32 path)
 {
-    struct java java = graph->java;
-    u64 class = java_class_of(java, object), alignment = java.jvm->object_alignment;
-    bool is_new;
-    struct walked_class *walked = table_put(&graph->classes, &class, sizeof(class), &is_new);
+    array_for_each (field, &walked->references) {
+        u64 slot = object + field->offset, value = java_reference_at(walk->java, slot);
 
-    if (is_new)
-        describe_class(graph, class, walked);
-    if (walked->layout && walked->rule == OBJECT_COLLECT)
-        array_push(&graph->collected, object);
-
-    u64 length =
-        walked->layout < 0 ? memory_u32(java.memory, object + java.jvm->objects.array_length) : 0;
-    u64 size = walked->layout < 0 ? LAYOUT_HEADER_SIZE(walked->layout) +
-                                        (length << LAYOUT_ITEM_SHIFT(walked->layout))
-                                  : walked->layout & -8U;
-
-    if (!walked->layout || size > java.jvm->heap_size) {
-        graph->strays++;
-        return;
+        if (is_in_heap(walk, value))
+            (field->is_weak ? graph_reach_weakly : graph_reach)(
+                walk->graph, (struct reference){value, slot, path}, field->name);
     }
-    if (walked->rule != OBJECT_FOLLOW)
+}
+
+/* The collector has mended the references in the objects that stayed where they were. */
+static u64 present_address(struct java_walk *walk, struct reference reference)
+{
+    u64 object = walk->graph->has_moved && reference.hint
+                     ? java_reference_at(walk->java, reference.hint)
+                     : reference.address;
+
+    return object == reference.address ||
+                   (is_in_heap(walk, object) && graph_mark(walk->graph, object))
+               ? object
+               : 0;
+}
+
+static void visit(struct graph *graph, struct reference reference)
+{
+    struct java_walk *walk = graph->reader;
+
+    if (++walk->visits % VISITS_PER_COLLECTION_CHECK == 0)
+        notice_collection(walk);
+
+    u64 object = present_address(walk, reference);
+    const struct walked_class *walked = object ? class_of(walk, object) : NULL;
+    u64 size = walked ? size_of(walk, object, walked) : 0;
+
+    graph->strays += object && !size;
+    if (size && walked->rule == OBJECT_COLLECT)
+        array_push(&walk->collected, object);
+    if (!size || walked->rule != OBJECT_FOLLOW)
         return;
-    graph->bytes += (size + alignment - 1) & -alignment;
-    graph->objects++;
+
+    u32 path = graph_step(graph, reference.path, walked->name);
+
+    graph_count(graph, path, (struct object_sums){1, size});
     if (LAYOUT_IS_REFERENCE_ARRAY(walked->layout))
-        reach_items(graph, object + LAYOUT_HEADER_SIZE(walked->layout), length);
-    array_for_each (offset, &walked->references)
-        reach(graph, java_reference_at(java, object + *offset));
+        reach_items(walk, object + LAYOUT_HEADER_SIZE(walked->layout),
+                    java_length(walk->java, object), path);
+    reach_fields(walk, object, walked, path);
 }
 
-void object_graph_walk(struct object_graph *graph, u64 root)
+void java_walk_begin(struct java_walk *walk)
 {
-    graph->classes.value_size = sizeof(struct walked_class);
-    graph->marks.value_size = MARKED_BLOCK_SIZE / 8 / 8;
-    reach(graph, root);
-    for (u64 turn = 1; graph->pending.count && !graph->is_cut_short; turn++) {
-        visit(graph, graph->pending.items[--graph->pending.count]);
-        graph->is_cut_short |=
-            graph->pending.count &&
-            (graph->objects >= MAX_WALKED_OBJECTS ||
-             (graph->enough_bytes && graph->bytes > graph->enough_bytes) ||
-             (turn % OBJECTS_PER_CLOCK_CHECK == 0 && now_ns() > graph->deadline));
-    }
+    walk->graph->visit = visit;
+    walk->graph->reader = walk;
+    walk->classes.value_size = sizeof(struct walked_class);
+    walk->collections = memory_u32(walk->java.memory, walk->java.jvm->collections);
 }
 
-void object_graph_free(struct object_graph *graph)
+void java_walk_end(struct java_walk *walk)
 {
-    for (u32 id = 0; id < table_count(&graph->classes); id++)
-        array_free(&((struct walked_class *)table_value(&graph->classes, id))->references);
-    table_free(&graph->classes);
-    table_free(&graph->marks);
-    array_free(&graph->pending);
-    array_free(&graph->collected);
+    table_for_each (struct walked_class, walked, &walk->classes)
+        array_free(&walked->references);
+    table_free(&walk->classes);
+    array_free(&walk->collected);
+    walk->graph->reader = NULL;
 }

@@ -25,7 +25,7 @@ bool java_read_string(struct java java, u64 string, struct buffer *to)
 
 bool java_has_not_collected(struct java java, u32 collections)
 {
-    struct memory live = {.tid = java.memory->tid};
+    struct memory live = memory_live(java.memory);
 
     return !(u8)memory_u32(&live, java.jvm->is_collecting) &&
            memory_u32(&live, java.jvm->collections) == collections;
@@ -57,17 +57,16 @@ u64 java_follow(struct java java, u64 object, const char *field)
     return offset ? java_reference_at(java, object + offset) : 0;
 }
 
-/* Static fields are in the class's own object. */
+u64 java_mirror_of(struct java java, u64 class)
+{
+    return memory_word(java.memory, memory_word(java.memory, class + java.jvm->class_mirror));
+}
+
 u64 java_follow_static(struct java java, u64 class, const char *field)
 {
     u32 offset = java_field_offset(java, class, field);
 
-    return offset
-               ? java_reference_at(
-                     java, memory_word(java.memory,
-                                       memory_word(java.memory, class + java.jvm->class_mirror)) +
-                               offset)
-               : 0;
+    return offset ? java_reference_at(java, java_mirror_of(java, class) + offset) : 0;
 }
 
 u32 java_number(struct java java, u64 object, const char *field)

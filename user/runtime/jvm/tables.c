@@ -199,6 +199,8 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .class_interfaces = need(tables, "InstanceKlass::_transitive_interfaces"),
         .class_methods = need(tables, "InstanceKlass::_methods"),
         .class_ancestors = need(tables, "Klass::_primary_supers[0]"),
+        .pool_cache = need(tables, "ConstantPool::_cache"),
+        .cache_constants = need(tables, "ConstantPoolCache::_resolved_references"),
         .pool_size = need(tables, "ConstantPool"),
         .source_file = need(
             tables, "ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index"),
@@ -214,8 +216,23 @@ static struct jvm read_offsets(struct tables *tables, int version)
         .thread_next = version < 17 ? need(tables, "JavaThread::_next") : 0,
         .thread_stack_top = need(tables, "JavaThread::_stack_base"),
         .thread_stack_size = need(tables, "JavaThread::_stack_size"),
+        .thread_last_frame =
+            need(tables, "JavaThread::_anchor") + need(tables, "JavaFrameAnchor::_last_Java_sp"),
         .thread_object = need(tables, "JavaThread::_threadObj"),
     };
+}
+
+static void read_spaces(struct tables *tables, struct jvm *jvm)
+{
+    u64 young = word_of(tables, 0, "ParallelScavengeHeap::_young_gen");
+
+    jvm->spaces[0] = word_of(tables, young, "PSYoungGen::_eden_space");
+    jvm->spaces[1] = word_of(tables, young, "PSYoungGen::_from_space");
+    jvm->spaces[2] = word_of(tables, young, "PSYoungGen::_to_space");
+    jvm->spaces[3] = word_of(tables, word_of(tables, 0, "ParallelScavengeHeap::_old_gen"),
+                             "PSOldGen::_object_space");
+    jvm->space_top = need(tables, "MutableSpace::_top");
+    jvm->space_end = need(tables, "MutableSpace::_end ImmutableSpace::_end");
 }
 
 static void read_heap(struct tables *tables, struct jvm *jvm)
@@ -250,6 +267,8 @@ static void read_heap(struct tables *tables, struct jvm *jvm)
         .string_bytes = java_field_offset(java, string, "value"),
         .string_is_wide = java_field_offset(java, string, "coder"),
     };
+    if (flag(tables, "UseParallelGC", 1))
+        read_spaces(tables, jvm);
     objects->array_length = JAVA_OBJECT_CLASS + objects->class_size;
 
     /* Before 25 an array's items start at a word, and from then at their own size. */

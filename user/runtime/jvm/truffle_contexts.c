@@ -14,6 +14,7 @@
 #define SEARCH_SHARE 200
 #define MAX_ATTEMPTS 3
 #define MAX_ITEMS 8192
+#define MAX_WALKED_OBJECTS (8 << 20)
 
 struct surveyed {
     u64 id;
@@ -125,34 +126,45 @@ static void list_contexts(struct survey *survey, u64 engine)
 static void measure(struct survey *survey, struct surveyed *surveyed, u64 deadline)
 {
     struct java java = survey->java;
-    struct object_graph graph = {java, rule_in_context, deadline,
-                                 .enough_bytes = survey->heap_limit};
+    struct graph graph = {java.memory, deadline,
+                          .enough = {MAX_WALKED_OBJECTS, survey->heap_limit}};
+    struct java_walk walk = {&graph, java, rule_in_context, .gives_up_until = UINT64_MAX};
     u64 languages = java_follow(java, surveyed->context, "contexts");
 
+    java_walk_begin(&walk);
     for (u64 i = 0; i < length_of(java, languages); i++)
-        object_graph_walk(
-            &graph,
-            java_follow(java, java_follow(java, java_item(java, languages, i), "env"), "context"));
-    object_graph_walk(&graph, java_follow(java, surveyed->context, "contextLocals"));
+        java_walk_reach(
+            &walk,
+            java_follow(java, java_follow(java, java_item(java, languages, i), "env"), "context"),
+            0, NO_PATH, NO_NAME);
+    java_walk_reach(&walk, java_follow(java, surveyed->context, "contextLocals"), 0, NO_PATH,
+                    NO_NAME);
+    graph_finish(&graph);
     if (java_has_not_collected(java, survey->collections)) {
-        surveyed->bytes = graph.bytes + 1;
-        surveyed->objects = graph.objects + 1;
+        surveyed->bytes = graph.total.bytes + 1;
+        surveyed->objects = graph.total.objects + 1;
         surveyed->is_lower_bound = graph.is_cut_short;
         survey->strays += graph.strays;
         survey->short_walks += graph.is_cut_short;
     }
-    object_graph_free(&graph);
+    java_walk_end(&walk);
+    graph_free(&graph);
 }
 
 static void list_engines(struct survey *survey, u64 engine_class)
 {
-    struct object_graph registry = {survey->java, rule_in_registry,
-                                    .deadline = now_ns() + WALK_TIME};
+    struct graph graph = {survey->java.memory, .deadline = now_ns() + WALK_TIME};
+    struct java_walk registry = {&graph, survey->java, rule_in_registry,
+                                 .gives_up_until = UINT64_MAX};
 
-    object_graph_walk(&registry, java_follow_static(survey->java, engine_class, "ENGINES"));
+    java_walk_begin(&registry);
+    java_walk_reach(&registry, java_follow_static(survey->java, engine_class, "ENGINES"), 0,
+                    NO_PATH, NO_NAME);
+    graph_finish(&graph);
     array_for_each (engine, &registry.collected)
         list_contexts(survey, *engine);
-    object_graph_free(&registry);
+    java_walk_end(&registry);
+    graph_free(&graph);
 }
 
 static void report(const struct survey *survey, const struct surveyed *surveyed,

@@ -7,9 +7,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-/* Closing a state frees all but this. An open one has more from its start. */
-#define MAX_CLOSED_STATE_SIZE 2048
-
 #define KNOWN_VERSIONS "(5.1, 5.3.3 and later, 5.4.3 and later, and 5.5 are)"
 
 /* From "Lua 5.4.4", which a linker may drop, or else from the "Lua 5.4" that is _VERSION. */
@@ -114,6 +111,23 @@ static void name_call(const struct script_call *call, struct buffer *name)
         buffer_add_text(name, called);
 }
 
+u64 lua_state_size(const struct lua_state_layout *layout, const struct memory *memory, u64 state)
+{
+    /* Closing a state frees all but this. An open one has more from its start. */
+    const s64 most_when_closed = 2048;
+    u64 globals = memory_word(memory, state + layout->globals), words[2];
+    u64 main_thread = layout->minor >= 5 ? globals + layout->main_thread
+                                         : memory_word(memory, globals + layout->main_thread);
+
+    if (main_thread != state ||
+        !memory_read(memory, globals + layout->total_bytes, words, sizeof(words)))
+        return 0;
+
+    u64 size = lua_heap_bytes(layout, words[0], words[1]);
+
+    return (s64)size >= most_when_closed ? size : 0;
+}
+
 static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {
@@ -121,22 +135,16 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
 
     for (const struct known_context *known = sink->known; known < sink->known + sink->known_count;
          known++) {
-        u64 globals = memory_word(memory, known->id + layout->globals), words[2];
-        u64 main_thread = layout->minor >= 5 ? globals + layout->main_thread
-                                             : memory_word(memory, globals + layout->main_thread);
-
-        if (main_thread != known->id ||
-            !memory_read(memory, globals + layout->total_bytes, words, sizeof(words)))
-            continue;
-
+        u64 globals = memory_word(memory, known->id + layout->globals);
+        u64 size = lua_state_size(layout, memory, known->id);
         struct reading reading = {
             .id = known->id,
             .serial = known->serial,
             .may_be_of_next = true,
             .label = lua_state_label(known->id, memory_u32(memory, globals + layout->seed)),
-            .used_bytes = lua_heap_bytes(layout, words[0], words[1]) + 1};
+            .used_bytes = size + 1};
 
-        if ((s64)reading.used_bytes > MAX_CLOSED_STATE_SIZE)
+        if (size)
             sink->take(sink->context, &reading, memory);
     }
 }
@@ -186,6 +194,7 @@ const struct runtime_ops lua_runtime = {
     .name_call = name_call,
     .context_kind = "state",
     .has_no_list = true,
+    .walk_objects = lua_walk_objects,
     .read_statistics = read_statistics,
     .hooks = hooks,
     .allocator = &allocator,

@@ -42,5 +42,10 @@ bool lua_read_function(const struct runtime_instance *instance, const struct mem
 void lua_find_in_modules(const struct lua_layout *layout, const struct memory *memory, u64 globals,
                          u64 function, struct buffer *name);
 
+/* As collectgarbage("count"). 0 unless this is the main thread of an open state. */
+u64 lua_state_size(const struct lua_state_layout *layout, const struct memory *memory, u64 state);
+
+bool lua_walk_objects(const struct runtime_instance *instance, struct graph *graph);
+
 /* What the instruction at `position` calls its callee, or null. */
 const char *lua_callee_name(struct reader caller, u32 position);

@@ -1,0 +1,91 @@
+/* The objects that frames hold: of threads, of generators and of tracebacks. */
+#include "runtime/cpython/walk.h"
+
+#define MAX_LOCALS 4096
+#define REFERENCE_TAGS 3ULL /* from 3.14 */
+#define FRAME_STACK_TOP 64
+#define OLD_CODE_VARIABLES 72
+
+/* The words of objects, after their header. */
+#define OLD_GENERATOR_FRAME 0
+#define FRAME_CONTENTS 1
+
+/* Its locals, then the values that it is working on. It may be anything while the frame runs. */
+static u64 used_slots(const struct python_walk *walk, u64 frame, u64 first)
+{
+    u64 top = python_word(walk, frame + FRAME_STACK_TOP);
+
+    if (walk->layout.minor < 10)
+        return (python_word(walk, frame + FRAME_STACK_TOP + WORD) - first) / WORD;
+    if (walk->layout.minor == 10)
+        return (top - first) / WORD +
+               memory_u32(walk->heap.memory, frame + FRAME_STACK_TOP + 2 * WORD);
+    return walk->layout.minor >= 14 ? (top - first) / WORD : (u32)top;
+}
+
+void python_reach_locals(struct python_walk *walk, u64 frame, u32 path, enum name_kind kind)
+{
+    const struct cpython_offsets *offsets = &walk->layout.walker;
+    bool is_object = offsets->frames == CPYTHON_FRAME_OBJECTS;
+    u64 code = python_word(walk, frame + offsets->frame_code) & ~REFERENCE_TAGS;
+    const struct python_type *type = python_type_of(walk, code);
+
+    if (!type || type->kind != KIND_CODE || (is_object && !(type = python_type_of(walk, frame))))
+        return;
+
+    u64 first = frame + (is_object ? type->shape.basic_size - WORD
+                                   : (offsets->frame_entry + WORD) / WORD * WORD);
+    u64 names =
+        python_word(walk, code + (is_object ? OLD_CODE_VARIABLES : offsets->code_file - 2 * WORD));
+    const struct python_type *tuple = python_type_of(walk, names);
+    u64 named = tuple ? python_field(walk, names, LENGTH) : 0;
+    u64 count = used_slots(walk, frame, first);
+    SCOPED struct buffer name = {0};
+
+    for (u64 i = 0; i < MIN(MAX(named, count > MAX_LOCALS ? 0 : count), MAX_LOCALS); i++) {
+        u64 value = python_word(walk, first + i * WORD) & ~REFERENCE_TAGS;
+        u64 text = i < named ? python_word(walk, names + tuple->shape.basic_size + i * WORD) : 0;
+
+        name.size = 0;
+        if (kind == NAME_FIELD) {
+            python_reach_if_mapped(walk, value, path,
+                                   text ? python_field_name(walk, text) : NO_NAME);
+        } else if (value && text &&
+                   cpython_read_text(&walk->heap,
+                                     python_word(walk, code + offsets->code_qualified_name),
+                                     &name)) {
+            buffer_add_text(&name, "().");
+            if (python_read_identifier(walk, text, &name))
+                python_reach_if_mapped(walk, value, path,
+                                       graph_name(walk->graph, kind, buffer_text(&name)));
+        }
+    }
+}
+
+/* The generator's own words come first, and from 3.11 its frame follows. */
+u64 python_visit_generator(struct python_walk *walk, u64 object, const struct python_type *type,
+                           u32 path)
+{
+    u64 own_words = walk->layout.minor == 11 ? 8 : 7;
+
+    python_scan(walk, object + walk->layout.object_size, own_words * WORD, path);
+    if (walk->layout.minor >= 11)
+        python_reach_locals(walk, object + walk->layout.object_size + own_words * WORD, path,
+                            NAME_FIELD);
+    else
+        python_reach(walk, python_field(walk, object, OLD_GENERATOR_FRAME), path, NO_NAME);
+    return type->shape.basic_size;
+}
+
+/* A traceback keeps such an object. From 3.11 it points at the frame itself. */
+u64 python_visit_frame(struct python_walk *walk, u64 object, u32 path)
+{
+    bool is_apart = walk->layout.minor >= 11;
+
+    graph_reach_weakly(walk->graph,
+                       (struct reference){python_field(walk, object, !is_apart), HINT_NONE, path},
+                       NO_NAME);
+    python_reach_locals(walk, is_apart ? python_field(walk, object, FRAME_CONTENTS) : object, path,
+                        NAME_FIELD);
+    return 0;
+}

@@ -1,0 +1,264 @@
+/* Where a walk of an interpreter starts. What modules hold comes first, then what only running
+ * functions do, and last what only the collector's lists have. */
+#include "runtime/cpython/walk.h"
+
+#include "target/memory_file.h"
+
+#define MAX_WALKED_THREADS 65536
+#define MAX_FRAMES 65536
+#define MAX_REREADS 1000
+
+/* The heads of the collector's lists lie within this much before its statistics. */
+#define COLLECTOR_HEADS_SIZE 128
+#define COLLECTOR_LINK_FLAGS 3ULL
+#define COLLECTOR_LINKS_SIZE 16
+
+/* The part of an interpreter's state that is scanned for the objects that the runtime holds. */
+#define INTERPRETER_STATE_SIZE (256 * 1024)
+
+struct module_roots {
+    u32 context;
+    bool wants_main; /* which mostly has other modules' variables under names of its own */
+    struct buffer name;
+};
+
+static u64 module_dict(struct python_walk *walk, u64 module)
+{
+    const struct python_type *type = python_type_of(walk, module);
+    u64 dict = type && type->kind == KIND_MODULE ? python_field(walk, module, 0) : 0;
+
+    type = python_type_of(walk, dict);
+    return type && type->kind == KIND_DICT ? dict : 0;
+}
+
+/* So that no variable is taken to hold a module, nor a function its globals. */
+static void claim_module(struct python_walk *walk, u64 key, u64 module, void *context)
+{
+    u64 dict = module_dict(walk, module);
+
+    (void)key, (void)context;
+    if (dict) {
+        graph_reach(walk->graph, (struct reference){module, HINT_NONE, walk->code_path}, NO_NAME);
+        if (graph_mark(walk->graph, dict))
+            array_push(&walk->module_dicts, dict);
+    }
+}
+
+static void take_variable(struct python_walk *walk, u64 key, u64 value, void *context)
+{
+    struct module_roots *roots = context;
+    size_t module_size = roots->name.size;
+    struct reference reference = {value, HINT_NONE, walk->code_path};
+    u32 name = NO_NAME;
+
+    if (!graph_is_marked(walk->graph, value) && !python_is_only_code(walk, value)) {
+        if (!python_read_identifier(walk, key, &roots->name))
+            buffer_add_text(&roots->name, "[other variables]");
+        reference.path = roots->context;
+        name = graph_name(walk->graph, NAME_VARIABLE, buffer_text(&roots->name));
+    }
+    graph_reach(walk->graph, reference, name);
+    roots->name.size = module_size;
+}
+
+/* A module moves to the end of sys.modules once it is imported. So the one that defines a variable
+ * comes before those that import it, and gives the name. */
+static void take_module(struct python_walk *walk, u64 key, u64 module, void *context)
+{
+    struct module_roots *roots = context;
+    u64 dict = module_dict(walk, module);
+
+    roots->name.size = 0;
+    if (!dict || !cpython_read_text(&walk->heap, key, &roots->name) ||
+        (strcmp(buffer_text(&roots->name), "__main__") == 0) != roots->wants_main)
+        return;
+    buffer_add_byte(&roots->name, '.');
+    python_each_entry(walk, dict, take_variable, roots);
+}
+
+static void walk_modules(struct python_walk *walk, u64 modules, u32 context)
+{
+    struct module_roots roots = {.context = context};
+
+    walk->module_dicts.count = 0;
+    python_each_entry(walk, modules, claim_module, NULL);
+    python_each_entry(walk, modules, take_module, &roots);
+    roots.wants_main = true;
+    python_each_entry(walk, modules, take_module, &roots);
+    buffer_free(&roots.name);
+    graph_run(walk->graph);
+    array_for_each (dict, &walk->module_dicts)
+        python_visit(walk->graph, (struct reference){*dict, HINT_NONE, walk->code_path});
+    graph_run(walk->graph);
+}
+
+static void walk_threads(struct python_walk *walk, u64 interpreter, u32 context)
+{
+    const struct cpython_offsets *offsets = &walk->layout.walker;
+
+    page_cache_forget(walk->heap.memory->cache);
+
+    u64 thread = python_word(walk, interpreter + offsets->interpreter_threads);
+
+    for (int i = 0; thread && i < MAX_WALKED_THREADS; i++) {
+        u64 frame = python_word(walk, thread + offsets->thread_frame);
+        SCOPED ARRAY(u64) frames = {0};
+
+        if (offsets->cframe_previous)
+            frame = python_word(walk, frame + offsets->cframe_frame);
+        for (; frame && frames.count < MAX_FRAMES && graph_goes_on(walk->graph);
+             frame = python_word(walk, frame + offsets->frame_previous))
+            array_push(&frames, frame);
+        /* The outermost function that has an object is the one that keeps it. */
+        while (frames.count && graph_goes_on(walk->graph))
+            python_reach_locals(walk, frames.items[--frames.count], context, NAME_VARIABLE);
+        thread = graph_goes_on(walk->graph) ? python_word(walk, thread + offsets->thread_next) : 0;
+    }
+    graph_run(walk->graph);
+}
+
+static u64 read_link(const struct memory *memory, u64 address)
+{
+    return memory_word(memory, address) & ~COLLECTOR_LINK_FLAGS;
+}
+
+/* The list changes as it is read. Where two neighbours disagree, both are read anew, and if the
+ * first has left the list, the walk goes back to an earlier member. */
+static void walk_collector_list(struct python_walk *walk, u64 head, u64 heads, u32 path)
+{
+    const struct memory *memory = walk->heap.memory;
+    u64 at = head, earlier[2] = {head, head};
+
+    for (u64 steps = 1, rereads = 0; graph_goes_on(walk->graph); steps++) {
+        u64 next = read_link(memory, at);
+
+        if (next - heads < COLLECTOR_HEADS_SIZE)
+            return;
+        if (!next || read_link(memory, next + WORD) != at) {
+            if (++rereads == MAX_REREADS)
+                break;
+            page_cache_forget(memory->cache);
+            at = rereads % 4 < 2 ? at : earlier[rereads % 2];
+            continue;
+        }
+        if (steps > 2 * walk->graph->total.objects + MAX_FRAMES)
+            break;
+        at = next;
+        if (steps % 64 == 0)
+            earlier[1] = earlier[0], earlier[0] = at;
+        graph_reach(walk->graph, (struct reference){at + COLLECTOR_LINKS_SIZE, HINT_NONE, path},
+                    NO_NAME);
+        graph_finish(walk->graph);
+    }
+    walk->graph->has_gaps = true;
+}
+
+static void walk_collector(struct python_walk *walk, u64 interpreter, u32 path)
+{
+    const struct cpython_offsets *offsets = &walk->layout.walker;
+    struct memory live = memory_live(walk->heap.memory);
+    u64 end = (offsets->gc_is_global ? walk->config.runtime : interpreter) + offsets->gc_statistics;
+
+    /* The oldest first, as a container tends to be older than what it holds. */
+    for (u64 head = end - 2 * WORD; head >= end - COLLECTOR_HEADS_SIZE && head < end;
+         head -= WORD) {
+        u64 first = read_link(&live, head);
+
+        if (first && read_link(&live, first + WORD) == head)
+            walk_collector_list(walk, head, end - COLLECTOR_HEADS_SIZE, path);
+    }
+}
+
+static void walk_types(struct python_walk *walk)
+{
+    graph_finish(walk->graph);
+    while (walk->unrooted_types.count && !walk->graph->is_cut_short) {
+        graph_reach(walk->graph,
+                    (struct reference){walk->unrooted_types.items[--walk->unrooted_types.count],
+                                       HINT_NONE, walk->code_path},
+                    NO_NAME);
+        graph_finish(walk->graph);
+    }
+}
+
+/* It is set at the start, and is the first to go at the end. */
+static bool has_main_module(struct python_walk *walk, u64 modules)
+{
+    return modules && module_dict(walk, cpython_dict_get_text(&walk->heap, modules, "__main__"));
+}
+
+static bool walk_interpreter(struct python_walk *walk, u64 interpreter, bool is_only_one)
+{
+    const struct cpython_offsets *offsets = &walk->layout.walker;
+    struct graph *graph = walk->graph;
+    u64 modules = python_word(walk, interpreter + walk->layout.interpreter_modules);
+    u64 id = python_word(walk, interpreter + offsets->interpreter_id);
+    SCOPED struct buffer name = {0};
+
+    walk->type_of_types =
+        python_word(walk, python_word(walk, modules + offsets->object_type) + offsets->object_type);
+    if (!has_main_module(walk, modules))
+        return false;
+    cpython_read_label(CPYTHON_LABEL_INTERPRETER | id, &name);
+
+    u32 context = graph_add_context(graph, interpreter, buffer_text(&name));
+    u32 rest = graph_step(graph, context, graph_name(graph, NAME_VARIABLE, ROOT_WITHOUT_VARIABLE));
+
+    walk->code_path = graph_step(graph, context, graph_name(graph, NAME_VARIABLE, ROOT_OF_CODE));
+    walk_modules(walk, modules, context);
+    walk_threads(walk, interpreter, context);
+    walk_types(walk);
+    /* A free-threaded build has no lists, and 3.8 has the same for all interpreters. */
+    if (walk->layout.is_free_threaded && is_only_one)
+        python_scan(walk, interpreter, INTERPRETER_STATE_SIZE, rest);
+    else if (!walk->layout.is_free_threaded && (is_only_one || !offsets->gc_is_global))
+        walk_collector(walk, interpreter, rest);
+    walk_types(walk);
+    page_cache_forget(graph->memory->cache);
+    return has_main_module(walk, modules);
+}
+
+static u64 count_mapped_bytes(const struct memory_file *file)
+{
+    u64 bytes = 0;
+
+    if (!file)
+        return UINT32_MAX;
+    array_for_each (area, &file->areas.all)
+        bytes += area->end - area->start;
+    return bytes;
+}
+
+bool cpython_walk_objects(const struct runtime_instance *instance, struct graph *graph)
+{
+    struct python_walk walk = {graph,
+                               cpython_of(instance)->layout,
+                               *cpython_config_of(instance),
+                               {&walk.layout, graph->memory},
+                               .types = TABLE_OF(struct python_type),
+                               .names = TABLE_OF(u32),
+                               .mapped_bytes = count_mapped_bytes(graph->memory->file)};
+    const struct cpython_offsets *offsets = &walk.layout.walker;
+    SCOPED ARRAY(u64) interpreters = {0};
+
+    graph->visit = python_visit;
+    graph->reader = &walk;
+    for (u64 next = python_word(&walk, walk.config.runtime + offsets->runtime_interpreters);
+         next && interpreters.count < CPYTHON_MAX_INTERPRETERS;
+         next = python_word(&walk, next + offsets->interpreter_next))
+        array_push(&interpreters, next);
+
+    /* The main one is the last, and gets what they share. */
+    bool is_read =
+        interpreters.count && walk_interpreter(&walk, interpreters.items[interpreters.count - 1],
+                                               interpreters.count == 1);
+
+    for (size_t i = 0; is_read && i + 1 < interpreters.count && !graph->is_cut_short; i++)
+        walk_interpreter(&walk, interpreters.items[i], false);
+    table_free(&walk.types);
+    table_free(&walk.names);
+    array_free(&walk.unrooted_types);
+    array_free(&walk.module_dicts);
+    graph->reader = NULL;
+    return is_read;
+}
