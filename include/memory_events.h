@@ -56,8 +56,42 @@ struct sampler {
 
 struct fault_pacing {
     struct sampler sampler;
-    u64 last_tally;
+    u64 last_stack;
     u64 kernel_faults;
+};
+
+/* What tells a thread's growth its address. */
+struct page_places {
+    u64 fault_address;
+    u64 faults;    /* the kernel's count of them, before that one */
+    u64 chosen;    /* the address of its last mapping */
+    u64 populated; /* the bytes that have come in without a fault since */
+};
+
+/* One change of a count of resident pages. */
+struct page_sample {
+    u64 size;
+    u64 weight; /* the bytes that it stands for; 0 if it is not sampled */
+    u64 stack;
+    u64 is_late; /* it is of earlier faults, as in Linux 6.1 */
+};
+
+enum page_change {
+    PAGES_GROWN,
+    PAGES_RELEASED,
+    PAGES_MOVED,
+};
+
+struct pages_record {
+    u8 type;
+    u8 change;
+    u16 unused[3];
+    u64 image;
+    u64 start;
+    u64 size;
+    u64 stack; /* this and the next are for growth */
+    u64 weight;
+    u64 destination;
 };
 
 /* The kernel's kinds of resident page, in its order. */

@@ -14,6 +14,8 @@ enum record_type {
     RECORD_PROCESS,
     RECORD_MAPPING,
     RECORD_CONTEXT,
+    RECORD_PAGES,
+    RECORD_BLOCK,
 };
 
 enum frame_kind {

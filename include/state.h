@@ -66,6 +66,9 @@ struct process_state {
     u64 lost_mappings;
     u64 stack_pages;
     u64 uprobe_area;
+    u64 page_samples; /* these three are for bpf/event/pages.bpf.c */
+    u64 highest_break;
+    u64 last_release;
 };
 
 /* Exact, also where stacks are sampled. */
@@ -89,6 +92,7 @@ struct thread_state {
     u64 runtime_hints[RUNTIME_COUNT];
     u64 announced;
     struct fault_pacing faults;
+    struct page_places pages;
     struct context_place place; /* as of its last keyed stack */
     u64 place_label;
     u64 awaits_gil;
@@ -112,6 +116,8 @@ struct counters {
     u64 untracked_switches;
     u64 wall_sampled_ns; /* off the CPU, in waits of which only a sample got a stack */
     u64 fault_samples;
+    u64 lost_page_changes;
+    u64 unplaced_growth; /* in bytes */
     u64 heap_samples;
     u64 untallied;        /* samples for which the map of stacks had no room */
     u64 untracked_blocks; /* and the map of blocks */

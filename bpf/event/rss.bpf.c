@@ -5,6 +5,7 @@
  * when it grows large. The tracepoint fires after each change, and does not give its size. In 6.1
  * the small part is the thread's, and the tracepoint fires only when it is moved: each 64 faults.
  */
+#include "event/pages.h"
 #include "track/cost.h"
 #include "track/current_stack.h"
 #include "track/sampler.h"
@@ -170,15 +171,20 @@ static __always_inline void charge_growth(struct task_struct *task, struct proce
 
     thread->counts[THREAD_FAULTS] += faults;
     thread->counts[THREAD_RESIDENT_GROWTH] += size;
-    if (!weight)
-        return;
-    if (counts_are_per_cpu() || !is_releasing(task_system_call(task)) || !pacing->last_tally) {
-        pacing->last_tally = tally_key(&key, keyed_stack_take(&key, thread, 0));
+
+    bool is_late =
+        !counts_are_per_cpu() && is_releasing(task_system_call(task)) && pages != HUGE_PAGE_PAGES;
+
+    if (weight && (!is_late || !pacing->last_stack)) {
+        pacing->last_stack = keyed_stack_take(&key, thread, 0);
         cost_charge_stack(COST_RSS, now);
         count(fault_samples, 1);
     }
+    pages_send_growth(&key, thread,
+                      &(struct page_sample){size, weight, pacing->last_stack, is_late});
 
-    struct tally *tally = tally_of(&key, in_active_bank(pacing->last_tally));
+    struct tally *tally =
+        weight ? tally_of(&key, in_active_bank(tally_key(&key, pacing->last_stack))) : NULL;
 
     if (tally) {
         tally->values[TALLY_FAULTS] += sampler_count(weight * faults, size);
@@ -216,6 +222,8 @@ int BPF_PROG(on_resident_change, struct mm_struct *mm, int given_kind)
         return 0;
     if (pages > 0)
         charge_growth(task, process, pages, start);
+    if (call >= 0)
+        pages_send_release(process, pages > 0);
     cost_charge(COST_RSS, start);
     return 0;
 }

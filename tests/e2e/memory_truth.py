@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import MIB
 
-GROWTH = "resident_growth"
+GROWTH, RESIDENT = "resident_growth", "resident_space"
 # For a workload that does nothing but fault or map, which the default bound would not follow.
 AT_ANY_COST = ["--max-overhead", "100%"]
 HEAP_TYPES = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
@@ -33,6 +33,10 @@ def assert_growth_is_charged(profile, truth):
         assert profile.sum(GROWTH, "main", name) == pytest.approx(truth[name], abs=1.1 * MIB), name
     assert profile.sum(GROWTH, "only_read") <= MIB
     assert profile.sum(GROWTH, "racing") == pytest.approx(256 * MIB, rel=0.02)
+    assert profile.sum(RESIDENT, "racing") <= MIB
+    for name in set(truth) - {"in_huge_pages"}:
+        stays = profile.sum(RESIDENT, "main", name)
+        assert stays == pytest.approx(truth[name], abs=1.1 * MIB), name
 
 
 def mapped(pid):

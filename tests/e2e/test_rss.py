@@ -4,12 +4,13 @@ import re
 
 import pytest
 from harness import MIB, SYSTEM_PYTHON, Profile, build, conda_python, number_in, record, tracer
-from memory_truth import AT_ANY_COST, GROWTH, assert_growth_is_charged
+from memory_truth import AT_ANY_COST, GROWTH, RESIDENT, assert_growth_is_charged
 
 
 def test_growth_goes_to_the_stack_that_touched_the_pages():
     profile = record([build("touch.c")], "-e", "rss", *AT_ANY_COST)
-    assert [kind["Type"] for kind in profile.raw["types"]] == ["faults", GROWTH]
+    assert [kind["Type"] for kind in profile.raw["types"]] == ["faults", GROWTH, RESIDENT]
+    assert profile.raw["default_type"] == RESIDENT
     assert_growth_is_charged(profile, profile.truth)
     assert profile.sum("faults", "small_pages") == pytest.approx(16384, abs=300)
     small_part = profile.truth["huge_pages"] - profile.truth["in_huge_pages"]

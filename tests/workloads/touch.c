@@ -53,6 +53,42 @@ STEP(by_the_kernel, (void)!read(open("/dev/zero", O_RDONLY),
 STEP(first_turn, write_pages(turns, 24 * PAGE), turns += 24 * PAGE)
 STEP(second_turn, write_pages(turns, 8 * PAGE), turns += 8 * PAGE)
 
+static KEEP void unmapped(void)
+{
+    char *block = fresh(16 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
+
+    write_pages(block, 16 * MIB);
+    munmap(block + 8 * MIB, 8 * MIB);
+}
+
+static KEEP void given_back(void)
+{
+    char *block = fresh(16 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
+
+    write_pages(block, 16 * MIB);
+    madvise(block, 4 * MIB, MADV_DONTNEED);
+    (void)!mmap(block + 4 * MIB, 4 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                0);
+}
+
+static KEEP void in_break(void)
+{
+    write_pages(sbrk(16 * MIB), 16 * MIB);
+    sbrk(-8 * MIB);
+}
+
+/* The second size is one that the kernel aligns for huge pages. */
+static KEEP void moved(void)
+{
+    char *block = fresh(16 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
+
+    write_pages(block, 16 * MIB);
+    block = mremap(block, 16 * MIB, 1024 * MIB + PAGE, MREMAP_MAYMOVE);
+    block = mremap(block, 1024 * MIB + PAGE, 4096 * MIB, MREMAP_MAYMOVE);
+    (void)!mremap(block, 4096 * MIB, 8 * MIB, 0);
+    NO_TAIL_CALL();
+}
+
 /* These pages are all the one page of zeros. */
 static KEEP void only_read(void)
 {
@@ -92,6 +128,10 @@ int main(void)
     MEASURE(populated);
     MEASURE(by_the_kernel);
     MEASURE(only_read);
+    MEASURE(unmapped);
+    MEASURE(given_back);
+    MEASURE(in_break);
+    MEASURE(moved);
     turns = fresh(256 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
     for (int i = 0; i < 2048; i++)
         first_turn(), second_turn();

@@ -71,7 +71,7 @@ static void read_heap(void *self)
     const struct events *events = event->shared;
     bool knows_use = saw_frees(events);
 
-    tallies_copy(&events->tallies, TALLY_ALLOC_OBJECTS, &event->sums);
+    tallies_copy(&events->tallies, TALLY_ALLOC_OBJECTS, TALLY_INUSE_BYTES + 1, &event->sums);
     for (EACH_ID(row, &event->sums)) {
         u32 thread = traces_get(&events->engine->traces, table_u32_key(&event->sums, row)).thread;
         u64 *sums = table_value(&event->sums, row);

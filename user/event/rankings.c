@@ -66,6 +66,21 @@ void rankings_print_largest(const struct profile *profile, u32 sample_type, cons
     print_by_user(profile, sample_type, what, coverage, true);
 }
 
+void rankings_find_growth(const struct profile *profile, u32 sample_type, const char *how,
+                          struct growth *growth)
+{
+    SCOPED struct ranking ranking;
+
+    profile_rank_functions(profile, sample_type, RANK_BY_USER, &ranking);
+    if (!ranking.shares.count)
+        return;
+
+    SCOPED char *function = profile_describe_function(profile, ranking.shares.items->function);
+
+    *growth = (struct growth){ranking.total, ranking.shares.items->self,
+                              alloc_printf("%s %s", how, function)};
+}
+
 void rankings_print_shares(const struct profile *profile, const char *what, const char *coverage)
 {
     print_by_user(profile, profile->default_sample_type, what, coverage, false);

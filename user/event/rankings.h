@@ -1,8 +1,7 @@
 /* The summary's tables of functions and threads. */
 #pragma once
 
-#include "model/threads.h"
-#include "profile/profile.h"
+#include "event/event.h"
 
 #define SHOWN_THREADS 8
 
@@ -11,6 +10,10 @@ void rankings_print_hottest(const struct profile *profile);
 /* For a sample type in bytes. `what` says what they are, such as "in use". */
 void rankings_print_largest(const struct profile *profile, u32 sample_type, const char *what,
                             const char *coverage);
+
+/* `how` stands before the function's name, such as "allocated by". */
+void rankings_find_growth(const struct profile *profile, u32 sample_type, const char *how,
+                          struct growth *growth);
 void rankings_print_shares(const struct profile *profile, const char *what, const char *coverage);
 
 /* The threads with the most of a count in bytes, and beside it another count. */

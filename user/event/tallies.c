@@ -74,12 +74,13 @@ void tallies_read(struct tallies *tallies, u8 counted_slot)
     kernel_each_entry(tallies->engine->model->kernel, "tallies", add_from_kernel, tallies);
 }
 
-void tallies_copy(const struct tallies *tallies, enum tally_value first, struct table *sums)
+void tallies_copy(const struct tallies *tallies, enum tally_value first, size_t count,
+                  struct table *sums)
 {
     table_free(sums);
     for (EACH_ID(id, &tallies->by_trace))
         memcpy(table_put(sums, table_key(&tallies->by_trace, id, NULL), sizeof(u32), NULL),
-               (const u64 *)table_value(&tallies->by_trace, id) + first, sums->value_size);
+               (const u64 *)table_value(&tallies->by_trace, id) + first, count * sizeof(u64));
 }
 
 /* A reading can be too low for a moment: a wait that ends during it is neither open nor tallied. */

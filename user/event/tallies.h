@@ -25,8 +25,9 @@ void tallies_read(struct tallies *tallies, u8 counted_slot);
 /* After a reading: adds an amount that the kernel has not tallied under `key` yet. */
 void tallies_add(struct tallies *tallies, u64 key, const struct tally *tally);
 
-/* Replaces `sums` with a run of each trace's values, as many as it has room for. */
-void tallies_copy(const struct tallies *tallies, enum tally_value first, struct table *sums);
+/* Replaces `sums` with a run of each trace's values. */
+void tallies_copy(const struct tallies *tallies, enum tally_value first, size_t count,
+                  struct table *sums);
 
 /* The last reading has been reported. */
 void tallies_end_period(struct tallies *tallies);

@@ -145,7 +145,7 @@ static struct profile *counter_profile(struct events *events, u8 slot)
     struct event event = {.ops = &counted, .shared = events, .sums = TABLE_OF(u64)};
 
     tallies_read(&events->tallies, slot);
-    tallies_copy(&events->tallies, TALLY_COUNTED, &event.sums);
+    tallies_copy(&events->tallies, TALLY_COUNTED, 1, &event.sums);
 
     struct profile *profile = event_profile(&event);
 
