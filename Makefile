@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra $(WERROR)
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -Ibpf -isystem $(BUILD)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Iinclude/arch/$(ARCH) -Ibpf \
 	-isystem vmlinux/$(ARCH)
-LIBS := -lbpf -ldw -lelf -lz -ldeflate -llzma -lzstd -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -pthread
+LIBS := -lbpf -ldw -lelf -lz -ldeflate -llzma -lzstd -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -lm -pthread
 
 BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
 STATIC_SOURCE := user/packaging/static.c

@@ -45,6 +45,34 @@ struct block {
     u64 tally;
     u64 objects;
     u64 bytes;
+    u64 time;
+};
+
+/* In place of a tally's key, which is odd, for a block that was sampled in a window. */
+#define BLOCK_IS_FROM_WINDOW 2
+
+/* What a runtime's hook has found at a slow path of its heap. */
+struct managed_allocation {
+    u64 bytes;
+    u64 object_size;
+    u64 kind;             /* of the object; 0 if that is not known */
+    u64 is_of_other_code; /* the stack did not allocate them */
+};
+
+/* A sample that only the tracer can add up: it is from a window, or its kind needs a name. */
+struct block_record {
+    u8 type;
+    u8 runtime;
+    u16 is_managed;
+    u32 unused;
+    struct thread_key thread;
+    u64 window; /* 0 if its probe is in no windows */
+    u64 time;
+    u64 stack;
+    u64 address; /* 0 in a runtime's own heap */
+    u64 size;
+    u64 bytes; /* that it stands for */
+    u64 kind;
 };
 
 /* See bpf/track/sampler.h. */

@@ -64,7 +64,8 @@ enum probe_action_kind {
     ACTION_PHASE_ENTER,
     ACTION_FRAME_ENTER,
     ACTION_COUNT,
-    ACTION_HOOK, /* a runtime's own */
+    ACTION_HOOK,      /* a runtime's own */
+    ACTION_SLOW_PATH, /* of its heap */
     ACTION_FREE,
     ACTION_ALLOC_ENTER,
     ACTION_ALLOC_RETURN,
@@ -136,9 +137,19 @@ union probe_site {
     };
 };
 
+/* The probes that are in for windows only. Each includes those before it. */
+enum windowed_probes {
+    WINDOWED_NOTHING,
+    WINDOWED_ALLOCATORS,
+    WINDOWED_SLOW_PATHS,
+};
+
 /* The tracer writes this while the programs run. */
 struct probe_control {
     u64 is_enabled;
+    u64 longest_trap_ns; /* a longer time between two hits has other work in it */
+    u64 windowed_probes;
+    u64 window;        /* the number of the one that is open, or 0 */
     u64 has_own_stack; /* written by BPF; see bpf/uprobe/own_stack.h */
     u64 asking_pid;    /* the one process whose questions are answered */
     u64 counted_slots; /* a bit for each whose probes are attached */
@@ -203,6 +214,8 @@ SHARED_INLINE u64 duration_of_bucket(u64 bucket)
 struct probe_counters {
     u64 hits;
     u64 stepped_hits; /* whose trap costs more */
+    u64 timed_traps;
+    u64 timed_traps_ns;
     u64 unmatched_returns;
     u64 unwound;   /* left by longjmp or an exception */
     u64 abandoned; /* found to be gone, with no sign of how */

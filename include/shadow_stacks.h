@@ -91,7 +91,10 @@ struct allocation {
     u64 stack;
     u64 old_address;
     struct block old; /* realloc's, which is put back if it fails */
+    u64 window;       /* that it began in, or 0 */
+    struct managed_allocation managed;
     u16 flags;
+    u8 runtime;
     u8 sample_flags;
     bool wants_stack;
 };
@@ -107,6 +110,7 @@ struct probe_thread {
     struct allocation allocation;
     struct sampler heap_sampler;
     u64 last_freed;
+    u64 entered_allocator_at; /* when its last hit ended, if that began an allocation */
     struct function_record name_record;
     struct memory_piece name_piece;
     struct probe_name name;

@@ -119,6 +119,7 @@ struct counters {
     u64 lost_page_changes;
     u64 unplaced_growth; /* in bytes */
     u64 heap_samples;
+    u64 lost_blocks;
     u64 untallied;        /* samples for which the map of stacks had no room */
     u64 untracked_blocks; /* and the map of blocks */
     u64 unfinished_allocations;

@@ -5,7 +5,22 @@
 #include "uprobe/actions.h"
 #include "track/bank.h"
 
+#define SITE_SLOTS 1024
+
+/* In a window, so many calls of each site get a stack, and after that about half as many each time
+ * that their number doubles. */
+#define FIRST_SITE_SAMPLES 8
+
+/* The calls for one size, from one place, at one depth of the stack. */
+struct site {
+    u64 window;
+    u64 calls; /* in that window */
+    struct sampler sampler;
+};
+
 DEFINE_HASH(blocks, struct block_key, struct block, MAX_SAMPLED_BLOCKS);
+DEFINE_ARRAY(sites, BPF_MAP_TYPE_PERCPU_ARRAY, struct site, SITE_SLOTS);
+DEFINE_ARRAY(named_kinds, BPF_MAP_TYPE_ARRAY, u64, SITE_SLOTS);
 
 static __always_inline u64 block_address(u64 address, u16 flags)
 {
@@ -53,12 +68,91 @@ GLOBAL int heap_insert(u64 image, u64 address, const struct block *given)
     return 0;
 }
 
+/* The tracer must read a new kind's name while the process is there. */
+static __always_inline bool is_new_kind(u64 image, u64 kind)
+{
+    u64 key = hash_mix(image, kind), *slot = LOOKUP(named_kinds, key % SITE_SLOTS);
+
+    return kind && slot && __sync_lock_test_and_set(slot, key) != key;
+}
+
+GLOBAL int heap_send(struct probe_thread *thread)
+{
+    NOT_NULL(thread);
+
+    const struct allocation *allocation = &thread->allocation;
+    struct block_record record = {
+        RECORD_BLOCK,          allocation->runtime,     allocation->managed.bytes != 0,
+        .thread = thread->key, allocation->window,      thread->event.now,
+        allocation->stack,     allocation->address,     allocation->size,
+        allocation->weight,    allocation->managed.kind};
+
+    count(heap_samples, 1);
+    if (!send_record(&record, sizeof(record), is_new_kind(thread->key.image, record.kind))) {
+        count(lost_blocks, 1);
+        return 0;
+    }
+    /* Only so that a free can be seen. */
+    if (allocation->address && !(allocation->flags & (ACTION_IS_UNFREED | ACTION_IS_DESCRIBED)))
+        heap_insert(thread->key.image, allocation->address,
+                    &(struct block){BLOCK_IS_FROM_WINDOW, .time = record.time});
+    return 0;
+}
+
+#define RUN_ALLOCATION_HOOK(name)                                                                  \
+    if (action->runtime == RUNTIME_##name)                                                         \
+        name##_allocation_hook(thread, action);
+
+GLOBAL int heap_take_slow_path(struct probe_thread *thread, const struct probe_action *action)
+{
+    NOT_NULL(thread && action);
+
+    struct allocation *allocation = &thread->allocation;
+    bool is_windowed = probe_control.windowed_probes == WINDOWED_SLOW_PATHS;
+
+    *allocation =
+        (struct allocation){.window = is_windowed ? probe_control.window : 0,
+                            .runtime = action->runtime,
+                            .sample_flags = action->flags & ACTION_AT_START ? SAMPLE_AT_ENTRY : 0};
+    if (is_windowed && !allocation->window)
+        return 0;
+    FOR_EACH_ALLOCATING_RUNTIME(RUN_ALLOCATION_HOOK)
+    allocation->size = allocation->managed.object_size;
+    allocation->weight = sampler_weigh(&thread->heap_sampler, allocation->managed.bytes,
+                                       settings.features.heap_sample);
+    allocation->wants_stack = allocation->weight && !allocation->managed.is_of_other_code;
+    return allocation->weight && !allocation->wants_stack ? heap_send(thread) : 0;
+}
+
+/* Sampling by bytes would miss a small leak beside much garbage in so short a time. */
+GLOBAL u64 heap_weigh_in_window(struct probe_thread *thread)
+{
+    NOT_NULL(thread);
+
+    const struct allocation *allocation = &thread->allocation;
+    /* Sizes fall into classes as durations do. */
+    u64 key = hash_mix(hash_mix(allocation->return_address, thread->event.anchor),
+                       duration_bucket(allocation->size));
+    struct site *site = LOOKUP(sites, key % SITE_SLOTS);
+
+    if (!site)
+        return 0;
+    if (site->window != allocation->window)
+        *site = (struct site){.window = allocation->window};
+    return sampler_weigh(&site->sampler, 1, site->calls++ / (FIRST_SITE_SAMPLES / 2)) *
+           (allocation->size ?: 1);
+}
+
 /* For an allocation that has succeeded. */
 GLOBAL int heap_record(struct probe_thread *thread)
 {
     NOT_NULL(thread);
 
     struct allocation *allocation = &thread->allocation;
+
+    if (allocation->managed.bytes)
+        return heap_send(thread);
+
     struct thread_state *state = target_thread(thread->key);
 
     if (state) {
@@ -76,13 +170,19 @@ GLOBAL int heap_record(struct probe_thread *thread)
         counting->has_stack = counting_needs_stack();
         counting->is_malloc = true;
     }
+    /* The free of the block that had this address may have come between two windows. */
+    if (allocation->window)
+        heap_remove(thread->key.image, block_address(allocation->address, allocation->flags), NULL);
     if (!allocation->weight)
         return 0;
+    if (allocation->window)
+        return heap_send(thread);
 
     struct block block = {
         .tally = in_active_bank(tally_key(&thread->key, allocation->stack)),
         .objects = sampler_count(allocation->weight, allocation->size ?: 1),
         .bytes = allocation->size ? allocation->weight : 0,
+        .time = thread->event.now,
     };
     struct tally *tally = tally_of(&thread->key, block.tally);
 
@@ -126,9 +226,12 @@ static __always_inline void enter(struct probe_thread *thread, const struct prob
     allocation->address = address;
     allocation->old_address = result_value(thread, action, RESULT_OLD_ADDRESS);
     allocation->old.tally = 0;
+    allocation->managed = (struct managed_allocation){0};
     allocation->flags = action->flags;
     allocation->sample_flags = action->flags & ACTION_AT_START ? SAMPLE_AT_ENTRY : 0;
-    if (settings.features.heap)
+    if (settings.features.heap && allocation->window)
+        allocation->weight = heap_weigh_in_window(thread);
+    else if (settings.features.heap)
         allocation->weight = sampler_weigh(&thread->heap_sampler, allocation->size ?: 1,
                                            settings.features.heap_sample);
     allocation->wants_stack = allocation->weight || counting_needs_stack();
@@ -200,6 +303,15 @@ GLOBAL int heap_act(struct probe_thread *thread, const struct probe_action *acti
         return 0;
     }
     thread->last_freed = 0;
+
+    u64 window = probe_control.window;
+
+    /* A call that began in an earlier window has ended unseen. */
+    if (thread->allocation.window != window)
+        thread->allocation.anchor = 0;
+    thread->allocation.window = window;
+    if (probe_control.windowed_probes && !window)
+        return 0;
     if (action->kind == ACTION_ALLOC_ENTER)
         enter(thread, action);
     else

@@ -40,8 +40,10 @@ struct {
     __uint(max_entries, 4096); /* set before loading */
 } ring SEC(".maps") __weak;
 
+#define LARGEST_NEW_VALUE 4608
+
 /* New map values that are too large for the BPF stack are copied from here. */
-extern u64 zero_page[TARGET_PAGE_SIZE / 8];
+extern u64 zeros[LARGEST_NEW_VALUE / 8];
 
 SHARED_INLINE void *find_or_add(void *map, const void *key)
 {
@@ -49,7 +51,7 @@ SHARED_INLINE void *find_or_add(void *map, const void *key)
 
     if (value)
         return value;
-    bpf_map_update_elem(map, key, zero_page, BPF_NOEXIST);
+    bpf_map_update_elem(map, key, zeros, BPF_NOEXIST);
     return bpf_map_lookup_elem(map, key);
 }
 

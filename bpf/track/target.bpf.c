@@ -7,7 +7,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct settings settings = {0};
 volatile u64 clock_offset;
-u64 zero_page[TARGET_PAGE_SIZE / 8];
+u64 zeros[LARGEST_NEW_VALUE / 8];
 
 /* bpf_get_ns_current_pid_tgid() fails for a task in a namespace below the tracer's. */
 GLOBAL u32 pid_in_tracer_namespace(u64 pid_address)

@@ -47,4 +47,10 @@ int stack_swap(struct probe_thread *thread, const struct probe_action *action);
 
 /* An allocation that is sampled sets `wants_stack`. The caller takes it, and then says so. */
 int heap_act(struct probe_thread *thread, const struct probe_action *action);
+int heap_take_slow_path(struct probe_thread *thread, const struct probe_action *action);
 int heap_stack_taken(struct probe_thread *thread, u64 stack);
+
+/* Fills in `thread->allocation.managed`, which starts zeroed. */
+#define DECLARE_ALLOCATION_HOOK(name)                                                              \
+    int name##_allocation_hook(struct probe_thread *thread, const struct probe_action *action);
+FOR_EACH_ALLOCATING_RUNTIME(DECLARE_ALLOCATION_HOOK)

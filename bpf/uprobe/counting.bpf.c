@@ -10,8 +10,7 @@ GLOBAL int counting_begin_thread(void)
 {
     u32 tid = bpf_get_current_pid_tgid();
 
-    return !settings.features.statistics ||
-           !bpf_map_update_elem(&countings, &tid, zero_page, BPF_ANY);
+    return !settings.features.statistics || !bpf_map_update_elem(&countings, &tid, zeros, BPF_ANY);
 }
 
 GLOBAL int counting_end_thread(void)

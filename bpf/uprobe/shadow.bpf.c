@@ -2,8 +2,8 @@
 
 volatile struct probe_control probe_control;
 
-_Static_assert(sizeof(struct probe_thread) <= sizeof(zero_page), "too large");
-_Static_assert(sizeof(struct call_times) <= sizeof(zero_page), "too large");
+_Static_assert(sizeof(struct probe_thread) <= sizeof(zeros), "too large");
+_Static_assert(sizeof(struct call_times) <= sizeof(zeros), "too large");
 
 static __always_inline u64 stack_clock(const struct shadow_stack *stack, u64 now)
 {

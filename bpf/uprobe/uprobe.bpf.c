@@ -108,6 +108,10 @@ static long run_action(u32 turn, struct probe_thread **state)
     case ACTION_HOOK:
         FOR_EACH_HOOKED_RUNTIME(RUN_HOOK)
         break;
+    case ACTION_SLOW_PATH:
+        if (settings.features.heap)
+            heap_take_slow_path(thread, action);
+        break;
     case ACTION_FREE:
     case ACTION_ALLOC_ENTER:
     case ACTION_ALLOC_RETURN:
@@ -198,11 +202,23 @@ static __always_inline void run_site(struct pt_regs *context, struct probe_threa
     finish_hit(thread, key);
 }
 
-/* The time that a hit spends off the CPU is no cost, so such a hit counts with its trap alone. */
-GLOBAL int uprobe_charge(u64 start, u64 switches, u32 is_stepped)
+/* The time that a hit spends off the CPU is no cost, so such a hit counts with its trap alone.
+ *
+ * Most calls of an allocator take next to no time. So what passes between the hits at their start
+ * and at their end is the cost of a trap, as it is in the target itself. */
+GLOBAL int uprobe_charge(struct probe_thread *thread, u64 start, u64 switches, u32 is_stepped)
 {
-    cost_charge(COST_PROBES, current_switches() == switches ? start : clock_now());
+    bool has_stayed = current_switches() == switches;
+    u64 end = start + (u32)cost_charge(COST_PROBES, has_stayed ? start : clock_now());
+
     count_probe(stepped_hits, is_stepped);
+    if (!thread || !settings.features.allocators)
+        return 0;
+    if (start - thread->entered_allocator_at < probe_control.longest_trap_ns) {
+        count_probe(timed_traps, 1);
+        count_probe(timed_traps_ns, start - thread->entered_allocator_at);
+    }
+    thread->entered_allocator_at = thread->allocation.anchor && has_stayed && !is_stepped ? end : 0;
     return 0;
 }
 
@@ -222,10 +238,12 @@ static __always_inline int handle_hit(struct pt_regs *context)
 
     if (!site.action_count || !target_identify(bpf_get_current_task_btf(), &key))
         return 0;
+
+    struct probe_thread *thread = NULL;
+
     /* A hit costs its trap also while the other probes are still going in. */
     if (probe_control.is_enabled) {
-        struct probe_thread *thread = find_or_add(&probe_threads, &key);
-
+        thread = find_or_add(&probe_threads, &key);
         if (!thread || (!thread->key.image && !counting_begin_thread())) {
             count_probe(without_room, 1);
         } else {
@@ -237,7 +255,7 @@ static __always_inline int handle_hit(struct pt_regs *context)
             count_probe(hits, 1);
         }
     }
-    return uprobe_charge(start, switches, site.is_stepped);
+    return uprobe_charge(thread, start, switches, site.is_stepped);
 }
 
 /* A program is loaded for one way of attaching: a perf event for each probe, or a link for many. */

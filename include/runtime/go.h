@@ -35,3 +35,15 @@ struct go_labels {
     u16 is_cut;
     u8 texts[508]; /* keys and values in turn, each after a byte with its length */
 };
+
+enum go_hook {
+    GO_HOOK_SPAN_DONE,
+    GO_HOOK_LARGE_OBJECT,
+};
+
+/* Offsets in an `mspan`. */
+struct go_span_layout {
+    u8 slot_count;
+    u8 marks;
+    u8 object_size;
+};

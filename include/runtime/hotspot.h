@@ -24,6 +24,11 @@ enum hotspot_fact {
 
 #define HOTSPOT_LEVEL_SHIFT 32
 
+enum hotspot_hook {
+    HOTSPOT_HOOK_NEW_BUFFER,
+    HOTSPOT_HOOK_LARGE_OBJECT,
+};
+
 enum hotspot_task_fact {
     HOTSPOT_TASK_TEXT,
     HOTSPOT_TASK_SIZE,

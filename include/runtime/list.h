@@ -20,6 +20,9 @@
 /* NAME_hook, for probes of its own. */
 #define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)
 
+/* NAME_allocation_hook, for the slow paths of its heap. */
+#define FOR_EACH_ALLOCATING_RUNTIME(X) X(go) X(hotspot)
+
 #define RUNTIME_ENUMERATOR(name) RUNTIME_##name,
 enum runtime_id {
     FOR_EACH_RUNTIME(RUNTIME_ENUMERATOR) RUNTIME_COUNT

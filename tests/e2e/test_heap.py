@@ -81,7 +81,7 @@ def test_a_short_program_whose_allocator_a_wrapper_preloads():
 def test_it_says_what_a_runtime_keeps_to_itself():
     virtual_machine = start(*java("17", "Shapes"), "deep", 10)
     run = tracer("-p", virtual_machine.pid, "-e", "heap", "-d", 0.3, "-o", "out.pb.gz")
-    assert "this leaves out Java's objects" in run.stderr
+    assert "inuse_* leaves out Java's objects" in run.stderr
     assert any("Java's objects" in comment for comment in Profile("out.pb.gz").raw["comments"])
     assert "leaves out" not in record([build("heap.c")], *EXACT).messages
 
@@ -111,7 +111,7 @@ def test_no_block_is_a_leak_because_the_probes_were_detached():
 
 def test_tables_say_how_little_they_cover_after_a_detach():
     workload = start(build("memory_cost.c"), "allocate", 10**10)
-    attached = Attached("-p", workload.pid, "-e", "heap", "-d", 2, "-o", "out.pb.gz")
+    attached = Attached("-p", workload.pid, *EXACT[:4], "-d", 2, "-o", "out.pb.gz")
     release(workload)
     profile = Profile("out.pb.gz", attached.finish())
     assert re.search(r"heap allocated in the first [\d.]+ ms only, by function", profile.messages)

@@ -4,7 +4,6 @@ import collections
 import json
 import re
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -23,8 +22,10 @@ from harness import (
     sh,
     start,
     tracer,
+    wait_until,
 )
 from java import JDKS, java, jdk
+from stats import Stats
 
 PYTHONS = "system 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15".split()
 TYPES = ["live_objects", "live_space", "growth_objects", "growth_space"]
@@ -141,3 +142,103 @@ def test_lua_objects_take_what_it_counts(version):
     assert count_at(profile, "backlog", "table", "table") == 4000
     assert profile.sum("live_objects", "chain") == 5000 and len(profile.having("chain")) <= 2
     assert profile.sum("live_objects", "app.cache.[other variables]") > 500
+
+
+def test_growth_counts_from_the_first_reading():
+    workload = start(lua("5.4"), WORKLOADS / "holds.lua")
+    workload.stdout.readline()
+    attached = Attached("-p", workload.pid, "-e", "objects", "--every", 0.5, "-o", "out.pb.gz")
+    wait_until(lambda: any(Profile(path).samples for path in Path().glob("out.*.pb.gz")))
+    release(workload)
+    assert workload.stdout.readline() == "grown\n"
+    attached.finish(signal.SIGINT)
+    periods = sorted(Path().glob("out.*.pb.gz"))
+    last = Profile(periods[-1])
+    assert last.sum("growth_objects") == last.sum("growth_objects", "backlog") == 10_000
+    assert last.sum("live_objects", "backlog") == 14_001
+    assert tracer("report", *periods, "-o", "sum.pb.gz").returncode == 0
+    assert Profile("sum.pb.gz").sum("live_objects", "backlog") == 14_001
+
+
+FORKS = """
+import os, sys
+kept = [[number] for number in range(500_000)]
+if not os.fork():
+    print("ready", os.getpid(), sep="\\n", flush=True)
+sys.stdin.readline()
+"""
+
+
+def test_a_forked_worker_keeps_sharing_its_pages():
+    child = int(start(SYSTEM_PYTHON, "-c", FORKS).stdout.readline())
+    assert count_at(read_objects(child), "__main__.kept", "list", "list") == 500_000
+    own = number_in(Path(f"/proc/{child}/smaps_rollup").read_text(), r"Private_Dirty:\s+N")
+    assert own < 2048
+
+
+CHANGES = """
+import random, threading
+TABLES = [{} for _ in range(20)]
+def change():
+    while True:
+        table = random.choice(TABLES)
+        if len(table) > 3000:
+            table.clear()
+        table[str(random.random())] = [{"key": (object(), bytes(700))}, set(range(20))]
+STAYS = [[number] for number in range(20_000)]
+threading.Thread(target=change, daemon=True).start()
+print("ready", flush=True)
+input()
+"""
+
+
+def test_a_heap_that_changes_all_the_time():
+    workload = start(SYSTEM_PYTHON, "-c", CHANGES)
+    run = tracer("-p", workload.pid, "-e", "objects", "-d", 1, "-o", "out.pb.gz")
+    profile = Profile("out.pb.gz", run.stderr)
+    assert count_at(profile, "__main__.STAYS", "list", "list") == 20_000
+    assert 0 < profile.sum("live_space", "__main__.TABLES") < 20 * 3000 * 4096
+
+
+def test_a_command_shows_what_it_held_before_it_ended():
+    script = "import time; kept = [[number] for number in range(1000)]; time.sleep(3)"
+    run = tracer("-e", "objects", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, "-S", "-c", script)
+    assert count_at(Profile("out.pb.gz", run.stderr), "__main__.kept", "list", "list") == 1000
+
+
+def test_a_long_path_is_cut_and_counted():
+    script = "ROOT = None\nfor i in range(100):\n outer = type(f'T{i}', (), {})()\n"
+    script += " outer.inner, ROOT = ROOT, outer\ndel outer\nprint('ready', flush=True); input()"
+    profile = read_objects(start(SYSTEM_PYTHON, "-c", script).pid)
+    assert profile.sum("live_objects", "__main__.ROOT", "[other paths]", "T0") == 1
+    assert "under [other paths]" in profile.messages
+
+
+def test_what_cannot_be_read_says_why():
+    for command, cause in [
+        ([build("frames.c"), "spin"], "no runtime whose objects can be read"),
+        ([*java("17", "Holds", "-XX:+UseZGC"), "rest", 1], "ZGC and Shenandoah move objects"),
+    ]:
+        profile = read_objects(start(*command).pid)
+        assert not profile.samples and cause in profile.messages
+
+
+GROWS = """
+import sys, time
+print("ready", flush=True)
+sys.stdin.readline()
+kept = [bytes(1 << 20) for _ in range(50)]
+time.sleep(100)
+"""
+
+
+def test_an_interpreters_heap_has_a_size_and_a_limit():
+    workload = start(SYSTEM_PYTHON, "-c", GROWS)
+    flags = ["--heap-limit", "40M", "--on-limit", "SIGTERM", "--stats", "stats.json"]
+    attached = Attached("-p", workload.pid, *flags, "--stats-interval", 0.2, "-o", "out.pb.gz")
+    release(workload)
+    stats = Stats(attached.finish(status=3), Path("stats.json"))
+    assert workload.wait() == -signal.SIGTERM
+    assert re.search(r"interpreter main .* has a heap of 5\d\.\d MiB, over", stats.messages)
+    peak = max(context["heap"]["peak_bytes"] for context in stats.reports() if "heap" in context)
+    assert peak == pytest.approx(52 * MIB, rel=0.05)

@@ -182,6 +182,7 @@ static bool settle_probes(struct options *options)
 {
     struct features *features = &options->run.kernel.features;
     struct probe_spec *probes = &options->run.probes;
+    const struct statistics_options *statistics = &options->run.statistics;
 
     if (options->heap_flag && !features->heap &&
         !(features->allocators && probes->watches_objects)) {
@@ -197,6 +198,13 @@ static bool settle_probes(struct options *options)
         spec_remove(probes, SECTION_ALLOC);
     if (!features->allocators || probes->ignores_frees)
         spec_remove(probes, SECTION_FREE);
+    if (features->heap)
+        spec_add_slow_paths(probes);
+    probes->allows_windows =
+        features->heap && features->heap_sample && !statistics->is_exact &&
+        !statistics->is_shared && !statistics->budgets.count &&
+        !spec_sections(probes, 1U << SECTION_FRAME | 1U << SECTION_CONTEXT | 1U << SECTION_PHASE |
+                                   1U << SECTION_COUNTER | 1U << SECTION_FUNCTION);
     features->has_probes = probes->sections.count > 0;
     spec_finish(probes);
     return true;

@@ -12,6 +12,7 @@
 
 #define TIMING_ROUNDS 8
 #define TIMING_CALLS 50
+#define LONGEST_TRAP 3 /* times the shortest */
 
 #define INTERRUPT_PERIOD_NS 50000
 #define TIMED_INTERRUPTS 9
@@ -55,6 +56,7 @@ int kernel_try_probes(struct kernel *kernel)
     }
     kernel->unit_costs.trap_ns = time_call(emulated_instruction);
     kernel->unit_costs.stepped_trap_ns = time_call(stepped_instruction);
+    kernel->bpf->bss->probe_control.longest_trap_ns = LONGEST_TRAP * kernel->unit_costs.trap_ns;
     kernel_detach_uprobes(kernel, links);
     if (kernel->bpf->bss->probe_control.has_own_stack)
         return 0;

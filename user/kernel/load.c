@@ -37,7 +37,8 @@ static u32 ring_size(const struct kernel *kernel)
 {
     const struct features *features = &kernel->options.features;
     bool has_bursts = kernel->options.expects_new_files || features->vmem || features->rss ||
-                      features->statistics || features->wall || kernel->options.has_periods;
+                      features->heap || features->statistics || features->wall ||
+                      kernel->options.has_periods;
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
     u32 size = has_bursts ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
 

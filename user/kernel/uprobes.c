@@ -207,6 +207,12 @@ void kernel_enable_probes(struct kernel *kernel, bool enabled)
     kernel->bpf->bss->probe_control.is_enabled = enabled;
 }
 
+void kernel_set_probe_window(struct kernel *kernel, enum windowed_probes probes, u64 window)
+{
+    kernel->bpf->bss->probe_control.window = window;
+    kernel->bpf->bss->probe_control.windowed_probes = probes;
+}
+
 struct probe_counters kernel_probe_counters(const struct kernel *kernel)
 {
     struct probe_counters sum;

@@ -38,6 +38,9 @@ void kernel_clear_inherited_uprobes(struct kernel *kernel, const struct uprobe_l
 
 void kernel_enable_probes(struct kernel *kernel, bool enabled);
 
+/* `window` is 0 between two. */
+void kernel_set_probe_window(struct kernel *kernel, enum windowed_probes probes, u64 window);
+
 /* Summed over the CPUs. */
 struct probe_counters kernel_probe_counters(const struct kernel *kernel);
 

@@ -10,6 +10,9 @@
 #define FIRST_CREDIT_NS (25 * (s64)NS_PER_MS)
 #define MOST_CREDIT_NS (250 * (s64)NS_PER_MS)
 
+/* One that can go on for less has less to lose. */
+#define FIRST_CREDIT_BEFORE_THINNING_NS (8 * (s64)NS_PER_MS)
+
 #define MOST_STACK_DIVISOR (USUAL_STACK_DIVISOR << 10)
 
 /* The kernel's work for probes, in traps. It asks each link of each probe whenever a process maps
@@ -19,6 +22,8 @@
 #define TRAPS_PER_LIVE_UPROBE_IN_EXEC 0.2
 #define TRAPS_PER_FORK 10
 
+#define LEAST_TIMED_TRAPS 100
+
 /* A tracepoint adds its own calls to the way into a program, and comes with cold caches. */
 #define ENTRIES_PER_TRACEPOINT 3
 
@@ -26,6 +31,10 @@
 #define INTERRUPTS_PER_FOLLOWED_EXEC 3
 
 #define ENFORCING_INTERVAL (50 * NS_PER_MS)
+
+/* Probes that cost too much mostly do so from the start. */
+#define STARTING_TIME (200 * NS_PER_MS)
+#define STARTING_INTERVAL (10 * NS_PER_MS)
 
 /* A reading visits each process. Readings take at most one part in this many of the time. */
 #define READING_SHARE 200
@@ -53,6 +62,8 @@ void overhead_add_rule(struct overhead *overhead, struct cost_rule rule)
 {
     overhead->of[rule.source].rule = rule;
     overhead->has_rules = true;
+    if (rule.thin_out)
+        overhead->of[rule.source].fixed_credit_ns = FIRST_CREDIT_BEFORE_THINNING_NS;
     set_divisor(overhead, rule.source, usual_divisor(&rule));
 }
 
@@ -65,7 +76,7 @@ void overhead_start(struct overhead *overhead)
 {
     target_cpu_read(&overhead->cpu);
     overhead->cpu.total_ns = 0;
-    overhead->read_at = now_ns();
+    overhead->started_at = overhead->read_at = now_ns();
 }
 
 static u64 fork_and_exec_cost(const struct overhead *overhead, const struct costs *costs)
@@ -97,12 +108,27 @@ static u64 untimed_cost(const struct overhead *overhead, enum cost_source source
         return runs * ENTRIES_PER_TRACEPOINT * units->entry_ns +
                cost->system_calls * units->system_call_ns[source] +
                wakings * INTERRUPTS_PER_FOLLOWED_EXEC * units->interrupt_ns;
+    return overhead->traps_ns + overhead->fork_and_exec_ns;
+}
 
-    u64 stepped = kernel_probe_counters(overhead->kernel).stepped_hits;
+/* A trap was timed in the tracer, at its best. Where the target's own are timed, those count. */
+static void add_traps(struct overhead *overhead, u64 runs)
+{
+    const struct unit_costs *units = kernel_unit_costs(overhead->kernel);
+    struct probe_counters now = kernel_probe_counters(overhead->kernel);
+    struct trap_counts *before = &overhead->traps;
+    u64 hits = runs - before->hits, stepped = MIN(now.stepped_hits - before->stepped_hits, hits);
 
-    stepped = MIN(stepped, runs);
-    return (runs - stepped) * units->trap_ns + stepped * units->stepped_trap_ns +
-           overhead->fork_and_exec_ns;
+    if (now.timed_traps >= before->timed + LEAST_TIMED_TRAPS) {
+        before->each_ns =
+            (now.timed_traps_ns - before->timed_ns) / (now.timed_traps - before->timed);
+        before->timed = now.timed_traps;
+        before->timed_ns = now.timed_traps_ns;
+    }
+    before->hits = runs;
+    before->stepped_hits += stepped;
+    overhead->traps_ns +=
+        (hits - stepped) * (before->each_ns ?: units->trap_ns) + stepped * units->stepped_trap_ns;
 }
 
 static void adjust_stacks(struct overhead *overhead, enum cost_source source, bool is_over)
@@ -131,7 +157,7 @@ static void settle(struct overhead *overhead, enum cost_source source,
     own->count = cost->runs + cost->system_calls;
     if (!own->stopped_at)
         own->cpu_ns = overhead->cpu.total_ns;
-    if (overhead->limit_percent >= 100)
+    if (overhead->limit_percent >= 100 || own->is_paid_for)
         return;
     own->credit_ns = MAX(MIN(own->credit_ns + allowed - spent, most), -most);
     own->fixed_credit_ns = MIN(own->fixed_credit_ns + allowed - spent + on_stacks, most);
@@ -147,6 +173,8 @@ void overhead_read(struct overhead *overhead)
 
     overhead->fork_and_exec_ns += fork_and_exec_cost(overhead, &costs);
     overhead->last_costs = costs;
+    if (costs.of[COST_PROBES].runs)
+        add_traps(overhead, costs.of[COST_PROBES].runs);
     for (int source = 0; source < COST_SOURCE_COUNT; source++)
         settle(
             overhead, source, &costs.of[source],
@@ -158,6 +186,10 @@ void overhead_read(struct overhead *overhead)
 
 static void stop(struct overhead *overhead, struct source_overhead *own)
 {
+    if (own->rule.thin_out && own->rule.thin_out(own->rule.owner)) {
+        own->credit_ns = own->fixed_credit_ns = FIRST_CREDIT_NS;
+        return;
+    }
     if (own->rule.before_stop)
         own->rule.before_stop(own->rule.owner);
     own->stopped_at = now_ns();
@@ -183,6 +215,16 @@ void overhead_enforce(struct overhead *overhead)
             stop(overhead, own);
 }
 
+static u64 usual_interval(const struct overhead *overhead)
+{
+    const struct source_overhead *probes = &overhead->of[COST_PROBES];
+
+    if (probes->rule.name && overhead->limit_percent < 100 &&
+        now_ns() - overhead->started_at < STARTING_TIME)
+        return STARTING_INTERVAL;
+    return overhead->has_rules ? ENFORCING_INTERVAL : NS_PER_SECOND / 2;
+}
+
 /* Ticks have no rule, as BPF holds each thread's to the bound by itself. */
 u64 overhead_poll(struct overhead *overhead)
 {
@@ -193,7 +235,7 @@ u64 overhead_poll(struct overhead *overhead)
 
         overhead_enforce(overhead);
 
-        u64 interval = MAX(overhead->has_rules ? ENFORCING_INTERVAL : NS_PER_SECOND / 2,
+        u64 interval = MAX(usual_interval(overhead),
                            (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * READING_SHARE);
 
         overhead->next_reading = now + MIN(interval, NS_PER_SECOND);

@@ -16,6 +16,7 @@ struct cost_rule {
     /* The bound is a share of the target's CPU time, or of this percentage of the elapsed time if
      * that is more. To a target that mostly sleeps, any event is a large share, and no harm. */
     u32 least_elapsed_percent;
+    bool (*thin_out)(void *owner);    /* optional; true if it has found a way to go on for less */
     void (*before_stop)(void *owner); /* optional; the limiter then detaches its tracepoints */
     void *owner;
 };
@@ -32,10 +33,17 @@ struct source_overhead {
     u64 excess_ns; /* these two have added up since it was last within the bound */
     u64 excess_cpu_ns;
     u64 stack_divisor;
+    bool is_paid_for; /* its owner holds what it costs now to the bound */
 
     double stopped_at_percent; /* 0 unless it was stopped for its cost */
     u64 stopped_at;
     u64 cpu_ns; /* the target's, until then or until the last reading */
+};
+
+struct trap_counts {
+    u64 hits, stepped_hits; /* that have been charged */
+    u64 timed, timed_ns;    /* when `each_ns` was last worked out */
+    u64 each_ns;            /* 0 if none has been timed in the target */
 };
 
 struct overhead {
@@ -46,6 +54,9 @@ struct overhead {
     struct costs last_costs;
     u64 probed_instructions; /* in one process; the prober keeps it current */
     u64 fork_and_exec_ns;
+    struct trap_counts traps;
+    u64 traps_ns;
+    u64 started_at;
     u64 read_at;
     u64 next_reading;
     bool has_rules;

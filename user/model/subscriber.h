@@ -26,6 +26,16 @@ struct sample {
     u64 heap_bytes;  /* of the context or interpreter, plus one; 0 if unknown */
 };
 
+/* A stretch of time in which the probes of allocators were in. See probe/windows.h. */
+struct probe_window {
+    u64 number; /* from 1. With 0, this says that from `closed_at` on they are in windows only */
+    u64 closed_at;
+    u64 open_ns;
+    u64 stands_for_ns; /* with the rest before it */
+    u64 cpu_ns;        /* that the target used in it, */
+    u64 cost_ns;       /* and of that the probes */
+};
+
 /* Each is optional, and gets the `self` that was given to subscribe(). */
 struct subscriber_ops {
     /* For a process that was running before it was followed. Later ones come as records. */
@@ -39,6 +49,8 @@ struct subscriber_ops {
                       const struct memory *memory);
     /* For each record of a type that the stack engine does not read itself. */
     void (*on_record)(void *self, enum record_type type, const void *record, size_t size);
+    /* After all its records. */
+    void (*on_window)(void *self, const struct probe_window *window);
     /* After each drain of the ring buffer. Returns how soon it wants the next, in nanoseconds. */
     u64 (*poll)(void *self);
     /* Recording has stopped, and the last record has been read. */

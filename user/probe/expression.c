@@ -127,13 +127,13 @@ static u8 emit_usdt_argument(struct parser *parser, int number)
 
 static u8 emit_argument(struct parser *parser, int number)
 {
-    static const int go_registers[FUNCTION_ARGUMENTS] = {0, 3, 2, 5, 4, 8};
     const struct argument_source *source = &parser->builder->source;
 
     parser->builder->uses_arguments = true;
     if (source->usdt)
         return emit_usdt_argument(parser, number);
-    return emit_register(parser, source->is_go ? go_registers[number] : ARGUMENT_REGISTER(number));
+    return emit_register(parser,
+                         source->is_go ? GO_ARGUMENT_REGISTER(number) : ARGUMENT_REGISTER(number));
 }
 
 static bool accept(struct parser *parser, const char *token)

@@ -45,10 +45,10 @@ section_set matcher_sections_for(const struct matcher *matcher, const struct fil
         const struct section *section = &spec->sections.items[index];
         bool is_anywhere =
             section->kind == SECTION_JUMP || section->kind == SECTION_ALLOCATOR ||
-            (section->kind == SECTION_HOOKS && file->interpreters[section->runtime]) ||
+            (section_is_of_runtime(section) && file->interpreters[section->runtime]) ||
             (section->kind == SECTION_FUNCTION && section->points.items[0].kind == POINT_SYMBOL);
 
-        if (section->kind == SECTION_HOOKS && !is_anywhere)
+        if (section_is_of_runtime(section) && !is_anywhere)
             continue;
         if (section->settings[KEY_BINARY].text ? names_file(matcher, index, file)
                                                : is_program || is_anywhere)

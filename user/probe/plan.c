@@ -112,8 +112,9 @@ static bool is_in_file(const struct section *section, const struct probed_file *
 {
     const struct interpreter *interpreter = probed->file->interpreters[section->runtime];
 
-    if (section->kind == SECTION_HOOKS)
-        return interpreter && !interpreter->refusal;
+    if (section_is_of_runtime(section))
+        return interpreter && !interpreter->refusal &&
+               (section->kind == SECTION_HOOKS || hooks_has_slow_paths(section->runtime, probed));
     return section->allocator ? allocator_is_in(section->allocator, probed)
                               : !find_missing(probed, section);
 }
@@ -153,7 +154,7 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
 
         if (!(wanted >> index & 1) || !is_in_file(section, &probed))
             continue;
-        if (section->kind == SECTION_HOOKS
+        if (section_is_of_runtime(section)
                 ? hooks_actions(planner->spec, index, &probed, planner->slots, &actions)
                 : actions_for_section(planner->spec, index, &probed, planner->functions,
                                       &actions)) {

@@ -14,8 +14,11 @@ static void link_plan(struct prober *prober, struct probed_process *probed,
     const struct plan *plan = attached->plan;
     bool matters = plan->sections & prober->user_sections;
     u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    int error = kernel_attach_uprobes(prober->kernel, probed->tid, plan->file->elf->image,
-                                      plan->uprobes.items, plan->uprobes.count, &attached->links);
+    int error =
+        windows_exclude(prober, plan)
+            ? 0
+            : kernel_attach_uprobes(prober->kernel, probed->tid, plan->file->elf->image,
+                                    plan->uprobes.items, plan->uprobes.count, &attached->links);
     u64 took_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started;
 
     probed->attach_ns += took_ns;

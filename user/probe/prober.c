@@ -235,6 +235,7 @@ static u64 poll_prober(void *context)
 
     if (prober->is_detached || !prober->start_time)
         return interval;
+    interval = windows_poll(prober);
     if (prober->admitted_for != prober->overhead->read_at) {
         prober->admitted_for = prober->overhead->read_at;
         admission_poll(prober);
@@ -275,7 +276,8 @@ struct prober *prober_new(const struct probe_spec *spec, struct model *model,
     snprintf(prober->interpreter.version, sizeof(prober->interpreter.version), "%s",
              spec->runtime_name ?: "");
     prober->user_sections = spec_sections(spec, ~(1U << SECTION_JUMP));
-    prober->optional_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR | 1U << SECTION_HOOKS);
+    prober->optional_sections = spec_sections(spec, 1U << SECTION_ALLOCATOR | 1U << SECTION_HOOKS |
+                                                        1U << SECTION_SLOW_PATHS);
     prober->totals.never_attached = prober->user_sections;
     planner_init(&prober->planner, spec, &model->files, &model->functions, slots);
     for (size_t index = 0; slots && index < spec->sections.count; index++)
@@ -287,9 +289,10 @@ struct prober *prober_new(const struct probe_spec *spec, struct model *model,
         return NULL;
     }
     subscribe(&model->subscribers, &subscription, prober);
-    overhead_add_rule(
-        &model->overhead,
-        (struct cost_rule){"probes", COST_PROBES, .before_stop = stop_for_cost, .owner = prober});
+    overhead_add_rule(&model->overhead,
+                      (struct cost_rule){"probes", COST_PROBES,
+                                         .thin_out = spec->allows_windows ? windows_widen : NULL,
+                                         .before_stop = stop_for_cost, .owner = prober});
     return prober;
 }
 
@@ -314,8 +317,9 @@ struct probe_totals prober_totals(const struct prober *prober)
 
 bool probe_totals_are_partial(const struct probe_totals *totals)
 {
-    return totals->were_too_costly || totals->left_out_processes || totals->late_attachments ||
-           totals->missed_attachments || totals->counters.without_room || totals->has_failed;
+    return totals->were_too_costly || totals->are_windowed || totals->left_out_processes ||
+           totals->late_attachments || totals->missed_attachments ||
+           totals->counters.without_room || totals->has_failed;
 }
 
 bool probe_totals_saw_frees(const struct probe_totals *totals, const struct probe_spec *spec)

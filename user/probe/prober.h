@@ -10,6 +10,7 @@ struct probe_totals {
     u64 missed_attachments;
     u64 left_out_processes; /* for some or all of the time */
     bool were_too_costly;
+    bool are_windowed;
     section_set never_attached;
     bool has_failed;
 };

@@ -3,6 +3,7 @@
 
 #include "probe/matching.h"
 #include "probe/prober.h"
+#include "probe/windows.h"
 
 struct attached {
     const struct plan *plan;
@@ -37,6 +38,7 @@ struct prober {
     section_set optional_sections; /* allocators and hooks: the tracer's own, which a target need
                                       not have */
     struct matcher matcher;
+    struct windows windows;
     ARRAY(struct probed_process *) probed;
     struct probe_totals totals;
     u64 start_time;

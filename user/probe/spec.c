@@ -263,15 +263,36 @@ void spec_add_allocators(struct probe_spec *spec)
             add_allocator(spec, runtimes[runtime]->allocator, runtime);
 }
 
+static void add_for_runtime(struct probe_spec *spec, enum section_kind kind,
+                            enum runtime_id runtime)
+{
+    array_push(
+        &spec->sections,
+        {.kind = kind, .name = alloc_text(""), .pairing = PAIR_BY_SWITCH, .runtime = runtime});
+}
+
+void spec_add_slow_paths(struct probe_spec *spec)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        if (runtimes[runtime]->allocation_hooks)
+            add_for_runtime(spec, SECTION_SLOW_PATHS, runtime);
+}
+
+section_set spec_slow_paths_of(const struct probe_spec *spec, enum runtime_id runtime)
+{
+    section_set found = 0;
+
+    for (size_t index = 0; index < spec->sections.count; index++)
+        found |= (section_set)(spec->sections.items[index].runtime == runtime) << index;
+    return found & spec_sections(spec, 1U << SECTION_SLOW_PATHS);
+}
+
 void spec_add_hooks(struct probe_spec *spec, u8 needs)
 {
     spec->hook_needs = needs;
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         if (runtimes[runtime]->hooks)
-            array_push(&spec->sections, {.kind = SECTION_HOOKS,
-                                         .name = alloc_text(""),
-                                         .pairing = PAIR_BY_SWITCH,
-                                         .runtime = runtime});
+            add_for_runtime(spec, SECTION_HOOKS, runtime);
 }
 
 void spec_remove(struct probe_spec *spec, enum section_kind kind)

@@ -15,10 +15,11 @@ enum section_kind {
     SECTION_COUNTER,
     SECTION_ALLOC,
     SECTION_FREE,
-    SECTION_FUNCTION,  /* --func */
-    SECTION_JUMP,      /* a function of libc or libstdc++ that leaves frames without returning */
-    SECTION_ALLOCATOR, /* one that the tracer knows */
-    SECTION_HOOKS,     /* a runtime's own probes */
+    SECTION_FUNCTION,   /* --func */
+    SECTION_JUMP,       /* a function of libc or libstdc++ that leaves frames without returning */
+    SECTION_ALLOCATOR,  /* one that the tracer knows */
+    SECTION_HOOKS,      /* a runtime's own probes */
+    SECTION_SLOW_PATHS, /* where a runtime's own heap takes more memory to allocate from */
 };
 
 enum key {
@@ -82,12 +83,18 @@ struct section {
     enum runtime_id runtime;
 };
 
+static inline bool section_is_of_runtime(const struct section *section)
+{
+    return section->kind == SECTION_HOOKS || section->kind == SECTION_SLOW_PATHS;
+}
+
 struct probe_spec {
     char *path;         /* of the probe file, or null */
     char *runtime_name; /* or null */
     ARRAY(struct section) sections;
     bool ignores_frees;
     bool watches_objects; /* the interpreters' own allocators are probed too */
+    bool allows_windows;  /* only the heap's profile needs the probes, and may be an estimate */
     u8 hook_needs;        /* enum hook_need */
 };
 
@@ -97,6 +104,7 @@ bool spec_add_function(struct probe_spec *spec, const char *binary_and_symbol);
 
 /* Adds malloc and, if wanted, the runtimes' own allocators. */
 void spec_add_allocators(struct probe_spec *spec);
+void spec_add_slow_paths(struct probe_spec *spec);
 /* Adds the runtimes' hooks that serve these needs. */
 void spec_add_hooks(struct probe_spec *spec, u8 needs);
 void spec_remove(struct probe_spec *spec, enum section_kind kind);
@@ -110,6 +118,7 @@ typedef u64 section_set;
 
 /* `kinds` has a bit for each that is wanted. */
 section_set spec_sections(const struct probe_spec *spec, u32 kinds);
+section_set spec_slow_paths_of(const struct probe_spec *spec, enum runtime_id runtime);
 bool spec_has(const struct probe_spec *spec, enum section_kind kind);
 
 /* Logs a mistake at its place: a line of the file, or a --func. Returns false. */

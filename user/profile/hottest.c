@@ -17,9 +17,11 @@ static bool is_script(const struct profile *profile, const struct profile_functi
 
 static bool is_no_allocator(const struct profile *profile, const struct profile_function *function)
 {
-    static const char *const libraries[] = {"libc.",   "libc-",       "ld-linux",
-                                            "ld-musl", "libjemalloc", "libtcmalloc"};
-    static const char *const names[] = {"malloc", "calloc", "realloc", "operator new", "__libc_"};
+    static const char *const libraries[] = {"libc.",       "libc-",       "ld-linux",  "ld-musl",
+                                            "libjemalloc", "libtcmalloc", "libstdc++", "libc++"};
+    static const char *const names[] = {"malloc",  "calloc", "realloc",     "operator new",
+                                        "__libc_", "std::",  "__gnu_cxx::", "alloc::",
+                                        "__rust_", "__rdl_", "runtime."};
     const char *binary = text_base_name(profile_string(profile, function->binary));
 
     for (size_t i = 0; i < COUNT_OF(libraries); i++)

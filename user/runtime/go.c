@@ -156,7 +156,44 @@ static bool read_function(const struct runtime_instance *instance __attribute__(
     return true;
 }
 
+static u32 size_without_padding(const struct go_table *table, const struct go_function *function)
+{
+    u32 size = 0;
+
+    for (struct go_steps steps = go_steps(table, function->frame_sizes); go_steps_next(&steps);)
+        size = steps.end;
+    return MIN(size, function->size);
+}
+
+static void allocation_hooks(const struct interpreter *interpreter, const struct elf_file *file,
+                             struct hooks *hooks)
+{
+    static const char *const names[] = {[GO_HOOK_SPAN_DONE] = "runtime.(*mcentral).uncacheSpan",
+                                        [GO_HOOK_LARGE_OBJECT] = "runtime.(*mcache).allocLarge"};
+    u32 version = minor_version(file);
+    struct go_span_layout layout = {version <= 21 ? 56 : 50, version <= 21 ? 72 : 64,
+                                    version == 21 ? 112 : 104};
+    struct go_function function;
+    struct go_table table;
+    u64 offset;
+
+    (void)interpreter;
+    go_table_read(&table, file);
+    memcpy(hooks->words, &layout, sizeof(layout));
+    for (u32 index = 0; index < table.function_count && go_table_function(&table, index, &function);
+         index++)
+        for (size_t id = 0; id < COUNT_OF(names); id++)
+            if (strcmp(function.name, names[id]) == 0 &&
+                elf_file_offset_of(file, function.address, &offset))
+                array_push(&hooks->all, {names[id], offset, .id = id,
+                                         .function_size = size_without_padding(&table, &function),
+                                         .is_go = true});
+    if (version - FIRST_VERSION >= COUNT_OF(layouts) || hooks->all.count != COUNT_OF(names))
+        hooks->all.count = 0;
+}
+
 const struct runtime_ops go_runtime = {.own_heap = "Go's objects; -e rss shows their memory",
+                                       .allocation_hooks = allocation_hooks,
                                        .detect = detect,
                                        .attach = attach,
                                        .read_function = read_function,

@@ -163,6 +163,14 @@ struct runtime_ops {
     void (*hooks)(const struct interpreter *interpreter, const struct elf_file *file,
                   struct hooks *hooks);
 
+    /* For -e heap: where its own heap takes more memory to allocate from, if the file tells. Those
+     * run NAME_allocation_hook. The second names the `kind` that this has found, if it finds any.
+     */
+    void (*allocation_hooks)(const struct interpreter *interpreter, const struct elf_file *file,
+                             struct hooks *hooks);
+    bool (*name_allocated)(const struct runtime_instance *instance, const struct memory *memory,
+                           u64 kind, struct buffer *name);
+
     /* Names the parts of the address space that are its own, for -e vmem. */
     void (*name_regions)(const struct runtime_instance *instance, const struct memory *memory,
                          const struct region_sink *sink);

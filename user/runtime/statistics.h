@@ -72,6 +72,8 @@ struct hook {
     u8 id;
     u8 need;
     u8 argument_count;
+    u32 function_size; /* for one of Go's, which may have neither a symbol nor CFI */
+    bool is_go;
     bool wants_result;
     bool waits_for_writes;   /* and for all that the function stores */
     bool counts_for_threads; /* and not for contexts */

@@ -88,6 +88,7 @@ static u32 locate(struct naming *naming, const struct stored_frame *frame)
         [MARKER_UNKNOWN_STACK] = "[unknown stack]",
         [MARKER_BEFORE_ATTACH] = "[before attach]",
         [MARKER_NOT_SAMPLED] = "[between ticks]",
+        [MARKER_BETWEEN_WINDOWS] = "[between windows]",
         [MARKER_EXEC] = "[exec]",
         [MARKER_INHERITED] = "[inherited]",
     };

@@ -17,6 +17,7 @@
 #define STACK_ALIGNMENT 16 /* at a call */
 #define FUNCTION_ARGUMENTS 6
 #define ARGUMENT_REGISTER(index) ((0x982145 >> (4 * (index))) & 15)
+#define GO_ARGUMENT_REGISTER(index) ((0x845230 >> (4 * (index))) & 15)
 
 /* A bit for the register of each of the first arguments. */
 SHARED_INLINE u16 argument_registers(int count)

@@ -223,6 +223,46 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
     sink->take(sink->context, &process, memory);
 }
 
+struct hook_search {
+    const struct elf_file *file;
+    struct hook hooks[2];
+};
+
+/* The rest of each name differs between versions, and a cold part has a suffix. */
+static bool match_hook(const struct elf_symbol *symbol, void *context)
+{
+    struct hook_search *search = context;
+    u64 offset;
+
+    for (struct hook *hook = search->hooks; hook < search->hooks + COUNT_OF(search->hooks); hook++)
+        if (text_starts_with(symbol->name, hook->name) && !strchr(symbol->name, '.') &&
+            elf_file_offset_of(search->file, symbol->address, &offset))
+            hook->function = offset;
+    return true;
+}
+
+static void allocation_hooks(const struct interpreter *interpreter, const struct elf_file *file,
+                             struct hooks *hooks)
+{
+    struct hook_search search = {file,
+                                 {{"_ZN11AllocTracer27send_allocation_in_new_tlabE",
+                                   .id = HOTSPOT_HOOK_NEW_BUFFER, .argument_count = 4},
+                                  {"_ZN11AllocTracer28send_allocation_outside_tlabE",
+                                   .id = HOTSPOT_HOOK_LARGE_OBJECT, .argument_count = 3}}};
+
+    (void)interpreter;
+    elf_file_each_symbol(file, match_hook, &search);
+    for (size_t i = 0;
+         i < COUNT_OF(search.hooks) && search.hooks[0].function && search.hooks[1].function; i++)
+        array_push(&hooks->all, search.hooks[i]);
+}
+
+static bool name_allocated(const struct runtime_instance *instance, const struct memory *memory,
+                           u64 class, struct buffer *name)
+{
+    return java_read_type_name(java_of(instance, memory), class, name);
+}
+
 static const char *objects_refusal(const struct runtime_instance *instance)
 {
     return java_of(instance, NULL).jvm->objects.heap_size
@@ -232,9 +272,11 @@ static const char *objects_refusal(const struct runtime_instance *instance)
 }
 
 const struct runtime_ops hotspot_runtime = {
+    .allocation_hooks = allocation_hooks,
+    .name_allocated = name_allocated,
     .walk_objects = hotspot_walk_objects,
     .objects_refusal = objects_refusal,
-    .own_heap = "Java's objects, classes and compiled code; -e rss and -e vmem show their memory",
+    .own_heap = "Java's objects, classes and compiled code; -e objects shows what holds the first",
     .detect = detect,
     .attach = attach,
     .dispatch = (const char *const[]){"JavaCalls::*", "jni_invoke_*", "thread_entry", NULL},

@@ -1,0 +1,54 @@
+/* Runs where Go's allocator gives up a span that it has taken small objects from, and where it
+ * makes a large object. */
+#include "runtime/go.h"
+#include "uprobe/actions.h"
+#include "walk/script.h"
+
+#define SPAN_NEXT_SLOT 48
+#define MAX_SPAN_SLOTS 1024
+#define GO_PAGE_SIZE 8192
+
+static __always_inline u64 count_ones(u64 bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+/* It has handed out each slot below its next one that the last collection left free. */
+static __always_inline u64 count_taken(u64 marks, u64 next_slot)
+{
+    u64 words[MAX_SPAN_SLOTS / 64] = {0}, taken = next_slot;
+
+    bpf_probe_read_user(words, (next_slot + 63) / 64 * 8, (const void *)marks);
+    for (u64 i = 0; i < MAX_SPAN_SLOTS / 64 && 64 * i < next_slot; i++)
+        taken -= count_ones(next_slot - 64 * i >= 64 ? words[i]
+                                                     : words[i] << (64 * (i + 1) - next_slot) % 64);
+    return taken;
+}
+
+GLOBAL int go_allocation_hook(struct probe_thread *thread, const struct probe_action *action)
+{
+    NOT_NULL(thread && action);
+
+    const struct go_span_layout *layout = (const struct go_span_layout *)action->words;
+    struct managed_allocation *found = &thread->allocation.managed;
+    u64 given = thread->event.registers[GO_ARGUMENT_REGISTER(1)];
+
+    if (action->hook == GO_HOOK_LARGE_OBJECT) {
+        found->bytes = found->object_size = (given + GO_PAGE_SIZE - 1) & -(u64)GO_PAGE_SIZE;
+        return 0;
+    }
+
+    u64 next_slot = (u16)read_target_word(given + SPAN_NEXT_SLOT);
+
+    opaque(next_slot);
+    if (next_slot > MAX_SPAN_SLOTS)
+        return 0;
+    found->object_size = read_target_word(given + layout->object_size);
+    found->bytes =
+        found->object_size * count_taken(read_target_word(given + layout->marks), next_slot);
+    /* Only the collector takes a span away before it is full. */
+    found->is_of_other_code = next_slot != (u16)read_target_word(given + layout->slot_count);
+    return 0;
+}
