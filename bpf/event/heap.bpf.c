@@ -88,14 +88,8 @@ GLOBAL int heap_send(struct probe_thread *thread)
         allocation->weight,    allocation->managed.kind};
 
     count(heap_samples, 1);
-    if (!send_record(&record, sizeof(record), is_new_kind(thread->key.image, record.kind))) {
+    if (!send_record(&record, sizeof(record), is_new_kind(thread->key.image, record.kind)))
         count(lost_blocks, 1);
-        return 0;
-    }
-    /* Only so that a free can be seen. */
-    if (allocation->address && !(allocation->flags & (ACTION_IS_UNFREED | ACTION_IS_DESCRIBED)))
-        heap_insert(thread->key.image, allocation->address,
-                    &(struct block){BLOCK_IS_FROM_WINDOW, .time = record.time});
     return 0;
 }
 
@@ -175,15 +169,20 @@ GLOBAL int heap_record(struct probe_thread *thread)
         heap_remove(thread->key.image, block_address(allocation->address, allocation->flags), NULL);
     if (!allocation->weight)
         return 0;
-    if (allocation->window)
-        return heap_send(thread);
 
-    struct block block = {
-        .tally = in_active_bank(tally_key(&thread->key, allocation->stack)),
-        .objects = sampler_count(allocation->weight, allocation->size ?: 1),
-        .bytes = allocation->size ? allocation->weight : 0,
-        .time = thread->event.now,
-    };
+    struct block block = {BLOCK_IS_FROM_WINDOW, .time = thread->event.now};
+
+    if (allocation->window) {
+        heap_send(thread);
+        /* Only so that a free can be seen. */
+        if (allocation->address && !(allocation->flags & (ACTION_IS_UNFREED | ACTION_IS_DESCRIBED)))
+            heap_insert(thread->key.image, allocation->address, &block);
+        return 0;
+    }
+    block.tally = in_active_bank(tally_key(&thread->key, allocation->stack));
+    block.objects = sampler_count(allocation->weight, allocation->size ?: 1);
+    block.bytes = allocation->size ? allocation->weight : 0;
+
     struct tally *tally = tally_of(&thread->key, block.tally);
 
     if (!tally)

@@ -6,7 +6,7 @@
 
 #define SPAN_NEXT_SLOT 48
 #define MAX_SPAN_SLOTS 1024
-#define GO_PAGE_SIZE 8192
+#define GO_PAGE_BYTES 8192
 
 static __always_inline u64 count_ones(u64 bits)
 {
@@ -18,12 +18,14 @@ static __always_inline u64 count_ones(u64 bits)
 /* It has handed out each slot below its next one that the last collection left free. */
 static __always_inline u64 count_taken(u64 marks, u64 next_slot)
 {
-    u64 words[MAX_SPAN_SLOTS / 64] = {0}, taken = next_slot;
+    u64 taken = next_slot;
 
-    bpf_probe_read_user(words, (next_slot + 63) / 64 * 8, (const void *)marks);
-    for (u64 i = 0; i < MAX_SPAN_SLOTS / 64 && 64 * i < next_slot; i++)
-        taken -= count_ones(next_slot - 64 * i >= 64 ? words[i]
-                                                     : words[i] << (64 * (i + 1) - next_slot) % 64);
+#pragma clang loop unroll(disable)
+    for (u64 first = 0; first < MAX_SPAN_SLOTS && first < next_slot; first += 64) {
+        u64 word = read_target_word(marks + first / 8);
+
+        taken -= count_ones(next_slot - first >= 64 ? word : word << (first - next_slot) % 64);
+    }
     return taken;
 }
 
@@ -36,7 +38,7 @@ GLOBAL int go_allocation_hook(struct probe_thread *thread, const struct probe_ac
     u64 given = thread->event.registers[GO_ARGUMENT_REGISTER(1)];
 
     if (action->hook == GO_HOOK_LARGE_OBJECT) {
-        found->bytes = found->object_size = (given + GO_PAGE_SIZE - 1) & -(u64)GO_PAGE_SIZE;
+        found->bytes = found->object_size = (given + GO_PAGE_BYTES - 1) & -(u64)GO_PAGE_BYTES;
         return 0;
     }
 

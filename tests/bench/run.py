@@ -9,6 +9,7 @@ import tempfile
 import contexts
 import goroutines
 import graalvm
+import leaks
 import measure
 import memory
 import native
@@ -36,6 +37,7 @@ PARTS = {
     "graal": graalvm.run,
     "probes": probes.run,
     "memory": memory.run,
+    "leaks": leaks.run,
     "contexts": contexts.run,
     "trees": trees.run,
     "reports": reports.run,
@@ -53,7 +55,7 @@ options = parser.parse_args()
 
 
 def run_part(name):
-    goes_by_the_targets_clock = name in ("safety", "truth")
+    goes_by_the_targets_clock = name in ("safety", "truth", "leaks")
     with contextlib.nullcontext() if goes_by_the_targets_clock else measure.bpf_statistics():
         return PARTS[name](options)
 

@@ -76,7 +76,7 @@ def test_a_native_service(leak, allocator):
     profile = Profile("out.pb.gz", messages)
     leaked, garbage, _ = during
     assert_is_first(profile, "inuse_space", one_of("leak"), "leak", leaked)
-    assert re.search(r"within +total  heap still in use, by function\n.* leak  ", messages)
+    assert re.search(r"margin +total  heap still in use, by function\n.* leak  ", messages)
     # Each window sees a hundredth of the time or less, so this holds only if they are scaled.
     assert garbage / 3 < profile.sum("alloc_space", "parse") < garbage * 3
 

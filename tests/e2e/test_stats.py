@@ -120,7 +120,7 @@ def test_cpython_interpreters_and_collections(version):
     ]:
         stats.assert_share(measured, truth[name])
     assert main["counters"]["gc_runs"] == truth["collections"] == 40
-    assert stats.process["runtime"].startswith("cpython 3.") and "heap" not in main
+    assert stats.process["runtime"].startswith("cpython 3.") and main["heap"]["used_bytes"] > 0
     profile = Profile("out.pb.gz")
     assert profile.sum("cpu", context="interpreter 1") == second["cpu_ns"]
     assert profile.sum("cpu", phase="gc") >= main["phases"]["gc"]

@@ -4,10 +4,10 @@
 #include "fuzz.h"
 
 #include "base/clock.h"
-#include "runtime/cpython/cpython.h"
+#include "runtime/cpython/walk.h"
 #include "runtime/header.h"
 #include "runtime/jvm/object_graph.h"
-#include "runtime/lua/lua.h"
+#include "runtime/lua/walk.h"
 #include "runtime/pony/pony.h"
 #include "runtime/ruby/ruby.h"
 
@@ -92,6 +92,45 @@ static void read_all(enum runtime_id id, const void *interpreter, struct choices
     buffer_free(&pieces);
 }
 
+static void walk_objects(void (*walk)(const struct choices *choices, struct graph *graph),
+                         const struct choices *choices, const u8 *data, size_t size)
+{
+    struct buffer pieces = {0};
+    struct memory plain = fuzz_memory(data, size, &pieces), memory = memory_cached(&plain);
+    struct graph graph = {&memory, now_ns() + 10 * NS_PER_MS, .paths = paths_new()};
+
+    walk(choices, &graph);
+    graph_free(&graph);
+    paths_free(graph.paths);
+    page_cache_free(memory.cache);
+    buffer_free(&pieces);
+}
+
+/* From any object, as no fuzzer would guess its way through sys.modules. */
+static void walk_python(const struct choices *choices, struct graph *graph)
+{
+    struct python_walk walk;
+
+    python_walk_init(&walk, &choices->instance, graph);
+    walk.type_of_types = sizeof(u64);
+    walk.code_path = graph_add_context(graph, 0, "");
+    python_reach(&walk, choices->address, walk.code_path, NO_NAME);
+    graph_finish(graph);
+    python_walk_free(&walk);
+    cpython_walk_objects(&choices->instance, graph);
+}
+
+static void walk_lua(const struct choices *choices, struct graph *graph)
+{
+    struct lua_walk walk;
+
+    lua_walk_init(&walk, lua_layout_of(&choices->instance), graph);
+    lua_walk_state(&walk, choices->address);
+    graph_reach(graph, (struct reference){choices->address / 2, 0, walk.code_path}, NO_NAME);
+    graph_finish(graph);
+    lua_walk_free(&walk);
+}
+
 static void fuzz_cpython(const u8 *data, size_t size)
 {
     struct choices choices = choose(data, size);
@@ -101,6 +140,7 @@ static void fuzz_cpython(const u8 *data, size_t size)
         return;
     ((struct cpython_config *)choices.instance.config.words)->offsets = python.layout.walker;
     read_all(RUNTIME_cpython, &python, &choices, data, size);
+    walk_objects(walk_python, &choices, data, size);
 }
 
 static void fuzz_lua(const u8 *data, size_t size)
@@ -110,6 +150,7 @@ static void fuzz_lua(const u8 *data, size_t size)
 
     lua_layout_for(&lua.config.layout, (int[]){1, 3, 4, 5}[choices.version % 4], -1);
     read_all(RUNTIME_lua, &lua, &choices, data, size);
+    walk_objects(walk_lua, &choices, data, size);
 }
 
 static void fuzz_ruby(const u8 *data, size_t size)
@@ -148,16 +189,20 @@ static enum object_rule rule_by_length(const char *class)
 }
 
 /* No fuzzer would guess the names that lead to a context's objects. */
-static void walk_objects(const struct choices *choices, const u8 *data, size_t size)
+static void walk_java(const struct choices *choices, struct graph *graph)
 {
-    struct buffer pieces = {0};
-    struct memory memory = fuzz_memory(data, size, &pieces);
-    struct object_graph graph = {java_of(&choices->instance, &memory), rule_by_length,
-                                 .deadline = now_ns() + 100 * NS_PER_MS};
+    struct java_walk walk = {graph, java_of(&choices->instance, graph->memory), rule_by_length,
+                             .gives_up_until = UINT64_MAX};
 
-    object_graph_walk(&graph, choices->address);
-    object_graph_free(&graph);
-    buffer_free(&pieces);
+    java_walk_begin(&walk);
+    java_walk_reach(&walk, choices->address, 0, graph_add_context(graph, 0, ""), NO_NAME);
+    graph_finish(graph);
+    java_walk_end(&walk);
+}
+
+static void walk_whole_jvm(const struct choices *choices, struct graph *graph)
+{
+    hotspot_walk_objects(&choices->instance, graph);
 }
 
 /* The target's own tables give all offsets, so any is possible. Sizes are the tracer's. */
@@ -171,8 +216,8 @@ static void fuzz_java(enum runtime_id id, const u8 *data, size_t size)
     jvm->objects.class_size = choices.version / 8 % 3 * 4;
     jvm->object_alignment = jvm->object_alignment ?: 8;
     read_all(id, &(struct interpreter){0}, &choices, data, size);
-    if (id == RUNTIME_truffle)
-        walk_objects(&choices, data, size);
+    if (id != RUNTIME_starlark)
+        walk_objects(id == RUNTIME_truffle ? walk_java : walk_whole_jvm, &choices, data, size);
 }
 
 #define DEFINE_JAVA_FUZZER(name)                                                                   \

@@ -40,6 +40,10 @@ sleep 1d | python3 -S -B /python_waits.py >python_ready &
 until [ -s python_ready ]; do sleep 0.1; done
 step attached tracer -F 199 -d 2s -o attached.pb.gz -p $!
 kill $!
+sleep 1d | leaking_service small >service_ready &
+until [ -s service_ready ]; do sleep 0.1; done
+step windows tracer -e heap -d 4s -o windows.pb.gz -p $!
+kill $!
 """
 
 
@@ -58,6 +62,7 @@ def prepare_guest(kernel, scratch):
         "/bin/instances": build("instances.c", "-DWITH_HEADER"),
         "/bin/own_counters": build("own_counters.c"),
         "/bin/waits": build("waits.c"),
+        "/bin/leaking_service": build("leaking_service.cpp"),
         "/bin/lua": require("lua5.4"),
         "/bin/jit": build("jit.c"),
         "/script.lua": WORKLOADS / "script.lua",
@@ -164,6 +169,14 @@ def test_the_heap(results):
     assert "resynchronised" not in messages_of(results, "heap")
     counts = heap_counts(Profile(results / "memory.heap.pb.gz"), ["by_calloc"])
     assert counts["by_calloc"] == truth_of(results, "heap")["by_calloc"]
+
+
+def test_a_leak_is_found_in_windows(results):
+    profile = profile_of(results, "windows")
+    assert "the probes were in for" in messages_of(results, "windows")
+    # An emulator affords one or two windows, which may leave some of the growth without a stack.
+    leaked = profile.sum("inuse_space", "leak")
+    assert sum(profile.sum("inuse_space", name) for name in ("parse", "remember")) < 0.15 * leaked
 
 
 def test_statistics(results):

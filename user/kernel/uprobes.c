@@ -15,6 +15,7 @@ struct link {
     struct bpf_link *of_one;
     int of_many;
     u32 uprobe_count;
+    bool is_hot;
 };
 
 struct uprobe_links {
@@ -80,7 +81,7 @@ static int link_each(struct kernel *kernel, struct uprobe_links *links)
 
         if (!link)
             return -errno;
-        array_push(&links->all, {.of_one = link, .uprobe_count = 1});
+        array_push(&links->all, {.of_one = link, .uprobe_count = 1, uprobe->is_hot});
     }
     return 0;
 }
@@ -163,8 +164,12 @@ void kernel_detach_uprobes(struct kernel *kernel, struct uprobe_links *links)
     if (!links)
         return;
     bpf_map_delete_elem(MAP_FD(kernel, probed_threads), &links->tid);
-    while (links->all.count)
-        destroy_later(&kernel->detacher, links->all.items[--links->all.count]);
+    /* Where each has a link of its own, they go one after another, and cost their traps until then.
+     */
+    for (int is_hot = 1; is_hot >= 0; is_hot--)
+        for (size_t i = links->all.count; i--;)
+            if (links->all.items[i].is_hot == is_hot)
+                destroy_later(&kernel->detacher, links->all.items[i]);
     array_free(&links->all);
     free(links);
 }

@@ -10,6 +10,7 @@ struct uprobe {
     u32 offset;
     u32 semaphore_offset; /* 0 if it has none */
     union probe_site site;
+    bool is_hot; /* it is likely to be hit far more than the others */
 };
 
 /* Probes the tracer itself, to see that probes are safe here and what their traps cost. No target

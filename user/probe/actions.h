@@ -8,6 +8,7 @@ struct sited_action {
     struct code_site site;
     u32 semaphore_offset;
     struct probe_action action;
+    bool is_hot;
 };
 
 struct sited_actions {

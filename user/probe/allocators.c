@@ -204,11 +204,15 @@ bool allocator_actions(const struct probe_spec *spec, size_t index,
     memset(action.results, NO_RESULT, sizeof(action.results));
     for (size_t i = 0; i < search.found.count && !refusal; i++) {
         struct found_function found = search.found.items[i];
+        size_t first = actions->all.count;
 
         if ((found.function->size || !spec->ignores_frees) &&
             (refusal = add_function(probed, found, action, actions)))
             log_error("cannot probe %s in %s: %s; use -e rss, which needs no probe",
                       found.function->name, probed->file->path, refusal);
+        while (first < actions->all.count)
+            actions->all.items[first++].is_hot =
+                found.function->is_stem || found.function < search.allocator->functions + 2;
     }
     array_free(&search.found);
     return !refusal;

@@ -79,6 +79,7 @@ static bool store(struct kernel *kernel, struct plan *plan, struct sited_actions
                 uprobe.site.first_action = id;
             uprobe.site.wants_stack |=
                 begins_something(&all[end]) && (all[end].action.flags & ACTION_IS_NATIVE);
+            uprobe.is_hot |= all[end].is_hot;
             uprobe.semaphore_offset |= all[end].semaphore_offset;
             begins |= begins_something(&all[end]);
         }

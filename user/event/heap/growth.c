@@ -5,6 +5,8 @@
  * is of blocks that no window has seen. */
 #define MOST_UNDERESTIMATE 3
 
+#define SETTLED_AGE (2 * NS_PER_SECOND)
+
 /* The better evidence of a leak is served first. */
 enum evidence {
     UNCHANGED,
@@ -28,15 +30,18 @@ static enum evidence evidence_of(const struct survivor *survivor, u32 omitted_gr
     return survivor->has_changed ? CHANGED : UNCHANGED;
 }
 
-/* A survivor stands for the blocks of a whole rest, but not for those that would be older than it.
- */
+/* A survivor stands for the blocks of a whole rest, and for its share of the time since the last
+ * window. A recent one may yet be freed, and so counts for less. */
 static double blocks_vouched_for(const struct surviving_heap *heap, const struct survivor *survivor)
 {
     u64 age = heap->counted_at - MIN(heap->counted_at, survivor->time);
 
-    return age < survivor->stands_for_ns
-               ? survivor->count * (double)age / (double)survivor->stands_for_ns
-               : survivor->count;
+    if (survivor->is_early)
+        return survivor->count;
+    return survivor->count * (double)MIN(age, SETTLED_AGE) / SETTLED_AGE *
+           (heap->covered_ns
+                ? (double)(heap->counted_at - heap->first_counted_at) / (double)heap->covered_ns
+                : 1);
 }
 
 /* Returns the blocks that are left over. */

@@ -49,7 +49,7 @@ static void on_window(void *self, const struct probe_window *window)
     heap->windows_since = heap->windows_since ?: window->closed_at;
     if (wants_use && !window->number)
         survivors_take_early(&heap->survivors);
-    else if (wants_use && allocations->in_window.count)
+    else if (wants_use)
         survivors_take_window(&heap->survivors, window, allocations->in_window.items,
                               allocations->in_window.count, weight);
     allocations->in_window.count = 0;

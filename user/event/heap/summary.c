@@ -97,7 +97,7 @@ static void print_estimates(const struct heap *heap, enum tally_value type, cons
 
         if (i == 0) {
             log_plain("%s", "");
-            log_plain("  %11s  %9s  %11s  %s, by function", "self", "within", "total", heading);
+            log_plain("  %11s  %9s  %11s  %s, by function", "self", "margin", "total", heading);
         }
         log_plain("  %11s  %9s  %11s  %s", units_size(share->self).text,
                   write_uncertainty(uncertainty(heap, type, (double)share->self, replicas[i])).text,
@@ -127,7 +127,7 @@ static void note_windows(struct heap *heap)
         notes_add(
             notes,
             "to keep within --max-overhead, the probes were in for %s window%s, %.1f%% of the "
-            "time; alloc_* is an estimate, in all within %s",
+            "time; alloc_* is an estimate (margin of its total: %s)",
             units_count(windows.count).text, units_plural(windows.count),
             units_percent(windows.open_ns, MAX(period->end_ns - period->start_ns, windows.open_ns)),
             write_uncertainty(uncertainty(heap, TALLY_ALLOC_BYTES, totals[ALL_GROUPS], totals))

@@ -28,6 +28,7 @@ struct census_job {
 
 struct census_round {
     u64 started_at;
+    u64 covered_until;
     ARRAY(struct census_job) jobs;
 };
 
@@ -109,7 +110,9 @@ static void forget(struct survivors *survivors, const struct surviving_heap *hea
 void survivors_take_window(struct survivors *survivors, const struct probe_window *window,
                            const struct block_record *records, size_t count, double weight)
 {
-    for (const struct block_record *record = records; record < records + count; record++) {
+    survivors->last_window_at = window->closed_at;
+    for (size_t i = 0; i < count; i++) {
+        const struct block_record *record = &records[i];
         struct surviving_heap *heap =
             record->address ? heap_of(survivors, record->thread.image) : NULL;
 
@@ -123,7 +126,6 @@ void survivors_take_window(struct survivors *survivors, const struct probe_windo
                                     record->size,
                                     hash_contents(&memory, record->address, record->size),
                                     weight * (double)record->bytes / (double)MAX(record->size, 1),
-                                    window->stands_for_ns,
                                     .group = window->number % WINDOW_GROUPS,
                                     .is_young = record->time + YOUNG_AGE > window->closed_at};
 
@@ -191,6 +193,9 @@ static void apply_census(struct survivors *survivors, struct census_job *job)
     }
     heap->survivors.count = kept;
     heap->counted_at = survivors->round->started_at;
+    heap->first_counted_at = heap->first_counted_at ?: heap->counted_at;
+    heap->covered_ns = survivors->round->covered_until -
+                       MIN(survivors->round->covered_until, heap->first_counted_at);
 
     struct table *to = heap->census_count++ ? &heap->latest : &heap->first;
 
@@ -238,6 +243,7 @@ static void start_round(struct survivors *survivors)
 
     survivors->round = alloc_zeroed(sizeof(*survivors->round));
     survivors->round->started_at = started;
+    survivors->round->covered_until = survivors->last_window_at;
     array_for_each (heap, &survivors->heaps)
         add_job(survivors, *heap);
     survivors->due = now_ns() + MAX(CENSUS_INTERVAL, (now_ns() - started) * CPU_SHARE);

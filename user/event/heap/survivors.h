@@ -15,9 +15,8 @@ struct survivor {
     u64 time;
     u64 stack;
     u64 size;
-    u64 contents; /* a hash of its start, when its window closed */
-    double count; /* of the blocks that it stands for */
-    u64 stands_for_ns;
+    u64 contents;   /* a hash of its start, when its window closed */
+    double count;   /* of the blocks that it stands for */
     u32 size_class; /* 0 until a census has found it */
     u8 group;
     bool is_early; /* from before the windows */
@@ -30,7 +29,8 @@ struct surviving_heap {
     u32 allocators;
     ARRAY(struct survivor) survivors;
     struct table first, latest; /* the classes of two censuses */
-    u64 counted_at;
+    u64 first_counted_at, counted_at;
+    u64 covered_ns; /* by the windows between those */
     u64 census_count;
     u64 failed_count; /* since the last that succeeded */
 };
@@ -43,6 +43,7 @@ struct survivors {
     struct background background;
     struct census_round *round; /* the one that is running, or null */
     u64 due;
+    u64 last_window_at;
 };
 
 void survivors_init(struct survivors *survivors, struct engine *engine);

@@ -75,6 +75,10 @@ struct python_walk {
     u32 code_path;
 };
 
+void python_walk_init(struct python_walk *walk, const struct runtime_instance *instance,
+                      struct graph *graph);
+void python_walk_free(struct python_walk *walk);
+
 static inline u64 python_word(const struct python_walk *walk, u64 address)
 {
     return memory_word(walk->heap.memory, address);

@@ -229,20 +229,36 @@ static u64 count_mapped_bytes(const struct memory_file *file)
     return bytes;
 }
 
+void python_walk_init(struct python_walk *walk, const struct runtime_instance *instance,
+                      struct graph *graph)
+{
+    *walk = (struct python_walk){graph,
+                                 cpython_of(instance)->layout,
+                                 *cpython_config_of(instance),
+                                 {&walk->layout, graph->memory},
+                                 .types = TABLE_OF(struct python_type),
+                                 .names = TABLE_OF(u32),
+                                 .mapped_bytes = count_mapped_bytes(graph->memory->file)};
+    graph->visit = python_visit;
+    graph->reader = walk;
+}
+
+void python_walk_free(struct python_walk *walk)
+{
+    table_free(&walk->types);
+    table_free(&walk->names);
+    array_free(&walk->unrooted_types);
+    array_free(&walk->module_dicts);
+    walk->graph->reader = NULL;
+}
+
 bool cpython_walk_objects(const struct runtime_instance *instance, struct graph *graph)
 {
-    struct python_walk walk = {graph,
-                               cpython_of(instance)->layout,
-                               *cpython_config_of(instance),
-                               {&walk.layout, graph->memory},
-                               .types = TABLE_OF(struct python_type),
-                               .names = TABLE_OF(u32),
-                               .mapped_bytes = count_mapped_bytes(graph->memory->file)};
+    struct python_walk walk;
     const struct cpython_offsets *offsets = &walk.layout.walker;
     SCOPED ARRAY(u64) interpreters = {0};
 
-    graph->visit = python_visit;
-    graph->reader = &walk;
+    python_walk_init(&walk, instance, graph);
     for (u64 next = python_word(&walk, walk.config.runtime + offsets->runtime_interpreters);
          next && interpreters.count < CPYTHON_MAX_INTERPRETERS;
          next = python_word(&walk, next + offsets->interpreter_next))
@@ -255,10 +271,6 @@ bool cpython_walk_objects(const struct runtime_instance *instance, struct graph 
 
     for (size_t i = 0; is_read && i + 1 < interpreters.count && !graph->is_cut_short; i++)
         walk_interpreter(&walk, interpreters.items[i], false);
-    table_free(&walk.types);
-    table_free(&walk.names);
-    array_free(&walk.unrooted_types);
-    array_free(&walk.module_dicts);
-    graph->reader = NULL;
+    python_walk_free(&walk);
     return is_read;
 }

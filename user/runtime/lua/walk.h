@@ -37,6 +37,9 @@ struct lua_walk {
 void lua_walk_init(struct lua_walk *walk, const struct lua_layout *layout, struct graph *graph);
 void lua_walk_free(struct lua_walk *walk);
 
+/* Walks all that one state holds, as a context. */
+void lua_walk_state(struct lua_walk *walk, u64 state);
+
 struct lua_value lua_value_at(const struct lua_walk *walk, u64 address);
 
 /* The object that a value is, or 0. */

@@ -177,6 +177,12 @@ static void find_constants(struct lua_walk *walk, u64 state)
     graph_free(&search);
 }
 
+void lua_walk_state(struct lua_walk *walk, u64 state)
+{
+    find_constants(walk, state);
+    walk_state(walk, state);
+}
+
 bool lua_walk_objects(const struct runtime_instance *instance, struct graph *graph)
 {
     SCOPED struct states states = {0};
@@ -188,8 +194,7 @@ bool lua_walk_objects(const struct runtime_instance *instance, struct graph *gra
 
     array_for_each (state, &states.all) {
         page_cache_forget(graph->memory->cache);
-        find_constants(&walk, *state);
-        walk_state(&walk, *state);
+        lua_walk_state(&walk, *state);
     }
     graph->is_cut_short |= !has_all;
     page_cache_forget(graph->memory->cache);
