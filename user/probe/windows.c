@@ -15,8 +15,9 @@
 #define LONGEST_REST (5 * NS_PER_SECOND)
 #define CLOSING_INTERVAL (5 * NS_PER_MS)
 
-/* Of the bound. The rest is for the time before the windows, and for errors in the cost. */
-#define SPENT_SHARE 0.7
+/* Of the bound. The rest is for the time before the windows, and for what cannot be timed: the
+ * kernel's work to put probes in, and the caches that they leave cold. */
+#define SPENT_SHARE 0.4
 
 static section_set slow_paths(const struct prober *prober)
 {

@@ -21,43 +21,6 @@
 #define MARKED_BLOCK_SIZE (64 * 1024)
 #define MAX_MARKED_BLOCKS (160 * 1024)
 
-static struct batch *take_batch(struct reference_queue *queue, struct batch *batch)
-{
-    *(batch->older ? &batch->older->newer : &queue->oldest) = batch->newer;
-    *(batch->newer ? &batch->newer->older : &queue->newest) = batch->older;
-    queue->count -= batch->all.count;
-    return batch;
-}
-
-static void batch_free(struct batch *batch)
-{
-    array_free(&batch->all);
-    free(batch);
-}
-
-static void queue_free(struct reference_queue *queue)
-{
-    for (struct batch *batch = queue->oldest, *next; batch; batch = next) {
-        next = batch->newer;
-        batch_free(batch);
-    }
-    *queue = (struct reference_queue){0};
-}
-
-static void queue_add(struct reference_queue *queue, struct reference reference, u64 level,
-                      size_t batch_size)
-{
-    if (!queue->newest || queue->newest->level != level || queue->newest->all.count >= batch_size) {
-        struct batch *batch = alloc_zeroed(sizeof(*batch));
-
-        *batch = (struct batch){.older = queue->newest, .level = level};
-        *(queue->newest ? &queue->newest->newer : &queue->oldest) = batch;
-        queue->newest = batch;
-    }
-    array_push(&queue->newest->all, reference);
-    queue->count++;
-}
-
 void graph_free(struct graph *graph)
 {
     queue_free(&graph->pending);
@@ -144,18 +107,11 @@ bool graph_goes_on(struct graph *graph)
     return !graph->is_cut_short;
 }
 
-static int by_path_and_address(const void *left, const void *right)
-{
-    const struct reference *a = left, *b = right;
-
-    return ORDER(a->path, b->path) ?: ORDER((u64)a->address, (u64)b->address);
-}
-
 static void visit_batch(struct graph *graph, struct batch *batch)
 {
     u64 outer_level = graph->level;
 
-    array_sort(&batch->all, by_path_and_address);
+    batch_sort(batch);
     graph->level = batch->level + 1;
     for (size_t i = 0; i < batch->all.count && graph_goes_on(graph); i++)
         graph->visit(graph, batch->all.items[i]);
@@ -178,7 +134,7 @@ void graph_reach(struct graph *graph, struct reference reference, u32 name)
     room -= graph->nesting ? NESTED_BATCH_SIZE : 2 * BATCH_SIZE;
     graph->is_cut_short |= graph->nesting++ == MAX_NESTING;
     while (graph->pending.count > room && !graph->is_cut_short)
-        visit_batch(graph, take_batch(&graph->pending, graph->pending.newest));
+        visit_batch(graph, queue_take(&graph->pending, graph->pending.newest));
     graph->nesting--;
 }
 
@@ -203,13 +159,13 @@ void graph_count(struct graph *graph, u32 path, struct object_sums sums)
 void graph_run(struct graph *graph)
 {
     while (graph->pending.oldest && !graph->is_cut_short)
-        visit_batch(graph, take_batch(&graph->pending, graph->pending.oldest));
+        visit_batch(graph, queue_take(&graph->pending, graph->pending.oldest));
 }
 
 void graph_finish(struct graph *graph)
 {
     for (graph_run(graph); graph->weakly_held.oldest && !graph->is_cut_short; graph_run(graph)) {
-        struct batch *batch = take_batch(&graph->weakly_held, graph->weakly_held.oldest);
+        struct batch *batch = queue_take(&graph->weakly_held, graph->weakly_held.oldest);
 
         array_for_each (reference, &batch->all)
             graph_reach(graph, *reference, NO_NAME);

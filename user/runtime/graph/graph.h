@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "runtime/graph/paths.h"
+#include "runtime/graph/queue.h"
 #include "target/memory.h"
 
 #include <stdatomic.h>
@@ -17,23 +18,6 @@
 
 /* The root of what no variable leads to: native code holds it, or it awaits the collector. */
 #define ROOT_WITHOUT_VARIABLE "[no variable]"
-
-struct __attribute__((packed)) reference {
-    u64 address : 48;
-    u64 hint : 48; /* the runtime's own */
-    u32 path;      /* of the variable, the field or the container that holds it */
-};
-
-struct batch {
-    ARRAY(struct reference) all;
-    struct batch *newer, *older;
-    u64 level;
-};
-
-struct reference_queue {
-    struct batch *oldest, *newest;
-    size_t count;
-};
 
 struct graph_context {
     u64 id; /* as statistics know it */
