@@ -54,7 +54,7 @@ def test_a_python_service(leak):
     messages, _, (leaked, _) = record_service(command, "objects,heap")
     heap, objects = (Profile(f"out.{event}.pb.gz", messages) for event in ("heap", "objects"))
     assert "detached" not in messages and "the probes were in for" in messages
-    ending = messages[messages.index("tracer: growth: resident memory went from") :]
+    ending = messages.split("tracer: growth: resident memory went from")[1]
     if leak != "small":
         function = f"leak_{leak}"
         assert_is_first(heap, "inuse_space", one_of(function), function, leaked)

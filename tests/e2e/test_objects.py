@@ -89,7 +89,8 @@ def test_python_objects_are_those_that_its_collector_knows(version):
 
 
 def histogram(home, pid):
-    rows = re.findall(r"\d+: +(\d+) +(\d+) +(\S+)", sh(home / "bin/jcmd", pid, "GC.class_histogram"))
+    text = sh(home / "bin/jcmd", pid, "GC.class_histogram")
+    rows = re.findall(r"\d+: +(\d+) +(\d+) +(\S+)", text)
     letters = dict(B="byte", I="int", C="char", J="long")
 
     def as_in_source(name):
@@ -119,7 +120,8 @@ def test_java_objects_are_those_of_its_histogram(name):
             assert list(map(sum, zip(*found))) == [count, size], kind
         elif count >= 100_000:
             assert sum(values[0] for values in found) == pytest.approx(count, rel=0.02), kind
-    assert profile.sum("live_objects", "Holds.TABLE", "Holds$Order", ".lines", "Holds$Line") == 600_000
+    lines = ["Holds.TABLE", "Holds$Order", ".lines", "Holds$Line"]
+    assert profile.sum("live_objects", *lines) == 600_000
     assert count_at(profile, "Holds.chain", "Holds$Link") == COUNT
     holders = dict(Local="[local variables]", PerThread="[threads]", Soft="Holds.soft")
     for kind, root in dict(holders, Order="Holds.TABLE").items():

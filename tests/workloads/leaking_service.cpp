@@ -1,5 +1,5 @@
-// Usage: leaking_service small|large|rare|none. Two threads serve requests beside garbage and a bounded
-// cache, and leak. For each line that it reads, it prints what it has leaked, what it has
+// Usage: leaking_service small|large|rare|none. Two threads serve requests beside garbage and a
+// bounded cache, and leak. For each line that it reads, it prints what it has leaked, what it has
 // allocated as garbage, and its CPU time for a request.
 #include <atomic>
 #include <cstdio>
@@ -79,7 +79,8 @@ int main(int, char **arguments)
     for (clock_t before = clock(); getchar() != EOF; before = clock()) {
         double seconds = static_cast<double>(clock() - before) / CLOCKS_PER_SEC;
 
-        printf("%ld %ld %.9f\n", leaked.exchange(0), garbage.exchange(0), seconds / requests.exchange(0));
+        printf("%ld %ld %.9f\n", leaked.exchange(0), garbage.exchange(0),
+               seconds / requests.exchange(0));
         fflush(stdout);
     }
     _exit(0);
