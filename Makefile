@@ -175,6 +175,7 @@ lint-build:
 lint-quickly: lint-build
 	@clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) -m flake8 tests
+	@tests/eslint.sh
 	shellcheck .ci/run tests/*.sh user/packaging/*.sh user/packaging/*.bash
 
 tidy: lint-build

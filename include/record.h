@@ -16,6 +16,7 @@ enum record_type {
     RECORD_CONTEXT,
     RECORD_PAGES,
     RECORD_BLOCK,
+    RECORD_SLICE,
 };
 
 enum frame_kind {
@@ -106,6 +107,9 @@ enum sample_flag {
      */
     SAMPLE_CALLS_GUESTS = 128,
 };
+
+/* Of a task's number: its name is only the first part, as many tasks share it. */
+#define TASK_FOLLOWS_NAME (1ULL << 63)
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and
  * after a deferred walk by a struct stack_copy. */

@@ -24,6 +24,9 @@ struct features {
     bool wall;
     bool cgroup;
     bool statistics;
+    bool wait_slices; /* these two are for a time axis */
+    bool call_slices;
+    bool lists_threads;  /* for a dump */
     bool counter_stacks; /* for budgets */
 };
 

@@ -27,6 +27,7 @@ struct wall_thread {
     struct sampler sampler;
     u64 preempted_stack; /* the last that was taken at a preemption, and when */
     u64 preempted_at;
+    u64 unsent_ns; /* of waits that were too short for the time axis */
 };
 
 /* The tracer writes `start` and `can_defer`. */

@@ -148,12 +148,12 @@ guest_engines() {
     touch "$cache/engines/.complete"
 }
 
-# from_npm NAME PACKAGE
+# from_npm NAME PACKAGE...
 from_npm() {
     [ ! -e "$cache/$1/.complete" ] || return 0
     command -v npm >/dev/null || install_packages npm
-    echo "setup: installing $2 from npm"
-    npm install --silent --ignore-scripts --no-audit --prefix "$cache/$1" "$2"
+    echo "setup: installing ${*:2} from npm"
+    npm install --silent --ignore-scripts --no-audit --prefix "$cache/$1" "${@:2}"
     touch "$cache/$1/.complete"
 }
 
@@ -188,7 +188,8 @@ for_test() {
         systemtap-sdt-dev tcl8.6 perl qemu-system-x86 busybox-static cpio fonts-dejavu-core \
         libjemalloc-dev libgoogle-perftools-dev gunicorn python3-flask postgresql git groff-base zsh \
         iproute2 systemd sudo ccache debuginfod elfutils cython3 python3-dev libgmp-dev libssl-dev \
-        openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base mksh
+        openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base mksh python3-gevent \
+        python3-uvloop python3-fastapi python3-uvicorn
     want_first_offered bolt-16
     want_first_offered chromium-driver
     want_first_offered libclang-rt-dev
@@ -225,6 +226,7 @@ for_lint() {
     want clang-format clang-tidy flake8 shellcheck libcmocka-dev systemtap-sdt-dev liblua5.4-dev ccache
     want_first_offered libclang-rt-dev
     want_first_offered openjdk-17-jdk-headless
+    from_npm eslint eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0
 }
 
 if ! command -v apt-get >/dev/null; then

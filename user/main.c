@@ -8,6 +8,7 @@ static int run(const struct options *options)
     case ACTION_RECORD:
     case ACTION_TOP:
     case ACTION_SERVE:
+    case ACTION_DUMP:
         return run_recording(&options->run);
     case ACTION_DOCTOR:
         return doctor_run(options);

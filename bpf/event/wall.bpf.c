@@ -6,6 +6,7 @@
  * length is known. Long waits then all get their stack, and short ones are sampled by their time.
  */
 #include "track/cost.h"
+#include "event/slices.h"
 #include "event/wall.h"
 #include "track/bank.h"
 
@@ -17,11 +18,36 @@
 /* How long a preempted thread waits says nothing of its stack, so a recent one is a fair sample. */
 #define PREEMPTED_STACK_LIFE_NS 10000000
 
+#define SHORTEST_SLICE_NS 100000
+
 volatile struct wall_control wall_control;
 
 static __always_inline struct tally *tally_of_stack(const struct thread_key *thread, u64 stack)
 {
     return tally_of(thread, in_active_bank(tally_key(thread, stack)));
+}
+
+/* For a wait that ended at `since`. Short ones are added up, and the one that fills a step stands
+ * for them all. */
+GLOBAL int wall_send_slice(struct wall_thread *thread, u64 stack, u32 state, u64 ns)
+{
+    NOT_NULL(thread);
+
+    u64 shortest = slice_controls[SLICE_WAIT].shortest_ns ?: SHORTEST_SLICE_NS;
+
+    if (ns < shortest) {
+        thread->unsent_ns += ns;
+        if (thread->unsent_ns < shortest)
+            return 0;
+        ns = shortest;
+        thread->unsent_ns -= shortest;
+    }
+    return slice_send(&(struct slice_record){.kind = SLICE_WAIT,
+                                             .state = state,
+                                             .thread = thread->key,
+                                             .end = thread->since,
+                                             .ns = ns,
+                                             .key = stack});
 }
 
 /* Gives the time that has been kept back to a stack, or with 0 to none. */
@@ -33,6 +59,15 @@ GLOBAL int wall_settle(struct wall_thread *thread, u64 stack)
 
     for (int state = 0; tally && state < WALL_STATE_COUNT; state++)
         tally->values[TALLY_RUNNING + state] += thread->deferred_ns[state];
+    if (settings.features.wait_slices) {
+        const u64 *ns = thread->deferred_ns;
+
+        wall_send_slice(thread, stack,
+                        ns[WALL_GIL]       ? WALL_GIL
+                        : ns[WALL_BLOCKED] ? WALL_BLOCKED
+                                           : WALL_RUNNABLE,
+                        ns[WALL_RUNNABLE] + ns[WALL_BLOCKED] + ns[WALL_GIL]);
+    }
     __builtin_memset(thread->deferred_ns, 0, sizeof(thread->deferred_ns));
     thread->is_deferred = false;
     return 0;
@@ -48,6 +83,7 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
     /* The tracer has walked it from outside. */
     if (thread->is_deferred && thread->stack)
         wall_settle(thread, thread->stack);
+    thread->since = now;
     if (thread->is_deferred && state != WALL_RUNNING) {
         thread->deferred_ns[state] += elapsed;
     } else if (elapsed) {
@@ -55,8 +91,9 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
 
         if (tally)
             tally->values[TALLY_RUNNING + state] += elapsed;
+        if (settings.features.wait_slices && state != WALL_RUNNING)
+            wall_send_slice(thread, thread->stack, state, elapsed);
     }
-    thread->since = now;
     thread->state = next_state;
     return 0;
 }

@@ -224,6 +224,10 @@ static __always_inline int walk_frame(struct capture *capture, const struct cpyt
     status = script_add_frame(capture, walker->code_key, position);
     if (status != WALK_CONTINUE)
         return status;
+    if (frame == walker->tasks[0].frame || frame == walker->tasks[1].frame)
+        cpython_label_task(capture, config,
+                           frame == walker->tasks[0].frame ? walker->tasks[0].object
+                                                           : walker->tasks[1].object);
 
     walker->awaits_entry = false;
     if (offsets->frames == CPYTHON_FRAME_OBJECTS) {

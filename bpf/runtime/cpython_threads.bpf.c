@@ -135,6 +135,11 @@ static __always_inline int found(struct capture *capture, const struct cpython_c
         cpython_label(capture, config, thread, is_main);
     if (is_main)
         capture->script.hint = thread;
+    if (is_main && config->tasks.object_size && !(capture->sample.flags & SAMPLE_KEYED)) {
+        cpython_look_for_tasks(capture, config, thread);
+        if (config->tasks.running)
+            cpython_expect_running(capture, config);
+    }
     walker->search.thread = 0;
     return WALK_CONTINUE;
 }
@@ -244,6 +249,7 @@ GLOBAL int cpython_begin(struct capture *capture, const struct runtime_config *c
     walker->frame = walker->code = walker->file = walker->awaits_entry = walker->unconfirmed =
         walker->search.thread = 0;
     walker->has_labels = false;
+    __builtin_memset(walker->tasks, 0, sizeof(walker->tasks));
     walker->search.next_interpreter =
         read_target_word(config_of(config)->runtime + offsets->runtime_interpreters);
     return WALK_CONTINUE;

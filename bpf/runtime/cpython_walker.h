@@ -15,6 +15,11 @@ struct search {
     u32 is_resumed; /* it did not begin at the head */
 };
 
+struct expected_task {
+    u64 object;
+    u64 frame; /* of its coroutine */
+};
+
 struct walker {
     u64 frame;  /* the next to read; 0 while searching */
     u64 cframe; /* 3.11, 3.12: of the native call that runs `frame` */
@@ -28,6 +33,9 @@ struct walker {
     u64 file, file_check;
     u64 text_at, text_end, text_hash;
     u64 has_labels;
+    struct expected_task tasks[2];
+    u64 task_number, text_size;
+    u8 task_name[16];
     u8 object[CPYTHON_OBJECT_SIZE + 8];
 };
 
@@ -51,3 +59,12 @@ SHARED_INLINE void *field_address(struct walker *walker, u64 offset)
 
 /* Adds the frame that the walker points at, and moves on to its caller. */
 int cpython_walk_frame(struct capture *capture, const struct cpython_config *config);
+
+u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text);
+u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets, u64 text);
+
+/* The first two note the tasks that may be this thread's. The last is for one that is. */
+int cpython_look_for_tasks(struct capture *capture, const struct cpython_config *config,
+                           u64 thread);
+int cpython_expect_running(struct capture *capture, const struct cpython_config *config);
+int cpython_label_task(struct capture *capture, const struct cpython_config *config, u64 task);

@@ -59,7 +59,8 @@ SHARED_INLINE enum walk_status task_walk_start(struct task_struct *task, struct 
     if (!task->mm || (task->flags & PF_EXITING) || !start->registers.pc)
         return WALK_COMPLETE;
     start->first_stack_pointer = task->mm->start_stack;
-    start->futex = settings.features.wall && task_system_call(task) == SYSCALL_FUTEX
+    start->futex = (settings.features.wall || settings.features.lists_threads) &&
+                           task_system_call(task) == SYSCALL_FUTEX
                        ? start->registers.value[ARGUMENT_REGISTER(0)]
                        : 0;
     start->is_on_signal_stack = settings.features.has_probes &&

@@ -49,7 +49,7 @@ GLOBAL int shadow_pop(struct shadow_stack *stack, u64 now)
 
         if (caller)
             caller->children_ns += total_ns;
-        calls_end(entry, total_ns);
+        calls_end(entry, now, total_ns);
     }
     return 0;
 }

@@ -61,6 +61,28 @@ struct cpython_offsets {
     u16 interpreter_stopper; /* optional: the thread that has stopped a free-threaded world */
 };
 
+/* Where asyncio and greenlet keep their tasks. The tracer fills it in once they are imported. */
+struct cpython_tasks {
+    u64 modules_searched; /* how many there were */
+    u64 all;              /* these two are before 3.14: a weak set, and a dictionary by loop */
+    u64 running;
+    u64 current_greenlet; /* the address of one thread's pointer to it, or 0 */
+    u16 task_coroutine;   /* 0 without asyncio. The awaited future is before it, the name after */
+    u16 task_node;        /* these three are from 3.14 */
+    u16 thread_task;
+    u16 thread_tasks;
+    u16 coroutine_frame; /* the frame, or before 3.11 a pointer to it */
+    u16 greenlet_stack_end;
+    u16 greenlet_searches;
+    u16 object_size;
+    u16 dict_keys;
+    u16 type_flags;
+};
+
+#define CPYTHON_GREENLET_STATE 2 /* the word after a greenlet's header that points at it */
+#define CPYTHON_TASK_PREFIX "Task-"
+#define CPYTHON_GREENLET_PREFIX "greenlet-"
+
 struct cpython_config {
     u64 runtime;   /* &_PyRuntime */
     u64 code_type; /* &PyCode_Type, or 0 if the binary does not export it */
@@ -68,6 +90,7 @@ struct cpython_config {
         u64 start, size;
     } evaluator[2]; /* with its cold part. Only from 3.13, which can compile */
     struct cpython_offsets offsets;
+    struct cpython_tasks tasks;
 };
 
 #define CPYTHON_PLAIN_GC_STATISTICS 72
@@ -76,6 +99,9 @@ struct cpython_config {
 
 /* A function record's address is a code object's, unless it is one of these. */
 #define CPYTHON_LABEL_GC 1
+#define CPYTHON_LABEL_TASK 2
+#define CPYTHON_LABEL_GREENLET 3
+#define CPYTHON_LABEL_TEXT (1ULL << 62)        /* with the address of a string */
 #define CPYTHON_LABEL_INTERPRETER (1ULL << 63) /* with its id */
 
 /* Bytes per character, from a string's state. */
@@ -92,4 +118,10 @@ SHARED_INLINE u32 cpython_text_data(const struct cpython_offsets *offsets, u32 s
     if (!(flags & 1))
         return 0;
     return flags & 2 ? offsets->text_ascii_data : offsets->text_compact_data;
+}
+
+/* From 3.12, of an integer's first two words. Its digits have 30 bits. */
+SHARED_INLINE u64 cpython_small_integer(u64 tag, u64 digits)
+{
+    return (u32)digits | (tag >> 3 > 1 ? digits >> 32 << 30 : 0);
 }

@@ -71,6 +71,38 @@ static const char *path_for_event(struct options *options, const char *path,
     return result;
 }
 
+/* Calls lie inside one another, which only a trace can show. */
+static bool choose_time_axes(struct options *options)
+{
+    struct run_config *run = &options->run;
+
+    array_for_each (wanted, &run->outputs) {
+        enum time_use use = wanted->output.format->time;
+        enum time_axis axis = wanted->event->time_axis;
+
+        if (use == NEEDS_TIME && axis == NO_TIME_AXIS) {
+            log_error("%s has no times, so it cannot be written as a trace; record it on its own, "
+                      "in another format",
+                      wanted->event->name);
+            return false;
+        }
+        if (use == NEEDS_TIME ||
+            (use == SHOWS_TIME && axis != NO_TIME_AXIS && axis != AXIS_OF_CALLS)) {
+            run->timed_events |= event_bit(wanted->event);
+            run->kernel.features.wait_slices |= axis == AXIS_OF_WAITS;
+            run->kernel.features.call_slices |= axis == AXIS_OF_CALLS;
+        }
+    }
+    array_for_each (named, &options->named_outputs) {
+        if (options->action == ACTION_REPORT && named->format->time == NEEDS_TIME) {
+            log_error("pprof and folded files hold no times, so they give no trace; record again "
+                      "with -o FILE.trace.json");
+            return false;
+        }
+    }
+    return true;
+}
+
 bool destinations_choose(struct options *options)
 {
     bool has_several = __builtin_popcount(options->run.shown_events) > 1;
@@ -90,5 +122,5 @@ bool destinations_choose(struct options *options)
                                          : named->path,
                              named->format}});
     }
-    return true;
+    return choose_time_axes(options);
 }

@@ -150,6 +150,7 @@ static bool parse_frames(struct options *options, const char *value)
     if (choice < 0)
         log_error("'%s' is not a choice of frames; give --frames mixed, script or native", value);
     options->run.frames = choice;
+    options->run.has_frame_choice = true;
     return choice >= 0;
 }
 
@@ -172,6 +173,33 @@ static bool parse_group(struct options *options, const char *value)
     else
         array_push(&options->run.grouping.keys, labels[label]);
     return label >= 0;
+}
+
+static bool parse_filter(struct options *options, const char *value)
+{
+    const char *sign = strchr(value, '=');
+    bool is_negated = sign && sign > value && sign[-1] == '!';
+
+    if (!sign || sign - is_negated == value) {
+        log_error("'%s' is not a filter; give --filter LABEL=VALUE or LABEL!=VALUE, such as "
+                  "thread=MainThread",
+                  value);
+        return false;
+    }
+
+    char *key = alloc_printf("%.*s", (int)(sign - is_negated - value), value);
+
+    array_push(&options->owned_text, key);
+    array_push(&options->run.filter.conditions, {key, sign + 1, is_negated});
+    return true;
+}
+
+static bool parse_gate(struct options *options, const char *value)
+{
+    if (units_parse_percent(value, &options->report.gate_percent))
+        return options->report.has_gate = true;
+    log_error("'%s' is not a share; give --fail-above a percentage up to 100, such as 10%%", value);
+    return false;
 }
 
 static bool parse_base(struct options *options, const char *value)
@@ -220,33 +248,39 @@ static bool parse_help(struct options *options, const char *value)
 
 const struct flag flags[] = {
     {"pid", "PID[,PID...]", parse_pid, "running processes, with all their threads", 'p', true,
-     RECORDING | DOCTOR, 0},
-    {"children", NULL, NULL, "and their descendants, also later ones", 0, false, RECORDING,
+     RECORDING | DUMP | DUMP | DOCTOR, 0},
+    {"children", NULL, NULL, "and their descendants, also later ones", 0, false, RECORDING | DUMP,
      offsetof(struct options, run.follows_children)},
     {"container", "NAME_OR_ID", parse_container, "all processes of a container", 'c', false,
      RECORDING, 0},
     {"cgroup", "PATH", parse_cgroup, "all processes of a systemd unit or a Kubernetes pod", 0,
-     false, RECORDING, 0},
+     false, RECORDING | DUMP, 0},
     {"duration", "TIME", parse_duration,
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING, 0},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",
      'F', false, RECORDING, 0},
     {"event", "LIST", parse_event, "what to record: ", 'e', true, RECORDING, 0},
     {"output", "FILE", parse_output,
-     "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, or -", 'o', false,
+     "repeatable; .pb.gz, .folded, .html, .svg, .speedscope.json, .trace.json, -", 'o', false,
      WRITING | REPORT, 0},
     {"format", "FORMAT", parse_format,
-     "pprof, folded, html, svg or speedscope, where no ending tells", 0, false, WRITING | REPORT,
-     0},
+     "pprof, folded, html, svg, speedscope or trace, where no ending tells", 0, false,
+     WRITING | REPORT, 0},
     {"every", "TIME", parse_every, "write a timestamped profile for each period, such as 60s", 0,
      false, PLAIN, 0},
     {"keep", "N", parse_keep, "with --every: delete all but the last N periods of this run", 0,
      false, PLAIN, 0},
-    {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false, RECORDING, 0},
+    {"frames", "CHOICE", parse_frames, "mixed (default), script or native", 0, false,
+     RECORDING | DUMP, 0},
     {"group-by", "LABELS", parse_group,
      "labels such as thread or context at the root of each stack", 0, true, RECORDING | REPORT, 0},
+    {"filter", "LABEL=VALUE", parse_filter,
+     "keep only those samples, or with != the others; repeatable", 0, false,
+     RECORDING | DUMP | REPORT, 0},
+    {"lines", NULL, NULL, "a frame for each line, in formats that have no lines of their own", 0,
+     false, WRITING | REPORT, offsetof(struct options, run.grouping.splits_lines)},
     {"debuginfod", NULL, parse_debuginfod, "fetch missing debug files from DEBUGINFOD_URLS", 0,
-     false, RECORDING | REPORT, 0},
+     false, RECORDING | DUMP | REPORT, 0},
     {"probes", "FILE", parse_probes, "describe an interpreter by its enter and return points", 0,
      false, RECORDING, 0},
     {"func", "[BINARY:]SYMBOL", parse_function,
@@ -287,10 +321,14 @@ const struct flag flags[] = {
      "serve: holds the bearer token; needed beyond loopback", 0, false, SERVE, 0},
     {"allow-user", "NAME", parse_allow_user,
      "serve: lets this local user connect without a token; repeatable", 0, false, SERVE, 0},
+    {"json", NULL, NULL, "dump: print JSON", 0, false, DUMP,
+     offsetof(struct options, run.wants_json)},
     {"base", "FILE", parse_base, "report: show what changed since this profile; repeatable", 0,
      false, REPORT, 0},
     {"normalize", NULL, NULL, "report: scale the base to the same total, to compare shares", 0,
      false, REPORT, offsetof(struct options, report.normalizes)},
+    {"fail-above", "PERCENT", parse_gate,
+     "report: exit with 3 if something grew by this much of the old total", 0, false, REPORT, 0},
     {"symbols", "FOLDER", parse_symbols,
      "report: name native frames from the files in it; repeatable", 0, false, REPORT, 0},
     {"sample-type", "NAME", parse_sample_type, "report: the one to show, such as alloc_space", 0,

@@ -9,9 +9,10 @@ enum flag_use {
     WRITING = PLAIN | 1 << ACTION_TOP,
     SERVE = 1 << ACTION_SERVE,
     RECORDING = WRITING | SERVE,
+    DUMP = 1 << ACTION_DUMP,
     DOCTOR = 1 << ACTION_DOCTOR,
     REPORT = 1 << ACTION_REPORT,
-    EVERY_COMMAND = RECORDING | DOCTOR | REPORT,
+    EVERY_COMMAND = RECORDING | DUMP | DOCTOR | REPORT,
     NEEDS_HEAP = 1 << 16, /* no command: the flag is of no use without -e heap */
 };
 

@@ -11,6 +11,7 @@ void help_print(void)
          "       tracer [OPTIONS] -c NAME              profile a container\n"
          "       tracer top [OPTIONS] TARGET           watch contexts, threads and functions live\n"
          "       tracer serve [OPTIONS] TARGET         profiles and metrics over HTTP\n"
+         "       tracer dump [--json] TARGET           what every thread and task is doing now\n"
          "       tracer report FILE... [--base FILE]   merge, compare and convert profiles\n"
          "       tracer doctor [-p PID]                say what works here, and how to mend the "
          "rest\n"

@@ -9,6 +9,7 @@
 #include <getopt.h>
 
 #define DEFAULT_MAX_OVERHEAD 5
+#define DUMP_FREQUENCY 499
 #define DEFAULT_HEAP_SAMPLE (512 * 1024ULL)
 
 /* In percent. Interrupts are off during a tick, so this holds whatever the bound is. */
@@ -19,6 +20,7 @@
 
 static const char *const subcommands[] = {[ACTION_TOP] = "top",
                                           [ACTION_SERVE] = "serve",
+                                          [ACTION_DUMP] = "dump",
                                           [ACTION_DOCTOR] = "doctor",
                                           [ACTION_REPORT] = "report"};
 
@@ -36,6 +38,10 @@ static bool apply(struct options *options, const struct flag *flag, const char *
                 flag->name);
         else if (flag->uses == SERVE)
             log_error("--%s applies to the HTTP server; use it with `tracer serve`", flag->name);
+        else if (flag->uses == DUMP)
+            log_error(
+                "--%s applies to a dump; use it with `tracer dump`, or choose a format with -o",
+                flag->name);
         else if (RECORDING & 1U << options->action)
             log_error("--%s does not apply to `tracer %s`; leave it out, or record without `%s`",
                       flag->name, subcommands[options->action], subcommands[options->action]);
@@ -130,8 +136,10 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
     int kinds = !!options->run.command + !!options->run.pids.count + !!options->run.container +
                 !!options->run.cgroup;
 
-    if (options->run.command && options->action == ACTION_DOCTOR)
-        log_error("doctor launches nothing; start the program, then use `tracer doctor -p PID`");
+    if (options->run.command &&
+        (options->action == ACTION_DOCTOR || options->action == ACTION_DUMP))
+        log_error("%s launches nothing; start the program, then use `tracer %s -p PID`",
+                  subcommands[options->action], subcommands[options->action]);
     else if (kinds > 1)
         log_error(
             "there are two targets; give one of -p PID, -c NAME, --cgroup PATH and `-- COMMAND`");
@@ -154,6 +162,8 @@ static bool take_files(struct options *options, char **rest)
                   "standard input");
     else if (report->normalizes && !report->bases.count)
         log_error("--normalize has no base to scale; add --base FILE");
+    else if (report->has_gate && !report->bases.count)
+        log_error("--fail-above has nothing to compare with; add --base FILE");
     else
         return true;
     return false;
@@ -232,6 +242,15 @@ static void derive_settings(struct options *options)
     kernel->tick_allowance_ns = (u64)((double)NS_PER_SECOND / kernel->frequency * percent / 100);
 }
 
+/* A thread that is on the CPU gives its next tick, so those come fast. */
+static void settle_dump(struct run_config *run)
+{
+    run->kernel.frequency = DUMP_FREQUENCY;
+    run->kernel.tick_allowance_ns = NS_PER_SECOND / DUMP_FREQUENCY * MAX_TICK_SHARE / 100;
+    run->kernel.features.lists_threads = true;
+    run->frames = run->has_frame_choice ? run->frames : FRAMES_SCRIPT;
+}
+
 bool options_parse(struct options *options, int count, char **arguments)
 {
     bool after_dashes;
@@ -255,6 +274,10 @@ bool options_parse(struct options *options, int count, char **arguments)
     if (options->action == ACTION_DOCTOR)
         return true;
     derive_settings(options);
+    if (options->action == ACTION_DUMP) {
+        settle_dump(&options->run);
+        return true;
+    }
     return settle_events(options) && settle_probes(options) && period_flags_settle(options) &&
            destinations_choose(options);
 }
@@ -273,5 +296,6 @@ void options_free(struct options *options)
     array_free(&options->run.outputs);
     spec_free(&options->run.probes);
     array_free(&options->run.grouping.keys);
+    array_free(&options->run.filter.conditions);
     array_free(&options->report.symbol_folders);
 }

@@ -11,6 +11,7 @@ enum action {
     ACTION_RECORD = RUN_RECORD,
     ACTION_TOP = RUN_TOP,
     ACTION_SERVE = RUN_SERVE,
+    ACTION_DUMP = RUN_DUMP,
     ACTION_DOCTOR,
     ACTION_REPORT,
     ACTION_HELP,
@@ -23,6 +24,8 @@ struct report_options {
     ARRAY(const char *) symbol_folders;
     const char *sample_type; /* null for the files' own default */
     bool normalizes;
+    bool has_gate;
+    double gate_percent;
 };
 
 struct options {

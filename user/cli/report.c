@@ -4,6 +4,7 @@
 #include "output/sink.h"
 #include "profile/describe.h"
 #include "profile/matching.h"
+#include "profile/noise.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -87,7 +88,8 @@ static bool combine(struct combination *sum, const struct options *options)
 {
     const struct report_options *report = &options->report;
 
-    if (!report_inputs_combine(sum, report) || !report_symbols_apply(sum->profile, options))
+    if (!report_inputs_combine(sum, report, &options->run.filter) ||
+        !report_symbols_apply(sum->profile, options))
         return false;
     if (sum->profile->identity != SAME_DEFINITION)
         profile_match(sum->profile);
@@ -116,12 +118,27 @@ static bool write_all(const struct profile *profile, const struct options *optio
     return false;
 }
 
+/* A recording that has failed, or a filter with a slip in it, must not pass for a fast program. */
+static int check_gate(const struct profile *profile, const struct report_options *report)
+{
+    struct noise sides = noise_of(profile);
+
+    if (!report->has_gate)
+        return EXIT_DONE;
+    if (sides.total_before && sides.total_after)
+        return report_passes_gate(profile, report->gate_percent) ? EXIT_DONE : EXIT_EXCEEDED;
+    log_error("%s has no samples, so --fail-above has nothing to compare; record it again",
+              sides.total_before ? "the new profile" : "the base");
+    return EXIT_FAILED;
+}
+
 int report_run(const struct options *options)
 {
     struct combination sum = {0};
     bool is_done =
         check_outputs(options) && combine(&sum, options) && write_all(sum.profile, options);
+    int status = is_done ? check_gate(sum.profile, &options->report) : EXIT_FAILED;
 
     combination_free(&sum);
-    return is_done ? EXIT_DONE : EXIT_FAILED;
+    return status;
 }

@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 /* Reads the files, and adds them up as far as their values mean the same. Logs a failure. */
-bool report_inputs_combine(struct combination *sum, const struct report_options *report);
+bool report_inputs_combine(struct combination *sum, const struct report_options *report,
+                           const struct filter *filter);
 
 /* Does --symbols and --debuginfod, if they were given. Logs a failure. */
 bool report_symbols_apply(struct profile *profile, const struct options *options);
@@ -17,3 +18,6 @@ const char *report_input_name(const char *path);
 
 /* The largest functions and labels, or what changed. */
 void report_summary_print(FILE *out, const struct profile *profile);
+
+/* False, with the reasons logged, if something grew by more than `percent` of the old total. */
+bool report_passes_gate(const struct profile *profile, double percent);

@@ -104,6 +104,7 @@ static const char *event_in_name(const char *path)
 }
 
 struct report_reading {
+    const struct filter *filter;
     bool is_alone;
     const char *bare_event; /* of the folded files so far, if a name has told it */
 };
@@ -137,6 +138,8 @@ static bool add_files(struct combination *sum, struct report_reading *reading,
         struct input input = read_input(paths[i]);
         const char *name = report_input_name(paths[i]);
 
+        if (input.profile)
+            filter_apply(reading->filter, input.profile);
         if (input.profile && count > 1)
             levels_take(&levels, input.profile);
         is_added = input.profile && is_of_the_same_event(reading, input.profile, paths[i]) &&
@@ -179,9 +182,11 @@ static bool add_base(struct combination *sum, struct report_reading *reading,
     return is_added;
 }
 
-bool report_inputs_combine(struct combination *sum, const struct report_options *report)
+bool report_inputs_combine(struct combination *sum, const struct report_options *report,
+                           const struct filter *filter)
 {
-    struct report_reading reading = {.is_alone = report->files.count + report->bases.count == 1};
+    struct report_reading reading = {filter,
+                                     .is_alone = report->files.count + report->bases.count == 1};
 
     if (!add_files(sum, &reading, report->files.items, report->files.count) ||
         (report->bases.count && !add_base(sum, &reading, report)))
@@ -191,5 +196,9 @@ bool report_inputs_combine(struct combination *sum, const struct report_options 
                  (!report->normalizes || report->files.count > 1 || report->bases.count > 1),
              "what these files count, and at what rate, is unknown; the figures hold only if it is "
              "the same in all");
+
+    SCOPED char *filtered = filter_describe(filter, sum->profile);
+
+    add_note(sum->profile, filter->conditions.count, filtered);
     return true;
 }

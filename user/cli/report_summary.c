@@ -3,15 +3,18 @@
 #include "base/text.h"
 #include "profile/hottest.h"
 #include "profile/describe.h"
+#include "profile/noise.h"
 
 #include <stdarg.h>
 
 #define SHOWN_ROWS 15
+#define SHOWN_LINES 10
 #define SHOWN_LABEL_VALUES 5
 
 struct summary {
     FILE *out;
     const struct profile *profile;
+    struct noise noise;
 };
 
 static __attribute__((format(printf, 2, 3))) void print(const struct summary *summary,
@@ -43,7 +46,8 @@ static struct short_text change(const struct summary *summary, s64 before, s64 a
 {
     struct short_text out;
 
-    snprintf(out.text, sizeof(out.text), "%s%.30s",
+    snprintf(out.text, sizeof(out.text), "%s%s%.29s",
+             noise_covers(&summary->noise, before, after) ? "~" : "",
              after > before   ? "+"
              : after < before ? "-"
                               : "",
@@ -90,6 +94,24 @@ static void print_functions(const struct summary *summary, enum rank_by by)
               units_percent(share->total, ranking.total), function);
     }
     print_rest(summary, count, SHOWN_ROWS);
+}
+
+static void print_lines(const struct summary *summary, enum rank_by by)
+{
+    const struct profile *profile = summary->profile;
+    SCOPED struct line_shares lines;
+
+    profile_rank_lines(profile, profile->default_sample_type, by, ALL_SAMPLES, &lines);
+    for (size_t i = 0; i < MIN(lines.all.count, SHOWN_LINES); i++) {
+        const struct line_share *share = &lines.all.items[i];
+        SCOPED char *line = profile_describe_line(profile, share->line);
+
+        if (i == 0)
+            fprintf(summary->out, "\n%19s  line\n", "self");
+        print(summary, "%12s %5.1f%%  %s", amount(summary, share->value).text,
+              units_percent(share->value, lines.total), line);
+    }
+    print_rest(summary, lines.all.count, SHOWN_LINES);
 }
 
 static void print_changes(const struct summary *summary, enum rank_by by)
@@ -164,12 +186,9 @@ void report_summary_print(FILE *out, const struct profile *profile)
     const struct profile_sample_type *shown = &profile->sample_types[profile->default_sample_type];
     const char *type = profile_string(profile, shown->name);
     bool is_memory = strcmp(profile_string(profile, shown->unit), "bytes") == 0;
-    struct summary summary = {out, profile};
-    s64 before = 0, after = 0;
+    struct summary summary = {out, profile, noise_of(profile)};
+    s64 before = summary.noise.total_before, after = summary.noise.total_after;
 
-    profile_for_each_sample (sample, profile)
-        *(profile_is_base(profile, sample.label_set) ? &before : &after) +=
-            sample.values[profile->default_sample_type];
     print(&summary, "%s", profile_string(profile, profile->title));
     if (profile->is_comparison)
         print(&summary, "%s: %s before, %s after, %s (%s)", type, amount(&summary, before).text,
@@ -183,8 +202,12 @@ void report_summary_print(FILE *out, const struct profile *profile)
         profile_has_kind(profile, FUNCTION_NATIVE))
         print_table(&summary, RANK_BY_SCRIPT);
     print_table(&summary, is_memory ? RANK_BY_USER : RANK_BY_LEAF);
-    if (!profile->is_comparison)
+    if (!profile->is_comparison) {
+        print_lines(&summary, is_memory ? RANK_BY_USER : RANK_BY_SCRIPT_OR_LEAF);
         print_labels(&summary, after);
+    } else if (summary.noise.unit > 0) {
+        fputs("\n~ marks a change that is within sampling noise\n", out);
+    }
     if (profile->comments.count)
         fputc('\n', out);
     for (size_t i = 0; i < MIN(profile->comments.count, SHOWN_ROWS); i++)

@@ -3,6 +3,8 @@
 #include "event/list.h"
 #include "event/rankings.h"
 #include "event/thermometer.h"
+#include "event/time_axis.h"
+#include "model/task_labels.h"
 #include "profile/hottest.h"
 
 #define SHOWN_LABELS 8
@@ -35,6 +37,7 @@ static void on_sample(void *self, const struct sample *sample)
 
     sums[0] += sample->ticks;
     sums[1] += sample->ticks * events_tick_ns(cpu->event.shared);
+    time_axis_add_tick(&cpu->event, sample);
     thermometer_add(&cpu->thermometer, cpu->event.shared->engine, sample);
     if (sample->heap_bytes) {
         const char *context =
@@ -43,6 +46,16 @@ static void on_sample(void *self, const struct sample *sample)
 
         *peak = MAX(*peak, sample->heap_bytes - 1);
     }
+}
+
+static void find_tasks(void *self)
+{
+    task_labels_poll(&event_model(self)->processes, false);
+}
+
+static u64 poll_tasks(void *self)
+{
+    return task_labels_poll(&event_model(self)->processes, true);
 }
 
 /* Left out, the time that no tick met would make every other share too large. */
@@ -139,7 +152,10 @@ static void print_tables(const void *self)
     if (!engine->totals.samples)
         return;
     rankings_print_hottest(cpu->event.profile);
-    print_threads(engine, cpu->event.profile->period, events_missed_ticks(cpu->event.shared));
+    if (cpu->event.shared->filter->conditions.count)
+        print_label(cpu, "thread");
+    else
+        print_threads(engine, cpu->event.profile->period, events_missed_ticks(cpu->event.shared));
     if (table_count(&engine->model->processes.by_image) > 2)
         print_label(cpu, "process");
     print_label(cpu, "container");
@@ -165,9 +181,11 @@ const struct event_ops cpu_event = {
     .types = {{"samples", "count"}, {"cpu", "nanoseconds"}},
     .default_type = 1,
     .needs_ticks = true,
+    .time_axis = AXIS_OF_TICKS,
     .cost.source = COST_TICKS,
     .open = open_cpu,
-    .subscription.on_sample = on_sample,
+    .subscription = {.on_sample = on_sample, .poll = poll_tasks},
+    .prepare = find_tasks,
     .read = read_missed_time,
     .add_notes = add_notes,
     .print_tables = print_tables,

@@ -8,7 +8,7 @@
 #include "event/notes.h"
 #include "event/tallies.h"
 #include "probe/prober.h"
-#include "profile/profile.h"
+#include "profile/filter.h"
 
 struct events;
 
@@ -20,6 +20,8 @@ struct event {
     struct table sums;       /* by trace: a u64 for each sample type, in this period */
     struct profile *profile; /* made from the sums at the period's end, if it is shown */
     struct notes notes;      /* that concern no other event */
+    bool keeps_moments;
+    struct moments moments; /* of this period; see time_axis.h */
 };
 
 /* What an event has seen grow, in bytes. */
@@ -27,6 +29,14 @@ struct growth {
     u64 total;
     u64 largest;
     char *owner; /* of the largest part, such as "held by app.TABLE". The caller frees it */
+};
+
+/* What an event's moments are made of. */
+enum time_axis {
+    NO_TIME_AXIS,
+    AXIS_OF_TICKS,
+    AXIS_OF_WAITS, /* and ticks */
+    AXIS_OF_CALLS,
 };
 
 /* Only the name, the size and the sample types are required. The operations are listed in the order
@@ -42,6 +52,7 @@ struct event_ops {
     bool needs_ticks; /* its profile then has their period */
     bool is_memory;   /* its profile has a timeline of the target's size */
     bool has_levels;  /* values that are states, not sums, which `report` must not add up twice */
+    enum time_axis time_axis;
     const char *const *tracepoints; /* see struct tracepoint_group */
     struct cost_rule cost;          /* all but the source is for those with tracepoints */
 
@@ -94,6 +105,7 @@ struct events {
     const struct probe_spec *probes;
     const char *instance; /* a label for every sample, or null */
     bool has_heap_limits;
+    const struct filter *filter;
     s64 boot;     /* see machine_boot() */
     u64 start_ns; /* of the recording */
     struct period period;

@@ -15,13 +15,18 @@ void events_require(event_set set, struct kernel_options *options)
     }
 }
 
-static void open_event(struct events *events, const struct event_ops *ops, bool is_shown)
+static void open_event(struct events *events, const struct event_ops *ops, bool is_shown,
+                       bool is_timed)
 {
     struct model *model = events->engine->model;
     struct event *event = alloc_zeroed(ops->size);
     struct cost_rule rule = ops->cost;
 
-    *event = (struct event){.ops = ops, .shared = events, .is_shown = is_shown};
+    *event = (struct event){.ops = ops,
+                            .shared = events,
+                            .is_shown = is_shown,
+                            .keeps_moments = is_timed,
+                            .moments.are_calls = ops->time_axis == AXIS_OF_CALLS};
     for (size_t i = 0; i < MAX_SAMPLE_TYPES && ops->types[i].name; i++)
         event->sums.value_size += sizeof(u64);
     rule.name = ops->name;
@@ -34,19 +39,20 @@ static void open_event(struct events *events, const struct event_ops *ops, bool 
     array_push(&events->open, event);
 }
 
-void events_open(struct events *events, event_set opened, event_set shown)
+void events_open(struct events *events, event_set opened, event_set shown, event_set timed)
 {
     events->boot = machine_boot();
     tallies_init(&events->tallies, events->engine);
     for (size_t i = 0; i < event_count; i++)
         if (opened >> i & 1)
-            open_event(events, event_list[i], shown >> i & 1);
+            open_event(events, event_list[i], shown >> i & 1, timed >> i & 1);
     EVENTS_CALL(events, open);
 }
 
 static void clear_period(struct event *event)
 {
     table_free(&event->sums);
+    moments_clear(&event->moments);
     profile_free(event->profile);
     event->profile = NULL;
 }

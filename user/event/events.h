@@ -7,7 +7,7 @@
 void events_require(event_set set, struct kernel_options *options);
 
 /* The caller has filled in the fields up to `boot`. `shown` is a part of `opened`. */
-void events_open(struct events *events, event_set opened, event_set shown);
+void events_open(struct events *events, event_set opened, event_set shown, event_set timed);
 void events_close(struct events *events);
 
 /* Null if it is not open. */

@@ -1,7 +1,7 @@
 #include "event/list.h"
 
 /* In the order of the summary. The first is the default. */
-#define FOR_EACH_EVENT(X) X(cpu) X(wall) X(calls) X(objects) X(heap) X(rss) X(vmem)
+#define FOR_EACH_EVENT(X) X(cpu) X(wall) X(tasks) X(calls) X(objects) X(heap) X(rss) X(vmem)
 
 #define DECLARE(name) extern const struct event_ops name##_event;
 #define LIST(name) &name##_event,

@@ -62,7 +62,8 @@ static bool read_row(const struct event *event, u32 row, struct trace *trace)
     return memcmp(table_value(&event->sums, row), zeros, event->sums.value_size) != 0;
 }
 
-static void add_samples(struct live_profile *live)
+/* `ids` gets the sample of each trace, unless it is null. */
+static void add_samples(struct live_profile *live, struct table *ids)
 {
     const struct table *sums = &live->event->sums;
     SCOPED_TABLE struct table label_sets = TABLE_OF(u32);
@@ -85,9 +86,33 @@ static void add_samples(struct live_profile *live)
 
         struct profile_sample sample = {.label_set = *label_set, .values = table_value(sums, row)};
 
+        if (!filter_passes(live->event->shared->filter, live->profile, *label_set))
+            continue;
         naming_name_stack(live->naming, trace.stack, &sample);
-        profile_add_sample(live->profile, &sample);
+
+        u32 id = profile_add_sample(live->profile, &sample);
+
+        if (ids)
+            *(u32 *)table_put(ids, table_key(sums, row, NULL), sizeof(u32), NULL) = id;
     }
+}
+
+/* A wait may have begun in an earlier period. */
+static void add_moments(struct profile *profile, const struct event *event, const struct table *ids)
+{
+    u64 start = event->shared->period.start_ns;
+
+    profile->moments.step_ns = event->moments.step_ns;
+    profile->moments.are_calls = event->moments.are_calls;
+    array_for_each (moment, &event->moments.all) {
+        const u32 *id = table_get(ids, &moment->what, sizeof(moment->what));
+        u64 from = MAX(moment->start_ns, start), end = moment->start_ns + moment->ns;
+
+        if (id && end > from)
+            array_push(&profile->moments.all,
+                       {from - start, end - from, .what = *id, .thread = moment->thread});
+    }
+    moments_sort(&profile->moments);
 }
 
 static struct live_profile begin(const struct event *event, bool keeps_files_open)
@@ -119,12 +144,14 @@ struct profile *event_profile(const struct event *event)
     const struct period *period = &events->period;
     /* Reading a file's symbols for each period would cost more than all the rest. */
     struct live_profile once = begin(event, events->settings->has_periods);
+    SCOPED_TABLE struct table ids = TABLE_OF(u32);
 
     once.profile->start_time_ns = clock_ns(CLOCK_REALTIME) - (now_ns() - period->start_ns);
     /* Periods must follow each other without a gap, whatever they hold. */
     once.profile->duration_ns =
         events->settings->has_periods ? period->end_ns - period->start_ns : event_covered_ns(event);
-    add_samples(&once);
+    add_samples(&once, event->keeps_moments ? &ids : NULL);
+    add_moments(once.profile, event, &ids);
     naming_free(once.naming);
     return once.profile;
 }
@@ -144,7 +171,7 @@ void live_profile_free(struct live_profile *live)
 void live_profile_update(struct live_profile *live)
 {
     table_free(&live->profile->samples);
-    add_samples(live);
+    add_samples(live, NULL);
 }
 
 char *live_profile_describe(struct live_profile *live, u32 trace)

@@ -2,15 +2,12 @@
  *
  * BPF times each state at the scheduler's tracepoints, and tallies it by the stack at which the
  * thread left the CPU. Time on the CPU is shared out among the thread's ticks. */
-#include "base/log.h"
-#include "event/event.h"
-#include "event/rankings.h"
+#include "event/time_axis.h"
+#include "event/wall_summary.h"
 #include "kernel/wall.h"
 #include "stack/sleepers.h"
 
 _Static_assert(TALLY_COUNTED - TALLY_RUNNING == WALL_STATE_COUNT, "a value for each state");
-
-static const char *const state_names[WALL_STATE_COUNT] = {"running", "runnable", "blocked", "gil"};
 
 struct wall {
     struct event event;
@@ -76,8 +73,16 @@ static void on_sample(void *self, const struct sample *sample)
     struct wall *wall = self;
 
     /* A thread that is waking up is still runnable. */
-    if (sample->ticks && !sample->is_waking)
-        *(u64 *)table_put(&wall->ticks, &sample->trace, sizeof(u32), NULL) += sample->ticks;
+    if (!sample->ticks || sample->is_waking)
+        return;
+    *(u64 *)table_put(&wall->ticks, &sample->trace, sizeof(u32), NULL) += sample->ticks;
+    time_axis_add_tick(self, sample);
+}
+
+static void on_record(void *self, enum record_type type, const void *record, size_t size)
+{
+    (void)size;
+    time_axis_take_record(self, SLICE_WAIT, type, record);
 }
 
 static u64 poll_wall(void *self)
@@ -109,7 +114,37 @@ static bool add_open_interval(void *self, const void *key, const void *value)
         open.values[TALLY_RUNNING + state] = thread->deferred_ns[state];
     open.values[TALLY_RUNNING + thread->state % WALL_STATE_COUNT] += end - since;
     tallies_add(&events->tallies, tally_key(&thread->key, thread->stack), &open);
+    if (thread->state != WALL_RUNNING && !events->period.is_snapshot)
+        time_axis_add_slice(self, &(struct slice_record){.kind = SLICE_WAIT,
+                                                         .state = thread->state,
+                                                         .thread = thread->key,
+                                                         .end = end,
+                                                         .ns = end - since,
+                                                         .key = thread->stack});
     return false;
+}
+
+static u32 in_state(struct event *event, u32 trace, enum wall_state state)
+{
+    return traces_with_label(&event->shared->engine->traces, trace,
+                             (struct label){"state", wall_state_names[state % WALL_STATE_COUNT]});
+}
+
+static void find_traces_of_moments(struct event *event)
+{
+    struct engine *engine = event->shared->engine;
+
+    array_for_each (moment, &event->moments.all) {
+        u32 trace = moment->key ? engine_find_trace(engine, moment->key) : moment->what;
+
+        if (trace == TABLE_NONE)
+            trace =
+                engine_marker_trace(engine, threads_by_id(&engine->model->threads, moment->thread),
+                                    MARKER_UNKNOWN_STACK);
+        moment->what = *traces_label(&engine->traces, trace, "state")
+                           ? trace
+                           : in_state(event, trace, moment->state);
+    }
 }
 
 static void charge(struct event *event, u32 trace, enum wall_state state, u64 ns)
@@ -119,8 +154,7 @@ static void charge(struct event *event, u32 trace, enum wall_state state, u64 ns
     if (!ns)
         return;
 
-    u64 *sums = event_sums(event, traces_with_label(&event->shared->engine->traces, trace,
-                                                    (struct label){"state", state_names[state]}));
+    u64 *sums = event_sums(event, in_state(event, trace, state));
 
     sums[1] += ns;
     sums[0] = (sums[1] + tick_ns / 2) / tick_ns;
@@ -134,6 +168,7 @@ static void read_wall(void *self)
 
     table_free(&wall->event.sums);
     kernel_each_entry(engine->model->kernel, "wall_threads", add_open_interval, wall);
+    find_traces_of_moments(self);
 
     u32 thread_count = table_count(&engine->model->threads.ids);
     SCOPED struct running *threads = alloc_zeroed(thread_count * sizeof(*threads));
@@ -172,6 +207,7 @@ static void add_notes(void *self, struct shared_notes *shared)
     u64 sampled_ns = notes_new_part(notes, kernel->wall_sampled_ns, "sampled");
 
     events_note_stop(events, COST_WALL, notes);
+    time_axis_note_losses(self, SLICE_WAIT);
     if (sampled_ns)
         notes_add(notes,
                   "%s of short waits were sampled, because a stack for each would slow the target",
@@ -180,63 +216,13 @@ static void add_notes(void *self, struct shared_notes *shared)
                 "not timed because there were too many threads");
 }
 
-struct thread_times {
-    u64 ns[WALL_STATE_COUNT];
-    u64 total;
-    s64 tid;
-    const char *name;
-};
-
-/* Those that did the most, as most threads have the same total. */
-static int by_activity(const void *left, const void *right)
-{
-    const struct thread_times *a = left, *b = right;
-
-    return ORDER(b->total - b->ns[WALL_BLOCKED], a->total - a->ns[WALL_BLOCKED])
-               ?: ORDER(a->tid, b->tid);
-}
-
-static void print_tables(const void *self)
-{
-    const struct profile *profile = ((const struct event *)self)->profile;
-    SCOPED_TABLE struct table by_tid = TABLE_OF(struct thread_times);
-    SCOPED ARRAY(struct thread_times) threads = {0};
-
-    profile_for_each_sample (sample, profile) {
-        s64 tid = profile_find_label(profile, sample.label_set, "tid")->number;
-        struct thread_times *thread = table_put(&by_tid, &tid, sizeof(tid), NULL);
-        u64 ns = sample.values[profile->default_sample_type];
-
-        thread->tid = tid;
-        thread->name = profile_label_text(profile, &sample, "thread");
-        thread->total += ns;
-        for (int state = 0; state < WALL_STATE_COUNT; state++)
-            thread->ns[state] +=
-                strcmp(profile_label_text(profile, &sample, "state"), state_names[state]) ? 0 : ns;
-    }
-    for (u32 id = 0; id < table_count(&by_tid); id++)
-        array_push(&threads, *(struct thread_times *)table_value(&by_tid, id));
-    array_sort(&threads, by_activity);
-    rankings_print_shares(profile, "elapsed time of all threads", event_coverage(self).text);
-    log_plain("%s", "");
-    log_plain("    elapsed  running runnable  blocked      gil      tid  thread");
-    for (const struct thread_times *t = threads.items;
-         t && t < threads.items + MIN(threads.count, SHOWN_THREADS); t++)
-        log_plain("  %9s %7.1f%% %7.1f%% %7.1f%% %7.1f%%  %7ld  %s", units_duration(t->total).text,
-                  units_percent(t->ns[WALL_RUNNING], t->total),
-                  units_percent(t->ns[WALL_RUNNABLE], t->total),
-                  units_percent(t->ns[WALL_BLOCKED], t->total),
-                  units_percent(t->ns[WALL_GIL], t->total), t->tid, t->name);
-    if (threads.count > SHOWN_THREADS)
-        log_plain("  and %zu more threads", threads.count - SHOWN_THREADS);
-}
-
 const struct event_ops wall_event = {
     .name = "wall",
     .size = sizeof(struct wall),
     .types = {{"samples", "count"}, {"wall", "nanoseconds"}},
     .default_type = 1,
     .needs_ticks = true,
+    .time_axis = AXIS_OF_WAITS,
     .tracepoints =
         (const char *const[]){"on_wake", "on_switch", "on_first_wake", "on_wall_exec", NULL},
     /* Sleeping is what it measures, so the bound is a share of all the time. */
@@ -246,13 +232,16 @@ const struct event_ops wall_event = {
              .before_stop = walk_deferred_waits},
     .require = require,
     .open = open_wall,
-    .subscription = {.on_process = on_process, .on_sample = on_sample, .poll = poll_wall},
+    .subscription = {.on_process = on_process,
+                     .on_sample = on_sample,
+                     .on_record = on_record,
+                     .poll = poll_wall},
     .prepare = find_threads,
     .start = start,
     .before_reading = walk_deferred_waits,
     .read = read_wall,
     .add_notes = add_notes,
-    .print_tables = print_tables,
+    .print_tables = wall_print_tables,
     .start_period = forget_ticks,
     .close = forget_ticks,
 };

@@ -6,6 +6,7 @@
 #include "kernel/cost.h"
 #include "kernel/uprobes.h"
 
+#include "slice_record.h"
 #include "wall_time.h"
 
 #include "tracer.skel.h"

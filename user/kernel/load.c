@@ -38,7 +38,7 @@ static u32 ring_size(const struct kernel *kernel)
     const struct features *features = &kernel->options.features;
     bool has_bursts = kernel->options.expects_new_files || features->vmem || features->rss ||
                       features->heap || features->statistics || features->wall ||
-                      kernel->options.has_periods;
+                      features->call_slices || kernel->options.has_periods;
     u64 wanted = (u64)kernel->options.frequency * kernel->cpu_count * 1024 / 3;
     u32 size = has_bursts ? 4 * MIN_RING_SIZE : MIN_RING_SIZE;
 
@@ -99,6 +99,7 @@ static void configure_wall(struct kernel *kernel)
     bpf_program__set_autoload(bpf->progs.on_wait_end, features->wall);
     bpf_program__set_autoload(bpf->progs.find_threads, features->wall);
     bpf_program__set_autoload(bpf->progs.query_set_sleeper_stack, features->wall);
+    bpf_program__set_autoload(bpf->progs.list_threads, features->lists_threads);
     if (!features->wall)
         bpf_map__set_max_entries(bpf->maps.wall_threads, 1);
 }

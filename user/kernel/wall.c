@@ -6,16 +6,15 @@
 #include <errno.h>
 #include <unistd.h>
 
-struct buffer kernel_find_threads(struct kernel *kernel)
+static struct buffer run_iterator(const struct bpf_program *program, const char *consequence)
 {
-    struct bpf_link *link = bpf_program__attach_iter(kernel->bpf->progs.find_threads, NULL);
+    struct bpf_link *link = bpf_program__attach_iter(program, NULL);
     int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
     struct buffer sleepers = {0};
     char part[16 * sizeof(struct sleeper)];
 
     if (fd < 0)
-        log_warning("cannot list threads: %s; those that never wake will be missing from wall",
-                    strerror(errno));
+        log_warning("cannot list threads: %s; %s", strerror(errno), consequence);
     /* The kernel pauses with EAGAIN when it has passed many tasks with nothing to tell. */
     for (ssize_t size; fd >= 0 && (size = read(fd, part, sizeof(part)));) {
         if (size > 0)
@@ -27,6 +26,17 @@ struct buffer kernel_find_threads(struct kernel *kernel)
         close(fd);
     bpf_link__destroy(link);
     return sleepers;
+}
+
+struct buffer kernel_find_threads(struct kernel *kernel)
+{
+    return run_iterator(kernel->bpf->progs.find_threads,
+                        "those that never wake will be missing from wall");
+}
+
+struct buffer kernel_list_threads(struct kernel *kernel)
+{
+    return run_iterator(kernel->bpf->progs.list_threads, "run it with sudo");
 }
 
 bool kernel_set_sleeper_stack(struct kernel *kernel, struct sleeper *sleeper)
@@ -71,4 +81,9 @@ void kernel_let_waits_defer(struct kernel *kernel)
 bool kernel_waits_are_deferred(const struct kernel *kernel)
 {
     return kernel->bpf->bss->wall_control.can_defer;
+}
+
+volatile struct slice_control *kernel_slice_control(struct kernel *kernel, enum slice_kind kind)
+{
+    return &kernel->bpf->bss->slice_controls[kind];
 }

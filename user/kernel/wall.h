@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "kernel/kernel.h"
 #include "shadow_stacks.h"
+#include "slice_record.h"
 #include "wall_time.h"
 
 /* Finds the threads that BPF has not seen yet. Returns a struct sleeper for each that is off the
@@ -25,3 +26,9 @@ void kernel_start_wall_clock(struct kernel *kernel, u64 time);
  * runs for every process, so it is not attached before. */
 void kernel_let_waits_defer(struct kernel *kernel);
 bool kernel_waits_are_deferred(const struct kernel *kernel);
+
+/* It is shared with BPF. */
+volatile struct slice_control *kernel_slice_control(struct kernel *kernel, enum slice_kind kind);
+
+/* For a dump: a struct listed_thread for each thread of the target. */
+struct buffer kernel_list_threads(struct kernel *kernel);

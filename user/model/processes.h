@@ -45,6 +45,8 @@ struct process {
     ARRAY(struct module) modules;
     ARRAY(struct former_module) former_modules; /* for samples that are older than the last scan */
     struct attachment *attachments[RUNTIME_COUNT];
+    u64 next_task_search; /* see task_labels.h */
+    u64 task_search_interval;
     struct file *program;
     const struct environment *next_environment; /* of a command that has not started, else null */
     char runtime_name[MAX_VERSION_SIZE]; /* the first that was attached, with its version; may be
@@ -68,6 +70,8 @@ struct processes {
     ARRAY(struct process *) exited;  /* or replaced by exec; kept for their last ticks */
     ARRAY(struct process *) loading; /* those with a `scanned_tid` */
     struct subscribers *subscribers;
+    u64 next_task_search;
+    bool has_new_seekers;
 };
 
 void processes_init(struct processes *processes, struct files *files,

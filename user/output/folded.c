@@ -37,8 +37,10 @@ static void fold(const struct profile *profile, const struct grouping *grouping,
     profile_expand(profile, sample, stack);
     array_for_each (frame, &stack->lines) {
         const struct profile_function *function = profile_function(profile, frame->function);
+        SCOPED char *with_line =
+            grouping->splits_lines ? profile_frame_name(profile, *frame, true) : NULL;
 
-        add_name(line, profile_string(profile, function->name));
+        add_name(line, with_line ?: profile_string(profile, function->name));
         if (function->kind == FUNCTION_KERNEL)
             buffer_add_text(line, "_[k]");
     }

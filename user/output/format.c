@@ -3,11 +3,12 @@
 #include <strings.h>
 
 static const struct format formats[] = {
-    {"pprof", {".pb.gz", ".pprof"}, true, pprof_encode},
-    {"folded", {".folded"}, false, folded_encode},
-    {"html", {".html"}, false, html_encode},
-    {"svg", {".svg"}, false, svg_encode},
-    {"speedscope", {".speedscope.json"}, false, speedscope_encode},
+    {"pprof", {".pb.gz", ".pprof"}, true, pprof_encode, IGNORES_TIME},
+    {"folded", {".folded"}, false, folded_encode, IGNORES_TIME},
+    {"html", {".html"}, false, html_encode, SHOWS_TIME},
+    {"svg", {".svg"}, false, svg_encode, IGNORES_TIME},
+    {"speedscope", {".speedscope.json"}, false, speedscope_encode, SHOWS_TIME},
+    {"trace", {".trace.json"}, false, trace_events_encode, NEEDS_TIME},
 };
 
 #define for_each_format(format)                                                                    \

@@ -8,15 +8,33 @@
 typedef int format_encode_fn(const struct profile *profile, const struct grouping *grouping,
                              struct buffer *out);
 
+enum time_use {
+    IGNORES_TIME,
+    SHOWS_TIME, /* where the profile has moments */
+    NEEDS_TIME,
+};
+
 struct format {
     const char *name;
     const char *endings[2];
     bool is_binary;
     format_encode_fn *encode;
+    enum time_use time;
 };
 
-format_encode_fn pprof_encode, folded_encode, html_encode, svg_encode, speedscope_encode;
-format_encode_fn html_encode_live; /* a page that reloads itself */
+format_encode_fn pprof_encode, folded_encode, html_encode, svg_encode, speedscope_encode,
+    trace_events_encode;
+
+struct served_events {
+    const char *const *names;
+    const bool *is_recorded;
+    u32 count;
+    u32 shown;
+};
+
+/* A page that updates itself, and links the other events. */
+int html_encode_live(const struct profile *profile, const struct grouping *grouping,
+                     const struct served_events *events, struct buffer *out);
 
 /* These return null if none matches. */
 const struct format *format_named(const char *name);

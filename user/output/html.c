@@ -2,6 +2,7 @@
 #include "output/format.h"
 
 #include "base/text.h"
+#include "profile/noise.h"
 #include "profile/shown.h"
 
 #define EMBED_TEXT(name, path)                                                                     \
@@ -11,6 +12,8 @@
 EMBED_TEXT(page_html, "user/output/page/page.html");
 EMBED_TEXT(page_css, "user/output/page/page.css");
 EMBED_TEXT(model_js, "user/output/page/model.js");
+EMBED_TEXT(selection_js, "user/output/page/selection.js");
+EMBED_TEXT(strip_js, "user/output/page/strip.js");
 EMBED_TEXT(text_js, "user/output/page/text.js");
 EMBED_TEXT(graph_js, "user/output/page/graph.js");
 EMBED_TEXT(table_js, "user/output/page/table.js");
@@ -128,11 +131,36 @@ static void add_timeline(struct buffer *out, const struct timeline *timeline)
     buffer_add_byte(out, ']');
 }
 
+static void add_moments(struct buffer *out, const struct profile *profile)
+{
+    u64 last = 0;
+
+    buffer_printf(out, ",\n\"period\":%lu,\"moments\":[", profile->period);
+    array_for_each (moment, &profile->moments.all) {
+        if (profile->moments.are_calls)
+            break;
+        add_separator(out);
+        buffer_printf(out, "%lu,%lu,%u", moment->start_ns / 1000 - last, moment->ns, moment->what);
+        last = moment->start_ns / 1000;
+    }
+    buffer_add_byte(out, ']');
+}
+
+static void add_noise(struct buffer *out, const struct profile *profile)
+{
+    buffer_printf(out, ",\n\"noiseDeviations\":%d,\"noiseUnits\":[", NOISE_DEVIATIONS);
+    for (u32 type = 0; type < profile->sample_type_count; type++)
+        buffer_printf(out, "%s%.0f", type ? "," : "", noise_unit(profile, type));
+    buffer_add_byte(out, ']');
+}
+
 static void add_data(struct buffer *out, const struct profile *profile,
                      const struct grouping *grouping)
 {
-    struct shown shown = shown_new(profile, grouping);
+    struct grouping by_labels = *grouping;
+    struct shown shown = shown_new(profile, &by_labels);
 
+    by_labels.splits_lines = false; /* the page has lines of its own */
     buffer_printf(out, "{\"title\":%u,\"startMs\":%lu,\"durationNs\":%lu,\"defaultType\":%u",
                   profile->title, profile->start_time_ns / 1000000, profile->duration_ns,
                   profile->default_sample_type);
@@ -148,6 +176,8 @@ static void add_data(struct buffer *out, const struct profile *profile,
     }
     buffer_add_byte(out, ']');
     add_timeline(out, &profile->timeline);
+    add_moments(out, profile);
+    add_noise(out, profile);
     add_label_sets(out, profile);
     add_samples_and_frames(out, &shown);
     add_functions(out, &shown);
@@ -167,10 +197,12 @@ static const char *add_until(struct buffer *out, const char *template, const cha
 static int encode(const struct profile *profile, const struct grouping *grouping,
                   const char *last_script, struct buffer *out)
 {
-    const char *scripts[] = {model_js,    text_js,     graph_js,   table_js,
-                             timeline_js, controls_js, last_script};
-    const char *rest = add_until(out, page_html, "@STYLE@");
+    const char *scripts[] = {model_js, selection_js, text_js,     graph_js,   table_js,
+                             strip_js, timeline_js,  controls_js, last_script};
+    const char *rest = add_until(out, page_html, "@CONNECT@");
 
+    buffer_add_text(out, *last_script ? "'self'" : "'none'");
+    rest = add_until(out, rest, "@STYLE@");
     buffer_add_text(out, page_css);
     rest = add_until(out, rest, "@DATA@");
     add_data(out, profile, grouping);
@@ -187,7 +219,15 @@ int html_encode(const struct profile *profile, const struct grouping *grouping, 
 }
 
 int html_encode_live(const struct profile *profile, const struct grouping *grouping,
-                     struct buffer *out)
+                     const struct served_events *events, struct buffer *out)
 {
-    return encode(profile, grouping, live_js, out);
+    SCOPED struct buffer script = {0};
+
+    buffer_printf(&script, "const served = { shown: \"%s\", events: [",
+                  events->names[events->shown]);
+    for (u32 i = 0; i < events->count; i++)
+        if (events->is_recorded[i])
+            buffer_printf(&script, "\"%s\",", events->names[i]);
+    buffer_printf(&script, "] };\n%s", live_js);
+    return encode(profile, grouping, buffer_text(&script), out);
 }

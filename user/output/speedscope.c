@@ -1,4 +1,5 @@
-/* speedscope's own format: a profile for each sample type, and in a comparison for each side. */
+/* speedscope's own format: a profile for each sample type, and in a comparison for each side.
+ * Where there are moments, each thread then has one more, in order of time. */
 #include "output/format.h"
 
 #include "base/text.h"
@@ -9,6 +10,9 @@ struct encoder {
     struct shown shown;
     struct table frames; /* the functions in use */
     struct buffer *out;
+    u32 profile_count;
+    struct buffer weights; /* these two are of the profile that is being written */
+    s64 total;
 };
 
 static void add_stack(struct encoder *encoder, const struct profile_sample *sample)
@@ -21,32 +25,86 @@ static void add_stack(struct encoder *encoder, const struct profile_sample *samp
     buffer_add_byte(encoder->out, ']');
 }
 
-static void add_profile(struct encoder *encoder, u32 type, bool of_base)
+static void begin_profile(struct encoder *encoder, const char *name, const char *unit)
 {
-    const struct profile *profile = encoder->shown.profile;
-    const char *unit = profile_string(profile, profile->sample_types[type].unit);
-    SCOPED char *name =
-        alloc_printf("%s%s", profile_string(profile, profile->sample_types[type].name),
-                     of_base ? " (base)" : "");
-    struct buffer *out = encoder->out, weights = {0};
-    s64 total = 0;
+    struct buffer *out = encoder->out;
 
+    buffer_add_text(out, encoder->profile_count++ ? ",\n" : "\n");
     buffer_add_text(out, "{\"type\":\"sampled\",\"name\":");
     text_add_json(out, name);
     buffer_printf(out, ",\"unit\":\"%s\",\"samples\":[",
                   strcmp(unit, "nanoseconds") == 0 || strcmp(unit, "bytes") == 0 ? unit : "none");
-    profile_for_each_sample (sample, profile) {
-        if (!sample.values[type] || profile_is_base(profile, sample.label_set) != of_base)
+    encoder->total = 0;
+}
+
+static void add_weighed(struct encoder *encoder, const struct profile_sample *sample, u32 type,
+                        s64 value)
+{
+    buffer_add_text(encoder->out, encoder->weights.size ? ",\n" : "\n");
+    add_stack(encoder, sample);
+    buffer_printf(&encoder->weights, "%s%s", encoder->weights.size ? "," : "",
+                  profile_write_count(encoder->shown.profile, type, value).text);
+    encoder->total += value;
+}
+
+static void end_profile(struct encoder *encoder, u32 type)
+{
+    buffer_printf(encoder->out, "],\n\"weights\":[%s],\"startValue\":0,\"endValue\":%s}",
+                  buffer_text(&encoder->weights),
+                  profile_write_count(encoder->shown.profile, type, encoder->total).text);
+    buffer_free(&encoder->weights);
+}
+
+static void add_profile(struct encoder *encoder, u32 type, bool of_base)
+{
+    const struct profile *profile = encoder->shown.profile;
+    SCOPED char *name =
+        alloc_printf("%s%s", profile_string(profile, profile->sample_types[type].name),
+                     of_base ? " (base)" : "");
+
+    begin_profile(encoder, name, profile_string(profile, profile->sample_types[type].unit));
+    profile_for_each_sample (sample, profile)
+        if (sample.values[type] && profile_is_base(profile, sample.label_set) == of_base)
+            add_weighed(encoder, &sample, type, sample.values[type]);
+    end_profile(encoder, type);
+}
+
+static int by_thread(const void *left, const void *right)
+{
+    const struct moment *a = left, *b = right;
+
+    return ORDER((u32)a->thread, (u32)b->thread) ?: ORDER(a->start_ns, b->start_ns);
+}
+
+/* Returns the index of the profile with the most time. */
+static u32 add_threads(struct encoder *encoder)
+{
+    const struct profile *profile = encoder->shown.profile;
+    SCOPED ARRAY(struct moment) moments = {0};
+    u32 type = profile->default_sample_type, busiest = 0;
+    s64 most = 0;
+
+    array_for_each (moment, &profile->moments.all)
+        array_push(&moments, *moment);
+    array_sort(&moments, by_thread);
+    array_for_each (moment, &moments) {
+        struct profile_sample sample = profile_sample(profile, moment->what);
+
+        if (moment == moments.items || moment[-1].thread != moment->thread) {
+            SCOPED char *name = alloc_printf(
+                "%s (%ld), in order of time", profile_label_text(profile, &sample, "thread"),
+                profile_find_label(profile, sample.label_set, "tid")->number);
+
+            begin_profile(encoder, name, "nanoseconds");
+        }
+        add_weighed(encoder, &sample, type, (s64)moment->ns);
+        if (moment + 1 < moments.items + moments.count && moment[1].thread == moment->thread)
             continue;
-        buffer_add_text(out, weights.size ? ",\n" : "\n");
-        add_stack(encoder, &sample);
-        buffer_printf(&weights, "%s%s", weights.size ? "," : "",
-                      profile_write_count(profile, type, sample.values[type]).text);
-        total += sample.values[type];
+        busiest = encoder->total > most ? encoder->profile_count - 1 : busiest;
+        most = MAX(most, encoder->total);
+        end_profile(encoder, type);
     }
-    buffer_printf(out, "],\n\"weights\":[%s],\"startValue\":0,\"endValue\":%s}",
-                  buffer_text(&weights), profile_write_count(profile, type, total).text);
-    buffer_free(&weights);
+    return busiest;
 }
 
 static void add_frame(struct buffer *out, struct shown_function function)
@@ -71,13 +129,14 @@ int speedscope_encode(const struct profile *profile, const struct grouping *grou
     buffer_add_text(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
                          "\"exporter\":\"tracer\",\"name\":");
     text_add_json(out, profile_string(profile, profile->title));
-    buffer_printf(out, ",\"activeProfileIndex\":%u,\"profiles\":[",
-                  profile->default_sample_type * sides);
-    for (u32 i = 0; i < types * sides; i++) {
-        buffer_add_text(out, i ? ",\n" : "\n");
+    buffer_add_text(out, ",\"profiles\":[");
+    for (u32 i = 0; i < types * sides; i++)
         add_profile(&encoder, i / sides, i % sides);
-    }
-    buffer_add_text(out, "],\n\"shared\":{\"frames\":[");
+
+    u32 busiest = profile->moments.are_calls ? 0 : add_threads(&encoder);
+
+    buffer_printf(out, "],\"activeProfileIndex\":%u,\n\"shared\":{\"frames\":[",
+                  busiest ?: profile->default_sample_type * sides);
     for (u32 id = 0; id < table_count(&encoder.frames); id++) {
         buffer_add_text(out, id ? ",\n" : "\n");
         add_frame(out, shown_function(&encoder.shown,

@@ -82,8 +82,26 @@ char *profile_describe_function(const struct profile *profile, u32 id)
     buffer_printf(&text, "%.*s%s", MAX_NAME_WIDTH, name,
                   strlen(name) > MAX_NAME_WIDTH ? "..." : "");
     if (function->kind == FUNCTION_SCRIPT && *file && function->first_line)
-        buffer_printf(&text, "  %s:%u", file, function->first_line);
+        buffer_printf(&text, "  %s, from line %u", file, function->first_line);
     else if (*file && !text_starts_with(name, file))
         buffer_printf(&text, "  %s", file);
     return buffer_text(&text);
+}
+
+char *profile_frame_name(const struct profile *profile, struct profile_line line, bool has_line)
+{
+    const struct profile_function *function = profile_function(profile, line.function);
+    const char *name = function->name ? profile_string(profile, function->name) : "[no name]";
+
+    if (!has_line || !function->file || !line.line)
+        return alloc_text(name);
+    return alloc_printf("%s (%s:%u)", name, profile_short_path(profile, function->file), line.line);
+}
+
+char *profile_describe_line(const struct profile *profile, struct profile_line line)
+{
+    const struct profile_function *function = profile_function(profile, line.function);
+
+    return alloc_printf("%s:%u  in %.*s", profile_short_path(profile, function->file), line.line,
+                        MAX_NAME_WIDTH, profile_string(profile, function->name));
 }

@@ -19,5 +19,11 @@ struct short_text profile_describe_value(const struct profile *profile, u32 samp
 /* Its name and where it is. */
 char *profile_describe_function(const struct profile *profile, u32 function);
 
+/* Such as "parse", or with its line "parse (app.py:12)". */
+char *profile_frame_name(const struct profile *profile, struct profile_line line, bool has_line);
+
+/* Such as "app.py:12  in parse". */
+char *profile_describe_line(const struct profile *profile, struct profile_line line);
+
 /* As a plain number, with its fraction if it has one. */
 struct short_text profile_write_count(const struct profile *profile, u32 sample_type, u64 value);

@@ -55,9 +55,14 @@ static size_t owner_depth(const struct profile *profile, const struct profile_st
     return depth || by != RANK_BY_USER ? depth : depth_of(profile, stack, is_no_allocator) ?: stack->lines.count;
 }
 
+static bool is_chosen(struct sample_choice choice, const struct profile_sample *sample)
+{
+    return !choice.applies || choice.applies(choice.context, sample->label_set);
+}
+
 /* Leaves the shares in the order of the functions. */
 static void add_up(const struct profile *profile, u32 sample_type, enum rank_by by, bool of_base,
-                   struct ranking *ranking)
+                   struct sample_choice choice, struct ranking *ranking)
 {
     u32 count = table_count(&profile->functions);
     SCOPED u32 *counted_until = alloc_zeroed(count * sizeof(u32));
@@ -71,7 +76,7 @@ static void add_up(const struct profile *profile, u32 sample_type, enum rank_by 
         struct profile_sample sample = profile_sample(profile, id);
         s64 value = sample.values[sample_type];
 
-        if (profile_is_base(profile, sample.label_set) != of_base)
+        if (profile_is_base(profile, sample.label_set) != of_base || !is_chosen(choice, &sample))
             continue;
         ranking->total += value;
         profile_expand(profile, &sample, &stack);
@@ -89,11 +94,53 @@ static void add_up(const struct profile *profile, u32 sample_type, enum rank_by 
     }
 }
 
+void profile_rank_chosen(const struct profile *profile, u32 sample_type, enum rank_by by,
+                         struct sample_choice choice, struct ranking *ranking)
+{
+    add_up(profile, sample_type, by, false, choice, ranking);
+    array_sort(&ranking->shares, by_self);
+}
+
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
                             struct ranking *ranking)
 {
-    add_up(profile, sample_type, by, false, ranking);
-    array_sort(&ranking->shares, by_self);
+    profile_rank_chosen(profile, sample_type, by, ALL_SAMPLES, ranking);
+}
+
+static int by_line_value(const void *left, const void *right)
+{
+    const struct line_share *a = left, *b = right;
+
+    return ORDER(b->value, a->value) ?: ORDER(a->line.function, b->line.function) ?: ORDER(a->line.line, b->line.line);
+}
+
+void profile_rank_lines(const struct profile *profile, u32 sample_type, enum rank_by by,
+                        struct sample_choice choice, struct line_shares *shares)
+{
+    SCOPED_TABLE struct table values = TABLE_OF(struct line_share);
+    SCOPED struct profile_stack stack = {0};
+
+    *shares = (struct line_shares){0};
+    profile_for_each_sample (sample, profile) {
+        s64 value = sample.values[sample_type];
+
+        if (!value || profile_is_base(profile, sample.label_set) || !is_chosen(choice, &sample))
+            continue;
+        shares->total += value;
+        profile_expand(profile, &sample, &stack);
+
+        size_t depth = owner_depth(profile, &stack, by);
+        struct profile_line line = depth ? stack.lines.items[depth - 1] : (struct profile_line){0};
+
+        if (line.line && profile_function(profile, line.function)->file) {
+            struct line_share *share = table_put(&values, &line, sizeof(line), NULL);
+
+            *share = (struct line_share){line, share->value + value};
+        }
+    }
+    table_for_each (const struct line_share, share, &values)
+        array_push(&shares->all, *share);
+    array_sort(&shares->all, by_line_value);
 }
 
 static int by_change(const void *left, const void *right)
@@ -110,8 +157,8 @@ void profile_rank_changes(const struct profile *profile, u32 sample_type, enum r
 {
     SCOPED struct ranking before, after;
 
-    add_up(profile, sample_type, by, true, &before);
-    add_up(profile, sample_type, by, false, &after);
+    add_up(profile, sample_type, by, true, ALL_SAMPLES, &before);
+    add_up(profile, sample_type, by, false, ALL_SAMPLES, &after);
     *changes = (struct changes){0};
     for (size_t id = 0; id < MIN(before.shares.count, after.shares.count); id++) {
         struct function_change change = {before.shares.items[id], after.shares.items[id]};

@@ -21,9 +21,32 @@ enum rank_by {
     RANK_BY_USER, /* the innermost script function; else the caller of libc or of the allocator */
 };
 
-/* In a comparison, this leaves the base out. */
+struct sample_choice {
+    profile_labels_fn *applies; /* null for all */
+    void *context;
+};
+
+#define ALL_SAMPLES ((struct sample_choice){0})
+
+/* In a comparison, these leave the base out. */
 void profile_rank_functions(const struct profile *profile, u32 sample_type, enum rank_by by,
                             struct ranking *ranking);
+void profile_rank_chosen(const struct profile *profile, u32 sample_type, enum rank_by by,
+                         struct sample_choice choice, struct ranking *ranking);
+
+struct line_share {
+    struct profile_line line;
+    s64 value;
+};
+
+struct line_shares {
+    ARRAY(struct line_share) all; /* the largest first */
+    s64 total;                    /* also of the samples whose line is unknown */
+};
+
+/* A sample goes to the line of the function whose own share it is. */
+void profile_rank_lines(const struct profile *profile, u32 sample_type, enum rank_by by,
+                        struct sample_choice choice, struct line_shares *shares);
 
 /* Of a comparison. `shares` has the functions whose value changed, the largest change first. */
 struct function_change {

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+const char *const function_kind_names[] = {"native", "script", "kernel", "marker", "plain"};
+
 struct profile *profile_new(void)
 {
     struct profile *profile = alloc_zeroed(sizeof(*profile));
@@ -21,6 +23,7 @@ void profile_free(struct profile *profile)
     table_free(&profile->samples);
     array_free(&profile->mappings);
     array_free(&profile->comments);
+    moments_clear(&profile->moments);
     array_free(&profile->same_functions);
     array_free(&profile->same_files);
     free(profile);
@@ -82,7 +85,7 @@ u32 profile_add_labels(struct profile *profile, const struct profile_label *labe
     return table_intern(&profile->label_sets, labels, count * sizeof(*labels), NULL);
 }
 
-void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+u32 profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
     u32 id = intern_joined(&profile->samples, &sample->label_set, sizeof(u32), sample->locations,
                            sample->location_count * sizeof(u32));
@@ -90,6 +93,7 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 
     for (u32 i = 0; i < profile->sample_type_count; i++)
         values[i] += sample->values[i];
+    return id;
 }
 
 const char *profile_string(const struct profile *profile, u32 id)

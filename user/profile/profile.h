@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "base/units.h"
+#include "profile/moments.h"
 #include "profile/timeline.h"
 
 #define MAX_SAMPLE_TYPES 16
@@ -29,6 +30,8 @@ enum function_kind {
     FUNCTION_MARKER, /* in brackets: stands for something else */
     FUNCTION_PLAIN,  /* from a file that does not say which kind it is */
 };
+
+extern const char *const function_kind_names[];
 
 /* What two functions must share to be shown as one. */
 enum function_identity {
@@ -105,6 +108,7 @@ struct profile {
     u64 start_time_ns;
     u64 duration_ns;
     struct timeline timeline;
+    struct moments moments; /* in order; their times count from the start */
     enum function_identity identity;
     ARRAY(u32) same_functions; /* these two are from profile_match(); see there */
     ARRAY(u32) same_files;
@@ -125,8 +129,8 @@ u32 profile_add_location(struct profile *profile, u32 mapping, u64 address,
 u32 profile_add_marker(struct profile *profile, const char *name);
 u32 profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 
-/* Adds to the sample with the same stack and labels, if there is one. */
-void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Adds to the sample with the same stack and labels, if there is one. Returns its id. */
+u32 profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 
 const char *profile_string(const struct profile *profile, u32 id);
 const struct profile_function *profile_function(const struct profile *profile, u32 id);
@@ -181,9 +185,10 @@ bool profile_stack_has(const struct profile *profile, const struct profile_sampl
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
                                const char *key);
 
-/* The labels to put at the root of each stack, in formats that have no labels. */
+/* What to make frames of, in formats that have no labels or no lines. */
 struct grouping {
-    ARRAY(const char *) keys;
+    ARRAY(const char *) keys; /* the labels to put at the root of each stack */
+    bool splits_lines;
 };
 
 /* A `for` in which `sample` is each struct profile_sample in turn. */

@@ -21,7 +21,7 @@ struct shown {
     const struct profile *profile;
     const struct grouping *grouping;
     u32 *unified;
-    struct table groups; /* their names, as far as they have been met */
+    struct table groups; /* and lines that are frames, by name, as far as they have been met */
     struct profile_stack expanded;
     ARRAY(struct shown_frame) stack;
 };
@@ -31,5 +31,8 @@ void shown_free(struct shown *shown);
 
 /* Replaces `stack` with the sample's. */
 void shown_load(struct shown *shown, const struct profile_sample *sample);
+
+/* Puts one more frame on top of it, which is named after a label. */
+void shown_add_group(struct shown *shown, u32 label_set, const char *key);
 
 struct shown_function shown_function(const struct shown *shown, u32 id);

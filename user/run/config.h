@@ -18,6 +18,7 @@ enum run_mode {
     RUN_RECORD,
     RUN_TOP,
     RUN_SERVE,
+    RUN_DUMP,
 };
 
 /* An output of one event. */
@@ -38,6 +39,8 @@ struct run_config {
     u64 every_ns;     /* 0 for one period */
     u64 kept_periods; /* 0 for all */
     enum frame_choice frames;
+    bool has_frame_choice;
+    bool wants_json; /* of a dump */
     event_set shown_events;
     event_set open_events; /* those, and what statistics and budgets need */
     struct probe_spec probes;
@@ -47,4 +50,6 @@ struct run_config {
     struct access access;
     ARRAY(struct event_output) outputs;
     struct grouping grouping;
+    struct filter filter;
+    event_set timed_events; /* those with an output that shows when things happened */
 };

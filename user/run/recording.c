@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "event/profiles.h"
+#include "event/time_axis.h"
 #include "run/notes.h"
 #include "stack/sweep.h"
 
@@ -57,6 +58,12 @@ void recording_gather(struct recording *recording, struct table *earlier_counts)
     array_for_each (event, &events->open) {
         if (!(*event)->is_shown)
             continue;
+
+        SCOPED char *filtered = filter_describe(events->filter, (*event)->profile);
+
+        if (events->filter->conditions.count)
+            notes_add(&(*event)->notes, "%s", filtered);
+        time_axis_add_notes(*event);
         add_comments((*event)->profile, &(*event)->notes);
         add_comments((*event)->profile, &recording->notes.of_samples);
         add_comments((*event)->profile, &recording->notes.of_probes);

@@ -6,6 +6,7 @@
 #include "kernel/support.h"
 #include "output/sink.h"
 #include "run/advice.h"
+#include "run/dump.h"
 #include "run/growth.h"
 #include "run/heap_objects.h"
 #include "run/periods.h"
@@ -86,10 +87,14 @@ static bool open_parts(struct recording *recording)
     else /* They are only for the summary of a whole recording. */
         runtime_counters_init(&recording->counters, &recording->model);
     recording->events =
-        (struct events){&recording->engine, &config->kernel, &config->probes,
+        (struct events){&recording->engine,
+                        &config->kernel,
+                        &config->probes,
                         .instance = config->statistics.instance,
-                        config->statistics.heap_warn || config->statistics.heap_limit};
-    events_open(&recording->events, config->open_events, config->shown_events);
+                        config->statistics.heap_warn || config->statistics.heap_limit,
+                        &config->filter};
+    events_open(&recording->events, config->open_events, config->shown_events,
+                config->timed_events);
     if (config->kernel.features.statistics &&
         !(recording->reporter = reporter_new(config, &recording->events)))
         return false;
@@ -222,9 +227,10 @@ int run_recording(const struct run_config *config)
 {
     struct recording recording = {.config = config};
     struct serving serving = {0};
-    int status = prepare(&recording, &serving) && open_parts(&recording) && attach(&recording)
-                     ? record(&recording, &serving)
-                     : EXIT_FAILED;
+    int status =
+        prepare(&recording, &serving) && open_parts(&recording) && attach(&recording)
+            ? config->mode == RUN_DUMP ? dump_run(&recording) : record(&recording, &serving)
+            : EXIT_FAILED;
 
     server_stop(&serving.server);
     close_parts(&recording);

@@ -2,6 +2,7 @@
 #include "runtime/go.h"
 
 #include "binary/go_rules.h"
+#include "runtime/goroutines.h"
 #include "runtime/lines.h"
 #include "runtime/runtime.h"
 
@@ -10,11 +11,13 @@
 #define FIRST_VERSION 18
 #define LAST_VERSION_WITH_A_MAP 23
 #define VERSION_IN_BUILD_INFO 32
+#define NOTE_BIAS 0
 
 struct go_interpreter {
     struct interpreter base;
     struct go_config config;
     u64 thread_local_slot; /* as it was linked, or 0 */
+    struct goroutine_places places;
 };
 
 /* Where a `g` has its id and its labels, in each version from the first. */
@@ -76,6 +79,7 @@ static struct interpreter *detect(const struct elf_file *file,
 
     snprintf(go->base.version, sizeof(go->base.version), version ? "Go 1.%u" : "Go", version);
     find_collector(&go->base, &table);
+    go->places = goroutines_find(&table);
     if (version - FIRST_VERSION >= COUNT_OF(layouts))
         go->base.caveat = "is not one of Go 1.18 to 1.26, so its samples have no `task` and none "
                           "of the program's own labels";
@@ -108,7 +112,22 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
             return ATTACH_NOT_READY;
     }
     memcpy(instance->config.words, &config, sizeof(config));
+    instance->notes[NOTE_BIAS] = files->interpreters[0].bias;
     return ATTACH_DONE;
+}
+
+static enum task_listing read_tasks(const struct runtime_instance *instance,
+                                    const struct memory *memory, const struct task_sink *sink)
+{
+    const struct goroutine_places *linked =
+        &((const struct go_interpreter *)instance->interpreter)->places;
+    u64 bias = instance->notes[NOTE_BIAS];
+    struct goroutine_places places = {linked->all + bias, linked->runtime_start + bias,
+                                      linked->runtime_end + bias, linked->main + bias};
+
+    return linked->all ? goroutines_read(&places, (const struct go_config *)instance->config.words,
+                                         memory, sink)
+                       : TASKS_NONE;
 }
 
 static bool is_our_label(const char *key)
@@ -196,5 +215,6 @@ const struct runtime_ops go_runtime = {.own_heap = "Go's objects; -e rss shows t
                                        .allocation_hooks = allocation_hooks,
                                        .detect = detect,
                                        .attach = attach,
+                                       .read_tasks = read_tasks,
                                        .read_function = read_function,
                                        .line = lines_first_only};

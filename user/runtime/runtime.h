@@ -7,6 +7,7 @@
 #include "profile/tiers.h"
 #include "runtime/allocator.h"
 #include "runtime/statistics.h"
+#include "runtime/tasks.h"
 
 struct graph;
 
@@ -139,8 +140,24 @@ struct runtime_ops {
     /* For a language that names a function by its call. It keeps its own name if this adds none. */
     void (*name_call)(const struct script_call *call, struct buffer *name);
 
+    /* For a function that an internal one has called. If it is the top level of a module that is
+     * being imported, this adds a name that says which. */
+    void (*name_imported)(const char *function, const char *file, struct buffer *name);
+
     bool (*read_thread_name)(struct runtime_instance *instance, const struct memory *memory,
                              u64 thread_pointer, bool is_main_thread, struct buffer *name);
+
+    /* Whether the thread holds its interpreter's global lock. */
+    bool (*holds_lock)(const struct runtime_instance *instance, const struct memory *memory,
+                       u64 thread_pointer);
+
+    /* For a runtime whose tasks come from a library: looks whether that has been loaded. Returns
+     * true if it has changed the config. */
+    bool (*find_tasks)(struct runtime_instance *instance, const struct memory *memory);
+
+    /* The memory has a cache. */
+    enum task_listing (*read_tasks)(const struct runtime_instance *instance,
+                                    const struct memory *memory, const struct task_sink *sink);
 
     /* What the user should know before probing this PROVIDER:NAME, or null. */
     const char *(*tracepoint_caveat)(const struct interpreter *interpreter, const char *name);

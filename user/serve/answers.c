@@ -110,8 +110,11 @@ static int encode(struct server *server, const struct question *question, struct
         profile->title = profile_add_string(profile, buffer_text(&server->title));
     profile->default_sample_type = named < 0 ? default_type : (u32)named;
 
-    int error = (question->is_for_page ? html_encode_live
-                                       : pprof_encode)(profile, server->settings->grouping, body);
+    const struct server_settings *settings = server->settings;
+    struct served_events events = {settings->event_names, settings->is_recorded,
+                                   settings->event_count, question->event};
+    int error = question->is_for_page ? html_encode_live(profile, settings->grouping, &events, body)
+                                      : pprof_encode(profile, settings->grouping, body);
 
     profile->default_sample_type = default_type;
     profile->comments.count = note_count;

@@ -21,6 +21,7 @@ static const struct route {
     {"calls", "calls", DEFAULT_SECONDS, NULL}, {"heap", "heap", 0, NULL},
     {"allocs", "heap", 0, "alloc_space"},      {"objects", "objects", 0, NULL},
     {"rss", "rss", DEFAULT_SECONDS, NULL},     {"vmem", "vmem", 0, NULL},
+    {"tasks", "tasks", DEFAULT_SECONDS, NULL},
 };
 
 /* The count of events if there is none. */

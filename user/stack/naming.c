@@ -40,8 +40,14 @@ static const struct stored_frame *stored(const struct naming *naming, u32 id)
 static u32 locate_script(struct profile *profile, const struct stored_frame *frame)
 {
     const struct function *function = (const void *)frame->object;
+    SCOPED struct buffer imported = {0};
+
+    if (frame->flags & FRAME_CALLED_INTERNALLY)
+        runtimes[function->runtime]->name_imported(function->name, function->file, &imported);
+
     struct profile_function named = {
-        .name = profile_add_string(profile, function->name),
+        .name =
+            profile_add_string(profile, imported.size ? buffer_text(&imported) : function->name),
         .file = profile_add_string(profile, function->file),
         .first_line = function->first_line,
         .kind = function->is_native || function->is_stub ? FUNCTION_NATIVE
@@ -91,6 +97,7 @@ static u32 locate(struct naming *naming, const struct stored_frame *frame)
         [MARKER_BETWEEN_WINDOWS] = "[between windows]",
         [MARKER_EXEC] = "[exec]",
         [MARKER_INHERITED] = "[inherited]",
+        [MARKER_RUNNING] = "[running]",
     };
 
     switch (frame->kind) {

@@ -9,8 +9,6 @@
 #include "stack/tiers.h"
 #include "stack/waiting.h"
 
-#include <stdio.h>
-
 /* The parts that follow a record's header. */
 struct payload {
     const u64 *kernel;
@@ -64,7 +62,6 @@ static u32 labels_of(struct engine *engine, const struct sample_record *record,
 {
     struct traces *traces = &engine->traces;
     u32 labels = engine_labels(engine, record->context, record->phase);
-    char task[24];
 
     if (sample->has_unknown_context)
         labels = traces_add_label(traces, labels, (struct label){"context", "[unknown]"});
@@ -84,9 +81,12 @@ static u32 labels_of(struct engine *engine, const struct sample_record *record,
         labels = traces_add_label(traces, labels, label);
         at = strchr(label.value, '\0') + 1;
     }
-    snprintf(task, sizeof(task), "%lu", record->task);
-    return traces_add_label(traces, labels,
-                            (struct label){"task", own && *own->name ? own->name : task});
+
+    const char *name = own ? own->name : "";
+    SCOPED char *numbered = alloc_printf("%s%llu", name, record->task & ~TASK_FOLLOWS_NAME);
+
+    return traces_add_task(traces, labels,
+                           *name && !(record->task & TASK_FOLLOWS_NAME) ? name : numbered);
 }
 
 static void publish(struct engine *engine, const struct sample *sample)

@@ -75,6 +75,12 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
         function = functions_as_called(builder->stacks->functions, function, frame, caller);
         position %= 1U << CALL_DETAIL_SHIFT;
     }
+
+    const struct function *outer = caller && runtimes[function->runtime]->name_imported
+                                       ? functions_find(builder->stacks->functions, caller->object)
+                                       : NULL;
+    u16 flags = outer && outer->is_internal ? FRAME_CALLED_INTERNALLY : 0;
+
     for (; function; function = function->inlined_into) {
         if (function->is_internal || function->role >= ROLE_GUEST ||
             (function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))
@@ -83,7 +89,7 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
             builder->host_start = builder->host_end ? builder->host_start : builder->size;
             builder->host_end = builder->size + 1;
         }
-        add(builder, (struct stored_frame){(u64)function, position, FRAME_SCRIPT, 0});
+        add(builder, (struct stored_frame){(u64)function, position, FRAME_SCRIPT, flags});
     }
 }
 
@@ -235,6 +241,27 @@ u32 stacks_intern(struct stacks *stacks, struct walks *walks)
     return finish(&builder, status);
 }
 
+/* One place is left for a marker. */
+static void add_stack(struct builder *builder, u32 stack)
+{
+    size_t count, room = COUNT_OF(builder->frames) - 1 - builder->size;
+    const u32 *frames = stacks_frames(builder->stacks, stack, &count);
+
+    memcpy(&builder->frames[builder->size], frames, MIN(count, room) * sizeof(u32));
+    builder->size += MIN(count, room);
+    builder->is_full |= count > room;
+}
+
+u32 stacks_join(struct stacks *stacks, u32 inner, u32 outer)
+{
+    struct builder builder;
+
+    begin(&builder, stacks);
+    add_stack(&builder, inner);
+    add_stack(&builder, outer);
+    return finish(&builder, WALK_COMPLETE);
+}
+
 u32 stacks_extend(struct stacks *stacks, const u64 *functions, size_t count, u32 base,
                   enum walk_status status)
 {
@@ -244,13 +271,8 @@ u32 stacks_extend(struct stacks *stacks, const u64 *functions, size_t count, u32
     for (size_t i = 0; i < MIN(count, MAX_SCRIPT_FRAMES); i++)
         add_user_frame(&builder, &(struct frame){.object = functions[i], .kind = FRAME_SCRIPT},
                        NULL);
-    if (base != TABLE_NONE) {
-        const u32 *below = stacks_frames(stacks, base, &count);
-
-        count = MIN(count, COUNT_OF(builder.frames) - builder.size);
-        memcpy(&builder.frames[builder.size], below, count * sizeof(u32));
-        builder.size += count;
-    }
+    if (base != TABLE_NONE)
+        add_stack(&builder, base);
     return finish(&builder, status);
 }
 

@@ -24,10 +24,12 @@ enum marker {
     MARKER_BETWEEN_WINDOWS,
     MARKER_EXEC,
     MARKER_INHERITED,
+    MARKER_RUNNING,
 };
 
 /* Of a stored script frame. */
 #define FRAME_WITHOUT_LINE 0x100
+#define FRAME_CALLED_INTERNALLY 0x200
 
 /* A frame without what differs between its occurrences. As struct frame, except that a script
  * frame's object is its struct function. */
@@ -69,6 +71,9 @@ enum walk_status stacks_status(const struct stacks *stacks, const struct walks *
 u32 stacks_intern(struct stacks *stacks, struct walks *walks);
 u32 stacks_extend(struct stacks *stacks, const u64 *functions, size_t count, u32 base,
                   enum walk_status status);
+
+/* The frames of `inner` on top of those of `outer`. */
+u32 stacks_join(struct stacks *stacks, u32 inner, u32 outer);
 
 u32 stacks_marker(struct stacks *stacks, enum marker marker);
 

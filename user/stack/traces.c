@@ -15,19 +15,39 @@ static const char *list_text(const struct traces *traces, u32 labels, size_t *si
     return labels == NO_LABELS ? "" : table_key(&traces->label_lists, labels, size);
 }
 
-u32 traces_add_label(struct traces *traces, u32 labels, struct label label)
+static struct buffer longer_list(const struct traces *traces, u32 labels, struct label label)
 {
-    SCOPED struct buffer list = {0};
+    struct buffer list = {0};
     size_t size;
     const char *earlier = list_text(traces, labels, &size);
 
-    if (!*label.value)
-        return labels;
     buffer_add(&list, earlier, size);
     buffer_add(&list, label.key, strlen(label.key) + 1);
     buffer_add(&list, label.value, strlen(label.value) + 1);
-    labels = table_intern(&traces->label_lists, list.data, list.size, NULL);
-    return labels;
+    return list;
+}
+
+u32 traces_add_label(struct traces *traces, u32 labels, struct label label)
+{
+    if (!*label.value)
+        return labels;
+
+    SCOPED struct buffer list = longer_list(traces, labels, label);
+
+    return table_intern(&traces->label_lists, list.data, list.size, NULL);
+}
+
+u32 traces_add_task(struct traces *traces, u32 labels, const char *name)
+{
+    if (table_size(&traces->label_lists) < MAX_LISTS_WITH_TASKS)
+        return traces_add_label(traces, labels, (struct label){"task", name});
+
+    SCOPED struct buffer list = longer_list(traces, labels, (struct label){"task", name});
+    u32 known = table_find(&traces->label_lists, list.data, list.size);
+
+    return known == TABLE_NONE
+               ? traces_add_label(traces, labels, (struct label){"task", "[other tasks]"})
+               : known;
 }
 
 u32 traces_with_label(struct traces *traces, u32 id, struct label label)

@@ -43,6 +43,11 @@ static inline struct trace traces_get(const struct traces *traces, u32 id)
 /* Returns the list that has one more label. One with an empty value is left out. */
 u32 traces_add_label(struct traces *traces, u32 labels, struct label label);
 
+/* A server makes tasks without end, so past this many lists a new one's task is [other tasks]. */
+#define MAX_LISTS_WITH_TASKS 32768
+
+u32 traces_add_task(struct traces *traces, u32 labels, const char *name);
+
 /* Returns the trace that is like `id`, and has one more label. */
 u32 traces_with_label(struct traces *traces, u32 id, struct label label);
 

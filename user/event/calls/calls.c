@@ -1,6 +1,7 @@
 #include "event/calls/calls.h"
 
 #include "base/log.h"
+#include "event/time_axis.h"
 #include "kernel/sweep.h"
 
 #define SHOWN_CALLS 50
@@ -59,13 +60,19 @@ static u32 stack_of_path(struct calls *calls, const struct call_path *path)
                          path ? WALK_TRUNCATED : WALK_COMPLETE);
 }
 
-static void add_to_sums(struct calls *calls, const struct call_path *path)
+static u32 trace_of_path(struct calls *calls, const struct call_path *path)
 {
     struct engine *engine = calls->event.shared->engine;
-    struct trace trace = {threads_get(&engine->model->threads, &path->thread, NULL)->id,
-                          engine_labels(engine, path->context, path->phase),
-                          stack_of_path(calls, path)};
-    u64 *sums = event_sums(&calls->event, traces_add(&engine->traces, trace));
+
+    return traces_add(&engine->traces,
+                      (struct trace){threads_get(&engine->model->threads, &path->thread, NULL)->id,
+                                     engine_labels(engine, path->context, path->phase),
+                                     stack_of_path(calls, path)});
+}
+
+static void add_to_sums(struct calls *calls, const struct call_path *path)
+{
+    u64 *sums = event_sums(&calls->event, trace_of_path(calls, path));
 
     sums[CALLS] += path->calls;
     sums[ELAPSED] += path->self_ns;
@@ -214,6 +221,29 @@ static void read_whole_recording(struct calls *calls)
     array_sort(&calls->rows, by_total);
 }
 
+static void find_traces_of_moments(struct calls *calls)
+{
+    SCOPED_TABLE struct table traces = TABLE_OF(u32);
+    u64 without_stack = calls->without_stack;
+
+    array_for_each (moment, &calls->event.moments.all) {
+        const struct call_path *path = table_get(&calls->paths, &moment->key, sizeof(moment->key));
+        bool is_new;
+        u32 *trace = table_put(&traces, &moment->key, sizeof(moment->key), &is_new);
+
+        if (is_new)
+            *trace = path ? trace_of_path(calls, path) : TABLE_NONE;
+        moment->what = *trace;
+    }
+    calls->without_stack = without_stack; /* the sums have counted them */
+}
+
+static void on_record(void *self, enum record_type type, const void *record, size_t size)
+{
+    (void)size;
+    time_axis_take_record(self, SLICE_CALL, type, record);
+}
+
 static void read_calls(void *self)
 {
     struct calls *calls = self;
@@ -221,6 +251,7 @@ static void read_calls(void *self)
     if (calls->event.shared->period.is_snapshot)
         return;
     (calls->event.shared->settings->has_periods ? read_period : read_whole_recording)(calls);
+    find_traces_of_moments(calls);
     table_free(&calls->paths);
     table_free(&calls->by_function);
 }
@@ -229,6 +260,7 @@ static void add_notes(void *self, struct shared_notes *shared)
 {
     notes_count(&shared->of_probes, ((struct calls *)self)->without_stack, "call",
                 "counted without a stack");
+    time_axis_note_losses(self, SLICE_CALL);
 }
 
 static void print_tables(const void *self)
@@ -286,10 +318,13 @@ const struct event_ops calls_event = {
     .size = sizeof(struct calls),
     .types = {[CALLS] = {"calls", "count"}, [ELAPSED] = {"elapsed", "nanoseconds"}},
     .default_type = ELAPSED,
+    .time_axis = AXIS_OF_CALLS,
     .cost.source = COST_PROBES,
     .require = require,
     .open = open_calls,
-    .subscription = {.mark_in_use = calls_sweep_paths, .forget_unused = calls_sweep_functions},
+    .subscription = {.on_record = on_record,
+                     .mark_in_use = calls_sweep_paths,
+                     .forget_unused = calls_sweep_functions},
     .before_reading = fetch_period,
     .read = read_calls,
     .add_notes = add_notes,

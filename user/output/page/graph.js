@@ -6,9 +6,10 @@ const MIN_WIDTH = 1.5;
 const MIN_LABEL_WIDTH = 24;
 const MAX_BOXES = 10000; // past these, only those with room for a name are drawn
 const MAX_TOOLTIP_LINES = 5;
+const NOISE_SHADE = 0.2; // a change within sampling noise is nearly grey
 
 const graph = byId("graph");
-const flames = { root: null, zoom: null, cursor: null, boxes: new Map(), divs: new Map() };
+const flames = { root: null, zoom: null, cursor: null, hovered: null, boxes: new Map(), divs: new Map() };
 
 // A box holds its samples, and works out its children only when they are drawn.
 function makeBox(func, parent) {
@@ -41,7 +42,7 @@ function childrenOf(box) {
 function drawBox(out, box, left, width, extraClass = "") {
   const growth = (box.after - box.before) / Math.max(box.after, box.before);
   const colour = !isComparison ? box.func.kind : growth > 0 ? "grew" : "shrank";
-  const shade = isComparison ? Math.abs(growth) : (box.func.shade ??= (hashOf(box.func.name) % 21) / 10 - 1);
+  const shade = isComparison ? Math.abs(growth) * (isNoise(box) ? NOISE_SHADE : 1) : (box.func.shade ??= (hashOf(box.func.name) % 21) / 10 - 1);
   const match = shown.matches[box.func.index] ? "match" : "";
   const div = element("div", `frame ${colour} ${match} ${extraClass}`, width >= MIN_LABEL_WIDTH ? box.func.name : "");
   div.style.cssText = `left:${left}px;top:${box.depth * ROW_HEIGHT}px;width:${Math.max(width - 1, 1)}px;--shade:${shade}`;
@@ -54,16 +55,27 @@ function followZoom() {
   if (flames.root?.samples !== shown.samples || flames.root.inverted !== state.inverted) {
     flames.root = { ...makeBox(makeFunction("all", "marker"), null), ...shown.total, samples: shown.samples, inverted: state.inverted };
   }
-  flames.zoom = flames.root;
-  for (const key of state.zoom) {
-    const child = childrenOf(flames.zoom).find((box) => keyOf(box.func) === key);
+  flames.zoom = boxAt(state.zoom);
+}
+
+// As far as the path of keys leads.
+function boxAt(path) {
+  let found = flames.root;
+  for (const key of path) {
+    const child = childrenOf(found).find((box) => keyOf(box.func) === key);
     if (!child) break;
-    flames.zoom = child;
+    found = child;
   }
+  return found;
+}
+
+function pathOf(box) {
+  const path = [];
+  for (; box.parent; box = box.parent) path.push(keyOf(box.func));
+  return path.reverse();
 }
 
 function drawGraph() {
-  followZoom();
   const out = document.createDocumentFragment();
   const fullWidth = graph.clientWidth;
   const scale = fullWidth / sizeOf(flames.zoom);
@@ -85,21 +97,25 @@ function drawGraph() {
     }
   }
   if (!sizeOf(flames.root)) {
-    const reason = state.filters.size ? "none passes these filters" : "nothing of this kind happened while the target was recorded";
+    const reason = state.filters.size || state.range ? "none passes these filters" : "nothing of this kind happened while the target was recorded";
     out.append(element("p", "", `No samples: ${reason}.`));
   }
   byId("crowded").textContent = crowdedRow ? `From row ${crowdedRow}, narrow boxes are left out; zoom in for them` : "";
   graph.replaceChildren(out);
-  graph.classList.toggle("searching", state.search !== "");
+  graph.classList.toggle("searching", state.search.trim() !== "");
   graph.style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
-  byId("reset").disabled = flames.zoom === flames.root;
   flames.divs.get(flames.cursor)?.classList.add("cursor");
 }
 
-function zoomTo(box) {
-  const zoom = [];
-  for (; box.parent; box = box.parent) zoom.push(keyOf(box.func));
-  change({ zoom: zoom.reverse() });
+const zoomTo = (box) => change({ zoom: pathOf(box) });
+
+// The zoomed box goes near the top, as what it calls lies below it.
+function scrollToZoom() {
+  const div = flames.divs.get(flames.zoom);
+  if (!div || state.view !== "graph") return;
+  const header = document.querySelector("header").offsetHeight;
+  const { top } = div.getBoundingClientRect();
+  if (top < header || top > innerHeight - 4 * ROW_HEIGHT) scrollBy(0, top - header - 3 * ROW_HEIGHT);
 }
 
 function describe(box) {
@@ -127,16 +143,21 @@ function describe(box) {
 
 function showTooltip(box, point) {
   tooltip.hidden = !box;
+  flames.hovered = box && { box, point };
   if (box) tooltip.replaceChildren(...describe(box));
   placeTooltip(point);
+}
+
+function placeCursor(box) {
+  flames.divs.get(flames.cursor)?.classList.remove("cursor");
+  flames.cursor = box;
+  flames.divs.get(box)?.classList.add("cursor");
 }
 
 function moveCursor(box) {
   const div = flames.divs.get(box);
   if (!div) return;
-  flames.divs.get(flames.cursor)?.classList.remove("cursor");
-  flames.cursor = box;
-  div.classList.add("cursor");
+  placeCursor(box);
   div.style.scrollMarginTop = `${document.querySelector("header").offsetHeight}px`;
   div.scrollIntoView({ block: "nearest" });
   const { left, bottom } = div.getBoundingClientRect();

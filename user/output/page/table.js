@@ -1,42 +1,76 @@
 
-// The table of functions, and the callers and callees of the chosen one.
+// The table of the functions within the zoom, and the lines, callers and callees of the chosen one.
 
 const ROWS_AT_ONCE = 200;
 const MAX_NEIGHBOURS = 50;
+const MAX_LINES = 10;
 
-const table = { samples: null, rows: [], listed: [], limit: ROWS_AT_ONCE };
+const table = { samples: null, rows: [], listed: [], limit: ROWS_AT_ONCE, columns: [] };
 
-function placeOf({ kind, file, firstLine, binary }) {
-  const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
-  return kind === "script" ? `${baseName(file)}${firstLine ? `:${firstLine}` : ""}` : baseName(binary);
+const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+const placeOf = ({ kind, file, binary }) => baseName(kind === "script" ? file : binary);
+const placeOfFrame = (frame) => `${baseName(fileOfFrame(frame))}:${lineOfFrame(frame)}`;
+
+// Lines change between versions, so a comparison has only files.
+function hottestPlace({ func, lines }) {
+  const hottest = lines.reduce((a, b) => ((sizeOf(b.own) - sizeOf(a.own) || sizeOf(b.total) - sizeOf(a.total)) > 0 ? b : a), lines[0]);
+  return hottest && !isComparison && func.kind === "script" ? placeOfFrame(hottest.frame) : placeOf(func);
 }
 
-// A column has a value to sort by, and its text.
-function amountColumns(part) {
-  const side = (id, name) => ({ id, value: (row) => row[part][name], text: (row) => formatValue(row[part][name]) });
-  if (!isComparison) return [{ ...side(part, "after"), share: (row) => percent(row[part].after, shown.total.after) }];
-  const difference = { id: `${part} change`, value: (row) => row[part].after - row[part].before, text: (row) => formatChange(row[part]) };
-  return [side(`${part} before`, "before"), side(`${part} after`, "after"), { ...difference, isChange: true }];
+// A column has a value to sort by, and its text. A narrow page leaves the spare ones out.
+function amountColumns(part, name = part) {
+  const side = (id, which) => ({ id, value: (row) => row[part][which], text: (row) => formatValue(row[part][which]) });
+  if (!isComparison) return [{ ...side(name, "after"), share: (row) => percent(row[part].after, flames.zoom.after) }];
+  const difference = {
+    id: `${name} change`,
+    value: (row) => row[part].after - row[part].before,
+    text: (row) => formatChange(row[part]),
+    share: (row) => formatRelativeChange(row[part]),
+    changeOf: (row) => row[part],
+  };
+  return [...[side(`${name} before`, "before"), side(`${name} after`, "after")].map((one) => ({ ...one, isSpare: part === "total" })), difference];
 }
 
 const textColumn = (id, text) => ({ id, value: text, text, isText: true });
-const columns = [
-  ...amountColumns("self"),
-  ...amountColumns("total"),
-  textColumn("function", (row) => row.func.name),
-  ...(isComparison ? [] : [textColumn("where", (row) => placeOf(row.func))]),
-];
-const sortColumn = () => columns.find((column) => column.id === state.sort) ?? columns[isComparison ? 2 : 0];
+const sortColumn = () => table.columns.find((column) => column.id === state.sort) ?? table.columns[isComparison ? 2 : 0];
+
+// `own` is a script function's with the native code that it calls. Where no script runs, it is the same as `self`.
+function chooseColumns() {
+  const ranksScripts = isMixed && state.frames === "mixed";
+  return [
+    ...(ranksScripts ? amountColumns("own", "with native") : []),
+    ...(ranksScripts && isComparison ? amountColumns("self").slice(-1).map((one) => ({ ...one, isSpare: true })) : amountColumns("self")),
+    ...amountColumns("total"),
+    textColumn("function", (row) => row.func.name),
+    textColumn("where", hottestPlace),
+  ];
+}
+
+function ownerOf(sample) {
+  for (let at = sample.end - 1; at >= sample.start; at--) if (functions[frameFunctions[stacks[at]]].kind === "script") return at;
+  return sample.end - 1;
+}
 
 // A function that recurs counts once for a stack.
 function addUpFunctions() {
-  const all = functions.map((func) => ({ func, self: makeAmount(), total: makeAmount(), lastSample: null }));
-  for (const sample of shown.samples) {
+  const makeSums = () => ({ self: makeAmount(), own: makeAmount(), total: makeAmount(), lastSample: null });
+  const all = functions.map((func) => ({ func, lines: [], ...makeSums() }));
+  const lines = new Array(frameFunctions.length);
+  for (const sample of table.samples) {
+    const owner = ownerOf(sample);
+    const count = (sums, at) => {
+      if (sums.lastSample !== sample) addTo(sums.total, sample);
+      if (at === sample.end - 1) addTo(sums.self, sample);
+      if (at === owner) addTo(sums.own, sample);
+      sums.lastSample = sample;
+    };
     for (let at = sample.start + data.groupDepth; at < sample.end; at++) {
-      const row = all[frameFunctions[stacks[at]]];
-      if (row.lastSample !== sample) addTo(row.total, sample);
-      if (at === sample.end - 1) addTo(row.self, sample);
-      row.lastSample = sample;
+      const frame = stacks[at];
+      const row = all[frameFunctions[frame]];
+      count(row, at);
+      if (!lineOfFrame(frame)) continue;
+      if (!lines[frame]) row.lines.push((lines[frame] = { frame, ...makeSums() }));
+      count(lines[frame], at);
     }
   }
   return all.filter((row) => row.lastSample);
@@ -46,7 +80,7 @@ function addUpFunctions() {
 function neighboursOf(func, step) {
   const amounts = new Map();
   const counted = new Array(functions.length);
-  for (const sample of shown.samples) {
+  for (const sample of table.samples) {
     const first = sample.start + data.groupDepth;
     for (let at = Math.max(first, first - step); at < Math.min(sample.end, sample.end - step); at++) {
       if (frameFunctions[stacks[at]] !== func.index) continue;
@@ -58,18 +92,36 @@ function neighboursOf(func, step) {
   return [...amounts].sort((a, b) => sizeOf(b[1]) - sizeOf(a[1]));
 }
 
+function figuresOf(amount, chosen) {
+  const second = isComparison ? formatChange(amount) : percent(amount.after, chosen.total.after);
+  return [formatValue(amount.after), second].map((text) => element("span", "figure", text));
+}
+
+function endList(list, count, limit) {
+  if (count > limit) list.append(element("p", "faint", `and ${count - limit} more`));
+  if (!count) list.append(element("p", "faint", "none"));
+}
+
+function drawLines(chosen) {
+  const all = [...chosen.lines].sort((a, b) => sizeOf(b.total) - sizeOf(a.total));
+  byId("lines").replaceChildren(...all.slice(0, MAX_LINES).map(({ frame, total }) => {
+    const line = element("div", "", "");
+    line.append(...figuresOf(total, chosen), element("span", "name", placeOfFrame(frame)));
+    return line;
+  }));
+  endList(byId("lines"), all.length, MAX_LINES);
+}
+
 function drawNeighbours(list, chosen, step) {
   const all = neighboursOf(chosen.func, step);
   list.replaceChildren(...all.slice(0, MAX_NEIGHBOURS).map(([func, amount]) => {
     const button = element("button", "", "");
-    const figures = isComparison ? [formatValue(amount.after), formatChange(amount)] : [formatValue(amount.after), percent(amount.after, chosen.total.after)];
-    button.append(...figures.map((text) => element("span", "figure", text)), element("span", "name", func.name));
+    button.append(...figuresOf(amount, chosen), element("span", "name", func.name));
     button.title = placeOf(func);
     button.addEventListener("click", () => choose(func));
     return button;
   }));
-  if (all.length > MAX_NEIGHBOURS) list.append(element("p", "faint", `and ${all.length - MAX_NEIGHBOURS} more`));
-  if (!all.length) list.append(element("p", "faint", "none"));
+  endList(list, all.length, MAX_NEIGHBOURS);
 }
 
 function drawChosen(chosen) {
@@ -78,15 +130,29 @@ function drawChosen(chosen) {
   byId("chosen").textContent = chosen.func.name;
   byId("chosen-place").textContent = chosen.func.file || chosen.func.binary;
   byId("chosen-amount").textContent = `${formatAmount(chosen.total)}; itself ${formatAmount(chosen.self)}`;
+  drawLines(chosen);
   drawNeighbours(byId("callers"), chosen, -1);
   drawNeighbours(byId("callees"), chosen, 1);
 }
 
+const classOf = (column) => (column.isText ? column.id : `figure ${column.isSpare ? "spare" : ""}`);
+
+function drawHeading(column) {
+  const heading = element("th", classOf(column), "");
+  const button = element("button", "", column.id);
+  const isSorted = column === sortColumn();
+  button.addEventListener("click", () => change({ sort: column.id, ascending: isSorted ? !state.ascending : Boolean(column.isText) }));
+  heading.ariaSort = !isSorted ? "none" : state.ascending ? "ascending" : "descending";
+  heading.append(button);
+  return heading;
+}
+
 function drawRow(row, isChosen) {
   const line = element("tr", isChosen ? "chosen" : "", "");
-  for (const column of columns) {
-    const sign = column.isChange ? ["less", "", "more"][Math.sign(column.value(row)) + 1] : "";
-    const cell = element("td", column.isText ? column.id : `figure ${sign}`, column.text(row));
+  for (const column of table.columns) {
+    const sign = !column.changeOf ? "" : isNoise(column.changeOf(row)) ? "noise" : ["less", "", "more"][Math.sign(column.value(row)) + 1];
+    const cell = element("td", `${classOf(column)} ${sign}`, column.text(row));
+    if (sign === "noise") cell.title = "Within sampling noise";
     if (column.share) cell.append(" ", element("span", "share", column.share(row)));
     if (column.id === "function") cell.prepend(element("i", row.func.kind, ""));
     line.append(cell);
@@ -97,10 +163,14 @@ function drawRow(row, isChosen) {
 }
 
 function drawTable() {
-  if (table.samples !== shown.samples) Object.assign(table, { samples: shown.samples, rows: addUpFunctions() });
+  if (table.samples !== flames.zoom.samples) {
+    table.samples = flames.zoom.samples;
+    table.rows = addUpFunctions();
+    table.columns = chooseColumns();
+  }
   const sorted = sortColumn();
   const direction = state.ascending ? 1 : -1;
-  table.listed = table.rows.filter((row) => !state.search || shown.matches[row.func.index]);
+  table.listed = table.rows.filter((row) => !state.search.trim() || shown.matches[row.func.index]);
   for (const row of table.listed) row.order = sorted.value(row);
   table.listed.sort((a, b) => direction * ((a.order > b.order) - (a.order < b.order)) || sizeOf(b.total) - sizeOf(a.total));
 
@@ -109,7 +179,9 @@ function drawTable() {
   byId("rows").replaceChildren(...table.listed.slice(0, table.limit).map((row) => drawRow(row, row === chosen)));
   byId("more").hidden = table.listed.length <= table.limit;
   byId("more").textContent = `Show more of the other ${wholeNumbers.format(table.listed.length - table.limit)}`;
-  for (const column of columns) column.heading.ariaSort = column !== sorted ? "none" : state.ascending ? "ascending" : "descending";
+  const focused = [...byId("headings").children].indexOf(document.activeElement.parentElement);
+  byId("headings").replaceChildren(...table.columns.map(drawHeading));
+  byId("headings").children[focused]?.firstChild.focus();
   drawChosen(chosen);
 }
 
@@ -128,16 +200,9 @@ const tableKeys = {
   ArrowDown: () => stepThroughRows(1),
   ArrowLeft: () => byId("callers").querySelector("button")?.click(),
   ArrowRight: () => byId("callees").querySelector("button")?.click(),
+  Escape: () => change({ zoom: [] }),
 };
 
-for (const column of columns) {
-  const button = element("button", "", column.id);
-  button.addEventListener("click", () =>
-    change({ sort: column.id, ascending: column === sortColumn() ? !state.ascending : Boolean(column.isText) }));
-  column.heading = element("th", column.isText ? column.id : "figure", "");
-  column.heading.append(button);
-  byId("headings").append(column.heading);
-}
 byId("more").addEventListener("click", () => {
   table.limit *= 5;
   drawTable();

@@ -3,7 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const tooltip = byId("tooltip");
-const wholeNumbers = new Intl.NumberFormat("en");
+const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 function element(tag, className, text) {
   return Object.assign(document.createElement(tag), { className, textContent: text });
@@ -22,13 +22,20 @@ function formatValue(value, unit = types[state.type].unit) {
 
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 
-function formatChange({ before, after }) {
-  return `${after > before ? "+" : after < before ? "−" : ""}${formatValue(Math.abs(after - before))}`;
+function formatChange(amount) {
+  const { before, after } = amount;
+  return `${isNoise(amount) ? "~" : ""}${after > before ? "+" : after < before ? "−" : ""}${formatValue(Math.abs(after - before))}`;
+}
+
+function formatRelativeChange({ before, after }) {
+  if (before === after) return "same";
+  return !before ? "new" : !after ? "gone" : `${after > before ? "+" : "−"}${percent(Math.abs(after - before), before)}`;
 }
 
 function formatAmount(amount) {
   if (!isComparison) return formatValue(amount.after);
-  return `${formatValue(amount.before)} before, ${formatValue(amount.after)} after (${formatChange(amount)})`;
+  return `${formatValue(amount.before)} before, ${formatValue(amount.after)} after ` +
+    `(${formatChange(amount)}, ${formatRelativeChange(amount)}${isNoise(amount) ? ", within sampling noise" : ""})`;
 }
 
 // The count that goes with the type shown is the last one before it, such as "samples". There may be none.

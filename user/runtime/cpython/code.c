@@ -3,6 +3,7 @@
 #include "runtime/cpython/objects.h"
 
 #include "base/reader.h"
+#include "base/text.h"
 
 #define MAX_LINE_TABLE_SIZE (16 << 20)
 
@@ -39,7 +40,44 @@ bool cpython_read_function(const struct runtime_instance *instance, const struct
     /* From 3.13 a specialised call of a class puts a frame of this name under __init__. */
     function->is_internal =
         !function->first_line && strcmp(buffer_text(&function->file), "__init__") == 0;
+    function->is_internal |=
+        text_starts_with(buffer_text(&function->file), "<frozen importlib._bootstrap") ||
+        text_ends_with(buffer_text(&function->file), "/importlib/_bootstrap.py") ||
+        text_ends_with(buffer_text(&function->file), "/importlib/_bootstrap_external.py");
     return true;
+}
+
+/* What follows the folder that a path was most likely imported from. */
+static const char *below_import_root(const char *path, const char *end)
+{
+    const char *packages = NULL, *library = strstr(path, "/lib/python3"), *name = end;
+
+    for (const char *at = path; (at = strstr(at, "-packages/")); at++)
+        packages = at;
+    if (packages || (library && strchr(library + strlen("/lib/"), '/')))
+        return strchr(packages ?: library + strlen("/lib/"), '/') + 1;
+    while (name > path && name[-1] != '/')
+        name--;
+    return name;
+}
+
+void cpython_name_imported(const char *function, const char *file, struct buffer *name)
+{
+    const char *start = file + strlen("<frozen "), *end = file + strlen(file);
+
+    if (strcmp(function, "<module>") != 0)
+        return;
+    if (text_starts_with(file, "<frozen ")) {
+        buffer_printf(name, "<module %s", start);
+        return;
+    }
+    if (!text_ends_with(file, ".py"))
+        return;
+    end -= strlen(text_ends_with(file, "/__init__.py") ? "/__init__.py" : ".py");
+    buffer_add_text(name, "<module ");
+    for (start = below_import_root(file, end); start < end; start++)
+        buffer_add_byte(name, *start == '/' ? '.' : *start);
+    buffer_add_byte(name, '>');
 }
 
 /* To 3.9: pairs of bytes. The line changes after the code that a pair covers. */

@@ -1,5 +1,6 @@
 /* CPython as a runtime: attaching to a process, and which native frames are only its own. */
 #include "runtime/cpython/cpython.h"
+#include "runtime/cpython/objects.h"
 
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
@@ -98,6 +99,10 @@ static const char *tracepoint_caveat(const struct interpreter *interpreter, cons
 static bool read_function(const struct runtime_instance *instance, const struct memory *memory,
                           u64 address, struct script_function *function)
 {
+    struct cpython_heap heap = {&cpython_of(instance)->layout, memory};
+
+    if ((address & (CPYTHON_LABEL_TEXT | CPYTHON_LABEL_INTERPRETER)) == CPYTHON_LABEL_TEXT)
+        return cpython_read_text(&heap, address & ~CPYTHON_LABEL_TEXT, &function->name);
     return cpython_read_label(address, &function->name) ||
            cpython_read_function(instance, memory, address, function);
 }
@@ -117,6 +122,10 @@ const struct runtime_ops cpython_runtime = {
     .read_report = cpython_read_report,
     .read_statistics = cpython_read_statistics,
     .tracepoint_caveat = tracepoint_caveat,
+    .find_tasks = cpython_find_tasks,
+    .read_tasks = cpython_read_tasks,
+    .holds_lock = cpython_holds_gil,
     .line = cpython_line,
+    .name_imported = cpython_name_imported,
     .read_thread_name = cpython_read_thread_name,
 };

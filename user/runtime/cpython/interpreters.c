@@ -69,9 +69,49 @@ bool cpython_read_label(u64 address, struct buffer *name)
 {
     if (address == CPYTHON_LABEL_GC)
         buffer_add_text(name, "gc");
+    else if (address == CPYTHON_LABEL_TASK)
+        buffer_add_text(name, CPYTHON_TASK_PREFIX);
+    else if (address == CPYTHON_LABEL_GREENLET)
+        buffer_add_text(name, CPYTHON_GREENLET_PREFIX);
     else if (address == CPYTHON_LABEL_INTERPRETER)
         buffer_add_text(name, "main");
     else if (address & CPYTHON_LABEL_INTERPRETER)
         buffer_printf(name, "interpreter %llu", address & ~CPYTHON_LABEL_INTERPRETER);
     return name->size;
+}
+
+/* It is the oldest, so the last. */
+u64 cpython_main_interpreter(const struct runtime_instance *instance, const struct memory *memory)
+{
+    const struct cpython_config *config = cpython_config_of(instance);
+    u64 next = memory_word(memory, config->runtime + config->offsets.runtime_interpreters);
+    u64 interpreter = 0;
+
+    for (int i = 0; next && i < CPYTHON_MAX_INTERPRETERS; i++) {
+        interpreter = next;
+        next = memory_word(memory, interpreter + config->offsets.interpreter_next);
+    }
+    return interpreter;
+}
+
+bool cpython_holds_gil(const struct runtime_instance *instance, const struct memory *memory,
+                       u64 thread_pointer)
+{
+    const struct cpython_config *config = cpython_config_of(instance);
+    const struct cpython_offsets *offsets = &config->offsets;
+    u64 interpreter = memory_word(memory, config->runtime + offsets->runtime_interpreters);
+
+    for (int i = 0; interpreter && i < CPYTHON_MAX_INTERPRETERS; i++) {
+        u64 gil = offsets->runtime_gil
+                      ? config->runtime + offsets->runtime_gil
+                      : memory_word(memory, interpreter + offsets->interpreter_gil);
+        u64 lock[2];
+
+        if (memory_read(memory, gil + CPYTHON_GIL_HOLDER, lock, sizeof(lock)) &&
+            (u32)lock[1] == 1 &&
+            memory_word(memory, lock[0] + offsets->thread_id) == thread_pointer)
+            return true;
+        interpreter = memory_word(memory, interpreter + offsets->interpreter_next);
+    }
+    return false;
 }

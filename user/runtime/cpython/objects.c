@@ -8,6 +8,7 @@
 
 #define MAX_DICT_ENTRIES 65536
 #define MAX_DICT_SLOTS_TRIED 128
+#define FRAME_STACK_TOP 64
 #define ELLIPSIS 0x2026
 #define TYPE_HAS_INLINE_VALUES (1 << 2)
 #define TYPE_HAS_MANAGED_DICT (1 << 4)
@@ -190,4 +191,28 @@ u64 cpython_attribute(const struct cpython_heap *heap, u64 object, const char *n
 
     return attributes.values ? find_text_key(heap, shape.keys, attributes.values, name)
                              : cpython_dict_get_text(heap, attributes.dict, name);
+}
+
+u64 cpython_generator_frame(const struct cpython_layout *layout)
+{
+    return layout->object_size + sizeof(u64) * (layout->minor < 11    ? 0
+                                                : layout->minor == 11 ? 8
+                                                                      : 7);
+}
+
+u64 cpython_first_local(const struct cpython_layout *layout, u64 frame)
+{
+    return frame + (layout->walker.frame_entry + sizeof(u64)) / sizeof(u64) * sizeof(u64);
+}
+
+u64 cpython_stack_top(const struct cpython_heap *heap, u64 frame, u64 locals)
+{
+    u64 top = memory_word(heap->memory, frame + FRAME_STACK_TOP);
+
+    if (heap->layout->minor < 10)
+        return memory_word(heap->memory, frame + FRAME_STACK_TOP + sizeof(u64));
+    if (heap->layout->minor == 10)
+        return top +
+               sizeof(u64) * memory_u32(heap->memory, frame + FRAME_STACK_TOP + 2 * sizeof(u64));
+    return heap->layout->minor >= 14 ? top : locals + sizeof(u64) * (u32)top;
 }

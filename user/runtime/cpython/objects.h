@@ -58,3 +58,11 @@ u64 cpython_dict_get_integer(const struct cpython_heap *heap, u64 dict, u64 key)
 u64 cpython_attribute(const struct cpython_heap *heap, u64 object, const char *name);
 
 u64 cpython_dict_length(const struct cpython_heap *heap, u64 dict);
+
+/* Where a generator has its frame, or before 3.11 a pointer to it. */
+u64 cpython_generator_frame(const struct cpython_layout *layout);
+
+/* Of a frame. The first is only from 3.11, and gives `locals` for the second. The top is past the
+ * last value, and may be anything while the frame runs. */
+u64 cpython_first_local(const struct cpython_layout *layout, u64 frame);
+u64 cpython_stack_top(const struct cpython_heap *heap, u64 frame, u64 locals);

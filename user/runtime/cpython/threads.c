@@ -8,20 +8,6 @@ enum note {
     NOTE_MODULES_SEARCHED,
 };
 
-/* The main interpreter is the oldest, so the last. */
-static u64 main_interpreter(const struct runtime_instance *instance, const struct memory *memory)
-{
-    const struct cpython_config *config = cpython_config_of(instance);
-    u64 next = memory_word(memory, config->runtime + config->offsets.runtime_interpreters);
-    u64 interpreter = 0;
-
-    for (int i = 0; next && i < CPYTHON_MAX_INTERPRETERS; i++) {
-        interpreter = next;
-        next = memory_word(memory, interpreter + config->offsets.interpreter_next);
-    }
-    return interpreter;
-}
-
 static u64 find_active_threads(struct runtime_instance *instance, const struct cpython_heap *heap)
 {
     u64 *notes = instance->notes;
@@ -29,7 +15,7 @@ static u64 find_active_threads(struct runtime_instance *instance, const struct c
     if (notes[NOTE_ACTIVE_THREADS])
         return notes[NOTE_ACTIVE_THREADS];
 
-    u64 interpreter = main_interpreter(instance, heap->memory);
+    u64 interpreter = cpython_main_interpreter(instance, heap->memory);
     u64 modules = memory_word(heap->memory, interpreter + heap->layout->interpreter_modules);
     u64 count = cpython_dict_length(heap, modules);
 

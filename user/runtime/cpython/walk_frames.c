@@ -3,25 +3,11 @@
 
 #define MAX_LOCALS 4096
 #define REFERENCE_TAGS 3ULL /* from 3.14 */
-#define FRAME_STACK_TOP 64
 #define OLD_CODE_VARIABLES 72
 
 /* The words of objects, after their header. */
 #define OLD_GENERATOR_FRAME 0
 #define FRAME_CONTENTS 1
-
-/* Its locals, then the values that it is working on. It may be anything while the frame runs. */
-static u64 used_slots(const struct python_walk *walk, u64 frame, u64 first)
-{
-    u64 top = python_word(walk, frame + FRAME_STACK_TOP);
-
-    if (walk->layout.minor < 10)
-        return (python_word(walk, frame + FRAME_STACK_TOP + WORD) - first) / WORD;
-    if (walk->layout.minor == 10)
-        return (top - first) / WORD +
-               memory_u32(walk->heap.memory, frame + FRAME_STACK_TOP + 2 * WORD);
-    return walk->layout.minor >= 14 ? (top - first) / WORD : (u32)top;
-}
 
 void python_reach_locals(struct python_walk *walk, u64 frame, u32 path, enum name_kind kind)
 {
@@ -33,13 +19,13 @@ void python_reach_locals(struct python_walk *walk, u64 frame, u32 path, enum nam
     if (!type || type->kind != KIND_CODE || (is_object && !(type = python_type_of(walk, frame))))
         return;
 
-    u64 first = frame + (is_object ? type->shape.basic_size - WORD
-                                   : (offsets->frame_entry + WORD) / WORD * WORD);
+    u64 first = is_object ? frame + type->shape.basic_size - WORD
+                          : cpython_first_local(&walk->layout, frame);
     u64 names =
         python_word(walk, code + (is_object ? OLD_CODE_VARIABLES : offsets->code_file - 2 * WORD));
     const struct python_type *tuple = python_type_of(walk, names);
     u64 named = tuple ? python_field(walk, names, LENGTH) : 0;
-    u64 count = used_slots(walk, frame, first);
+    u64 count = (cpython_stack_top(&walk->heap, frame, first) - first) / WORD;
     SCOPED struct buffer name = {0};
 
     for (u64 i = 0; i < MIN(MAX(named, count > MAX_LOCALS ? 0 : count), MAX_LOCALS); i++) {

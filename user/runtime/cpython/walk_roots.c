@@ -6,12 +6,6 @@
 
 #define MAX_WALKED_THREADS 65536
 #define MAX_FRAMES 65536
-#define MAX_REREADS 1000
-
-/* The heads of the collector's lists lie within this much before its statistics. */
-#define COLLECTOR_HEADS_SIZE 128
-#define COLLECTOR_LINK_FLAGS 3ULL
-#define COLLECTOR_LINKS_SIZE 16
 
 /* The part of an interpreter's state that is scanned for the objects that the runtime holds. */
 #define INTERPRETER_STATE_SIZE (256 * 1024)
@@ -117,56 +111,28 @@ static void walk_threads(struct python_walk *walk, u64 interpreter, u32 context)
     graph_run(walk->graph);
 }
 
-static u64 read_link(const struct memory *memory, u64 address)
+struct tracked_roots {
+    struct graph *graph;
+    u32 path;
+};
+
+static bool reach_tracked(void *context, u64 object, u64 steps)
 {
-    return memory_word(memory, address) & ~COLLECTOR_LINK_FLAGS;
-}
+    const struct tracked_roots *roots = context;
+    struct graph *graph = roots->graph;
 
-/* The list changes as it is read. Where two neighbours disagree, both are read anew, and if the
- * first has left the list, the walk goes back to an earlier member. */
-static void walk_collector_list(struct python_walk *walk, u64 head, u64 heads, u32 path)
-{
-    const struct memory *memory = walk->heap.memory;
-    u64 at = head, earlier[2] = {head, head};
-
-    for (u64 steps = 1, rereads = 0; graph_goes_on(walk->graph); steps++) {
-        u64 next = read_link(memory, at);
-
-        if (next - heads < COLLECTOR_HEADS_SIZE)
-            return;
-        if (!next || read_link(memory, next + WORD) != at) {
-            if (++rereads == MAX_REREADS)
-                break;
-            page_cache_forget(memory->cache);
-            at = rereads % 4 < 2 ? at : earlier[rereads % 2];
-            continue;
-        }
-        if (steps > 2 * walk->graph->total.objects + MAX_FRAMES)
-            break;
-        at = next;
-        if (steps % 64 == 0)
-            earlier[1] = earlier[0], earlier[0] = at;
-        graph_reach(walk->graph, (struct reference){at + COLLECTOR_LINKS_SIZE, HINT_NONE, path},
-                    NO_NAME);
-        graph_finish(walk->graph);
-    }
-    walk->graph->has_gaps = true;
+    if (!graph_goes_on(graph) || steps > 2 * graph->total.objects + MAX_FRAMES)
+        return false;
+    graph_reach(graph, (struct reference){object, HINT_NONE, roots->path}, NO_NAME);
+    graph_finish(graph);
+    return true;
 }
 
 static void walk_collector(struct python_walk *walk, u64 interpreter, u32 path)
 {
-    const struct cpython_offsets *offsets = &walk->layout.walker;
-    struct memory live = memory_live(walk->heap.memory);
-    u64 end = (offsets->gc_is_global ? walk->config.runtime : interpreter) + offsets->gc_statistics;
-
-    /* The oldest first, as a container tends to be older than what it holds. */
-    for (u64 head = end - 2 * WORD; head >= end - COLLECTOR_HEADS_SIZE && head < end;
-         head -= WORD) {
-        u64 first = read_link(&live, head);
-
-        if (first && read_link(&live, first + WORD) == head)
-            walk_collector_list(walk, head, end - COLLECTOR_HEADS_SIZE, path);
-    }
+    if (!cpython_each_tracked(&walk->config, walk->heap.memory, interpreter, reach_tracked,
+                              &(struct tracked_roots){walk->graph, path}))
+        walk->graph->has_gaps = true;
 }
 
 static void walk_types(struct python_walk *walk)

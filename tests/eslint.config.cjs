@@ -1,0 +1,8 @@
+const js = require("@eslint/js");
+const globals = require("globals");
+
+// html.c defines `served` ahead of live.js.
+module.exports = [
+  js.configs.recommended,
+  { languageOptions: { sourceType: "script", globals: { ...globals.browser, served: "readonly" } } },
+];
