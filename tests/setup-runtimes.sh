@@ -38,6 +38,7 @@ install_conda_runtimes() {
     for version in 3.13 3.14; do
         conda_environment "python-${version}t" "python=$version.*=*_cp${version/./}t"
     done
+    conda_environment gevent python=3.13 gevent
     conda_environment lua-5.5 lua=5.5
     for version in 2.7 3.2 3.3 3.4 4.0; do
         conda_environment "ruby-$version" "ruby=$version"

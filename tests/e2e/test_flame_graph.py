@@ -166,9 +166,9 @@ def test_the_table_sorts_and_has_callers_and_callees(made_page):
     page = made_page
     page["show-table"].click()
     assert page.lines("#rows tr")[:3] == [
-        "65 65.0% 65 65.0% parse app.py:1",
-        "25 25.0% 25 25.0% walk app.py:1",
-        "10 10.0% 85 85.0% serve app.py:1",
+        "65 65.0% 65 65.0% parse app.py:2",
+        "25 25.0% 25 25.0% walk app.py:2",
+        "10 10.0% 85 85.0% serve app.py:2",
     ]
     assert page.lines("#callers button") == ["50 76.9% serve", "15 23.1% load"]
     page.click("th button", "total")
@@ -277,8 +277,9 @@ def test_a_comparison_shows_what_grew_and_what_is_gone(browser):
     grown, same, gone = (colour_of(page.frames(name)[0]) for name in ("parse", "same", "dropped"))
     assert grown[0] > grown[2] + 50 and len(set(same)) == 1 and gone[2] > gone[0] + 50
     assert page.share("dropped") == pytest.approx(0.2, abs=0.01)
-    assert number_in(page.hover(page.frames("parse")[0]), r"N before, 30 after \(\+20\)") == 10
+    assert number_in(page.hover(page.frames("parse")[0]), r"N before, 30 after \(\+20, \+200.0%\)") == 10
     page.press("t")
     rows = page.lines("#rows tr")
-    assert (rows[0], rows[-1]) == ("10 30 +20 10 30 +20 parse", "20 0 −20 20 0 −20 dropped")
+    assert rows[0] == "10 30 +20 +200.0% 10 30 +20 +200.0% parse"
+    assert rows[-1] == "20 0 −20 gone 20 0 −20 gone dropped"
     assert not page.texts("#filters select")

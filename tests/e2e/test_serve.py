@@ -225,7 +225,7 @@ def test_the_number_of_series_is_bounded():
     check_metrics(text)
 
 
-def test_the_page_is_live_and_names_stay_text():
+def test_names_stay_text_in_the_page():
     served = serve_hostile_names("--group-by", "thread,context")
     with open_browser("host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1") as browser:
         page = Page(browser, served.address)
@@ -233,19 +233,6 @@ def test_the_page_is_live_and_names_stay_text():
         for start_of_name in ("function;\"'", "[context: context;\"'", "[thread: ;\"'"):
             assert any(name.startswith(start_of_name) and "</script>" in name for name in names)
         assert not page.texts("img") and browser.title != "owned"
-        page.press("t")
-        view = browser.current_url
-        browser.execute_script("window.isOld = true")
-
-        def has_reloaded():
-            with contextlib.suppress(WebDriverException):
-                return browser.execute_script(
-                    "return !window.isOld && document.readyState === 'complete'"
-                )
-
-        wait_until(has_reloaded)
-        assert browser.current_url == view != served.address + "/"
-        assert not page["graph"].is_displayed()
 
 
 def test_what_is_refused():

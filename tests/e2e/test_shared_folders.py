@@ -96,7 +96,9 @@ def test_a_fifo_that_is_not_read_lets_sigterm_end_the_tracer(spinner, reader):
     if reader == "stuck":
         stuck = os.open("fifo", os.O_RDWR | os.O_NONBLOCK)
         os.write(stuck, bytes(1 << 20))
-    attached = Attached("-p", spinner.pid, "-d", "100ms", *FOLDED, "-o", "fifo", "-o", "out.pb.gz")
+    # A profile with no sample would be empty, and fit into any pipe.
+    flags = ["-d", "300ms", "-F", 999, *FOLDED, "-o", "fifo", "-o", "out.pb.gz"]
+    attached = Attached("-p", spinner.pid, *flags)
     time.sleep(1)
     assert attached.process.poll() is None
     assert "nothing read it" in attached.finish(signal.SIGTERM, status=1)

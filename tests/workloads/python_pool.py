@@ -1,13 +1,17 @@
-"""A pool of 100 processes, each of which works now and then."""
+"""One thread that works a little, beside a pool that has nothing to do."""
 
-import os
-import sys
+import threading
 import time
 
-for _ in range(99):
-    if not os.fork():
-        while True:
-            sum(range(20000))
-            time.sleep(0.1)
+
+def handle():
+    time.sleep(0.01)
+    sum(range(100000))
+
+
+for _ in range(8):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
 print("ready", flush=True)
-sys.stdin.readline()
+input()
+for _ in range(40):
+    handle()
