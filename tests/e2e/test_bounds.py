@@ -98,9 +98,10 @@ def test_sigterm_ends_an_attach_to_many_processes():
 
 
 def test_probes_that_slow_a_spawn_loop_are_detached():
-    """They cost it about 5% on some machines, which is the default limit."""
+    """They cost it about 5% on some machines, which is the default limit. A heap that is sampled
+    would go into windows instead."""
     loop = start(*SPAWN_LOOP)
-    flags = ["-e", "heap", "--max-overhead", "2%", "-d", 20, "-o", "out.pb.gz"]
+    flags = ["-e", "heap", "--heap-sample=0", "--max-overhead=2%", "-d", 20, "-o", "out.pb.gz"]
     attached = Attached("-p", loop.pid, "--children", *flags)
     release(loop)
     attached.read_until(lambda line: "detached" in line)

@@ -10,11 +10,13 @@ import pytest
 from harness import WORKLOADS, assert_most, build, record, require, sh, total
 
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+# It ends without the C library's own code for that, which has no rules.
 NESTED = """
 #include "workload.h"
+#include <unistd.h>
 KEEP void inner(void) { char room[100]; __asm__ volatile("" :: "r"(room)); burn(0.15); }
 KEEP void outer(void) { inner(); NO_TAIL_CALL(); }
-int main(void) { wait_for_start(); outer(); return 0; }
+int main(void) { wait_for_start(); outer(); _exit(0); }
 """
 
 

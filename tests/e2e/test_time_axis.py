@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from browsing import Page, open_browser
-from harness import SYSTEM_PYTHON, WORKLOADS, Profile, build, record, tracer, wait_until
+from harness import SYSTEM_PYTHON, WORKLOADS, Profile, build, record, tracer
 from reporting import report, write_pprof
 from selenium.webdriver import ActionChains
 
@@ -19,24 +19,29 @@ FULLEST_STRETCH = """
 const canvas = document.querySelector("#lanes canvas");
 const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
 const ink = new Array(canvas.width).fill(0);
-for (let pixel = 0; pixel < data.length / 4; pixel++) ink[pixel % canvas.width] += data[4 * pixel + 3];
+for (let at = 0; at < data.length / 4; at++) ink[at % canvas.width] += data[4 * at + 3];
 const width = Math.round(canvas.width * arguments[0]);
 const sums = ink.map((_, left) => ink.slice(left, left + width).reduce((a, b) => a + b));
 return [sums.indexOf(Math.max(...sums)), width];
 """
 
+# The reader of the Performance panel of Chromium's developer tools.
 IMPORTED_SLICES = """
-const model = new tr.Model();
-new tr.importer.Import(model).importTraces([arguments[0]]);
-return [model.importWarnings.map(warning => warning.message), model.getAllThreads().map(thread => [
-  thread.name, thread.sliceGroup.slices.map(one => [one.title, one.parentSlice?.title, one.duration])])];
+const [text, done] = arguments;
+import("./models/trace/trace.js").then(async (trace) => {
+  const model = trace.TraceModel.Model.createWithAllHandlers();
+  await model.parse(JSON.parse(text).traceEvents);
+  const { Renderer } = model.parsedTrace().data ?? model.parsedTrace();
+  const callerOf = (one) => Renderer.entryToNode.get(one).parent?.entry.name ?? null;
+  done([...Renderer.processes.values()].flatMap((one) => [...one.threads.values()]).map(
+    ({ name, entries }) => [name, entries.map((one) => [one.name, callerOf(one), one.dur / 1e3])]));
+}).catch((error) => done(String(error)));
 """
 
 
 @pytest.fixture(scope="module")
 def browser():
-    # chrome://tracing is one of the debugging pages, which a setting turns on.
-    with open_browser(settings={"internal_only_uis_enabled": True}) as driver:
+    with open_browser() as driver:
         yield driver
 
 
@@ -87,11 +92,10 @@ def test_the_strip_has_threads_and_phases(browser):
 def test_a_trace_with_waits_opens_in_chromium(browser):
     outputs = ["-o", "out.trace.json", "-o", "out.speedscope.json"]
     profile = record([SYSTEM_PYTHON, SPIKE, 0.5], "-e", "wall", "--frames=script", *outputs)
-    browser.get("chrome://tracing")
-    wait_until(lambda: browser.execute_script("return Boolean(window.tr?.importer)"))
-    warnings, threads = browser.execute_script(IMPORTED_SLICES, Path("out.trace.json").read_text())
-    ((name, slices),) = threads
-    assert (warnings, name) == ([], "MainThread")
+    browser.get("devtools://devtools/bundled/trace_app.html")
+    threads = browser.execute_async_script(IMPORTED_SLICES, Path("out.trace.json").read_text())
+    assert len(threads) == 1 and threads[0][0] == "MainThread", threads
+    slices = threads[0][1]
     callers = {(name, caller) for name, caller, _ in slices}
     assert {("burn", "validate"), ("render", "serve"), ("<module>", None)} <= callers
     naps = [ms for name, caller, ms in slices if (name, caller) == ("[state: blocked]", "serve")]
@@ -102,8 +106,8 @@ def test_a_trace_with_waits_opens_in_chromium(browser):
 
     file = json.loads(Path("out.speedscope.json").read_text())
     thread = file["profiles"][file["activeProfileIndex"]]
-    seconds = [file["shared"]["frames"][stack[1]]["name"] for stack in thread["samples"] if stack[1:]]
-    order = [name for name, last in zip(seconds, [None, *seconds]) if name != last]
+    called = [file["shared"]["frames"][one[1]]["name"] for one in thread["samples"] if one[1:]]
+    order = [name for name, last in zip(called, [None, *called]) if name != last]
     assert "MainThread" in thread["name"] and order[:3] == ["serve", "validate", "serve"]
 
 

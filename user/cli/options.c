@@ -248,6 +248,7 @@ static void settle_dump(struct run_config *run)
     run->kernel.frequency = DUMP_FREQUENCY;
     run->kernel.tick_allowance_ns = NS_PER_SECOND / DUMP_FREQUENCY * MAX_TICK_SHARE / 100;
     run->kernel.features.lists_threads = true;
+    run->kernel.expects_new_files = false;
     run->frames = run->has_frame_choice ? run->frames : FRAMES_SCRIPT;
 }
 

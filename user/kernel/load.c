@@ -173,8 +173,11 @@ static int load(struct kernel *kernel)
     if ((error = tracer_bpf__load(kernel->bpf)))
         return error;
     match_clocks(kernel);
-    kernel_time_entry(kernel);
-    kernel_time_interrupt(kernel);
+    /* A dump tells no cost. */
+    if (!kernel->options.features.lists_threads) {
+        kernel_time_entry(kernel);
+        kernel_time_interrupt(kernel);
+    }
     if ((error = kernel_attach_tracepoints(kernel)))
         return error;
     return kernel_open_ring(kernel);
