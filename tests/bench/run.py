@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 
+import answers
 import contexts
 import goroutines
 import graalvm
@@ -38,6 +39,7 @@ PARTS = {
     "probes": probes.run,
     "memory": memory.run,
     "leaks": leaks.run,
+    "answers": answers.run,
     "contexts": contexts.run,
     "trees": trees.run,
     "reports": reports.run,

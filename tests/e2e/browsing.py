@@ -12,9 +12,8 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 
-def open_browser(*flags, settings=None):
+def open_browser(*flags):
     options = webdriver.ChromeOptions()
-    options.add_experimental_option("localState", settings or {})
     options.binary_location = shutil.which("chromium-browser") or require("chromium")
     for flag in (
         "headless",

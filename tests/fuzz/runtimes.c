@@ -131,6 +131,24 @@ static void walk_lua(const struct choices *choices, struct graph *graph)
     lua_walk_free(&walk);
 }
 
+static void take_task(void *sum, const struct task *task)
+{
+    array_for_each (frame, &task->frames)
+        *(size_t *)sum += frame->position;
+}
+
+static void read_python_tasks(const struct choices *choices, const u8 *data, size_t size)
+{
+    struct buffer pieces = {0};
+    struct memory plain = fuzz_memory(data, size, &pieces), memory = memory_cached(&plain);
+    size_t sum = 0;
+
+    cpython_read_tasks(&choices->instance, &memory,
+                       &(struct task_sink){take_task, .context = &sum});
+    page_cache_free(memory.cache);
+    buffer_free(&pieces);
+}
+
 static void fuzz_cpython(const u8 *data, size_t size)
 {
     struct choices choices = choose(data, size);
@@ -141,6 +159,7 @@ static void fuzz_cpython(const u8 *data, size_t size)
     ((struct cpython_config *)choices.instance.config.words)->offsets = python.layout.walker;
     read_all(RUNTIME_cpython, &python, &choices, data, size);
     walk_objects(walk_python, &choices, data, size);
+    read_python_tasks(&choices, data, size);
 }
 
 static void fuzz_lua(const u8 *data, size_t size)

@@ -20,8 +20,8 @@ step kernel tracer -F 199 -o kernel.pb.gz -- frames kernel
 step plugins tracer -F 199 -o plugins.pb.gz -- plugin_host /a.so /b.so
 step python tracer -F 199 -o python.pb.gz -- /usr/bin/python3 -S -B /python_shares.py 2
 step namespace unshare -p -f --mount-proc tracer -F 199 -o namespace.pb.gz -- frames deep 3
-step probes tracer -F 199 -e cpu,calls --probes /calc.ini --func calc_leave -o probes.pb.gz -- \\
-    calc_events jumps
+step probes tracer -F 199 -e cpu,calls --probes /calc.ini --func calc_leave -o probes.pb.gz \\
+    -o probes.trace.json -- calc_events jumps
 step lua tracer -F 199 --every 1s -e cpu,heap -o lua.pb.gz -- lua /script.lua shares 3
 step jit tracer -F 499 -o jit.pb.gz -- jit 0.05
 step header tracer -F 199 -o header.pb.gz -- calc_contexts
@@ -34,11 +34,12 @@ step stats tracer --stats stats.json --exact -o stats.pb.gz -- instances
 step share tracer --share-stats -o share.pb.gz -- own_counters
 sleep 1d | waits >ready &
 until [ -s ready ]; do sleep 0.1; done
-step wall tracer -e wall -d 2s -o wall.pb.gz -p $!
+step wall tracer -e wall -d 2s -o wall.pb.gz -o wall.trace.json -p $!
 kill $!
 sleep 1d | python3 -S -B /python_waits.py >python_ready &
 until [ -s python_ready ]; do sleep 0.1; done
 step attached tracer -F 199 -d 2s -o attached.pb.gz -p $!
+step dump tracer dump --json -p $!
 kill $!
 sleep 1d | leaking_service small >service_ready &
 until [ -s service_ready ]; do sleep 0.1; done
@@ -112,6 +113,21 @@ def test_python_thread_names(results):
     """Of threads that stay: in a busy guest, a short one can end before its name is read."""
     computing = profile_of(results, "attached").having("compute")
     assert {s.labels["thread"] for s in computing} == {"one", "two"}
+
+
+def test_a_dump(results):
+    assert messages_of(results, "dump") == ""
+    threads = json.loads((results / "dump.out").read_text())["processes"][0]["threads"]
+    functions = {one["name"]: [frame["function"] for frame in one["frames"]] for one in threads}
+    assert "compute" in functions["one"] and "compute" in functions["two"]
+
+
+@pytest.mark.parametrize(
+    "path, name", [("wall", "[state: blocked]"), ("probes.calls", "calc_leave")]
+)
+def test_waits_and_calls_are_slices(results, path, name):
+    events = json.loads((results / f"{path}.trace.json").read_text())["traceEvents"]
+    assert sum(event["name"] == name for event in events) > 1
 
 
 def test_with_only_the_walkers_that_a_running_process_needs(results):

@@ -40,31 +40,33 @@ _tracer() {
     [ "$word" != = ] || word=
 
     case ${COMP_WORDS[1]} in
-    report) flags="--output --format --group-by --base --normalize --sample-type --symbols --debuginfod" ;;
+    report) flags="--output --format --group-by --filter --lines --base --normalize --fail-above
+        --sample-type --symbols --debuginfod" ;;
+    dump) flags="--pid --children --container --cgroup --frames --filter --debuginfod --json" ;;
     doctor) flags="--pid" ;;
     *) flags="--pid --children --container --cgroup --duration --frequency --event
-        --frames --group-by --probes --func --max-overhead --max-walk-time --heap-sample
+        --frames --group-by --filter --probes --func --max-overhead --max-walk-time --heap-sample
         --heap-objects --heap-allocs-only --stats --stats-interval --exact --instance --heap-warn --heap-limit
         --on-limit --share-stats --debuginfod" ;;&
     serve) flags+=" --listen --token-file --allow-user" ;;
-    top) flags+=" --output --format --budget" ;;
-    *) flags+=" --output --format --budget --every --keep" ;;
+    top) flags+=" --output --format --lines --budget" ;;
+    *) flags+=" --output --format --lines --budget --every --keep" ;;
     esac
 
     case $previous in
     -p | --pid) _tracer_offer_list "$(cd /proc && echo [0-9]*)" ;;
-    -e | --event) _tracer_offer_list "cpu wall calls objects heap rss vmem" ;;
+    -e | --event) _tracer_offer_list "cpu wall tasks calls objects heap rss vmem" ;;
     --group-by) _tracer_offer_list "container process pid thread tid context phase state category instance task tier" ;;
-    --format) _tracer_offer -W "pprof folded html svg speedscope" ;;
+    --format) _tracer_offer -W "pprof folded html svg speedscope trace" ;;
     --frames) _tracer_offer -W "mixed script native" ;;
     --on-limit) _tracer_offer -W "report snapshot" -A signal ;;
     -o | --output | --base | --symbols | --probes | --stats | --cgroup | --token-file) _tracer_offer_files ;;
     -c | --container | -d | --duration | -F | --frequency | --func | --max-overhead | --heap-sample | \
         --stats-interval | --instance | --heap-warn | --heap-limit | --budget | --sample-type | \
-        --every | --keep | --listen | --allow-user | --max-walk-time) ;;
+        --every | --keep | --listen | --allow-user | --max-walk-time | --filter | --fail-above) ;;
     *)
         if [[ $word != -* && $COMP_CWORD = 1 ]]; then
-            _tracer_offer -W "top serve report doctor"
+            _tracer_offer -W "top serve dump report doctor"
         elif [[ $word != -* && ${COMP_WORDS[1]} = report ]]; then
             _tracer_offer_files
         else

@@ -1,6 +1,6 @@
 #compdef tracer
 
-local -a common pid group outputs recording budget report serve
+local -a common pid members choice group outputs recording budget report serve
 local dashes=${words[(i)--]}
 
 common=(
@@ -11,16 +11,22 @@ common=(
 pid=('*'{-p+,--pid=}'[running processes]:pid:_sequence _pids')
 outputs=(
     '*'{-o+,--output=}'[write a profile]:file:_files'
-    '--format=[format where no ending tells]:format:(pprof folded html svg speedscope)'
+    '--format=[format where no ending tells]:format:(pprof folded html svg speedscope trace)'
+    '--lines[a frame for each line]'
+)
+choice=(
+    '*--filter=[keep only the samples with a label]:LABEL=VALUE: '
+    '--debuginfod[fetch missing debug files]'
 )
 group=(
     '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance task tier'
-    '--debuginfod[fetch missing debug files]'
+    $choice
 )
 report=(
     '*--base=[show what changed since this profile]:file:_files'
     '*--symbols=[name native frames from the files in this folder]:folder:_files -/'
     '--normalize[scale the base to the same total]'
+    '--fail-above=[exit with 3 if something grew by this much]:percent: '
     '--sample-type=[the sample type to show]:name: '
 )
 serve=(
@@ -29,14 +35,17 @@ serve=(
     '--token-file=[holds the bearer token]:file:_files'
 )
 budget=('*--budget=[a bound for a context or function]:budget: ')
-recording=(
+members=(
     '--children[also their descendants]'
     {-c+,--container=}'[all processes of a container]:name or id: '
     '--cgroup=[all processes of a cgroup]:path:_files -/'
+    '--frames=[which frames a stack holds]:choice:(mixed script native)'
+)
+recording=(
+    $members
     {-d+,--duration=}'[how long to record]:time: '
     {-F+,--frequency=}'[ticks per second of CPU time]:Hz: '
-    '*'{-e+,--event=}'[what to record]:event:_sequence compadd - cpu wall calls objects heap rss vmem'
-    '--frames=[which frames a stack holds]:choice:(mixed script native)'
+    '*'{-e+,--event=}'[what to record]:event:_sequence compadd - cpu wall tasks calls objects heap rss vmem'
     '*--probes=[describe an interpreter]:file:_files'
     '*--func=[count and time a native function]:symbol: '
     '--max-overhead=[what each event may cost]:percent: '
@@ -62,17 +71,19 @@ if [[ $words[2] != report ]] && ((dashes < CURRENT)); then
 fi
 if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
     _values subcommand 'top[watch a target live]' 'report[merge, compare and convert profiles]' \
-        'serve[profiles and metrics over HTTP]' 'doctor[say what works here]'
+        'serve[profiles and metrics over HTTP]' 'dump[what each thread and task is doing]' \
+        'doctor[say what works here]'
     return
 fi
 
 local subcommand=$words[2]
-if [[ $subcommand == (top|serve|report|doctor) ]]; then
+if [[ $subcommand == (top|serve|dump|report|doctor) ]]; then
     shift words
     ((CURRENT--))
 fi
 case $subcommand in
 report) _arguments -S $common $group $outputs $report '*:profile:_files' ;;
+dump) _arguments $common $pid $members $choice '--json[print JSON]' ;;
 doctor) _arguments $common $pid ;;
 serve) _arguments $common $pid $group $recording $serve ;;
 top) _arguments $common $pid $group $outputs $recording $budget ;;

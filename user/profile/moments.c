@@ -24,10 +24,10 @@ static void merge(struct moment *into, const struct moment *next)
     into->ns = ns;
 }
 
-static void double_step(struct moments *moments)
+static void merge_within_steps(struct moments *moments)
 {
     SCOPED_TABLE struct table open = TABLE_OF(struct moment *);
-    u64 step = moments->step_ns = moments->step_ns ? 2 * moments->step_ns : FIRST_MOMENT_STEP_NS;
+    u64 step = moments->step_ns;
     struct moment *kept = moments->all.items;
 
     array_for_each (moment, &moments->all) {
@@ -52,8 +52,11 @@ static void make_room(struct moments *moments)
     const u64 longest_step = 1ULL << 60;
 
     moments_sort(moments);
-    while (moments->all.count > MAX_MOMENTS * 3 / 4 && moments->step_ns < longest_step)
-        double_step(moments);
+    for (moments->step_ns = moments->step_ns ?: FIRST_MOMENT_STEP_NS;; moments->step_ns *= 2) {
+        merge_within_steps(moments);
+        if (moments->all.count <= MAX_MOMENTS * 3 / 4 || moments->step_ns >= longest_step)
+            break;
+    }
 }
 
 void moments_add(struct moments *moments, struct moment moment)
