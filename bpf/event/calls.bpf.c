@@ -30,17 +30,20 @@ GLOBAL u64 calls_begin(struct probe_thread *thread, u64 parent, u64 function, u6
     return key;
 }
 
-GLOBAL int calls_send_slice(const struct call_path *path, u64 key, u64 now, u64 total_ns)
+GLOBAL int calls_send_slice(u64 key, u64 now, u64 total_ns)
 {
-    NOT_NULL(path);
-    if (total_ns >= slice_controls[SLICE_CALL].shortest_ns)
-        return slice_send(&(struct slice_record){
-            .kind = SLICE_CALL, .thread = path->thread, .end = now, .ns = total_ns, .key = key});
-    __sync_fetch_and_add(&slice_controls[SLICE_CALL].too_short, 1);
+    const struct call_path *path = bpf_map_lookup_elem(&call_paths, &key);
+
+    if (path && total_ns >= slice_controls[SLICE_CALL].shortest_ns)
+        return slice_send(
+            &(struct slice_record){.thread = path->thread, .end = now, .ns = total_ns, .key = key},
+            SLICE_CALL);
+    if (path)
+        __sync_fetch_and_add(&slice_controls[SLICE_CALL].too_short, 1);
     return 0;
 }
 
-GLOBAL int calls_end(const struct shadow_entry *entry, u64 now, u64 total_ns)
+GLOBAL int calls_end(const struct shadow_entry *entry, u64 total_ns)
 {
     NOT_NULL(entry);
 
@@ -53,8 +56,6 @@ GLOBAL int calls_end(const struct shadow_entry *entry, u64 now, u64 total_ns)
 
     if (path)
         __sync_fetch_and_add(&path->self_ns, total_ns - entry->children_ns);
-    if (settings.features.call_slices)
-        calls_send_slice(path, path_key, now, total_ns);
     if (!times || bucket >= DURATION_BUCKETS) {
         count_probe(without_room, 1);
         return 0;

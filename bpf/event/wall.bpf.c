@@ -21,6 +21,7 @@
 #define SHORTEST_SLICE_NS 100000
 
 volatile struct wall_control wall_control;
+volatile struct slice_control slice_controls[SLICE_KIND_COUNT];
 
 static __always_inline struct tally *tally_of_stack(const struct thread_key *thread, u64 stack)
 {
@@ -42,12 +43,10 @@ GLOBAL int wall_send_slice(struct wall_thread *thread, u64 stack, u32 state, u64
         ns = shortest;
         thread->unsent_ns -= shortest;
     }
-    return slice_send(&(struct slice_record){.kind = SLICE_WAIT,
-                                             .state = state,
-                                             .thread = thread->key,
-                                             .end = thread->since,
-                                             .ns = ns,
-                                             .key = stack});
+    return slice_send(
+        &(struct slice_record){
+            .state = state, .thread = thread->key, .end = thread->since, .ns = ns, .key = stack},
+        SLICE_WAIT);
 }
 
 /* Gives the time that has been kept back to a stack, or with 0 to none. */

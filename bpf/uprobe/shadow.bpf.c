@@ -49,7 +49,9 @@ GLOBAL int shadow_pop(struct shadow_stack *stack, u64 now)
 
         if (caller)
             caller->children_ns += total_ns;
-        calls_end(entry, now, total_ns);
+        calls_end(entry, total_ns);
+        if (settings.features.call_slices)
+            calls_send_slice(entry->path, now, total_ns);
     }
     return 0;
 }

@@ -42,4 +42,5 @@ int shadow_end_thread(const struct thread_key *key);
 
 /* Counts a call, and returns the key of its path. */
 u64 calls_begin(struct probe_thread *thread, u64 parent, u64 function, u64 native_stack);
-int calls_end(const struct shadow_entry *entry, u64 now, u64 total_ns);
+int calls_end(const struct shadow_entry *entry, u64 total_ns);
+int calls_send_slice(u64 key, u64 now, u64 total_ns);
