@@ -12,13 +12,15 @@ from harness import CACHE, TRACER, WORKLOADS, start
 TASKS = 10_000
 TICKS_IN_AN_HOUR = 2 * 99 * 3600
 GATE_RUNS = 20
+# It goes by its own clock. A fixed amount of work would measure the moods of the machine.
 JOB = """
-import json
-def parse(): json.loads(TEXT)
-def render(): json.dumps(DATA)
-DATA = list(range(2000)); TEXT = json.dumps(DATA)
-for turn in range(12000):
-    for step in [parse, render] * ({extra} and turn % 5 == 0) + [parse, render]: step()
+import time
+def burn(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end: sum(range(300))
+def parse(): burn(0.006 + 0.002 * {extra})
+def render(): burn(0.004)
+for turn in range(400): parse(); render()
 """
 
 
@@ -75,7 +77,7 @@ def gate(options):
         measure.start(TRACER, "-o", f"{name}.pb.gz", "--", *command).wait()
 
     def fails(new, old):
-        command = [TRACER, "report", f"{new}.pb.gz", f"--base={old}.pb.gz", "--fail-above=10"]
+        command = [TRACER, "report", f"{new}.pb.gz", f"--base={old}.pb.gz", "--fail-above=5"]
         return subprocess.run(command, capture_output=True).returncode == 3
 
     for name in range(GATE_RUNS + 1):

@@ -277,7 +277,7 @@ def test_a_comparison_shows_what_grew_and_what_is_gone(browser):
     grown, same, gone = (colour_of(page.frames(name)[0]) for name in ("parse", "same", "dropped"))
     assert grown[0] > grown[2] + 50 and len(set(same)) == 1 and gone[2] > gone[0] + 50
     assert page.share("dropped") == pytest.approx(0.2, abs=0.01)
-    assert number_in(page.hover(page.frames("parse")[0]), r"N before, 30 after \(\+20, \+200.0%\)") == 10
+    assert "10 before, 30 after (+20, +200.0%)" in page.hover(page.frames("parse")[0])
     page.press("t")
     rows = page.lines("#rows tr")
     assert rows[0] == "10 30 +20 +200.0% 10 30 +20 +200.0% parse"

@@ -31,8 +31,12 @@ TEXT = json.dumps(list(range(500)))
 print('ready', flush=True); input(); main()
 """
 
-DEEP = "def down(n):\n if n: return down(n - 1)\n while True: spin()\ndef spin(): sum(range(9999))\n"
-DEEP += "print('ready', flush=True); input(); down(80)"
+DEEP = """\
+def spin(): sum(range(9999))
+def down(depth):
+    while True: down(depth - 1) if depth else spin()
+print('ready', flush=True); input(); down(80)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +113,7 @@ def test_a_search_matches_names_first(page):
 def test_the_table_ranks_scripts_follows_the_zoom_and_has_lines(page):
     page.press("t")
     assert (page.lines("td.function")[0], page.lines("td.where")[0]) == ("order", "job.py:6")
-    assert [line.split()[-1] for line in page.lines("#lines div")] == ["job.py:6", "job.py:5"]
+    assert [line.split()[-1] for line in page.lines("#lines div")] == ["6", "5"]
     page.press("g")
     page.frames("parse")[0].click()
     page.press("t")

@@ -33,7 +33,6 @@ from harness import (
     tracer,
     wait_until,
 )
-from selenium.common.exceptions import WebDriverException
 from serving import Served, as_profile, receive
 from users import NOBODY, STRANGER, as_if_by_sudo, as_user
 

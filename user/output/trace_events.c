@@ -105,8 +105,8 @@ static void add_moment(struct encoder *encoder, const struct moment *moment)
     }
     if (*state && strcmp(state, "running") != 0)
         shown_add_group(&encoder->shown, sample.label_set, "state");
-    /* Ticks come at uneven times, so only a longer gap is a pause. */
-    if (moment->start_ns > track->end_ns + profile->period / 2)
+    /* Ticks come up to two periods apart, so only a longer gap is a pause. */
+    if (moment->start_ns > track->end_ns + profile->period)
         close_from(encoder, track, 0, track->end_ns);
     while (shared < MIN(track->open.count, stack->count) &&
            track->open.items[shared].function == stack->items[shared].function)

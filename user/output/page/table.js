@@ -106,7 +106,7 @@ function drawLines(chosen) {
   const all = [...chosen.lines].sort((a, b) => sizeOf(b.total) - sizeOf(a.total));
   byId("lines").replaceChildren(...all.slice(0, MAX_LINES).map(({ frame, total }) => {
     const line = element("div", "", "");
-    line.append(...figuresOf(total, chosen), element("span", "name", placeOfFrame(frame)));
+    line.append(...figuresOf(total, chosen), element("span", "name", chosen.func.kind === "script" ? `line ${lineOfFrame(frame)}` : placeOfFrame(frame)));
     return line;
   }));
   endList(byId("lines"), all.length, MAX_LINES);
