@@ -89,7 +89,7 @@ def test_bad_values_name_a_good_one(flag):
 
 
 def test_the_wall_summary_leads_with_threads_that_work():
-    messages = record([SYSTEM_PYTHON, WORKLOADS / "python_pool.py"], "-e", "wall").messages
+    messages = record([SYSTEM_PYTHON, WORKLOADS / "python_idle_pool.py"], "-e", "wall").messages
     working, idle = messages.split("at work")[1].split("idle threads")
     assert "handle" in working.splitlines()[1] and "wait" in idle.splitlines()[1]
 

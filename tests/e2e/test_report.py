@@ -40,7 +40,7 @@ def test_our_own_files_lose_nothing_and_add_up():
     for key in ("types", "mappings", "period", "period_type", "default_type", "time", "duration"):
         assert copy.raw[key] == script.raw[key]
     assert Path("copy.folded").read_text() == Path("recorded.folded").read_text()
-    shown = float(re.search(r"([\d.]+)%  large  python_shares.py:12", summary)[1])
+    shown = float(re.search(r"([\d.]+)%  large  python_shares.py, from line 12", summary)[1])
     assert shown == pytest.approx(100 * script.share("large"), abs=0.06)
     assert re.search(r"%  première$", summary, re.M)
 
@@ -246,10 +246,10 @@ def test_the_table_of_changes(two_versions):
     lines = [" ".join(line.split()) for line in report("new", "--base=old").stdout.splitlines()]
     assert lines[1] == "CPU: 1.00 s before, 2.00 s after, +1.00 s (+100.0%)"
     assert lines[4:] == [
-        "400.0 ms 1.20 s +800.0 ms +200.0% +800.0 ms parse app.py:20",
-        "0 700.0 ms +700.0 ms new +700.0 ms added app.py:20",
-        "500.0 ms 0 -500.0 ms gone -500.0 ms dropped app.py:10",
-        "0 0 0 same +1.00 s main app.py:20",
+        "400.0 ms 1.20 s +800.0 ms +200.0% +800.0 ms parse app.py, from line 20",
+        "0 700.0 ms +700.0 ms new +700.0 ms added app.py, from line 20",
+        "500.0 ms 0 -500.0 ms gone -500.0 ms dropped app.py, from line 10",
+        "0 0 0 same +1.00 s main app.py, from line 20",
     ]
     assert "no function changed" in report("new", "--base=new").stdout
 

@@ -102,7 +102,7 @@ def test_files_of_one_name_in_two_packages_stay_apart(new_prefix):
     record_packages("srv/v1", "old.pb.gz", 0.4, 0.1)
     record_packages(new_prefix, "new.pb.gz", 0.1, 0.4)
     table = report("new.pb.gz", "--base", "old.pb.gz").stdout
-    changes = re.findall(r"([-+][\d.]+) ms +run +(\S+):2$", table, re.M)
+    changes = re.findall(r"([-+][\d.]+) ms +run +(\S+), from line 2$", table, re.M)
     assert {file: float(ms) for ms, file in changes} == pytest.approx(
         {"a/utils.py": -300, "b/utils.py": 300}, abs=30
     ), table

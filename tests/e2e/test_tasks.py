@@ -156,7 +156,7 @@ def test_goroutines_have_elapsed_time():
 @pytest.mark.alone
 def test_each_endpoint_has_the_time_that_its_client_saw():
     port = free_port()
-    service = spawn(SYSTEM_PYTHON, WORKLOADS / "python_service.py", port)
+    service = spawn(SYSTEM_PYTHON, WORKLOADS / "python_endpoints.py", port)
     client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def get(name):

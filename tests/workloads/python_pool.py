@@ -1,17 +1,13 @@
-"""One thread that works a little, beside a pool that has nothing to do."""
+"""A pool of 100 processes, each of which works now and then."""
 
-import threading
+import os
+import sys
 import time
 
-
-def handle():
-    time.sleep(0.01)
-    sum(range(100000))
-
-
-for _ in range(8):
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
+for _ in range(99):
+    if not os.fork():
+        while True:
+            sum(range(20000))
+            time.sleep(0.1)
 print("ready", flush=True)
-input()
-for _ in range(40):
-    handle()
+sys.stdin.readline()

@@ -248,11 +248,11 @@ static bool parse_help(struct options *options, const char *value)
 
 const struct flag flags[] = {
     {"pid", "PID[,PID...]", parse_pid, "running processes, with all their threads", 'p', true,
-     RECORDING | DUMP | DUMP | DOCTOR, 0},
+     RECORDING | DUMP | DOCTOR, 0},
     {"children", NULL, NULL, "and their descendants, also later ones", 0, false, RECORDING | DUMP,
      offsetof(struct options, run.follows_children)},
     {"container", "NAME_OR_ID", parse_container, "all processes of a container", 'c', false,
-     RECORDING, 0},
+     RECORDING | DUMP, 0},
     {"cgroup", "PATH", parse_cgroup, "all processes of a systemd unit or a Kubernetes pod", 0,
      false, RECORDING | DUMP, 0},
     {"duration", "TIME", parse_duration,

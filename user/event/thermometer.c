@@ -83,7 +83,7 @@ void thermometer_add(struct thermometer *thermometer, const struct engine *engin
         return;
     buffer_printf(&text, "%s  %s", function->name, text_base_name(function->file));
     if (function->first_line)
-        buffer_printf(&text, ":%u", function->first_line);
+        buffer_printf(&text, ", from line %u", function->first_line);
     ((u64 *)table_put(&series->interpreted, text.data, text.size, NULL))[step] += sample->ticks;
 }
 

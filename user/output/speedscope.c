@@ -76,13 +76,11 @@ static int by_thread(const void *left, const void *right)
     return ORDER((u32)a->thread, (u32)b->thread) ?: ORDER(a->start_ns, b->start_ns);
 }
 
-/* Returns the index of the profile with the most time. */
-static u32 add_threads(struct encoder *encoder)
+static void add_threads(struct encoder *encoder)
 {
     const struct profile *profile = encoder->shown.profile;
     SCOPED ARRAY(struct moment) moments = {0};
-    u32 type = profile->default_sample_type, busiest = 0;
-    s64 most = 0;
+    u32 type = profile->default_sample_type;
 
     array_for_each (moment, &profile->moments.all)
         array_push(&moments, *moment);
@@ -98,13 +96,9 @@ static u32 add_threads(struct encoder *encoder)
             begin_profile(encoder, name, "nanoseconds");
         }
         add_weighed(encoder, &sample, type, (s64)moment->ns);
-        if (moment + 1 < moments.items + moments.count && moment[1].thread == moment->thread)
-            continue;
-        busiest = encoder->total > most ? encoder->profile_count - 1 : busiest;
-        most = MAX(most, encoder->total);
-        end_profile(encoder, type);
+        if (moment + 1 == moments.items + moments.count || moment[1].thread != moment->thread)
+            end_profile(encoder, type);
     }
-    return busiest;
 }
 
 static void add_frame(struct buffer *out, struct shown_function function)
@@ -132,11 +126,14 @@ int speedscope_encode(const struct profile *profile, const struct grouping *grou
     buffer_add_text(out, ",\"profiles\":[");
     for (u32 i = 0; i < types * sides; i++)
         add_profile(&encoder, i / sides, i % sides);
+    if (!profile->moments.are_calls)
+        add_threads(&encoder);
 
-    u32 busiest = profile->moments.are_calls ? 0 : add_threads(&encoder);
+    /* It opens on all that was recorded, which is in order of time if one thread has it all. */
+    bool has_one_thread = encoder.profile_count == types * sides + 1;
 
     buffer_printf(out, "],\"activeProfileIndex\":%u,\n\"shared\":{\"frames\":[",
-                  busiest ?: profile->default_sample_type * sides);
+                  has_one_thread ? types * sides : profile->default_sample_type * sides);
     for (u32 id = 0; id < table_count(&encoder.frames); id++) {
         buffer_add_text(out, id ? ",\n" : "\n");
         add_frame(out, shown_function(&encoder.shown,
