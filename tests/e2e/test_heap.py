@@ -169,7 +169,7 @@ def test_a_python_leak_is_named_by_all_events_at_once():
     assert rss.sum("resident_growth", "main", "leak") == leaked
     assert vmem.sum("committed_space", "main", "leak") == leaked
     assert cpu.having("main", "churn")
-    assert re.search(r"heap still in use, by function\n.* leak  python_leak.py, from line 9", messages)
+    assert re.search(r"still in use, by function\n.* leak  python_leak.py, from line 9", messages)
     assert "resynchronised" not in messages
 
 

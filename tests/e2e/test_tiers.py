@@ -55,7 +55,8 @@ def test_tiers_equal_the_list_of_code(version):
         assert_most(inside, lambda sample: sample.labels["tier"] == tier, 1)
         assert stats.process["tiers"][tier] == profile.sum("cpu", tier=tier)
     assert max(thread.get("tiers", {}).get("optimized", 0) for thread in stats.threads) > 5e7
-    assert re.search(r"still interpreted:\n +[\d.]+% +Tiers.cold  Tiers.java, from line 11\n", stats.messages)
+    coldest = r"still interpreted:\n +[\d.]+% +Tiers.cold  Tiers.java, from line 11\n"
+    assert re.search(coldest, stats.messages)
 
 
 def test_warming_up_and_the_vms_own_threads():
