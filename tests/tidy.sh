@@ -16,8 +16,8 @@ digest=$({
 stamp=$passed/${digest%% *}
 [ ! -e "$stamp" ] || exit 0
 
-# A third of the analyser's default. The few functions that exhaust it take most of the time.
-if ! said=$(clang-tidy --quiet "$file" -- -Xclang -analyzer-config -Xclang max-nodes=75000 "$@" 2>&1); then
+# A ninth of the analyser's default. The few functions that exhaust it take most of the time.
+if ! said=$(clang-tidy --quiet "$file" -- -Xclang -analyzer-config -Xclang max-nodes=25000 "$@" 2>&1); then
     echo "$said" >&2
     exit 1
 fi

@@ -55,6 +55,7 @@ def test_imports_are_named_by_their_modules(version):
     profile = Profile("out.pb.gz")
     assert ["<module>", "<module shop>", "<module prices>"] in [s.names for s in profile.samples]
     assert profile.having("<module prices>", "<module email.message>")
+    assert profile.having("[import]")
     assert not any("importlib._" in frame.file for s in profile.samples for frame in s.frames)
 
 

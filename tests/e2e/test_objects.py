@@ -56,7 +56,7 @@ def roots_of(profile, kind):
     return {sample.names[0] for sample in profile.samples if sample.names[-1] == kind}
 
 
-@pytest.mark.everyday("system", "3.8", "3.12", "3.14t", "3.15")
+@pytest.mark.everyday("3.8", "3.12", "3.14t")
 @pytest.mark.parametrize("version", PYTHONS)
 def test_python_objects_are_those_that_its_collector_knows(version):
     python = SYSTEM_PYTHON if version == "system" else conda_python(version)

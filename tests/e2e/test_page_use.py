@@ -128,6 +128,7 @@ def test_script_frames_are_chosen_in_the_page(page):
     assert page.share("order") == pytest.approx(page.profile.share("order"), abs=0.005)
 
 
+@pytest.mark.everyday("800", "1024")
 @pytest.mark.parametrize("width", [800, 900, 1024])
 def test_names_and_details_stay_in_sight_in_a_small_window(page, width):
     page.browser.set_window_size(width, 768)

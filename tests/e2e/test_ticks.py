@@ -30,6 +30,7 @@ def test_short_bursts_add_up():
 
 
 @pytest.mark.alone
+@pytest.mark.matrix
 def test_ticks_alone_add_up_for_bursts_that_they_can_meet():
     profile = record([build("bursts.c"), 100, 20, 15], frequency=499)
     assert profile.seconds() == pytest.approx(profile.truth["main"], rel=0.07), profile.messages

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from browsing import Page, open_browser
-from harness import SYSTEM_PYTHON, WORKLOADS, Profile, build, record, tracer
+from harness import SYSTEM_PYTHON, WORKLOADS, Profile, build, record, start, tracer
 from reporting import report, write_pprof
 from selenium.webdriver import ActionChains
 
@@ -131,3 +131,13 @@ def test_what_has_no_times_gives_no_trace():
     assert result.returncode == 2 and "rss has no times" in result.stderr
     write_pprof("in", [("main", [1])])
     assert "record again" in report("in", "-o", "out.trace.json", status=2).stderr
+
+
+def test_each_period_has_its_own_part_of_a_wait():
+    script = "import time; print('ready', flush=True)\nwhile True: time.sleep(0.7)"
+    sleeper = start(SYSTEM_PYTHON, "-c", script)
+    tracer("-p", sleeper.pid, "-e", "wall", "--every", "1s", "-d", 2, "-o", "out.trace.json")
+    periods = sorted(Path().glob("out.*.trace.json"))
+    waits = [slices_of(path, "[state: blocked]") for path in periods]
+    assert len(periods) >= 2 and not any(slices_of(path, "[unknown stack]") for path in periods)
+    assert sum(one["dur"] for part in waits for one in part) == pytest.approx(2e6, rel=0.1)

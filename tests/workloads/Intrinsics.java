@@ -72,27 +72,28 @@ public class Intrinsics {
 
     interface Work { void run() throws Exception; }
 
-    static void repeat(Work work, double seconds) throws Exception {
+    static void repeat(Work work, double seconds, int rounds) throws Exception {
         var threads = ManagementFactory.getThreadMXBean();
-        for (long start = threads.getCurrentThreadCpuTime(); threads.getCurrentThreadCpuTime() - start < 1e9 * seconds;)
+        for (long start = threads.getCurrentThreadCpuTime(); rounds-- > 0 || threads.getCurrentThreadCpuTime() - start < 1e9 * seconds;)
             for (int i = 0; i < 20; i++) work.run();
     }
 
-    static void all(double seconds) throws Exception {
+    static void all(double seconds, int rounds) throws Exception {
         Work[] kinds = {
             Intrinsics::md5, Intrinsics::sha1, Intrinsics::sha256, Intrinsics::sha512, Intrinsics::sha3,
             Intrinsics::ecb, Intrinsics::cbc, Intrinsics::ctr, Intrinsics::gcm, Intrinsics::chacha,
             Intrinsics::crc32, Intrinsics::crc32c, Intrinsics::adler32, Intrinsics::base64,
             Intrinsics::multiply, Intrinsics::power, Intrinsics::mismatch, Intrinsics::fill,
             Intrinsics::copy, Intrinsics::maths};
-        for (Work work : kinds) repeat(work, seconds);
+        for (Work work : kinds) repeat(work, seconds, rounds);
     }
 
     public static void main(String[] words) throws Exception {
         Arrays.fill(objects, "text");
-        all(Double.parseDouble(words[0]));
+        // Code is compiled after a number of calls, however slow the machine is.
+        all(Double.parseDouble(words[0]), 20);
         System.out.println("ready");
         System.in.read();
-        all(Double.parseDouble(words[1]));
+        all(Double.parseDouble(words[1]), 0);
     }
 }

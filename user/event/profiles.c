@@ -108,7 +108,7 @@ static void add_moments(struct profile *profile, const struct event *event, cons
         const u32 *id = table_get(ids, &moment->what, sizeof(moment->what));
         u64 from = MAX(moment->start_ns, start), end = moment->start_ns + moment->ns;
 
-        if (id && end > from)
+        if (id && (end > from || moment->start_ns >= start))
             array_push(&profile->moments.all,
                        {from - start, end - from, .what = *id, .thread = moment->thread});
     }

@@ -24,9 +24,10 @@ void task_labels_find(struct processes *processes, struct process *process, pid_
 
 static bool may_get_tasks(const struct process *process)
 {
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+    for (int runtime = 0; !process->has_ended && !process->was_replaced && runtime < RUNTIME_COUNT;
+         runtime++)
         if (seeker_of(process, runtime))
-            return !process->has_ended && !process->was_replaced;
+            return true;
     return false;
 }
 

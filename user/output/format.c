@@ -3,12 +3,12 @@
 #include <strings.h>
 
 static const struct format formats[] = {
-    {"pprof", {".pb.gz", ".pprof"}, true, pprof_encode, IGNORES_TIME},
-    {"folded", {".folded"}, false, folded_encode, IGNORES_TIME},
-    {"html", {".html"}, false, html_encode, SHOWS_TIME},
-    {"svg", {".svg"}, false, svg_encode, IGNORES_TIME},
-    {"speedscope", {".speedscope.json"}, false, speedscope_encode, SHOWS_TIME},
-    {"trace", {".trace.json"}, false, trace_events_encode, NEEDS_TIME},
+    {"pprof", {".pb.gz", ".pprof"}, pprof_encode, IGNORES_TIME, true},
+    {"folded", {".folded"}, folded_encode, IGNORES_TIME, false},
+    {"html", {".html"}, html_encode, SHOWS_TIME, false},
+    {"svg", {".svg"}, svg_encode, IGNORES_TIME, false},
+    {"speedscope", {".speedscope.json"}, speedscope_encode, SHOWS_TIME, false},
+    {"trace", {".trace.json"}, trace_events_encode, NEEDS_TIME, false},
 };
 
 #define for_each_format(format)                                                                    \

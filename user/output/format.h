@@ -17,9 +17,9 @@ enum time_use {
 struct format {
     const char *name;
     const char *endings[2];
-    bool is_binary;
     format_encode_fn *encode;
     enum time_use time;
+    bool is_binary;
 };
 
 format_encode_fn pprof_encode, folded_encode, html_encode, svg_encode, speedscope_encode,

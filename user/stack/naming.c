@@ -102,6 +102,8 @@ static u32 locate(struct naming *naming, const struct stored_frame *frame)
 
     switch (frame->kind) {
     case FRAME_SCRIPT:
+        if (frame->flags & FRAME_STANDS_FOR_IMPORT)
+            return profile_add_marker(naming->profile, "[import]");
         return locate_script(naming->profile, frame);
     case FRAME_KERNEL:
         return locate_kernel(naming, frame->object);

@@ -81,6 +81,10 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
                                        : NULL;
     u16 flags = outer && outer->is_internal ? FRAME_CALLED_INTERNALLY : 0;
 
+    /* Without a script that has asked for it, an import would seem to be native code. */
+    if (function->is_internal && !caller && runtimes[function->runtime]->name_imported)
+        add(builder,
+            (struct stored_frame){(u64)function, 0, FRAME_SCRIPT, FRAME_STANDS_FOR_IMPORT});
     for (; function; function = function->inlined_into) {
         if (function->is_internal || function->role >= ROLE_GUEST ||
             (function->is_stub && builder->stacks->choice == FRAMES_SCRIPT))

@@ -30,6 +30,7 @@ enum marker {
 /* Of a stored script frame. */
 #define FRAME_WITHOUT_LINE 0x100
 #define FRAME_CALLED_INTERNALLY 0x200
+#define FRAME_STANDS_FOR_IMPORT 0x400
 
 /* A frame without what differs between its occurrences. As struct frame, except that a script
  * frame's object is its struct function. */

@@ -24,14 +24,9 @@ struct coroutine {
     enum progress progress;
 };
 
-static s8 read_state(const struct task_reader *reader, u64 address)
-{
-    return (s8)memory_u16(reader->heap.memory, address);
-}
-
 static enum progress progress_of(const struct task_reader *reader, u64 frame)
 {
-    /* The value of the state `executing`. Those of a suspended frame lie below it. */
+    /* The states of a suspended frame lie between these two. */
     static const s8 created[] = {[10] = -2, [11] = -2, [12] = -2, [13] = -3, [14] = -3, [15] = 0};
     const s8 executing_from_3_15 = 4;
     u8 minor = reader->heap.layout->minor;
@@ -43,9 +38,9 @@ static enum progress progress_of(const struct task_reader *reader, u64 frame)
                    ? CREATED
                    : SUSPENDED;
 
-    int state =
-        read_state(reader, minor == 10 ? frame + OLD_FRAME_STATE : frame - STATE_BEFORE_FRAME);
-    int executing = minor >= 15 ? executing_from_3_15 : 0;
+    s8 state = (s8)memory_u16(reader->heap.memory,
+                              minor == 10 ? frame + OLD_FRAME_STATE : frame - STATE_BEFORE_FRAME);
+    s8 executing = (s8)(minor >= 15 ? executing_from_3_15 : 0);
 
     return state == created[minor] ? CREATED
            : state < executing     ? SUSPENDED

@@ -6,7 +6,7 @@
 #define WORD sizeof(u64)
 #define STATE_WORDS 48
 #define MAX_SEARCHED_OBJECTS (1 << 24)
-#define MAX_SEARCHES 16
+#define MAX_OBJECTS_BEFORE_MAIN (1 << 20) /* it is made early */
 #define MAX_THREAD_STATES 65536
 #define LARGEST_STACK (64 << 20)
 #define FRAME_CONTENTS 1
@@ -31,7 +31,7 @@ static bool take_if_main(void *context, u64 object, u64 steps)
     if (task_part_of(reader, object) != PART_GREENLET ||
         !memory_read(reader->heap.memory, task_field(reader, object, CPYTHON_GREENLET_STATE), words,
                      sizeof(words)))
-        return !search->tasks->current_greenlet && steps < MAX_SEARCHED_OBJECTS;
+        return !search->tasks->current_greenlet && steps < MAX_OBJECTS_BEFORE_MAIN;
     while (end < STATE_WORDS && ~words[end])
         end++;
     /* Its thread's record starts with it, and then has the one that runs. */
@@ -46,18 +46,17 @@ static bool take_if_main(void *context, u64 object, u64 steps)
 }
 
 /* A program may import the module and never use it. The searches are costly, so they grow rare. */
-bool greenlets_find(struct task_reader *reader, u64 module, struct cpython_tasks *tasks)
+bool greenlets_find(struct task_reader *reader, struct cpython_tasks *tasks)
 {
     const struct memory *given = reader->heap.memory;
     struct search search = {reader, tasks, {0}};
     struct memory_file file = {0};
     u16 calls = ++tasks->greenlet_searches;
 
-    (void)module;
     tasks->object_size = reader->heap.layout->object_size;
     if (reader->heap.layout->is_free_threaded)
         return true;
-    if ((calls > MAX_SEARCHES && (calls & (calls - 1))) || !memory_file_open(&file, given->tid))
+    if ((calls & (calls - 1)) || !memory_file_open(&file, given->tid))
         return false;
 
     struct memory memory = memory_cached(&(struct memory){given->tid, .file = &file});

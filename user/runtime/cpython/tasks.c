@@ -122,7 +122,7 @@ bool cpython_find_tasks(struct runtime_instance *instance, const struct memory *
                            : cpython_dict_get_text(&reader.heap, modules, "greenlet._greenlet");
         bool is_settled = !asyncio || asyncio_find(&reader, asyncio, tasks);
 
-        is_settled &= !greenlet || greenlets_find(&reader, greenlet, tasks);
+        is_settled &= !greenlet || greenlets_find(&reader, tasks);
         tasks->modules_searched = is_settled ? count : 0;
     }
     task_reader_free(&reader);

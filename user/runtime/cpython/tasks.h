@@ -55,9 +55,9 @@ bool task_add_frame(struct task_reader *reader, u64 frame);
  * the coroutine has ended. */
 bool task_add_coroutine(struct task_reader *reader, u64 coroutine);
 
-/* These fill in their part of `tasks` from a module. They return false while it is not ready. */
+/* These fill in their part of `tasks` once their module is there. False if it is not ready. */
 bool asyncio_find(struct task_reader *reader, u64 module, struct cpython_tasks *tasks);
-bool greenlets_find(struct task_reader *reader, u64 module, struct cpython_tasks *tasks);
+bool greenlets_find(struct task_reader *reader, struct cpython_tasks *tasks);
 
 /* False if some may be missing. */
 bool asyncio_read(struct task_reader *reader);
