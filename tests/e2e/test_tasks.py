@@ -15,6 +15,7 @@ from harness import (
     WORKLOADS,
     Attached,
     Profile,
+    assert_most,
     conda_python,
     free_port,
     installed,
@@ -170,6 +171,14 @@ def test_each_endpoint_has_the_time_that_its_client_saw():
     profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
     assert {name: profile.seconds(name) for name in seen} == pytest.approx(seen, rel=0.05)
     assert profile.seconds("nested", "query") > 0.9 * seen["nested"]
+
+
+def test_tasks_that_come_and_go_keep_their_own_frames():
+    busy = start(SYSTEM_PYTHON, WORKLOADS / "python_short_tasks.py")
+    profile = record_tasks(busy.pid, "-d", 1)
+    for name in ("short", "long"):
+        waiting = [s for s in profile.having(f"inside_{name}") if s.labels["state"] != "running"]
+        assert_most(waiting, lambda s: s.names[-3:] == [name, f"inside_{name}", "sleep"], 0.98)
 
 
 def test_names_of_tasks_are_bounded_and_none_is_lost():

@@ -185,6 +185,8 @@ static void add_notes(void *self, struct shared_notes *shared)
     if (2 * tasks->slowed_readings > tasks->readings)
         notes_add(notes, "tasks were read only every %s, to keep the tracer under a tenth of a CPU",
                   units_duration(event_covered_ns(self) / tasks->readings).text);
+    notes_count(notes, tasks->list.incomplete, "stack",
+                "of tasks cut or unknown, mostly as the task moved on while it was read");
     notes_number(notes, tasks->partial_readings, "reading",
                  "may lack some tasks, as they were too many or changed too fast");
 }

@@ -95,6 +95,9 @@ static void take(void *context, const struct task *task)
                             stack_of(list, task), TABLE_NONE, false});
     buffer_add(&list->names, task->name.data, task->name.size);
     buffer_add_byte(&list->names, 0);
+    list->incomplete += task->is_native
+                            ? list->walked->native_status != WALK_COMPLETE
+                            : task->is_cut || (!task->frames.count && task->state != TASK_RUNNING);
 }
 
 static void walk(void *context, u64 pc, u64 stack_pointer, bool has_started)

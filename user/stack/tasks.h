@@ -20,6 +20,7 @@ struct task_list {
     struct engine *engine;
     ARRAY(struct seen_task) all; /* of the last reading */
     struct buffer names;
+    u64 incomplete; /* stacks, in all readings */
 
     struct table functions; /* their keys, by process, address and identity */
     struct process_world world;

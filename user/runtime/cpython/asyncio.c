@@ -235,6 +235,36 @@ static void read_name(struct task_reader *reader, u64 name)
         buffer_add_text(&reader->task.name, "[unknown]");
 }
 
+/* False if its coroutine has ended. `fields` starts with that. */
+static bool read_await_stack(struct task_reader *reader, u64 fields)
+{
+    reader->task.frames.count = 0;
+    reader->task.is_cut = reader->has_moved_on = false;
+    reader->awaited_future = task_word(reader, fields - WORD);
+    return task_add_coroutine(reader, task_word(reader, fields));
+}
+
+/* The cache's pages are of different moments, so such a task is read again as it is now. If it has
+ * gone by then, only its first frame is sure. */
+static void mend_await_stack(struct task_reader *reader, u64 fields)
+{
+    const struct memory *cached = reader->heap.memory;
+    struct memory live = memory_live(cached);
+    struct task *task = &reader->task;
+    struct task_frame first = task->frames.items[0];
+    u64 name = task_word(reader, fields + WORD);
+
+    reader->heap.memory = &live;
+    if (task_word(reader, fields + WORD) != name || !read_await_stack(reader, fields) ||
+        reader->has_moved_on || !task->frames.count ||
+        task->frames.items[0].function != first.function) {
+        task->frames.items[0] = first;
+        task->frames.count = 1;
+        task->is_cut = true;
+    }
+    reader->heap.memory = cached;
+}
+
 static void read_task(struct listing *listing, u64 address)
 {
     struct task_reader *reader = listing->reader;
@@ -242,10 +272,13 @@ static void read_task(struct listing *listing, u64 address)
     struct task *task = &reader->task;
 
     task->id = address;
-    task->name.size = task->frames.count = task->is_cut = 0;
+    task->name.size = 0;
     task->state = pending_future_of(reader, address) ? TASK_BLOCKED : TASK_RUNNABLE;
-    if (!task_add_coroutine(reader, task_word(reader, fields)))
+    /* One that has ended since it was seen waiting still had that time, in a stack that is gone. */
+    if (!read_await_stack(reader, fields) && !reader->awaited_future)
         return;
+    if (reader->has_moved_on && task->frames.count)
+        mend_await_stack(reader, fields);
     read_name(reader, task_word(reader, fields + WORD));
     task->awaited_by = find_parent(listing, address);
     reader->sink->take(reader->sink->context, task);

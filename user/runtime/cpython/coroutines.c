@@ -93,8 +93,14 @@ static struct coroutine find_awaited(struct task_reader *reader, struct coroutin
         bottom = MAX(bottom, top - sizeof(u64) * (reader->heap.layout->minor >= 15 ? 2 : 1));
     }
     for (u64 slot = bottom; caller.progress != CREATED && slot < top; slot += sizeof(u64)) {
-        struct coroutine found = read_coroutine(reader, task_word(reader, slot) & ~REFERENCE_TAGS);
+        u64 value = task_word(reader, slot) & ~REFERENCE_TAGS;
+        struct coroutine found = read_coroutine(reader, value);
 
+        if (caller.progress == SUSPENDED)
+            reader->has_moved_on |=
+                task_part_of(reader, value) == PART_FUTURE_ITERATOR
+                    ? task_field(reader, value, 0) != reader->awaited_future
+                    : task_part_of(reader, value) == PART_COROUTINE && found.progress != SUSPENDED;
         if (found.progress == caller.progress &&
             (found.progress == SUSPENDED || is_called_by(reader, found.frame, caller.frame)))
             return found;

@@ -27,6 +27,7 @@ static const struct {
     {"cell", PART_CELL},
     {"int", PART_INTEGER},
     {"_asyncio.Future", PART_FUTURE},
+    {"_asyncio.FutureIter", PART_FUTURE_ITERATOR},
     {"greenlet.greenlet", PART_GREENLET},
 };
 

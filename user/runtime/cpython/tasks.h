@@ -18,6 +18,7 @@ enum task_part {
     PART_CELL,
     PART_INTEGER,
     PART_FUTURE,
+    PART_FUTURE_ITERATOR, /* what a coroutine has while it awaits a future */
     PART_GREENLET,
 };
 
@@ -28,6 +29,8 @@ struct task_reader {
     u64 interpreter;
     struct table parts; /* by the address of a type */
     struct task task;   /* the one that is being read */
+    u64 awaited_future; /* that it is said to wait for, or 0 */
+    bool has_moved_on;  /* so its frames may be of two moments, and even of two tasks */
 };
 
 void task_reader_init(struct task_reader *reader, const struct runtime_instance *instance,
