@@ -245,22 +245,18 @@ static bool read_await_stack(struct task_reader *reader, u64 fields)
 }
 
 /* The cache's pages are of different moments, so such a task is read again as it is now. If it has
- * gone by then, only its first frame is sure. */
+ * gone by then, none of its frames is sure. */
 static void mend_await_stack(struct task_reader *reader, u64 fields)
 {
     const struct memory *cached = reader->heap.memory;
     struct memory live = memory_live(cached);
-    struct task *task = &reader->task;
-    struct task_frame first = task->frames.items[0];
     u64 name = task_word(reader, fields + WORD);
 
     reader->heap.memory = &live;
     if (task_word(reader, fields + WORD) != name || !read_await_stack(reader, fields) ||
-        reader->has_moved_on || !task->frames.count ||
-        task->frames.items[0].function != first.function) {
-        task->frames.items[0] = first;
-        task->frames.count = 1;
-        task->is_cut = true;
+        reader->has_moved_on) {
+        reader->task.frames.count = 0;
+        reader->task.state = TASK_BLOCKED;
     }
     reader->heap.memory = cached;
 }
@@ -277,7 +273,7 @@ static void read_task(struct listing *listing, u64 address)
     /* One that has ended since it was seen waiting still had that time, in a stack that is gone. */
     if (!read_await_stack(reader, fields) && !reader->awaited_future)
         return;
-    if (reader->has_moved_on && task->frames.count)
+    if (reader->has_moved_on)
         mend_await_stack(reader, fields);
     read_name(reader, task_word(reader, fields + WORD));
     task->awaited_by = find_parent(listing, address);
