@@ -102,6 +102,8 @@ def test_deoptimizations_equal_the_log(version):
 
 def test_top_shows_deoptimizations():
     workload = start_pinned("17")
+    # On a busy machine, the first round's compiling alone can outlast a short view.
+    ask(workload, "change 2")
     print("change 1000000", file=workload.stdin, flush=True)
-    table = tracer("top", "-p", workload.pid, "-d", 0.3).stdout
+    table = tracer("top", "-p", workload.pid, "-d", 1.5).stdout
     assert re.search(r"hotspot 17  .*deoptimizations \d+\n", table), table
