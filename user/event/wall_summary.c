@@ -4,7 +4,8 @@
 #include "base/log.h"
 #include "event/rankings.h"
 
-/* A thread is idle if it has spent this much of its time blocked at one place. */
+/* A thread is idle if it has spent this much of its time in one wait. On a busy machine that
+ * includes the time from being woken to getting a CPU. */
 #define IDLE_PERCENT 99
 
 const char *const wall_state_names[WALL_STATE_COUNT] = {"running", "runnable", "blocked", "gil"};
@@ -25,7 +26,10 @@ struct thread_choice {
 
 static bool is_idle(const struct thread_times *thread)
 {
-    return units_percent(thread->longest_wait, thread->total) >= IDLE_PERCENT;
+    u64 runnable = thread->ns[WALL_RUNNABLE];
+
+    return thread->longest_wait > runnable &&
+           units_percent(thread->longest_wait + runnable, thread->total) >= IDLE_PERCENT;
 }
 
 /* Those that did the most, as most threads have the same total. */
