@@ -111,13 +111,17 @@ def test_a_trace_with_waits_opens_in_chromium(browser):
     assert "MainThread" in thread["name"] and order[:3] == ["serve", "validate", "serve"]
 
 
+@pytest.mark.alone
 def test_ticks_are_slices_at_their_time():
-    profile = record([SYSTEM_PYTHON, SPIKE, 0.2], "-o", "out.trace.json", frequency=99)
-    began, ended = (1e6 * moment - profile.raw["time"] / 1e3 for moment in profile.truth)
+    # A slice spans the time in which its thread was preempted, so such a run is void.
+    for _ in range(5):
+        profile = record([SYSTEM_PYTHON, SPIKE, 0.2], "-o", "out.trace.json", frequency=99)
+        began, ended = (1e6 * moment - profile.raw["time"] / 1e3 for moment in profile.truth)
+        if ended - began < 330000:
+            break
     slices = slices_of("out.trace.json", "validate")
     inside = [one for one in slices if one["ts"] < ended and one["ts"] + one["dur"] > began]
-    # It takes 300 ms of CPU, and longer by the clock if preempted. Each end is known to two ticks.
-    assert 0.7 * 300000 < sum(one["dur"] for one in inside) < ended - began + 50000
+    assert sum(one["dur"] for one in inside) == pytest.approx(300000, rel=0.3)
 
 
 def test_each_probed_call_is_a_slice():
