@@ -108,18 +108,6 @@ static void add_tasks(struct tasks *tasks, const struct process *process, u64 ns
     }
 }
 
-/* A process that sleeps has no tick that would tell of its runtime. */
-static void look_for_runtime(struct tasks *tasks, const struct watched *watched)
-{
-    struct process *process = watched->process;
-    u64 interval =
-        MIN(MAX((now_ns() - watched->since) / 4, FIRST_SCAN_INTERVAL), LONGEST_SCAN_INTERVAL);
-
-    if (now_ns() - process->scan_time >= interval)
-        processes_scan(&event_model(&tasks->event)->processes, process,
-                       process_live_thread((pid_t)process->pid));
-}
-
 static void read_all(void *self)
 {
     struct tasks *tasks = self;
@@ -132,7 +120,8 @@ static void read_all(void *self)
 
         watched->read_at = now;
         if (!process_may_have_tasks(process))
-            look_for_runtime(tasks, watched);
+            processes_scan_if_due(&event_model(self)->processes, process, watched->since,
+                                  FIRST_SCAN_INTERVAL, LONGEST_SCAN_INTERVAL);
         if (!process_may_have_tasks(process))
             continue;
         watched->is_open =

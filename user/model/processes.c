@@ -159,6 +159,16 @@ static void finish_scan(struct processes *processes, struct process *process, pi
     NOTIFY(processes->subscribers, on_scan, process);
 }
 
+u64 processes_scan_if_due(struct processes *processes, struct process *process, u64 since,
+                          u64 shortest_ns, u64 longest_ns)
+{
+    u64 interval = MIN(MAX((now_ns() - since) / 4, shortest_ns), longest_ns);
+
+    if (now_ns() - process->scan_time >= interval)
+        processes_scan(processes, process, process_live_thread((pid_t)process->pid));
+    return interval;
+}
+
 void processes_finish_scans(struct processes *processes, bool waits)
 {
     files_finish_loads(processes->files, waits);

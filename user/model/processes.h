@@ -93,6 +93,11 @@ void processes_find_container(struct processes *processes, struct process *proce
 int processes_scan(struct processes *processes, struct process *process, pid_t tid);
 int processes_start_scan(struct processes *processes, struct process *process, pid_t tid);
 
+/* For a process that may yet load a runtime, and may have no tick that tells of it. Scans it, ever
+ * less often the longer ago `since` is. Returns the interval that holds now. */
+u64 processes_scan_if_due(struct processes *processes, struct process *process, u64 since,
+                          u64 shortest_ns, u64 longest_ns);
+
 /* Finishes the scans whose files have been loaded by now, or if `waits`, all of them. */
 void processes_finish_scans(struct processes *processes, bool waits);
 

@@ -184,13 +184,10 @@ static u64 scan_awaited(struct object_readings *readings)
 
     array_keep_if(&readings->awaited, awaited, is_awaited(awaited->process));
     array_for_each (awaited, &readings->awaited) {
-        struct process *process = awaited->process;
         u64 interval =
-            MIN(MAX((now_ns() - awaited->since) / 4, STARTING_INTERVAL), LONGEST_SCAN_INTERVAL);
+            processes_scan_if_due(&readings->model->processes, awaited->process, awaited->since,
+                                  STARTING_INTERVAL, LONGEST_SCAN_INTERVAL);
 
-        if (now_ns() - process->scan_time >= interval)
-            processes_scan(&readings->model->processes, process,
-                           process_live_thread((pid_t)process->pid));
         soonest = MIN(soonest, interval);
     }
     return soonest;

@@ -6,7 +6,7 @@
 #define OLD_CODE_VARIABLES 72
 
 /* The words of objects, after their header. */
-#define OLD_GENERATOR_FRAME 0
+#define OLD_GENERATOR_WORDS 7 /* in all, before 3.11 */
 #define FRAME_CONTENTS 1
 
 void python_reach_locals(struct python_walk *walk, u64 frame, u32 path, enum name_kind kind)
@@ -52,14 +52,15 @@ void python_reach_locals(struct python_walk *walk, u64 frame, u32 path, enum nam
 u64 python_visit_generator(struct python_walk *walk, u64 object, const struct python_type *type,
                            u32 path)
 {
-    u64 own_words = walk->layout.minor == 11 ? 8 : 7;
+    u64 fields = object + walk->layout.object_size,
+        frame = object + cpython_generator_frame(&walk->layout);
 
-    python_scan(walk, object + walk->layout.object_size, own_words * WORD, path);
+    python_scan(walk, fields,
+                walk->layout.minor >= 11 ? frame - fields : OLD_GENERATOR_WORDS * WORD, path);
     if (walk->layout.minor >= 11)
-        python_reach_locals(walk, object + walk->layout.object_size + own_words * WORD, path,
-                            NAME_FIELD);
+        python_reach_locals(walk, frame, path, NAME_FIELD);
     else
-        python_reach(walk, python_field(walk, object, OLD_GENERATOR_FRAME), path, NO_NAME);
+        python_reach(walk, python_word(walk, frame), path, NO_NAME);
     return type->shape.basic_size;
 }
 
