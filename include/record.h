@@ -146,7 +146,7 @@ struct memory_piece {
 #define FUNCTION_FACTS_ADDRESS 8
 
 struct function_facts {
-    u64 words[4];
+    u64 words[6];
 };
 
 /* Sent when a script function is first seen, because it may be freed before it is named.

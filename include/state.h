@@ -136,6 +136,8 @@ struct file_state {
     u32 depth;
     runtime_mask runtimes; /* whose interpreters it holds */
     u32 first_page;        /* in the archive that it is mapped from, or 0 */
+    u32 generated_offset;  /* of code that a runtime's compiler has made, which its step leaves */
+    u32 generated_size;
 };
 
 /* A library that is mapped from inside an archive is known by where its code lies there. */

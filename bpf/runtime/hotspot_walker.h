@@ -42,15 +42,9 @@ SHARED_INLINE int return_to(struct capture *capture, u64 pc, u64 sp, u64 fp)
 /* `code` is a Method, or with an `address` the blob of compiled code. */
 SHARED_INLINE void name_frame(struct capture *capture, u64 key, u32 position, u64 code, u64 address)
 {
-    struct frame *frame = capture_last_native_frame(capture);
-
     *capture_generated_frame(capture, capture->sample.native_count - 1) =
         (struct generated_frame){code, address, capture->native.registers.value[REGISTER_FP]};
-    frame->kind = FRAME_SCRIPT;
-    frame->runtime = RUNTIME_hotspot;
-    frame->object = key;
-    frame->offset = position;
-    capture->hash = hash_mix(capture->hash, key + position);
+    script_name_native_frame(capture, key, position);
 }
 
 SHARED_INLINE bool is_in_heap(const struct hotspot_config *config, u64 address)

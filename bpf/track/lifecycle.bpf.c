@@ -31,6 +31,9 @@ static __always_inline void report(struct task_struct *task, enum process_event 
         .lost_mappings = lost_mappings,
     };
 
+    /* A main thread that has ended is added to that sum only once the process has gone. */
+    if (event == PROCESS_EXIT && task != task->group_leader)
+        record.cpu_ns += task->group_leader->se.sum_exec_runtime;
     BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
     if (!send_record(&record, sizeof(record),
                      event == PROCESS_EXEC || event == PROCESS_JOIN ||

@@ -50,7 +50,7 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
     capture->sample.native_count++;
     if (!mapping->file_is_known)
         return WALK_DEFERRED;
-    if (!file_key) {
+    if (!file_key || offset - mapping->file.generated_offset < mapping->file.generated_size) {
         if (!cursor->has_generated_code)
             cursor->generated_stack_pointer = frame->stack_address;
         cursor->has_generated_code = cursor->is_in_generated_code = true;
@@ -94,7 +94,7 @@ GLOBAL int native_leave_by_frame_pointer(struct capture *capture)
 }
 
 #define TRY_STEP(name)                                                                             \
-    config = status == WALK_NOT_FOUND                                                              \
+    config = status == WALK_NOT_FOUND && (!owners || (owners >> RUNTIME_##name & 1))               \
                  ? runtime_config_of(capture->sample.thread.image, RUNTIME_##name)                 \
                  : NULL;                                                                           \
     if (config) {                                                                                  \
@@ -116,6 +116,9 @@ static long native_step_loop(u32 turn __attribute__((unused)), struct capture **
     if (native_step(capture) || !capture->native.is_in_generated_code)
         return capture->sample.native_status != WALK_CONTINUE;
     capture->native.is_in_generated_code = false;
+
+    runtime_mask owners = capture_last_native_frame(capture)->runtime;
+
     FOR_EACH_COMPILING_RUNTIME(TRY_STEP)
     capture->sample.native_status =
         status == WALK_NOT_FOUND ? native_leave_by_frame_pointer(capture) : status;

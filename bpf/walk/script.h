@@ -12,7 +12,7 @@
     int name##_next(struct capture *capture, const struct runtime_config *config);
 FOR_EACH_WALKED_RUNTIME(DECLARE_WALKER)
 
-/* Moves the native registers from the last native frame, which no file backs, to its caller.
+/* Moves the native registers from the last native frame, which is in generated code, to its caller.
  * WALK_NOT_FOUND says that the code is not the runtime's. */
 #define DECLARE_STEP(name)                                                                         \
     int name##_step(struct capture *capture, const struct runtime_config *config);
@@ -61,6 +61,19 @@ SHARED_INLINE enum walk_status script_add_frame(struct capture *capture, u64 key
     capture_add_frame(capture, FRAME_SCRIPT, key, position)->runtime = capture->script.runtime;
     capture->sample.script_count++;
     return WALK_CONTINUE;
+}
+
+/* For a step: turns the last native frame into a function's. */
+SHARED_INLINE void script_name_native_frame(struct capture *capture, u64 key, u32 position)
+{
+    struct frame *frame = capture_last_native_frame(capture);
+
+    frame->kind = FRAME_SCRIPT;
+    frame->flags &= ~FRAME_GUESSED;
+    frame->runtime = capture->script.runtime;
+    frame->object = key;
+    frame->offset = position;
+    capture->hash = hash_mix(capture->hash, key + position);
 }
 
 /* The sample must have a script frame. */

@@ -7,12 +7,12 @@
 /* NAME_begin and NAME_next. */
 #define FOR_EACH_WALKED_RUNTIME(X)                                                                 \
     X(cpython)                                                                                     \
-    X(go) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark) X(truffle)
+    X(go) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark) X(truffle) X(v8)
 
 #define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(unread)
 
 /* NAME_step, for code that it generates. */
-#define FOR_EACH_COMPILING_RUNTIME(X) X(cpython) X(hotspot) X(php) X(ruby)
+#define FOR_EACH_COMPILING_RUNTIME(X) X(cpython) X(hotspot) X(php) X(ruby) X(v8)
 
 /* No evaluator on the native stack shows that its frames are missing, so it is always loaded. */
 #define FOR_EACH_UNMARKED_RUNTIME(X) X(header) X(pony)

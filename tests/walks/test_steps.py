@@ -9,6 +9,8 @@ import pytest
 from graal import waiting_compiler
 from harness import BUILD, SYSTEM_PYTHON, build, conda_python, installed, made_once, require
 from java import JDKS, jdk
+from node import VERSIONS as NODES
+from node import node
 from stepping import (
     STEPS,
     Script,
@@ -36,6 +38,12 @@ JVM_TIERS = {
         "-XX:CompileCommand=quiet",
         "-XX:CompileCommand=exclude,Steps::middle",
     ],
+}
+NODE_TIERS = {
+    "interpreted": ["--no-opt", "--no-sparkplug", "--no-maglev"],
+    "baseline": ["--no-opt", "--sparkplug", "--always-sparkplug", "--no-maglev"],
+    "maglev": ["--maglev", "--no-opt", "--no-sparkplug", "--no-concurrent-recompilation"],
+    "turbofan": ["--no-maglev", "--no-sparkplug", "--no-concurrent-recompilation"],
 }
 
 
@@ -122,6 +130,22 @@ def test_hotspots_frames_in_the_heap(version, tier, depth):
     java = [jdk(version) / "bin/java", *exports, *LEAN_JVM, *flags]
     noted, runs = step_through(*java, "-cp", path, "Yields", 3000, depth)
     Script("Yields.java", lambda frame: frame[0].split(".")[-1]).assert_any_order(noted, runs)
+
+
+@pytest.mark.everyday("18-baseline", "22-turbofan", "24-interpreted", "26-maglev")
+@pytest.mark.parametrize("tier", NODE_TIERS)
+@pytest.mark.parametrize("version", NODES)
+def test_node(version, tier):
+    """An optimising compiler moves instructions between the calls that it has inlined."""
+    script = Script("steps.js", implied=r"^(\w*Sync|\w*[Vv]alidat\w*|wrapped|hidden)$")
+    flags = [flag for flag in NODE_TIERS[tier] if version != "18" or "maglev" not in flag]
+    if version in ("22", "24"):
+        flags.append("--no-maglev-inlining")  # These tell what is inlined only at calls.
+    is_optimized = tier in ("maglev", "turbofan")
+    noted, runs = step_through(node(version), *flags, script.path, 30000 if is_optimized else 100)
+    for run in runs:
+        run["frames"] = [f for f in run["frames"] if not f or f[0] != "(anonymous) steps.js:1"]
+    (script.assert_any_order if is_optimized else script.assert_stacks)(noted, runs)
 
 
 def bazel_jar(version):

@@ -148,14 +148,18 @@ static void report_runtimes(const struct process *process)
         if (!interpreter || !interpreter->version[0])
             continue;
         has_interpreter = true;
+
+        /* The walker of one that compiles its frames leaves little to a perf map. */
+        bool needs_map = interpreter->advice && !runtimes[runtime]->compiles_frames;
+
         if (interpreter->caveat)
             report("note", "runtime", "%s %s", interpreter->version, interpreter->caveat);
-        else if (interpreter->advice && !has_perf_map(process))
+        else if (needs_map && !has_perf_map(process))
             report("note", "runtime", "%s has no perf map, so its scripts have no names; %s",
                    interpreter->version, interpreter->advice);
         else if (process_runtime(process, runtime))
             report("ok", "runtime", "%s: script stacks%s", interpreter->version,
-                   interpreter->advice                   ? ", with no inlined calls"
+                   needs_map                             ? ", with no inlined calls"
                    : runtimes[runtime]->read_thread_name ? " and thread names"
                                                          : "");
         else

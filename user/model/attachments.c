@@ -14,8 +14,15 @@ struct runtime_instance *process_runtime(const struct process *process, enum run
     return attachment && attachment->instance.interpreter ? &attachment->instance : NULL;
 }
 
-static struct loaded_file as_loaded(const struct module *module, enum runtime_id runtime)
+/* V8 maps a part of its own file a second time, elsewhere. The largest mapping is the loader's. */
+static struct loaded_file as_loaded(const struct process *process, const struct module *module,
+                                    enum runtime_id runtime)
 {
+    array_for_each (other, &process->modules)
+        if (other->file == module->file &&
+            other->mapping.end - other->mapping.start > module->mapping.end - module->mapping.start)
+            module = other;
+
     const struct mapping *mapping = &module->mapping;
     const struct elf_file *elf = module->file->elf;
 
@@ -131,7 +138,7 @@ void attachments_update(struct processes *processes, struct process *process, pi
 
     if (program && program->file->interpreters[runtime] &&
         !program->file->interpreters[runtime]->refusal)
-        array_push(&found, as_loaded(program, runtime));
+        array_push(&found, as_loaded(process, program, runtime));
     array_for_each (module, &process->modules) {
         const struct interpreter *interpreter =
             module->file ? module->file->interpreters[runtime] : NULL;
@@ -139,7 +146,7 @@ void attachments_update(struct processes *processes, struct process *process, pi
         if (interpreter && !interpreter->refusal &&
             (!found.count || (found.items[0].elf != module->file->elf &&
                               found.items[found.count - 1].elf != module->file->elf)))
-            array_push(&found, as_loaded(module, runtime));
+            array_push(&found, as_loaded(process, module, runtime));
     }
     array_for_each (file, &found)
         hash = hash_mix(hash_mix(hash, (u64)file->elf), file->bias);
@@ -147,7 +154,7 @@ void attachments_update(struct processes *processes, struct process *process, pi
     struct loaded_files files = {.interpreters = found.items, .count = found.count};
 
     if (program)
-        files.program = as_loaded(program, runtime);
+        files.program = as_loaded(process, program, runtime);
 
     struct attachment *attachment = found.count ? get_attachment(process, runtime) : NULL;
 

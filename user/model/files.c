@@ -145,13 +145,14 @@ static runtime_mask check_interpreters(struct file *file)
             u8 flag = interpreter->code[i].flag;
             struct code_range range = interpreter->code[i].range;
 
-            if (flag == FRAME_COLLECTOR) {
-                file->collector_start = MIN(file->collector_start ?: UINT32_MAX, range.offset);
-                file->collector_end = MAX(file->collector_end, range.offset + range.size);
+            if (flag >= FRAME_COLLECTOR) {
+                file->phases_start = MIN(file->phases_start ?: UINT32_MAX, range.offset);
+                file->phases_end = MAX(file->phases_end, range.offset + range.size);
             }
             log_debug("%s: %s at 0x%x, %u bytes", file->path,
                       flag == FRAME_EVALUATOR  ? "evaluator"
                       : flag == FRAME_DISPATCH ? "dispatch"
+                      : flag == FRAME_COMPILER ? "compiler"
                                                : "collector",
                       range.offset, range.size);
         }
@@ -176,12 +177,25 @@ static void give_table(struct files *files, u64 key, const struct unwind_table *
         files->without_room++;
 }
 
+void file_note_generated_code(const struct file *file, struct file_state *state)
+{
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++) {
+        const struct interpreter *interpreter = file->interpreters[runtime];
+
+        if (interpreter && interpreter->generated.size) {
+            state->generated_offset = interpreter->generated.offset;
+            state->generated_size = interpreter->generated.size;
+        }
+    }
+}
+
 static void give_to_kernel(struct files *files, struct file *file)
 {
-    give_table(files, file->key, &file->unwind,
-               (struct file_state){.runtimes = check_interpreters(file),
-                                   .first_page = file->place_in_archive / TARGET_PAGE_SIZE},
-               &file->in_kernel);
+    struct file_state state = {.runtimes = check_interpreters(file),
+                               .first_page = file->place_in_archive / TARGET_PAGE_SIZE};
+
+    file_note_generated_code(file, &state);
+    give_table(files, file->key, &file->unwind, state, &file->in_kernel);
     log_debug("%s: %zu unwind rows", file->path, file->unwind.rows.count);
 }
 
@@ -390,7 +404,7 @@ static u8 flag_at(const struct interpreter *interpreter, u32 offset)
     return 0;
 }
 
-bool files_run_collector(const struct files *files, const struct walk *native)
+u8 files_find_phase(const struct files *files, const struct walk *native)
 {
     const struct file *file = NULL;
 
@@ -400,13 +414,13 @@ bool files_run_collector(const struct files *files, const struct walk *native)
             continue;
         if (!file || file->key != frame->object)
             file = files_find(files, frame->object);
-        if (!file || frame->offset < file->collector_start || frame->offset >= file->collector_end)
+        if (!file || frame->offset < file->phases_start || frame->offset >= file->phases_end)
             continue;
         for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-            if (flag_at(file->interpreters[runtime], frame->offset) == FRAME_COLLECTOR)
-                return true;
+            if (flag_at(file->interpreters[runtime], frame->offset) >= FRAME_COLLECTOR)
+                return flag_at(file->interpreters[runtime], frame->offset);
     }
-    return false;
+    return 0;
 }
 
 runtime_mask files_mark_evaluators(const struct files *files, struct walk *native)
@@ -422,7 +436,7 @@ runtime_mask files_mark_evaluators(const struct files *files, struct walk *nativ
         for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++) {
             u8 flag = flag_at(file->interpreters[runtime], frame->offset);
 
-            frame->flags |= flag;
+            frame->flags |= flag < FRAME_COLLECTOR ? flag : 0;
             if (flag == FRAME_EVALUATOR) {
                 frame->runtime = 1U << runtime;
                 found |= 1U << runtime;

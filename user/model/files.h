@@ -23,8 +23,8 @@ struct file {
     struct elf_file *copy; /* for its names; may be null */
     bool is_pending;       /* it is with the loader */
     bool is_overwritten;
-    u32 collector_start, collector_end; /* all code of a garbage collector lies between these */
-    bool was_fetched;                   /* debuginfod was asked */
+    u32 phases_start, phases_end; /* all code that tells a phase lies between these */
+    bool was_fetched;             /* debuginfod was asked */
     u64 place_in_archive;
     struct debug_files debug;
     struct unwind_table unwind;
@@ -85,7 +85,10 @@ void files_mark_used(const struct files *files, const struct walk *native);
 void files_release(struct files *files, struct file *file);
 void files_forget(struct files *files, struct file *file);
 
-bool files_run_collector(const struct files *files, const struct walk *native);
+void file_note_generated_code(const struct file *file, struct file_state *state);
+
+/* FRAME_COLLECTOR or FRAME_COMPILER, for the innermost frame that is either; else 0. */
+u8 files_find_phase(const struct files *files, const struct walk *native);
 
 /* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
 runtime_mask files_mark_evaluators(const struct files *files, struct walk *native);

@@ -56,11 +56,11 @@ static void find_collector(struct interpreter *go, const struct go_table *table)
         if (!go_table_function(table, index, &function) ||
             strncmp(function.name, "runtime.", 8) != 0)
             continue;
-        for (size_t i = 0; i < COUNT_OF(collector) && go->code_count < COUNT_OF(go->code); i++)
+        for (size_t i = 0; i < COUNT_OF(collector); i++)
             if (!strcmp(function.name, collector[i]) &&
                 elf_file_offset_of(table->file, function.address, &offset))
-                go->code[go->code_count++] =
-                    (struct interpreter_code){{offset, function.size}, FRAME_COLLECTOR};
+                interpreter_add_range(go, (struct code_range){offset, function.size},
+                                      FRAME_COLLECTOR);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Runtimes that are not walked, but list their code in a perf map and keep frame pointers. */
+/* The functions that a perf map lists. */
 #include "runtime/perf_map.h"
 
 #include "base/text.h"
@@ -6,26 +6,6 @@
 
 #include <ctype.h>
 #include <stdio.h>
-
-static struct interpreter *detect(const struct elf_file *file, const struct unwind_table *table)
-{
-    (void)table;
-    if (!elf_file_find_symbol(file, NODE_START, NULL))
-        return NULL;
-
-    struct interpreter *node = alloc_zeroed(sizeof(*node));
-
-    snprintf(node->version, sizeof(node->version), "Node.js");
-    node->advice = "start Node.js with --perf-basic-prof --interpreted-frames-native-stack";
-    return node;
-}
-
-static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
-                                 const struct loaded_files *files)
-{
-    (void)instance, (void)memory, (void)files;
-    return ATTACH_DONE;
-}
 
 /* Where the ":NUMBER" starts that ends at `end`, or null. */
 static const char *number_before(const char *text, const char *end)
@@ -75,8 +55,4 @@ void perf_map_describe(const char *entry, struct script_function *function)
     buffer_add_text(&function->name, entry);
 }
 
-const struct runtime_ops perf_map_runtime = {.own_heap =
-                                                 "JavaScript's objects; -e rss shows their memory",
-                                             .detect = detect,
-                                             .attach = attach,
-                                             .line = lines_first_only};
+const struct runtime_ops perf_map_runtime = {.line = lines_first_only};

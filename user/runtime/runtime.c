@@ -10,15 +10,17 @@ FOR_EACH_RUNTIME(DECLARE_RUNTIME)
 #define LIST_RUNTIME(name) &name##_runtime,
 const struct runtime_ops *const runtimes[RUNTIME_COUNT] = {FOR_EACH_RUNTIME(LIST_RUNTIME)};
 
+void interpreter_add_range(struct interpreter *interpreter, struct code_range range, u8 flag)
+{
+    if (range.size && interpreter->code_count < COUNT_OF(interpreter->code))
+        interpreter->code[interpreter->code_count++] = (struct interpreter_code){range, flag};
+}
+
 void interpreter_add_code(struct interpreter *interpreter, const struct elf_file *file,
                           const struct unwind_table *table, struct code_range function, u8 flag)
 {
-    struct code_range parts[] = {function, code_cold_part(file, table, function)};
-
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        if (parts[i].size && interpreter->code_count < COUNT_OF(interpreter->code))
-            interpreter->code[interpreter->code_count++] =
-                (struct interpreter_code){parts[i], flag};
+    interpreter_add_range(interpreter, function, flag);
+    interpreter_add_range(interpreter, code_cold_part(file, table, function), flag);
 }
 
 /* A program that refers to a library's variable gets its own copy, and that is the one in use. */

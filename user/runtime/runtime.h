@@ -13,12 +13,13 @@ struct graph;
 
 #define MAX_VERSION_SIZE 48
 
-/* All that it calls is the work of a garbage collector. */
+/* All that it calls is the work of a garbage collector, or of a compiler. */
 #define FRAME_COLLECTOR 0x80
+#define FRAME_COMPILER 0x81
 
 struct interpreter_code {
     struct code_range range;
-    u8 flag; /* FRAME_EVALUATOR, FRAME_DISPATCH or FRAME_COLLECTOR */
+    u8 flag; /* FRAME_EVALUATOR, FRAME_DISPATCH, or one of those two */
 };
 
 /* What a runtime learned from one file. A runtime's own struct starts with this. */
@@ -27,8 +28,10 @@ struct interpreter {
     const char *refusal;            /* if its stacks cannot be read: why not, and what would help */
     const char *advice; /* what its process must do for its generated code to have names */
     const char *caveat; /* what cannot be told of it, although it is not refused */
-    struct interpreter_code code[8];
+    struct interpreter_code code[48];
     size_t code_count;
+    struct code_range
+        generated; /* in the file, by its own compiler; NAME_step leaves those frames */
 };
 
 /* A file as one process has it loaded. */
@@ -216,7 +219,8 @@ struct runtime_ops {
 
 extern const struct runtime_ops *const runtimes[RUNTIME_COUNT];
 
-/* Says what a native function is to the interpreter. Its cold part goes with it. */
+/* These say what a native function is to the interpreter. In the second, its cold part goes too. */
+void interpreter_add_range(struct interpreter *interpreter, struct code_range range, u8 flag);
 void interpreter_add_code(struct interpreter *interpreter, const struct elf_file *file,
                           const struct unwind_table *table, struct code_range function, u8 flag);
 

@@ -115,6 +115,7 @@ void late_unwind(struct files *files, const struct process *process,
     struct stopped_thread thread = {
         sample->thread,
         {copy->registers, .first_stack_pointer = copy->first_stack_pointer},
+        sample->thread_pointer,
         .status = WALK_CONTINUE};
 
     process_world_init(&late.base, files, handle, context);

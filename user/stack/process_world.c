@@ -18,6 +18,8 @@ struct code_mapping code_mapping_of(const struct mapping *mapping, const struct 
     for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++)
         if (file->interpreters[runtime] && !file->interpreters[runtime]->refusal)
             code.file.runtimes |= 1U << runtime;
+    if (file)
+        file_note_generated_code(file, &code.file);
     return code;
 }
 

@@ -62,12 +62,15 @@ static u32 labels_of(struct engine *engine, const struct sample_record *record,
 {
     struct traces *traces = &engine->traces;
     u32 labels = engine_labels(engine, record->context, record->phase);
+    u8 phase = record->phase ? 0 : files_find_phase(&engine->model->files, native);
 
     if (sample->has_unknown_context)
         labels = traces_add_label(traces, labels, (struct label){"context", "[unknown]"});
     labels = traces_add_label(traces, labels, (struct label){"tier", tier_name(sample->tier.tier)});
-    if (!record->phase && files_run_collector(&engine->model->files, native))
-        labels = traces_add_label(traces, labels, (struct label){"phase", "gc"});
+    if (phase)
+        labels = traces_add_label(
+            traces, labels,
+            (struct label){"phase", phase == FRAME_COMPILER ? "compilation" : "gc"});
     /* A keyed stack stands for all later ones that are like it, whichever task they are of. */
     if (!record->task || (record->flags & SAMPLE_KEYED))
         return labels;

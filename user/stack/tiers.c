@@ -19,7 +19,7 @@ static bool is_in_compiling_runtime(const struct frame *frame)
     return false;
 }
 
-/* A library's code counts for its caller. */
+/* A library's code counts for its caller, and so does a stub that is not shown. */
 static enum tier tier_of_compiled_frames(const struct functions *functions,
                                          const struct walk *native)
 {
@@ -34,6 +34,8 @@ static enum tier tier_of_compiled_frames(const struct functions *functions,
 
         if (!function || !runtimes[function->runtime]->compiles_frames)
             return TIER_UNKNOWN;
+        if (function->is_stub && function->is_internal)
+            continue;
         return function->is_stub ? TIER_RUNTIME : function->tier;
     }
     return TIER_UNKNOWN;
@@ -67,7 +69,7 @@ struct tier_reading tiers_read(const struct stacks *stacks, struct walks *walks,
 
     const struct runtime_ops *runtime = runtimes[walks->script.frames->runtime % RUNTIME_COUNT];
 
-    if (runtime->compiled_tier && files_run_collector(stacks->files, &walks->native))
+    if (runtime->compiled_tier && files_find_phase(stacks->files, &walks->native))
         return (struct tier_reading){TIER_RUNTIME, SERIES_OF_SCRIPTS};
     if (runtime->compiled_tier && tiers_runs_compiled(stacks->files, &walks->native))
         return (struct tier_reading){runtime->compiled_tier, SERIES_OF_SCRIPTS};

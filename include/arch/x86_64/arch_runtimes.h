@@ -122,3 +122,66 @@ SHARED_INLINE int hotspot_prologue_depth(u64 code, u64 code_before)
         return -1;
     return code_before >> 56 == 0x55 || code_before >> 32 == 0xec8b4855 ? 8 : 0;
 }
+
+/* Where V8's interpreter keeps its bytecode and its position in that. */
+#define V8_REGISTER_BYTECODE 12
+#define V8_REGISTER_POSITION 9
+
+/* A regular expression is the ninth argument of its code, this far above the frame pointer. */
+#define V8_REGEXP_ARGUMENT 32
+
+/* Takes the code before a return address: mov (%r15,%reg,8), %rcx; call *%rcx. */
+SHARED_INLINE bool v8_code_calls_bytecode(u64 code_before)
+{
+    return (code_before >> 16 & 0xffff00ffffffULL) == 0xd1ff000c8b4bULL;
+}
+
+/* Likewise for any call. One through a table of builtins is: call *offset(%r13). */
+SHARED_INLINE bool v8_code_ends_in_call(u64 code_before, u64 return_address)
+{
+    return code_ends_in_call(code_before, return_address) ||
+           (code_before >> 8 & 0xffffff) == 0x95ff41;
+}
+
+/* Baseline code starts: xor %ebx, %ebx or mov $size, %ebx; mov $bytecode, %r12; call. This takes
+ * the code from the start of the second. */
+#define V8_PROLOGUE_CALL_SIZE 15
+
+SHARED_INLINE bool v8_code_calls_prologue(u64 code, u64 return_address)
+{
+    return (u16)code == 0xbc49 && (return_address % 64 == 17 || return_address % 64 == 20);
+}
+
+/* push %rbp; mov %rsp, %rbp */
+SHARED_INLINE bool v8_code_pushes_frame(u64 code)
+{
+    return (u32)code == 0xe5894855;
+}
+
+/* A function that was given more arguments than it names drops them too. After its frame:
+ * cmp $count, %reg; jg 1f; ret $size; 1: pop %return; lea (%rsp,%reg,8), %rsp; push %return; ret.
+ * This gives the register while the return address is in it, or -1. */
+SHARED_INLINE int v8_return_address_register(u64 code)
+{
+    if ((code & 0x3ffffd) == 0x248d48)
+        code >>= code >> 22 & 1 ? 40 : 32;
+    if ((code & 0xfff8) == 0xc350)
+        return (int)(0x76453120 >> 4 * (code & 7) & 15);
+    return (code & 0xfff8ff) == 0xc35041 ? (int)(8 + (code >> 8 & 7)) : -1;
+}
+
+/* As code_frameless_depth(), also for the rest of those instructions. `next` has the eight bytes
+ * after `code`. */
+SHARED_INLINE int v8_frameless_depth(u64 code, u64 next)
+{
+    const u64 first = code, after_pop = code >> ((u8)code == 0x41 ? 8 : 0);
+
+    if ((after_pop & 0x3ffffdf8) == 0x248d4858)
+        return 0;
+    if ((code & 0xf8fffe) == 0xf88348)
+        code = next << 32 | code >> 32;
+    if ((code & 0xffffff) == 0xc2037f || (u8)code == 0xc2 ||
+        (code & 0xffffffffffffffULL) == 0xc2000000038f0fULL)
+        return 0;
+    return (u8)first == 0x55 && !v8_code_pushes_frame(first) ? -1 : code_frameless_depth(first);
+}

@@ -1,0 +1,290 @@
+/* Steps over the frames of V8's builtins and compiled code, and turns each into a script frame.
+ *
+ * All that code keeps a frame pointer, but the innermost may run without a frame of its own: a
+ * function at its start and its end, and many builtins throughout. The frame pointer is then its
+ * caller's, and following it would leave that caller out. */
+#include "runtime/v8_walker.h"
+
+#define MAX_FRAME_SIZE (16 << 20)
+#define MAX_PUSHED_WORDS 72 /* deoptimisation saves every register */
+
+static __always_inline int return_to(struct capture *capture, u64 pc, u64 sp)
+{
+    capture->native.registers.by_frame_pointer = false;
+    return pc ? step_to_caller(&capture->native.registers, pc, sp) : WALK_BAD_FRAME;
+}
+
+static __always_inline int return_from(struct capture *capture, u64 slot)
+{
+    return return_to(capture, peek_block(capture, slot), CALLER_SP(slot));
+}
+
+GLOBAL int v8_leave_frame(struct capture *capture)
+{
+    NOT_NULL(capture);
+
+    u64 *value = capture->native.registers.value, fp = value[REGISTER_FP];
+
+    if (fp - value[REGISTER_SP] > MAX_FRAME_SIZE || fp % 8)
+        return WALK_BAD_FRAME;
+    value[REGISTER_FP] = peek_block(capture, fp);
+    return return_from(capture, fp + 8);
+}
+
+/* The offset in the builtins' code. It is past their end for any other address. */
+static __always_inline u64 builtin_offset(const struct walker *walker,
+                                          const struct v8_config *config, u64 address)
+{
+    u64 in_copy = address - walker->builtins;
+
+    return in_copy < config->builtins_size ? in_copy : address - config->builtins;
+}
+
+static __always_inline bool is_builtin(const struct walker *walker, const struct v8_config *config,
+                                       u64 address)
+{
+    return builtin_offset(walker, config, address) < config->builtins_size;
+}
+
+/* Whether a call from a function, interpreted or compiled, returns there. */
+GLOBAL int v8_returns_to_function(struct capture *capture, const struct v8_config *config, u64 word)
+{
+    NOT_NULL(capture && config);
+
+    const struct walker *walker = walker_of(capture);
+    bool is_in_builtins = is_builtin(walker, config, word);
+
+    if (!is_in_builtins && word - walker->code_start >= walker->code_size)
+        return 0;
+
+    u64 before = peek_bytes(capture, word - 8);
+
+    return is_in_builtins ? v8_code_calls_bytecode(before) : v8_code_ends_in_call(before, word);
+}
+
+/* The slots of an optimised frame may hold what an interpreted one has left there. */
+GLOBAL int v8_looks_interpreted(struct capture *capture, const struct v8_config *config, u64 fp)
+{
+    NOT_NULL(capture && config);
+
+    u64 bytecode = peek_block(capture, fp - V8_SLOT_BYTECODE);
+
+    return fp - capture->native.registers.value[REGISTER_SP] >= V8_SLOT_POSITION &&
+           !(u32)peek_block(capture, fp - V8_SLOT_POSITION) &&
+           v8_type_of(capture, bytecode) == config->bytecode_type;
+}
+
+/* The interpreter stores its position in the frame only before it calls. */
+static __always_inline void note_live_position(struct capture *capture,
+                                               const struct v8_config *config, u64 fp)
+{
+    const struct registers *registers = &capture->native.registers;
+    u64 bytecode = registers->value[V8_REGISTER_BYTECODE];
+    u64 position = registers->value[V8_REGISTER_POSITION];
+
+    if (registers->interrupted && bytecode == peek_block(capture, fp - V8_SLOT_BYTECODE) &&
+        v8_is_object(bytecode) &&
+        position + 1 - config->bytecode_start < peek_field(capture, bytecode, V8_ARRAY_LENGTH) >>
+            32) {
+        walker_of(capture)->live_frame = fp;
+        walker_of(capture)->live_position = position;
+    }
+}
+
+/* For a builtin that has pushed something, or has taken its return address off the stack to
+ * rearrange the arguments. Returns 0 if it is nowhere. */
+static __always_inline u64 guess_return_address(struct capture *capture,
+                                                const struct v8_config *config, u64 fp)
+{
+    const struct registers *registers = &capture->native.registers;
+    u64 slot = registers->value[REGISTER_SP], outer = peek_block(capture, fp + 8);
+
+    for (int i = 0; i < REGISTER_COUNT && registers->interrupted; i++)
+        if (registers->value[i] != outer &&
+            v8_returns_to_function(capture, config, registers->value[i]))
+            return registers->value[i];
+    for (int i = 0; i < MAX_PUSHED_WORDS && (slot += 8) < fp - V8_SLOT_FUNCTION; i++) {
+        u64 word = read_target_word(slot);
+
+        if (v8_returns_to_function(capture, config, word))
+            return word;
+    }
+    return 0;
+}
+
+/* The frame is a function's. The builtin is the interpreter, or was called and has no frame. */
+static __always_inline int leave_builtin_in_function(struct capture *capture,
+                                                     const struct v8_config *config, u64 fp)
+{
+    u64 sp = capture->native.registers.value[REGISTER_SP], top = peek_block(capture, sp);
+
+    note_live_position(capture, config, fp);
+    if (v8_returns_to_function(capture, config, top)) {
+        /* Baseline code calls a builtin to build its frame, and has none until then. */
+        if (v8_code_calls_prologue(peek_bytes(capture, top - V8_PROLOGUE_CALL_SIZE), top) &&
+            v8_returns_to_function(capture, config, peek_block(capture, sp + 8)))
+            sp += 8;
+        walker_of(capture)->guessed_pc = peek_block(capture, sp);
+        return return_from(capture, sp);
+    }
+    if (v8_looks_interpreted(capture, config, fp)) {
+        v8_name_interpreted(capture, config, fp);
+        return v8_leave_frame(capture);
+    }
+
+    u64 guess = walker_of(capture)->guessed_pc = guess_return_address(capture, config, fp);
+
+    if (guess && (capture->native.registers.interrupted || guess != capture->native.registers.pc))
+        return return_to(capture, guess, sp);
+    v8_name_function(capture, config, fp);
+    return v8_leave_frame(capture);
+}
+
+GLOBAL int v8_depth_without_frame(struct capture *capture)
+{
+    if (!capture || !capture->native.registers.interrupted)
+        return -1;
+
+    u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc);
+
+    return v8_frameless_depth(code, peek_bytes(capture, pc + 8));
+}
+
+static __always_inline int leave_builtin(struct capture *capture, const struct v8_config *config)
+{
+    const struct registers *registers = &capture->native.registers;
+    u64 sp = registers->value[REGISTER_SP], fp = registers->value[REGISTER_FP];
+    int depth = v8_depth_without_frame(capture);
+    bool has_function = fp - sp - V8_SLOT_FUNCTION <= MAX_FRAME_SIZE &&
+                        v8_is_object(peek_block(capture, fp - V8_SLOT_CONTEXT));
+
+    if (has_function && !registers->interrupted &&
+        v8_code_calls_bytecode(peek_bytes(capture, registers->pc - 8))) {
+        v8_name_interpreted(capture, config, fp);
+        return v8_leave_frame(capture);
+    }
+    v8_name_builtin(capture,
+                    builtin_offset(walker_of(capture), config, registers_code_address(registers)));
+    if (depth >= 0)
+        return return_from(capture, sp + depth);
+    /* Any other frame is a builtin's: this one's, or that of one that has called it. */
+    if (has_function && v8_note_function(capture, config, fp))
+        return leave_builtin_in_function(capture, config, fp);
+    return v8_leave_frame(capture);
+}
+
+/* Whether compiled code has yet to push its frame. That is in its first aligned piece. */
+GLOBAL int v8_is_before_frame(struct capture *capture, const struct v8_config *config)
+{
+    NOT_NULL(capture && config);
+
+    u64 pc = capture->native.registers.pc, start = pc & -(u64)V8_CODE_ALIGNMENT;
+    u64 map = peek(capture, start - config->code_header);
+
+    if (!v8_is_object(map) ||
+        (u16)peek_field(capture, map, V8_MAP_TYPE) != config->code_header_type)
+        return 0;
+    for (int i = 0; i < V8_CODE_ALIGNMENT && pc + i < start + V8_CODE_ALIGNMENT; i++) {
+        u64 code = read_target_word(pc + i);
+
+        if (v8_code_pushes_frame(code) ||
+            v8_code_calls_prologue(read_target_word(pc + i + 1 - V8_PROLOGUE_CALL_SIZE),
+                                   pc + i + 1))
+            return 1;
+    }
+    return pc == start;
+}
+
+static __always_inline int leave_compiled(struct capture *capture, const struct v8_config *config)
+{
+    const struct registers *registers = &capture->native.registers;
+    u64 sp = registers->value[REGISTER_SP], fp = registers->value[REGISTER_FP];
+
+    if (registers->interrupted) {
+        int depth = v8_depth_without_frame(capture);
+        int holder = v8_return_address_register(peek_bytes(capture, registers->pc));
+
+        if (depth < 0 && v8_is_before_frame(capture, config))
+            depth = 0;
+        if (depth >= 0 || holder >= 0) {
+            v8_name_compiled(capture, config, 0);
+            return depth >= 0
+                       ? return_from(capture, sp + depth)
+                       : return_to(capture, registers->value[(u32)holder % REGISTER_COUNT], sp);
+        }
+    }
+    if (!v8_name_compiled(capture, config, fp - sp - V8_SLOT_FUNCTION <= MAX_FRAME_SIZE ? fp : 0))
+        v8_name_interpreted(capture, config, fp);
+    return v8_leave_frame(capture);
+}
+
+struct isolate_search {
+    struct capture *capture;
+    const struct v8_config *config;
+};
+
+static long search_isolates(u32 turn __attribute__((unused)), struct isolate_search *search)
+{
+    return v8_try_isolate(search->capture, search->config) != 0;
+}
+
+static __always_inline bool has_isolate(struct capture *capture, const struct v8_config *config)
+{
+    struct isolate_search search = {capture, config};
+
+    if (walker_of(capture)->time == capture->sample.time)
+        return walker_of(capture)->isolate;
+    if (v8_recall_isolate(capture, config))
+        repeat(V8_MAX_ISOLATES, search_isolates, &search);
+    return v8_read_isolate(capture, config);
+}
+
+GLOBAL int v8_step(struct capture *capture, const struct runtime_config *given)
+{
+    NOT_NULL(capture && given);
+
+    const struct v8_config *config = config_of(given);
+    const struct walker *walker = walker_of(capture);
+    u64 address = registers_code_address(&capture->native.registers);
+
+    if (!has_isolate(capture, config))
+        return WALK_NOT_FOUND;
+    if (is_builtin(walker, config, address))
+        return leave_builtin(capture, config);
+    return address - walker->code_start < walker->code_size ? leave_compiled(capture, config)
+                                                            : WALK_NOT_FOUND;
+}
+
+/* Only the context and the phase are left to tell. The main isolate has no label. */
+GLOBAL int v8_begin(struct capture *capture, const struct runtime_config *given)
+{
+    if (!capture || !given || !has_isolate(capture, config_of(given)))
+        return WALK_COMPLETE;
+
+    const struct walker *walker = walker_of(capture);
+    struct sample_record *sample = &capture->sample;
+    u8 state = peek8(capture, walker->isolate + config_of(given)->isolate_state);
+
+    sample->place = (struct context_place){walker->isolate, walker->serial, RUNTIME_v8, false};
+    if (state >= V8_STATE_GC && state <= V8_STATE_LAST_COMPILING)
+        sample->phase =
+            label_send(&sample->thread, RUNTIME_v8,
+                       V8_LABEL(state == V8_STATE_GC ? V8_LABEL_GC : V8_LABEL_COMPILATION, 0));
+    if (!walker->worker)
+        return WALK_COMPLETE;
+
+    u64 label = V8_LABEL(V8_LABEL_WORKER, walker->worker);
+
+    sample->context = script_function_key(capture, label, walker->serial);
+    if (!function_is_known(&capture->script, sample->context)) {
+        function_add_memory(&capture->script, walker->worker, NODE_WORKER_END);
+        function_needs_process(&capture->script);
+        function_send(capture, sample->context, label);
+    }
+    return WALK_COMPLETE;
+}
+
+GLOBAL int v8_next(struct capture *capture, const struct runtime_config *config)
+{
+    return WALK_COMPLETE;
+}

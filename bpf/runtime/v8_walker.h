@@ -1,0 +1,45 @@
+/* What the parts of V8's walker share. */
+#pragma once
+
+#include "arch_runtimes.h"
+#include "runtime/v8.h"
+#include "walk/script.h"
+
+struct walker {
+    u64 time; /* of the sample that the rest is for */
+    u64 isolate;
+    u64 worker; /* the address of its word that has the isolate; 0 in the main thread */
+    u64 serial;
+    u64 epoch;
+    u64 code_start, code_size;
+    u64 builtins;
+    u64 entry;      /* where the search among the isolates is */
+    u64 guessed_pc; /* what is taken for the return address of a builtin with no frame */
+    u64 live_frame; /* the interpreted frame whose position is in a register */
+    u64 live_position;
+};
+
+DEFINE_WALKER_TYPES(struct walker, struct v8_config)
+
+#define peek_field(capture, object, offset) peek(capture, (object)-1 + (offset))
+
+/* 0 if the word is no object. While the collector has moved one, its map's place leads to the copy.
+ */
+u64 v8_type_of(struct capture *capture, u64 word);
+
+/* Tries the next of Node's isolates. Returns 1 to end the search. */
+int v8_try_isolate(struct capture *capture, const struct v8_config *config);
+
+/* The first returns 1 if a search is needed. The second returns 0 if the thread has no isolate. */
+int v8_recall_isolate(struct capture *capture, const struct v8_config *config);
+int v8_read_isolate(struct capture *capture, const struct v8_config *config);
+
+/* Puts the function of the frame at `fp` in the cursor's facts. Returns 0 if it has no script. */
+int v8_note_function(struct capture *capture, const struct v8_config *config, u64 fp);
+
+/* These name the last native frame. `fp` is 0 if its frame is not built. The last returns 0 for a
+ * copy of the interpreter, which --interpreted-frames-native-stack makes for each function. */
+int v8_name_builtin(struct capture *capture, u64 offset);
+int v8_name_interpreted(struct capture *capture, const struct v8_config *config, u64 fp);
+int v8_name_function(struct capture *capture, const struct v8_config *config, u64 fp);
+int v8_name_compiled(struct capture *capture, const struct v8_config *config, u64 fp);
