@@ -5,4 +5,6 @@ const globals = require("globals");
 module.exports = [
   js.configs.recommended,
   { languageOptions: { sourceType: "script", globals: { ...globals.browser, served: "readonly" } } },
+  { files: ["tests/workloads/**"], languageOptions: { globals: globals.node } },
+  { files: ["**/*.mjs"], languageOptions: { sourceType: "module" } },
 ];

@@ -27,6 +27,7 @@ install_debian_runtimes() {
     install_packages lua5.1 lua5.2 lua5.3 lua5.4 liblua5.1-0-dev liblua5.3-dev liblua5.4-dev ruby \
         php-cli libfcgi-bin
     install_servers
+    from_npm typescript typescript@5.9.3
     from_npm native-image google-closure-compiler-linux@20261109.0.0
 }
 
@@ -44,7 +45,9 @@ install_conda_runtimes() {
         conda_environment "ruby-$version" "ruby=$version"
     done
     conda_environment php-8.5 php=8.5
-    conda_environment nodejs nodejs
+    for version in 18 22 24 26; do
+        conda_environment "nodejs-$version" "nodejs=$version"
+    done
     for version in 8 11 21 25; do
         conda_environment "openjdk-$version" "openjdk=$version"
     done
@@ -58,6 +61,8 @@ install_further_runtimes() {
     for version in 1.18 1.20 1.21 1.22 1.23 1.24 1.25; do
         conda_environment "go-$version" "go-nocgo=$version"
     done
+    conda_environment nodejs-20 nodejs=20
+    conda_environment nodejs-25 nodejs=25
     conda_environment dotnet dotnet-sdk
     conda_environment deno deno
     from_npm bun @oven/bun-linux-x64@1.5.0
@@ -71,7 +76,7 @@ install_peers() {
     conda_environment py-spy py-spy
     conda_environment rbspy rbspy
     conda_environment ruby-3.4 ruby=3.4
-    command -v node >/dev/null || install_packages nodejs
+    conda_environment nodejs-24 nodejs=24
     want_first_offered bazel-bootstrap
     install_conda_bazels
 }

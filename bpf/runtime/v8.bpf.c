@@ -6,12 +6,16 @@
 #include "runtime/v8_walker.h"
 
 #define MAX_FRAME_SIZE (16 << 20)
+#define DEOPTIMIZER_SLOTS 4
+#define DEOPTIMIZER_WORDS 32
 #define MAX_PUSHED_WORDS 72 /* deoptimisation saves every register */
 
 static __always_inline int return_to(struct capture *capture, u64 pc, u64 sp)
 {
     capture->native.registers.by_frame_pointer = false;
-    return pc ? step_to_caller(&capture->native.registers, pc, sp) : WALK_BAD_FRAME;
+    if (!pc)
+        return WALK_BAD_FRAME;
+    return step_to_caller(&capture->native.registers, pc, sp);
 }
 
 static __always_inline int return_from(struct capture *capture, u64 slot)
@@ -140,6 +144,36 @@ static __always_inline int leave_builtin_in_function(struct capture *capture,
     return v8_leave_frame(capture);
 }
 
+/* A frame that is being deoptimised has been taken off the stack, into a record that starts with
+ * the isolate. That has the frame's address in its code, and later the caller's stack pointer,
+ * frame pointer and return address. Returns the place of those three, or 0. */
+GLOBAL u64 v8_find_deoptimized_caller(struct capture *capture)
+{
+    NOT_NULL(capture);
+
+    struct registers *registers = &capture->native.registers;
+    const struct walker *walker = walker_of(capture);
+    u64 sp = registers->value[REGISTER_SP], record = 0, pc = 0;
+
+    for (u64 i = 0; i < DEOPTIMIZER_SLOTS && !record; i++) {
+        u64 word = read_target_word(sp + 8 * i);
+
+        record = could_be_pointer(word) && read_target_word(word) == walker->isolate ? word : 0;
+    }
+    for (u64 i = 0; record && i < DEOPTIMIZER_WORDS; i++) {
+        u64 at = record + 8 * i, word = read_target_word(at);
+
+        /* In Node 18 the code's object, which comes first, lies there too. */
+        if (word - walker->code_start < walker->code_size)
+            pc = word;
+        if (pc && word - sp < MAX_FRAME_SIZE && read_target_word(at + 8) - word < MAX_FRAME_SIZE) {
+            registers->pc = pc;
+            return at;
+        }
+    }
+    return 0;
+}
+
 GLOBAL int v8_depth_without_frame(struct capture *capture)
 {
     if (!capture || !capture->native.registers.interrupted)
@@ -167,6 +201,14 @@ static __always_inline int leave_builtin(struct capture *capture, const struct v
                     builtin_offset(walker_of(capture), config, registers_code_address(registers)));
     if (depth >= 0)
         return return_from(capture, sp + depth);
+
+    u64 caller = fp < sp && !registers->interrupted ? v8_find_deoptimized_caller(capture) : 0;
+
+    if (caller) {
+        v8_name_compiled(capture, config, 0);
+        capture->native.registers.value[REGISTER_FP] = read_target_word(caller + 8);
+        return return_to(capture, read_target_word(caller + 16), read_target_word(caller));
+    }
     /* Any other frame is a builtin's: this one's, or that of one that has called it. */
     if (has_function && v8_note_function(capture, config, fp))
         return leave_builtin_in_function(capture, config, fp);

@@ -14,6 +14,7 @@ import leaks
 import measure
 import memory
 import native
+import nodejs
 import periods
 import probes
 import reports
@@ -34,6 +35,7 @@ PARTS = {
     "go": goroutines.run,
     "scale": scale.run,
     "runtimes": runtimes.run,
+    "node": nodejs.run,
     "starlark": starlark.run,
     "graal": graalvm.run,
     "probes": probes.run,

@@ -1,18 +1,14 @@
 """The cost of a sample 40 script frames deep in each runtime, and rbspy's for Ruby."""
 
-import shutil
-
 import measure
 import peers
 from harness import CACHE, WORKLOADS
 
 DEPTH = 40
-NODE_FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 TARGETS = {
     "Lua 5.4": ["lua5.4", WORKLOADS / "script.lua"],
     "Ruby 3.4": [CACHE / "ruby-3.4/bin/ruby", WORKLOADS / "script.rb"],
     "PHP": ["php", "-n", WORKLOADS / "script.php"],
-    "Node.js": [shutil.which("node"), *NODE_FLAGS, WORKLOADS / "script.js"],
 }
 
 

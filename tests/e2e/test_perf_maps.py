@@ -1,4 +1,5 @@
-"""Generated code, named by a perf map: a small compiler of our own, and Node.js."""
+"""Generated code, named by a perf map: a small compiler of our own, and a Node.js of a version
+that the tracer does not know."""
 
 import os
 from pathlib import Path
@@ -8,20 +9,18 @@ import pytest
 from containers import make_image, record_contained, start_contained
 from harness import (
     TIMEOUT,
-    WORKLOADS,
     Attached,
     Profile,
     assert_most,
     build,
-    installed,
     number_in,
     reaches_root,
     record,
-    require,
     start,
     total,
     tracer,
 )
+from node import SCRIPT, unknown_version
 from scripts import (
     assert_recycled_functions_keep_their_names,
     assert_stacks_are,
@@ -29,13 +28,12 @@ from scripts import (
     script_frames,
 )
 
-SCRIPT = WORKLOADS / "script.js"
 FLAGS = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 
 
-@pytest.fixture(params=["system", "newest"])
-def node(request):
-    yield require("node") if request.param == "system" else installed("nodejs/bin/node")
+@pytest.fixture
+def node():
+    yield unknown_version()
     for child in harness._children:
         Path(f"/tmp/perf-{child.pid}.map").unlink(missing_ok=True)
 
@@ -80,8 +78,8 @@ def test_a_map_that_is_not_the_processs_own(fault):
 
 
 def test_stacks_equal_nodes_own(node):
-    profile = record([node, *FLAGS, SCRIPT, "shapes"])
-    assert len(profile.truth) == 2
+    profile = record([node, *FLAGS, SCRIPT, "shapes", 1])
+    assert len(profile.truth) == 3
 
     # V8 makes up other names for its map where a function has none of its own.
     def entry(name, file, line):
@@ -93,8 +91,8 @@ def test_stacks_equal_nodes_own(node):
 
     assert_stacks_are(
         profile,
-        [[entry(*call) for call in stack if call[1]] for stack in profile.truth],
-        lambda frames: [entry(*frame[:3]) for frame in frames if frame.file],
+        [[entry(*call[:3]) for call in stack if call[1]] for stack in profile.truth],
+        lambda frames: [entry(*frame[:3]) for frame in frames[:-1] if frame.file],
         "burn",
     )
 
@@ -104,13 +102,13 @@ def test_shares_in_node(node):
         [node, *FLAGS, "--no-turbo-inlining", "--no-maglev-inlining", SCRIPT, "shares", 2.2],
         frequency=2500,
     )
-    script = profile.share("shares")  # The rest is V8's compiler threads and the exit.
-    assert script > 0.95
+    script = profile.share("measured")  # The rest is warm-up, V8's compilers and the exit.
+    assert script > 0.9
     for name, seconds in profile.truth.items():
-        assert profile.share("shares", name) / script == pytest.approx(
+        assert profile.share("measured", name) / script == pytest.approx(
             seconds / sum(profile.truth.values()), abs=0.02
         )
-    assert_most(profile.having("burn"), lambda s: reaches_root(s) and s.has("shares"))
+    assert_most(profile.having("large"), lambda s: reaches_root(s) and s.has("shares"))
 
 
 def test_functions_that_node_collects_keep_their_own_names(node):
@@ -120,13 +118,15 @@ def test_functions_that_node_collects_keep_their_own_names(node):
 def test_scripts_alone(node):
     profile = record_midway([node, *FLAGS, SCRIPT, "deep", 40], "--frames", "script")
     assert_most(
-        profile.samples, lambda s: s.names.count("deep") == 40 and s.frames == script_frames(s), 0.9
+        profile.samples, lambda s: s.has("level_39", "level_0") and s.frames == script_frames(s), 0.9
     )
 
 
-@pytest.mark.everyday("newest")
 def test_without_the_flag_both_doctor_and_the_summary_say_what_to_pass(node):
     advice = "start Node.js with " + " ".join(FLAGS)
-    assert advice in record_midway([node, SCRIPT, "deep", 3]).messages
+    profile = record_midway([node, SCRIPT, "deep", 3])
+    assert advice in profile.messages
+    assert profile.messages.count("is not a version that this tracer knows") == 1
+    assert not profile.having("burn") and profile.share("[anonymous code]") > 0.9
     assert advice in tracer("doctor", "-p", start(node, SCRIPT, "shapes").pid).stdout
     assert advice not in tracer("doctor", "-p", start(node, *FLAGS, SCRIPT, "shapes").pid).stdout

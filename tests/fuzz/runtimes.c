@@ -10,6 +10,7 @@
 #include "runtime/lua/walk.h"
 #include "runtime/pony/pony.h"
 #include "runtime/ruby/ruby.h"
+#include "runtime/v8/walk.h"
 
 struct choices {
     u64 address;
@@ -202,6 +203,36 @@ static void fuzz_pony(const u8 *data, size_t size)
     free(pony);
 }
 
+static void walk_v8(const struct choices *choices, struct graph *graph)
+{
+    struct v8_walk walk;
+
+    v8_walk_init(&walk, v8_of(&choices->instance, graph->memory), graph);
+    walk.only_seeks_code = choices->version & 64;
+    walk.code_path = graph_add_context(graph, 0, "");
+    v8_reach(&walk, choices->address, walk.code_path, NO_NAME);
+    graph_finish(graph);
+    v8_walk_free(&walk);
+    node_walk_objects(&choices->instance, graph);
+}
+
+/* Each constant is a small number of its own, so that a fuzzer can hit on it. */
+static void fuzz_v8(const u8 *data, size_t size)
+{
+    struct choices choices = choose(data, size);
+    struct node node = {.layout = v8_layout_at(choices.version % 6)};
+    u32 constants[sizeof(node.constants) / sizeof(u32)];
+
+    for (u32 i = 0; i < COUNT_OF(constants); i++)
+        constants[i] = V8_FIRST_NONSTRING_TYPE + 8 * i;
+    memcpy(&node.constants, constants, sizeof(constants));
+    node.constants.baseline_kind = node.constants.descriptors_shift = 4;
+    memset(node.bytecode_sizes, 1, sizeof(node.bytecode_sizes));
+    ((struct node_process *)choices.instance.notes)->builtin_count %= 4096;
+    read_all(RUNTIME_v8, &node, &choices, data, size);
+    walk_objects(walk_v8, &choices, data, size);
+}
+
 static enum object_rule rule_by_length(const char *class)
 {
     return strlen(class) % 8 < 2 ? OBJECT_COLLECT - strlen(class) % 8 : OBJECT_FOLLOW;
@@ -260,8 +291,17 @@ DEFINE_PLAIN_FUZZER(php)
 DEFINE_PLAIN_FUZZER(probes)
 
 const struct fuzzer runtime_fuzzers[] = {
-    {"cpython", fuzz_cpython},   {"go", fuzz_go},           {"header", fuzz_header},
-    {"hotspot", fuzz_hotspot},   {"lua", fuzz_lua},         {"php", fuzz_php},
-    {"pony", fuzz_pony},         {"probes", fuzz_probes},   {"ruby", fuzz_ruby},
-    {"starlark", fuzz_starlark}, {"truffle", fuzz_truffle}, {0},
+    {"cpython", fuzz_cpython},
+    {"go", fuzz_go},
+    {"header", fuzz_header},
+    {"hotspot", fuzz_hotspot},
+    {"lua", fuzz_lua},
+    {"php", fuzz_php},
+    {"pony", fuzz_pony},
+    {"probes", fuzz_probes},
+    {"ruby", fuzz_ruby},
+    {"starlark", fuzz_starlark},
+    {"truffle", fuzz_truffle},
+    {"v8", fuzz_v8},
+    {0},
 };

@@ -16,7 +16,7 @@ PROGRAM = BUILD / "sanitized/fuzz"
 SECONDS = int(os.environ.get("TRACER_FUZZ_SECONDS", 0))
 RUNS = 2000
 FILES = "elf code dwarf probe_file pprof folded perf_map cython lines svm".split()
-RUNTIMES = "cpython go header hotspot lua php pony probes ruby starlark truffle".split()
+RUNTIMES = "cpython go header hotspot lua php pony probes ruby starlark truffle v8".split()
 WALKERS = [f"walk_{name}" for name in ["native", *RUNTIMES]]
 FOLDED = "main;work;leaf_[k] 3\r\n[thread: a];main 10\n"
 

@@ -150,7 +150,8 @@ static void report_runtimes(const struct process *process)
         has_interpreter = true;
 
         /* The walker of one that compiles its frames leaves little to a perf map. */
-        bool needs_map = interpreter->advice && !runtimes[runtime]->compiles_frames;
+        bool needs_map =
+            interpreter->advice && (interpreter->refusal || !runtimes[runtime]->compiles_frames);
 
         if (interpreter->caveat)
             report("note", "runtime", "%s %s", interpreter->version, interpreter->caveat);

@@ -185,3 +185,20 @@ SHARED_INLINE int v8_frameless_depth(u64 code, u64 next)
         return 0;
     return (u8)first == 0x55 && !v8_code_pushes_frame(first) ? -1 : code_frameless_depth(first);
 }
+
+/* Optimised code ends in one call of this size for each place where it can be deoptimised. */
+#define V8_EXIT_SIZE 4
+
+/* How far from its own start a far jump leads, with a condition or without; 0 for anything else. */
+SHARED_INLINE s32 v8_jump_distance(u64 code)
+{
+    if ((code & 0xf0ff) == 0x800f)
+        return (s32)((u32)(code >> 16) + 6);
+    return (u8)code == 0xe9 ? (s32)((u32)(code >> 8) + 5) : 0;
+}
+
+/* Likewise for a jump with no condition, near or far, as at the end of a loop. */
+SHARED_INLINE s32 v8_loop_distance(u64 code)
+{
+    return (u8)code == 0xeb ? (s8)(code >> 8) + 2 : (u8)code == 0xe9 ? v8_jump_distance(code) : 0;
+}

@@ -83,20 +83,14 @@ static u32 bytecode_offset(struct v8 v8, const struct v8_code *code, u64 bytecod
 static bool read_baseline(struct v8 v8, const u64 *facts, const struct v8_code *code, u32 offset,
                           struct script_function *function)
 {
-    u64 bytecode = code->data, shared = facts[V8_FACT_SHARED];
+    u64 shared = facts[V8_FACT_SHARED], bytecode = v8_bytecode_of(v8, shared);
 
-    if (v8_type(v8, bytecode) != v8.node->constants.bytecode_type)
-        bytecode = v8_field(v8, bytecode, 8);
     /* Before its frame is built, the code does not tell its function. Its caller gets the tick. */
     if (!shared) {
         function->is_stub = function->is_internal = true;
         return true;
     }
-
-    u64 own = v8_field(v8, shared, 8);
-
-    if (own != code->object && own != bytecode &&
-        v8_field(v8, own, v8.layout->code_deoptimization) != code->data)
+    if (!bytecode || (code->data != bytecode && v8_field(v8, code->data, 8) != bytecode))
         return false;
 
     struct v8_positions positions =
@@ -141,24 +135,49 @@ static bool read_inlinings(struct v8 v8, u64 serial, const struct v8_code *code,
     return v8_read_function_at(v8, serial, outermost, position.character, function);
 }
 
-static bool read_resumed_frames(struct v8 v8, u64 serial, const struct v8_code *code, s32 entry,
+/* Frees the frames. The innermost's line is left out unless the code is at its call. */
+static bool name_resumed_frames(struct v8 v8, u64 serial, const struct v8_code *code,
+                                struct v8_resumed_frames frames, bool is_at_call,
                                 struct script_function *function)
 {
-    struct v8_resumed_frames frames = v8_read_resumed_frames(v8, code, entry);
     bool is_read = frames.all.count && frames.all.count <= MAX_INLINING &&
                    frames.all.items[0].shared == outermost_function(v8, code);
 
-    for (size_t i = frames.all.count; is_read && i--;) {
+    for (size_t i = frames.all.count; is_read && i--; is_at_call = true) {
         const struct v8_resumed_frame *frame = &frames.all.items[i];
 
         is_read = v8_read_interpreted(v8, serial, frame->shared, function);
         lines_keep_one(&function->lines,
-                       frame->bytecode_offset + v8.node->constants.bytecode_start - 1);
+                       is_at_call ? frame->bytecode_offset + v8.node->constants.bytecode_start - 1
+                                  : 0);
         if (i)
             function = function->inlined_into = alloc_zeroed(sizeof(*function));
     }
     array_free(&frames.all);
     return is_read;
+}
+
+/* An instruction is in the calls that are open on both sides of it. */
+static struct v8_resumed_frames frames_around(struct v8 v8, const struct v8_code *code, u32 offset)
+{
+    struct v8_neighbours near = v8_find_neighbours(v8, code, offset);
+    struct v8_resumed_frames frames = {0};
+
+    if (near.before.entry < 0 || near.after.entry < 0)
+        return frames;
+    frames = v8_read_resumed_frames(v8, code, near.before.entry);
+
+    struct v8_resumed_frames later = v8_read_resumed_frames(v8, code, near.after.entry);
+    const struct v8_resumed_frame *one = frames.all.items, *other = later.all.items;
+    size_t count = 0;
+
+    while (count < MIN(frames.all.count, later.all.count) &&
+           one[count].shared == other[count].shared &&
+           (!count || one[count - 1].bytecode_offset == other[count - 1].bytecode_offset))
+        count++;
+    frames.all.count = count;
+    array_free(&later.all);
+    return frames;
 }
 
 /* Maglev's code has no table of positions before Node 25, and a coarse one after. */
@@ -176,13 +195,21 @@ static bool read_optimized(struct v8 v8, const u64 *facts, const struct v8_code 
     if (is_return && (code->is_maglev || offset >= first_exit))
         safepoint = v8_find_safepoint(v8, code, offset);
     if (code->is_maglev && safepoint.entry >= 0)
-        return read_resumed_frames(v8, serial, code, safepoint.entry, function);
+        return name_resumed_frames(
+            v8, serial, code, v8_read_resumed_frames(v8, code, safepoint.entry), true, function);
     offset = (safepoint.return_offset ?: offset) - is_return;
     if (!code->is_maglev || offset < first_exit) {
         struct v8_positions positions = v8_read_positions(v8, table_of(v8, code));
 
         position = v8_position_at(&positions, offset);
         array_free(&positions.all);
+    }
+    if (code->is_maglev && position.character == V8_NO_POSITION && offset < first_exit) {
+        struct v8_resumed_frames frames = frames_around(v8, code, offset);
+
+        if (frames.all.count)
+            return name_resumed_frames(v8, serial, code, frames, false, function);
+        array_free(&frames.all);
     }
     return read_inlinings(v8, serial, code, position, function);
 }

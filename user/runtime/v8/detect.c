@@ -9,70 +9,6 @@
 #define MIN_BUILTINS_SIZE (1 << 20)
 #define CONSTANT_PREFIX "v8dbg_"
 
-/* clang-format off */
-static const struct v8_layout layouts[] = {
-    {18, 10, 2, .thread_top_rank = 2, .top_state = 160,
-     .heap_isolate = 80, .heap_state = 576, .heap_compactions = 616,
-     .heap_semispace_limit = 200, .heap_old_limit = 224, .heap_spaces = 464, .spaces = "-pcplkly",
-     .space_pages = 168, .paged_size = 272, .large_size = 216,
-     .to_space = 352, .from_space = 616, .young_size = 552,
-     .page_start = 24, .page_end = 32, .page_next = 232,
-     .code_header = 128, .code_deoptimization = 16, .code_flags = 48, .code_size = 40,
-     .regexp_kind = 3, .bytecode_positions = 32, .literals_index = 2, .shared_index = 6,
-     .scope_variables = 3, .script_url = 104, .safepoints_header = 8},
-    {20, 11, 3, .thread_top_rank = 1, .top_state = 160,
-     .heap_isolate = 80, .heap_state = 552, .heap_compactions = 576,
-     .heap_semispace_limit = 200, .heap_old_limit = 224, .heap_spaces = 456, .spaces = "-ypc-llk",
-     .space_pages = 40, .paged_size = 152, .large_size = 96,
-     .to_space = 360, .from_space = 632, .young_size = 440,
-     .page_start = 24, .page_end = 32, .page_next = 264,
-     .code_header = 16, .code_deoptimization = 16, .code_flags = 48, .code_size = 56,
-     .regexp_kind = 3, .bytecode_positions = 32, .literals_index = 2, .shared_index = 6,
-     .scope_variables = 3, .script_url = 112, .safepoints_header = 8},
-    {22, 12, 4, .thread_top_rank = 1, .top_state = 72,
-     .heap_isolate = 24, .heap_state = 408, .heap_compactions = 432,
-     .heap_semispace_limit = 48, .heap_old_limit = 72, .heap_spaces = 312, .spaces = "-ypc-pllk-l",
-     .space_pages = 40, .paged_size = 112, .large_size = 96,
-     .to_space = 120, .from_space = 264, .young_size = 200,
-     .page_start = 32, .page_end = 40, .page_next = 264,
-     .code_header = 32, .code_deoptimization = 8, .code_flags = 48, .code_size = 52,
-     .regexp_kind = 3, .bytecode_positions = 24, .literals_index = 2, .shared_index = 6,
-     .scope_variables = 3, .script_url = 112, .safepoints_header = 8,
-     .operand_counts = "5333213432103311111111111111111101111121"},
-    {24, 13, 6, .thread_top_rank = 1, .top_state = 72,
-     .heap_isolate = 24, .heap_state = 544, .heap_compactions = 568,
-     .heap_semispace_limit = 48, .heap_old_limit = 80, .heap_spaces = 352, .spaces = "-ypc-p-llk--l",
-     .space_pages = 40, .paged_size = 120, .large_size = 104,
-     .to_space = 96, .from_space = 224, .young_size = 184,
-     .page_start = 72, .page_end = 56, .page_next = 264,
-     .code_header = 32, .code_deoptimization = 8, .code_flags = 52, .code_size = 56,
-     .regexp_kind = 3, .bytecode_positions = 24, .literals_index = 3, .shared_index = 7,
-     .scope_variables = 5, .script_url = 112, .safepoints_header = 12,
-     .operand_counts = "643321343331003311101111111111111111101111121"},
-    {25, 14, 1, .thread_top_rank = 1, .top_state = 72,
-     .heap_isolate = 24, .heap_state = 544, .heap_compactions = 568,
-     .heap_semispace_limit = 48, .heap_old_limit = 80, .heap_spaces = 352, .spaces = "-ypc-p-llk--l",
-     .space_pages = 40, .paged_size = 120, .large_size = 104,
-     .to_space = 96, .from_space = 224, .young_size = 184,
-     .page_start = 72, .page_end = 56, .page_next = 272,
-     .code_header = 32, .code_deoptimization = 8, .code_flags = 52, .code_size = 56,
-     .regexp_kind = 3, .bytecode_positions = 24, .literals_index = 3, .shared_index = 7,
-     .scope_variables = 5, .script_url = 112, .safepoints_header = 12,
-     .operand_counts = "643321343331003311101111111111111111101111121"},
-    {26, 14, 6, .thread_top_rank = 1, .top_state = 72,
-     .heap_isolate = 8, .heap_state = 552, .heap_compactions = 576,
-     .heap_semispace_limit = 32, .heap_old_limit = 48, .heap_limits = 1992,
-     .heap_spaces = 280, .spaces = "-ypc-p-llk--l",
-     .space_pages = 40, .paged_size = 104, .large_size = 88,
-     .to_space = 80, .from_space = 192, .young_size = 152,
-     .page_start = 72, .page_end = 56, .page_next = 256,
-     .code_header = 32, .code_deoptimization = 8, .code_flags = 52, .code_size = 56,
-     .regexp_kind = 4, .bytecode_positions = 24, .literals_index = 3, .shared_index = 7,
-     .scope_variables = 5, .script_url = 112, .safepoints_header = 12,
-     .operand_counts = "643321343331003311101111111111111111101111121"},
-};
-/* clang-format on */
-
 #define CONSTANT(field, start)                                                                     \
     {                                                                                              \
         offsetof(struct v8_constants, field), start                                                \
@@ -89,6 +25,7 @@ static const struct {
     CONSTANT(shared_flags, "class_SharedFunctionInfo__flags__"),
     CONSTANT(bytecode_start, "class_BytecodeArray__data__"),
     CONSTANT(baseline_kind, "CodeKindBaseline"),
+    CONSTANT(list_type, "type_WeakArrayList__"),
     CONSTANT(script_type, "type_Script__"),
     CONSTANT(shared_type, "type_SharedFunctionInfo__"),
     CONSTANT(scope_type, "type_ScopeInfo__"),
@@ -103,6 +40,31 @@ static const struct {
     CONSTANT(regexp_type, "type_IrRegExpData__"),
     CONSTANT(regexp_source, "class_JSRegExp__source__"),
     CONSTANT(regexp_source, "class_RegExpData__source__"),
+    CONSTANT(function_context, "class_JSFunction__context__"),
+    CONSTANT(symbol_name, "class_Symbol__name__"),
+    CONSTANT(buffer_size, "class_JSArrayBuffer__byte_length__"),
+    CONSTANT(descriptors_start, "class_DescriptorArray__header_size__"),
+    CONSTANT(descriptors_mask, "bit_field3_number_of_own_descriptors_mask"),
+    CONSTANT(descriptors_shift, "bit_field3_number_of_own_descriptors_shift"),
+    CONSTANT(is_no_field_mask, "prop_location_mask"),
+    CONSTANT(first_context_type, "FirstContextType"),
+    CONSTANT(last_context_type, "LastContextType"),
+    CONSTANT(first_receiver_type, "type_JSProxy__"),
+    CONSTANT(function_type, "type_JSFunction__"),
+    CONSTANT(map_type, "type_Map__"),
+    CONSTANT(array_type, "type_FixedArray__"),
+    CONSTANT(bytes_type, "type_ByteArray__"),
+    CONSTANT(doubles_type, "type_FixedDoubleArray__"),
+    CONSTANT(properties_type, "type_PropertyArray__"),
+    CONSTANT(number_type, "type_HeapNumber__"),
+    CONSTANT(oddball_type, "type_Oddball__"),
+    CONSTANT(feedback_type, "type_FeedbackCell__"),
+    CONSTANT(cell_type, "type_PropertyCell__"),
+    CONSTANT(global_type, "type_JSGlobalObject__"),
+    CONSTANT(buffer_type, "type_JSArrayBuffer__"),
+    CONSTANT(weak_ref_type, "type_JSWeakRef__"),
+    CONSTANT(literal_type, "type_FixedArray__"),
+    CONSTANT(literal_type, "type_ObjectBoilerplateDescription__"),
 };
 
 struct symbols {
@@ -203,9 +165,9 @@ struct interpreter *node_detect(const struct elf_file *file, const struct unwind
 
     interpreter_add_range(interpreter, builtins, FRAME_EVALUATOR);
     elf_file_each_symbol(file, note_symbol, &symbols);
-    for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (layouts[i].major == symbols.major && layouts[i].minor == symbols.minor)
-            node->layout = &layouts[i];
+    for (size_t i = 0; v8_layout_at(i); i++)
+        if (v8_layout_at(i)->major == symbols.major && v8_layout_at(i)->minor == symbols.minor)
+            node->layout = v8_layout_at(i);
     interpreter->advice = "start Node.js with --perf-basic-prof --interpreted-frames-native-stack";
     if (!node->layout) {
         snprintf(interpreter->version, sizeof(interpreter->version), "Node.js with V8 %u.%u",

@@ -1,5 +1,5 @@
 /* Node.js as a runtime. It reads what a function record asks for, while the collector runs on. */
-#include "runtime/v8/scripts.h"
+#include "runtime/v8/walk.h"
 
 #include "base/table.h"
 #include "runtime/lines.h"
@@ -11,11 +11,17 @@ static u64 value_of(u64 label)
     return label & ((1ULL << V8_LABEL_SHIFT) - 1);
 }
 
-static bool read_code(struct v8 v8, const u64 *facts, u64 label, struct script_function *function)
+static bool read_code(struct v8 v8, u64 *facts, u64 label, struct script_function *function)
 {
     enum v8_label kind = label >> V8_LABEL_SHIFT;
     u64 shared = facts[V8_FACT_SHARED], serial = facts[V8_FACT_SERIAL];
 
+    if (shared && v8_identify(v8, shared) != facts[V8_FACT_IDENTITY]) {
+        shared = facts[V8_FACT_SHARED] =
+            v8_find_function(v8, facts[V8_FACT_ISOLATE], facts[V8_FACT_IDENTITY]);
+        if (!shared)
+            return false;
+    }
     if (kind == V8_LABEL_INSTRUCTION || kind == V8_LABEL_CALL)
         return v8_read_compiled(v8, facts, value_of(label), kind == V8_LABEL_CALL, function);
     if (kind == V8_LABEL_GUESS) {
@@ -24,8 +30,6 @@ static bool read_code(struct v8 v8, const u64 *facts, u64 label, struct script_f
         script_function_free(function);
         *function = (struct script_function){0};
     }
-    if (!shared || v8_identify(v8, shared) != facts[V8_FACT_IDENTITY])
-        return false;
     return kind == V8_LABEL_INTERPRETED
                ? v8_read_interpreted(v8, serial, shared, function)
                : v8_read_function_at(v8, serial, shared, V8_NO_POSITION, function);
@@ -66,6 +70,8 @@ static bool read_between_collections(struct v8 v8, u64 label, struct script_func
         struct collections after = collections_of(v8, facts.words[V8_FACT_ISOLATE]);
 
         is_calm = before.counts == after.counts && before.state == after.state;
+        is_read &= facts.words[V8_FACT_SHARED] || function->is_stub ||
+                   v8_epoch(after.state, after.counts) == facts.words[V8_FACT_EPOCH];
     }
     page_cache_free(cached.cache);
     return is_read && is_calm;
@@ -122,5 +128,6 @@ const struct runtime_ops v8_runtime = {
     .phases = (const char *const[]){"gc", "compilation", NULL},
     .read_statistics = node_read_statistics,
     .name_regions = node_name_regions,
-    .own_heap = "JavaScript's objects; -e rss shows their memory",
+    .walk_objects = node_walk_objects,
+    .own_heap = "JavaScript's objects; -e objects shows what holds them",
 };

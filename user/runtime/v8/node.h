@@ -26,7 +26,7 @@ struct v8_layout {
     u8 code_deoptimization; /* its table of positions follows */
     u8 code_flags, code_size;
     u8 regexp_kind;
-    u8 bytecode_positions;
+    u8 bytecode_positions, bytecode_constants;
     u8 literals_index, shared_index; /* in the data for deoptimisation */
     u8 scope_variables;              /* the index of the first */
     u8 script_url;
@@ -48,8 +48,15 @@ enum v8_space {
 struct v8_constants {
     u32 function_shared, shared_name, shared_script, shared_flags, bytecode_start, regexp_source;
     u32 baseline_kind;
-    u32 positions_type, script_type, shared_type, scope_type, bytecode_type, code_type,
+    u32 list_type, positions_type, script_type, shared_type, scope_type, bytecode_type, code_type,
         code_header_type, regexp_type, debug_type;
+
+    /* For a walk of the objects. */
+    u32 function_context, symbol_name, buffer_size;
+    u32 descriptors_start, descriptors_mask, descriptors_shift, is_no_field_mask;
+    u32 first_context_type, last_context_type, first_receiver_type, function_type, map_type,
+        array_type, bytes_type, doubles_type, properties_type, literal_type, number_type,
+        oddball_type, feedback_type, cell_type, global_type, buffer_type, weak_ref_type;
 };
 
 /* Addresses are as linked. */
@@ -98,6 +105,9 @@ static inline struct v8 v8_of(const struct runtime_instance *instance, const str
     return (struct v8){node, node->layout, (const struct v8_config *)instance->config.words,
                        (const struct node_process *)instance->notes, memory};
 }
+
+/* Null past the last. */
+const struct v8_layout *v8_layout_at(size_t index);
 
 struct interpreter *node_detect(const struct elf_file *file, const struct unwind_table *table);
 enum attach_result node_attach(struct runtime_instance *instance, const struct memory *memory,

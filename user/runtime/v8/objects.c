@@ -8,19 +8,6 @@
 #define STRING_CONTENTS 16 /* its characters, or the string that it is made from */
 #define STRING_SECOND 24   /* a rope's second half, a slice's start, or external characters */
 
-/* Bits of a string's type. */
-#define STRING_FORM 7
-#define STRING_IS_NARROW 8
-#define STRING_IS_UNCACHED 16
-
-enum string_form {
-    STRING_FLAT,
-    STRING_ROPE,
-    STRING_EXTERNAL,
-    STRING_SLICE,
-    STRING_FORWARDED = 5,
-};
-
 u32 v8_type(struct v8 v8, u64 word)
 {
     u64 map = v8_field(v8, word, 0);

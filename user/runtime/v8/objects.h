@@ -5,6 +5,20 @@
 
 #define V8_FIRST_NONSTRING_TYPE 128
 #define V8_NO_TYPE UINT32_MAX
+#define V8_WEAK_BIT 2
+
+/* Bits of a string's type. */
+#define STRING_FORM 7
+#define STRING_IS_NARROW 8
+#define STRING_IS_UNCACHED 16
+
+enum string_form {
+    STRING_FLAT,
+    STRING_ROPE,
+    STRING_EXTERNAL,
+    STRING_SLICE,
+    STRING_FORWARDED = 5,
+};
 
 static inline u64 v8_field(struct v8 v8, u64 object, u64 offset)
 {

@@ -1,19 +1,31 @@
 #include "runtime/v8/safepoints.h"
 
-#define WEAK_BIT 2
+#include "arch_runtimes.h"
+
+#define SEARCHED_CODE 2048
 #define MAGLEV_HEADER 16
 #define ENTRY_ITEMS 3
 #define ENTRY_TRANSLATION 1
 #define LAST_INTERPRETED_FRAME 1 /* among the operations of a translation */
 #define MAX_OPERATIONS (1 << 20)
 
-struct v8_safepoint v8_find_safepoint(struct v8 v8, const struct v8_code *code, u32 offset)
+struct listed_safepoint {
+    struct v8_safepoint point;
+    u32 exit;
+};
+
+struct safepoints {
+    ARRAY(struct listed_safepoint) all; /* in the order of the code */
+};
+
+static struct safepoints read_safepoints(struct v8 v8, const struct v8_code *code)
 {
     u64 table = code->start + code->size, header = v8.layout->safepoints_header;
     u32 count = memory_u32(v8.memory, table + header - 8);
     u32 form = memory_u32(v8.memory, table + header - 4);
     u32 address_size = form >> 4 & 7, index_size = form >> 7 & 7;
     u32 entry_size = 2 * address_size + index_size + (form >> 1 & 7) + code->is_maglev;
+    struct safepoints safepoints = {0};
     SCOPED struct buffer bytes = {0};
 
     if ((form & 1) && count <= V8_MAX_TABLE_SIZE / 32)
@@ -24,16 +36,106 @@ struct v8_safepoint v8_find_safepoint(struct v8 v8, const struct v8_code *code, 
         u32 original = reader_unsigned(&entry, address_size);
         u32 index = reader_unsigned(&entry, index_size) - 1;
 
-        if (original == offset || reader_unsigned(&entry, address_size) == offset + 1)
-            return (struct v8_safepoint){original, (s32)index};
+        if ((s32)index >= 0)
+            array_push(&safepoints.all,
+                       {{original, (s32)index}, reader_unsigned(&entry, address_size) - 1});
     }
-    return (struct v8_safepoint){0, -1};
+    return safepoints;
+}
+
+struct v8_safepoint v8_find_safepoint(struct v8 v8, const struct v8_code *code, u32 offset)
+{
+    struct safepoints safepoints = read_safepoints(v8, code);
+    struct v8_safepoint found = {0, -1};
+
+    array_for_each (listed, &safepoints.all)
+        if (listed->point.return_offset == offset || listed->exit == offset)
+            found = listed->point;
+    array_free(&safepoints.all);
+    return found;
+}
+
+/* A part of the code. */
+struct window {
+    u32 start, end;
+    u8 bytes[2 * SEARCHED_CODE + sizeof(u64)];
+};
+
+static u64 code_at(const struct window *window, u32 offset)
+{
+    u64 code;
+
+    memcpy(&code, &window->bytes[offset - window->start], sizeof(code));
+    return code;
+}
+
+/* The checks that can fail are the jumps to the first exits. No other bytes are likely to read so.
+ */
+static void add_checks(struct v8 v8, const struct v8_code *code, const struct window *window,
+                       u32 offset, struct v8_neighbours *near)
+{
+    u64 first = v8.layout->shared_index + V8_DATA_FIRST_EXIT;
+    u32 first_exit = v8_integer(v8_item(v8, code->data, first));
+    u32 count = v8_integer(v8_item(v8, code->data, first + 1));
+
+    for (u32 at = window->start; at < window->end; at++) {
+        s32 distance = v8_jump_distance(code_at(window, at));
+        u32 exit = at + distance - first_exit;
+        struct v8_safepoint check = {at, (s32)(exit / V8_EXIT_SIZE)};
+
+        if (!distance || exit % V8_EXIT_SIZE || exit / V8_EXIT_SIZE >= count)
+            continue;
+        if (at < offset && at > near->before.return_offset)
+            near->before = check;
+        if (at >= offset && (near->after.entry < 0 || at < near->after.return_offset))
+            near->after = check;
+    }
+}
+
+/* Within a loop, what lies outside it is no neighbour. */
+static void follow_loop(const struct window *window, u32 offset, struct v8_neighbours *near)
+{
+    u32 before = near->before.return_offset;
+    u32 after = near->after.entry < 0 ? UINT32_MAX : near->after.return_offset;
+
+    for (u32 at = offset; at < window->end; at++) {
+        s32 distance = v8_loop_distance(code_at(window, at));
+
+        if (distance >= 0 || at + distance > offset)
+            continue;
+        if (at < after && at + distance <= before)
+            near->after = near->before;
+        else if (at > after && at + distance > before)
+            near->before = near->after;
+        return;
+    }
+}
+
+struct v8_neighbours v8_find_neighbours(struct v8 v8, const struct v8_code *code, u32 offset)
+{
+    struct window window = {
+        offset - MIN(offset, SEARCHED_CODE), MIN(code->size, offset + SEARCHED_CODE), {0}};
+    struct safepoints calls = read_safepoints(v8, code);
+    struct v8_neighbours near = {{0, -1}, {0, -1}};
+    size_t rank = array_rank(&calls.all, point.return_offset, offset);
+
+    if (rank && calls.all.items[rank - 1].point.return_offset >= window.start)
+        near.before = calls.all.items[rank - 1].point;
+    if (rank < calls.all.count && calls.all.items[rank].point.return_offset < window.end)
+        near.after = calls.all.items[rank].point;
+    array_free(&calls.all);
+    if (memory_read(v8.memory, code->start + window.start, window.bytes,
+                    window.end - window.start)) {
+        add_checks(v8, code, &window, offset, &near);
+        follow_loop(&window, offset, &near);
+    }
+    return near;
 }
 
 u64 v8_literal(struct v8 v8, const struct v8_code *code, s32 index)
 {
     return v8_item(v8, v8_item(v8, code->data, v8.layout->literals_index), (u32)index) &
-           ~(u64)WEAK_BIT;
+           ~(u64)V8_WEAK_BIT;
 }
 
 /* One step of the program that rebuilds the frames. */

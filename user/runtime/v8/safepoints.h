@@ -28,6 +28,13 @@ struct v8_safepoint {
  * may be that of such an exit. */
 struct v8_safepoint v8_find_safepoint(struct v8 v8, const struct v8_code *code, u32 offset);
 
+/* The nearest calls or checks on either side of an instruction. Either's entry may be -1. */
+struct v8_neighbours {
+    struct v8_safepoint before, after;
+};
+
+struct v8_neighbours v8_find_neighbours(struct v8 v8, const struct v8_code *code, u32 offset);
+
 /* A frame that the interpreter would go on with. */
 struct v8_resumed_frame {
     u64 shared;

@@ -9,8 +9,8 @@
 #define SCRIPT_FIRST_LINE 24
 #define SHARED_DATA 8
 #define SCOPE_VARIABLE_COUNT 24
-#define MAX_NAMED_VARIABLES 75 /* from here on a scope has one table for their names */
 
+#define MAX_SEARCHED_SCRIPTS (1 << 16)
 #define SOURCE_PIECE (64 << 10)
 #define MAX_KEPT_LINES (1 << 20)
 #define LINES_PER_SCRIPT 32 /* what an entry costs besides its lines */
@@ -70,7 +70,7 @@ struct v8_position v8_position_at(const struct v8_positions *positions, u32 code
                 : (struct v8_position){0, V8_NO_POSITION, V8_NO_POSITION};
 }
 
-static u64 script_of(struct v8 v8, u64 shared)
+u64 v8_script_of(struct v8 v8, u64 shared)
 {
     const struct v8_constants *constants = &v8.node->constants;
     u64 script = v8_field(v8, shared, constants->shared_script);
@@ -85,11 +85,43 @@ static u64 script_of(struct v8 v8, u64 shared)
 
 u64 v8_identify(struct v8 v8, u64 shared)
 {
-    u64 script = script_of(v8, shared);
+    u64 script = v8_script_of(v8, shared);
 
     return script ? v8_field(v8, script, V8_SCRIPT_ID) |
                         memory_u32(v8.memory, shared - 1 + v8.config->shared_number)
                   : 0;
+}
+
+/* Among an isolate's roots is a list of all its scripts, the newest last. */
+static u64 find_scripts(struct v8 v8, u64 isolate)
+{
+    for (u64 root = isolate; root < isolate + v8.process->isolate_entries; root += 8) {
+        u64 list = memory_word(v8.memory, root);
+
+        if (v8_type(v8, list) != v8.node->constants.list_type)
+            continue;
+        if (v8_type(v8, v8_item(v8, list, 1) & ~(u64)V8_WEAK_BIT) == v8.node->constants.script_type)
+            return list;
+    }
+    return 0;
+}
+
+u64 v8_find_function(struct v8 v8, u64 isolate, u64 identity)
+{
+    u64 list = find_scripts(v8, isolate);
+
+    for (u32 i = MIN((u32)v8_integer(v8_item(v8, list, 0)), MAX_SEARCHED_SCRIPTS); i; i--) {
+        u64 script = v8_item(v8, list, i) & ~(u64)V8_WEAK_BIT;
+
+        if (v8_field(v8, script, V8_SCRIPT_ID) != (identity & -(1ULL << 32)))
+            continue;
+
+        u64 shared = v8_item(v8, v8_field(v8, script, V8_SCRIPT_FUNCTIONS), (u32)identity) &
+                     ~(u64)V8_WEAK_BIT;
+
+        return v8_identify(v8, shared) == identity ? shared : 0;
+    }
+    return 0;
 }
 
 static bool ends_line(u32 character, u32 before)
@@ -171,7 +203,7 @@ static u32 line_at(struct script script, s32 character)
 }
 
 /* A module's is a URL. One that has no escapes is shown as the path that it is. */
-static void read_file_name(struct v8 v8, u64 script, struct buffer *file)
+void v8_read_file_name(struct v8 v8, u64 script, struct buffer *file)
 {
     static const char scheme[] = "file://";
     SCOPED struct buffer name = {0};
@@ -185,42 +217,70 @@ static void read_file_name(struct v8 v8, u64 script, struct buffer *file)
     buffer_add_text(file, name.size ? text + (is_path ? strlen(scheme) : 0) : "<anonymous>");
 }
 
-/* A function's scope has, after its variables: its name, a number, and the name that the parser
- * has inferred from an assignment. Returns where the function starts, or V8_NO_POSITION. */
-static s32 read_name(struct v8 v8, u64 shared, struct buffer *name)
+u32 v8_scope_count(struct v8 v8, u64 scope)
 {
-    const u64 scope = v8_field(v8, shared, v8.node->constants.shared_name);
+    return v8_integer(v8_field(v8, scope, SCOPE_VARIABLE_COUNT));
+}
+
+u64 v8_scope_after_variables(struct v8 v8, u64 scope, u32 index)
+{
+    u64 count = v8_scope_count(v8, scope), names = count < V8_MAX_NAMED_VARIABLES ? count : 1;
+
+    return v8_field(v8, scope, 8 * (1 + v8.layout->scope_variables + names + count + index));
+}
+
+/* A function that has not been compiled has its name in place of its scope. */
+void v8_read_name(struct v8 v8, u64 shared, struct buffer *name)
+{
+    u64 scope = v8_field(v8, shared, v8.node->constants.shared_name);
 
     if (v8_type(v8, scope) != v8.node->constants.scope_type)
-        return v8_read_string(v8, scope, V8_MAX_NAME, name) ? V8_NO_POSITION : INT32_MIN;
+        v8_read_string(v8, scope, V8_MAX_NAME, name);
+    else if (!v8_read_string(v8, v8_scope_after_variables(v8, scope, 0), V8_MAX_NAME, name) ||
+             !name->size)
+        v8_read_string(v8, v8_scope_after_variables(v8, scope, 2), V8_MAX_NAME, name);
+}
 
-    u64 count = (u32)v8_integer(v8_field(v8, scope, SCOPE_VARIABLE_COUNT));
-    u64 names =
-        8 * (1 + v8.layout->scope_variables + count + (count < MAX_NAMED_VARIABLES ? count : 1));
-    bool starts_early = v8.layout->scope_variables > 3;
+/* From Node 24 a scope has that before its variables. */
+static s32 first_character(struct v8 v8, u64 shared)
+{
+    u64 scope = v8_field(v8, shared, v8.node->constants.shared_name);
 
-    if (!v8_read_string(v8, v8_field(v8, scope, names), V8_MAX_NAME, name) || !name->size)
-        v8_read_string(v8, v8_field(v8, scope, names + 16), V8_MAX_NAME, name);
-    return v8_integer(v8_field(v8, scope, starts_early ? SCOPE_VARIABLE_COUNT + 8 : names + 24));
+    if (v8_type(v8, scope) != v8.node->constants.scope_type)
+        return V8_NO_POSITION;
+    return v8_integer(v8.layout->major >= 13 ? v8_field(v8, scope, SCOPE_VARIABLE_COUNT + 8)
+                                             : v8_scope_after_variables(v8, scope, 3));
+}
+
+u64 v8_bytecode_of(struct v8 v8, u64 shared)
+{
+    const struct v8_constants *constants = &v8.node->constants;
+    u64 data = v8_field(v8, shared, SHARED_DATA);
+
+    /* Baseline code takes that place, and so does a record with a copy of the interpreter. */
+    if (v8_type(v8, data) == constants->code_type)
+        data = v8_field(v8, data, v8.layout->code_deoptimization);
+    if (v8_type(v8, data) != constants->bytecode_type)
+        data = v8_field(v8, data, 8);
+    return v8_type(v8, data) == constants->bytecode_type ? data : 0;
 }
 
 static bool read_function(struct v8 v8, u64 serial, u64 shared, struct script_function *function,
                           struct script *found)
 {
-    u64 script = script_of(v8, shared);
+    u64 script = v8_script_of(v8, shared);
 
     if (!script)
         return false;
 
     bool is_top_level = !(u32)v8_identify(v8, shared);
-    s32 start = is_top_level ? 0 : read_name(v8, shared, &function->name);
 
-    if (start == INT32_MIN)
-        return false;
+    if (!is_top_level)
+        v8_read_name(v8, shared, &function->name);
     *found = (struct script){lines_of(v8, serial, script),
                              v8_integer(v8_field(v8, script, SCRIPT_FIRST_LINE))};
-    read_file_name(v8, script, &function->file);
-    function->first_line = line_at(*found, start);
+    v8_read_file_name(v8, script, &function->file);
+    function->first_line = line_at(*found, is_top_level ? 0 : first_character(v8, shared));
     if (!function->name.size)
         buffer_printf(&function->name, "(anonymous) %s:%u",
                       text_base_name(buffer_text(&function->file)), function->first_line);
@@ -241,16 +301,11 @@ bool v8_read_function_at(struct v8 v8, u64 serial, u64 shared, s32 character,
 bool v8_read_interpreted(struct v8 v8, u64 serial, u64 shared, struct script_function *function)
 {
     const struct v8_constants *constants = &v8.node->constants;
-    u64 bytecode = v8_field(v8, shared, SHARED_DATA);
+    u64 bytecode = v8_bytecode_of(v8, shared);
     struct script script;
 
     if (!read_function(v8, serial, shared, function, &script))
         return false;
-    /* Baseline code takes that place, and so does a copy of the interpreter. */
-    if (v8_type(v8, bytecode) == constants->code_type)
-        bytecode = v8_field(v8, bytecode, v8.layout->code_deoptimization);
-    if (v8_type(v8, bytecode) != constants->bytecode_type)
-        bytecode = v8_field(v8, bytecode, 8);
 
     struct v8_positions positions =
         v8_read_positions(v8, v8_field(v8, bytecode, v8.layout->bytecode_positions));
