@@ -10,10 +10,10 @@
 
 /* What Node does not export, for one version of V8. */
 struct v8_layout {
-    u8 node, major, minor;
-    u8 thread_top_rank; /* among an isolate's pointers to itself */
-    u8 top_state;
-    u8 heap_isolate;
+    u16 node, major, minor;
+    u16 thread_top_rank; /* among an isolate's pointers to itself */
+    u16 top_state;
+    u16 heap_isolate;
     u16 heap_state, heap_compactions;
     u16 heap_semispace_limit, heap_old_limit;
     u16 heap_limits; /* if not 0, the old generation's limit is in the record that this points to */
@@ -22,15 +22,15 @@ struct v8_layout {
     u16 space_pages, paged_size, large_size;
     u16 to_space, from_space, young_size;
     u16 page_start, page_end, page_next;
-    u8 code_header;
-    u8 code_deoptimization; /* its table of positions follows */
-    u8 code_flags, code_size;
-    u8 regexp_kind;
-    u8 bytecode_positions, bytecode_constants;
-    u8 literals_index, shared_index; /* in the data for deoptimisation */
-    u8 scope_variables;              /* the index of the first */
-    u8 script_url;
-    u8 safepoints_header;
+    u16 code_header;
+    u16 code_deoptimization; /* its table of positions follows */
+    u16 code_flags, code_size;
+    u16 regexp_kind;
+    u16 bytecode_positions, bytecode_constants;
+    u16 literals_index, shared_index; /* in the data for deoptimisation */
+    u16 scope_variables;              /* the index of the first */
+    u16 script_url;
+    u16 safepoints_header;
     const char
         *operand_counts; /* of each operation in a translation; null if Maglev is not built in */
 };
