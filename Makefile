@@ -1,7 +1,17 @@
 # `make` builds build/tracer. The README lists the other targets.
 BUILD ?= build
-ARCH := x86_64
 CLANG ?= clang
+# `make ARCH=aarch64` on x86-64 builds with clang, against the libraries in SYSROOT.
+ARCH ?= $(shell uname -m)
+DEBIAN_ARCH := $(if $(filter aarch64,$(ARCH)),arm64,amd64)
+ifneq ($(ARCH),$(shell uname -m))
+BUILD := $(if $(filter file,$(origin BUILD)),build/$(ARCH),$(BUILD))
+SYSROOT ?= $(or $(TRACER_TEST_CACHE),/var/cache/tracer-tests)/$(DEBIAN_ARCH)-libraries
+CC := $(CLANG)
+CROSS_FLAGS := --target=$(ARCH)-linux-gnu --sysroot=$(SYSROOT)
+LDFLAGS += $(CROSS_FLAGS) -fuse-ld=lld
+CROSS_JOB := $(DEBIAN_ARCH)
+endif
 # Ubuntu's bpftool on PATH is a wrapper that wants the running kernel's package.
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 PYTHON ?= /usr/bin/python3
@@ -12,18 +22,20 @@ VERSION := $(shell sed -n 's/.*TRACER_VERSION "\(.*\)"/\1/p' user/cli/help.h)
 
 # `make lint` adds -Werror. A newer compiler's warnings must not stop a user's build.
 WARNINGS := -Wall -Wextra $(WERROR)
-USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -Ibpf -isystem $(BUILD)
-BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude -Iinclude/arch/$(ARCH) -Ibpf \
-	-isystem vmlinux/$(ARCH)
-LIBS := -lbpf -ldw -lelf -lz -ldeflate -llzma -lzstd -liberty -lZydis -lncursesw -ljansson -levent_extra -levent_core -lm -pthread
+USER_FLAGS := $(CROSS_FLAGS) -std=gnu11 -D_GNU_SOURCE -Iinclude -Iinclude/arch/$(ARCH) -Iuser -Ibpf -isystem $(BUILD)
+BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(subst amd64,x86,$(DEBIAN_ARCH)) -Iinclude -Iinclude/arch/$(ARCH) -Ibpf \
+	-isystem vmlinux
+LIBS := -lbpf -ldw -lelf -lz -ldeflate -llzma -lzstd -liberty -lncursesw -ljansson -levent_extra -levent_core -lm -pthread
+# Of the two, only x86-64 takes a library to decode.
+DECODER := $(if $(filter x86_64,$(ARCH)),-lZydis)
 
-BPF_SOURCES := $(wildcard bpf/*/*.bpf.c)
+BPF_SOURCES := $(wildcard bpf/*/*.bpf.c bpf/runtime/$(ARCH)/*.bpf.c)
 STATIC_SOURCE := user/packaging/static.c
 USER_SOURCES := $(filter-out $(STATIC_SOURCE) user/arch/%,$(wildcard user/*.c user/*/*.c user/*/*/*.c)) \
 	$(wildcard user/arch/$(ARCH)/*.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 # The walkers are built a second time, for the tracer itself.
-WALKER_SOURCES := $(filter-out %_hooks.bpf.c,$(wildcard bpf/walk/*.c bpf/runtime/*.c))
+WALKER_SOURCES := $(filter-out %_hooks.bpf.c,$(wildcard bpf/walk/*.c bpf/runtime/*.c bpf/runtime/$(ARCH)/*.c))
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o) $(WALKER_SOURCES:%.bpf.c=$(BUILD)/%.host.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c tests/walks/*.c)
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
@@ -36,7 +48,7 @@ SKELETON := $(BUILD)/tracer.skel.h
 all: $(BUILD)/tracer
 
 $(BUILD)/tracer: $(USER_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(DECODER) -o $@
 
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)
@@ -62,7 +74,7 @@ $(filter $(BUILD)/user/kernel/%,$(USER_OBJECTS)): $(SKELETON)
 $(BUILD)/user/output/html.o: $(wildcard user/output/page/*)
 
 $(UNIT_PROGRAMS): %: %.o $(filter-out %/main.o,$(USER_OBJECTS))
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -lcmocka -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(DECODER) -lcmocka -o $@
 
 units: $(UNIT_PROGRAMS)
 
@@ -73,7 +85,7 @@ SANITIZED = BUILD=$(BUILD)/sanitized CC=$(CLANG) \
 
 $(BUILD)/fuzz: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o) \
 		$(filter-out %/main.o $(BUILD)/user/cli/%,$(USER_OBJECTS))
-	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LIBS) -o $@
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(LIBS) $(DECODER) -o $@
 
 fuzzers:
 	@$(MAKE) $(SANITIZED) $(BUILD)/sanitized/fuzz
@@ -103,11 +115,11 @@ uninstall:
 	@for pair in $(INSTALLED_DATA); do rm -f "$(INSTALL_ROOT)/$${pair#*:}" || exit; done
 	@[ ! -d "$(INSTALL_ROOT)/share/doc/tracer" ] || find "$(INSTALL_ROOT)/share/doc/tracer" -type d -empty -delete
 
-$(BUILD)/tracer_$(VERSION)_amd64.deb: $(BUILD)/tracer user/packaging/deb.sh \
+$(BUILD)/tracer_$(VERSION)_$(DEBIAN_ARCH).deb: $(BUILD)/tracer user/packaging/deb.sh \
 		$(foreach pair,$(INSTALLED_DATA),$(firstword $(subst :, ,$(pair))))
 	rm -rf $(BUILD)/deb
 	$(MAKE) install DESTDIR=$(BUILD)/deb/root PREFIX=/usr ZSH_FOLDER=share/zsh/vendor-completions
-	user/packaging/deb.sh $(BUILD)/deb $(VERSION) $@
+	user/packaging/deb.sh $(BUILD)/deb $(VERSION) $@ $(ARCH) $(SYSROOT)
 
 # Debian has no static Zydis, so one is made from its source package.
 ZYDIS_ARCHIVE ?= $(BUILD)/zydis/libZydis.a
@@ -115,8 +127,8 @@ ZYDIS_ARCHIVE ?= $(BUILD)/zydis/libZydis.a
 $(BUILD)/zydis/libZydis.a: user/packaging/static-zydis.sh
 	CC="$(CC)" $< $@
 
-$(BUILD)/tracer-static: $(USER_OBJECTS) $(STATIC_SOURCE:%.c=$(BUILD)/%.o) $(ZYDIS_ARCHIVE)
-	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -s $^ $(filter-out -lZydis,$(LIBS)) -ltinfo -lbz2 -o $@
+$(BUILD)/tracer-static: $(USER_OBJECTS) $(STATIC_SOURCE:%.c=$(BUILD)/%.o) $(if $(DECODER),$(ZYDIS_ARCHIVE))
+	$(CC) $(CFLAGS) $(LDFLAGS) -static-pie -s $^ $(LIBS) -ltinfo -lbz2 -o $@
 
 # These install what they need, and leave the build folder to whoever ran sudo.
 BUILD_IN_PARALLEL = $(MAKE) --no-print-directory -s -j$$(nproc)
@@ -128,11 +140,11 @@ JOBS ?= $$(($$(nproc) + 1))
 PYTEST = $(PYTHON) -m pytest -q -n $(JOBS) --dist loadgroup
 
 deb:
-	@tests/setup.sh build package
-	@$(BUILD_IN_PARALLEL) $(BUILD)/tracer_$(VERSION)_amd64.deb; $(HAND_BACK)
+	@tests/setup.sh build package $(CROSS_JOB)
+	@$(BUILD_IN_PARALLEL) $(BUILD)/tracer_$(VERSION)_$(DEBIAN_ARCH).deb; $(HAND_BACK)
 
 static:
-	@tests/setup.sh build package
+	@tests/setup.sh build package $(CROSS_JOB)
 	@$(BUILD_IN_PARALLEL) $(BUILD)/tracer-static && echo "wrote $(BUILD)/tracer-static"; $(HAND_BACK)
 
 demo:

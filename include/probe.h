@@ -106,7 +106,7 @@ struct probe_action {
     u8 kind;
     u8 pairing;
     u16 flags;
-    u8 condition;
+    u16 condition;
     u8 section;
     /* The anchor is this register plus this offset: a place in the stack that does not move for
      * as long as the frame lives. */

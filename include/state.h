@@ -39,6 +39,8 @@ SHARED_INLINE bool features_have_tallies(const struct features *features)
 /* Read-only once loaded, so the verifier drops the code that a run does not need. */
 struct settings {
     u64 pid_namespace; /* the tracer's own; 0 for the initial one */
+    u64 page_size;
+    u64 code_address_mask; /* without the bits of a signature */
     u64 wake_threshold;
     u64 max_walk_ns;
     u64 tick_ns;           /* the CPU time that a tick stands for */

@@ -190,10 +190,17 @@ TRACER_INLINE_ void tracer_unlock_(void)
 
 /* syscall() is not declared in strict C. */
 enum {
+#ifdef __aarch64__
+    TRACER_GETPID_ = 172,
+    TRACER_FCNTL_ = 25,
+    TRACER_GETTID_ = 178,
+    TRACER_BPF_ = 280
+#else
     TRACER_GETPID_ = 39,
     TRACER_FCNTL_ = 72,
     TRACER_GETTID_ = 186,
     TRACER_BPF_ = 321
+#endif
 };
 
 TRACER_INLINE_ long tracer_system_call_(long number, long first, long second, long third)
@@ -204,6 +211,14 @@ TRACER_INLINE_ long tracer_system_call_(long number, long first, long second, lo
                      : "D"(first), "S"(second), "d"(third)
                      : "rcx", "r11", "memory");
     return number;
+#elif defined __aarch64__
+    long result;
+
+    __asm__ volatile("mov x8, %1\nmov x0, %2\nmov x1, %3\nmov x2, %4\nsvc 0\nmov %0, x0"
+                     : "=r"(result)
+                     : "r"(number), "r"(first), "r"(second), "r"(third)
+                     : "x0", "x1", "x2", "x8", "memory");
+    return result;
 #else
     return (void)number, (void)first, (void)second, (void)third, -1;
 #endif
@@ -255,6 +270,11 @@ TRACER_INLINE_ uintptr_t tracer_stack_pointer_(void)
     uintptr_t stack_pointer;
 
     __asm__ volatile("mov {%%rsp, %0|%0, rsp}" : "=r"(stack_pointer));
+    return stack_pointer;
+#elif defined __aarch64__
+    uintptr_t stack_pointer;
+
+    __asm__ volatile("mov %0, sp" : "=r"(stack_pointer));
     return stack_pointer;
 #else
     return (uintptr_t)__builtin_frame_address(0);

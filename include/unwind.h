@@ -38,7 +38,8 @@ enum rule_flag {
 struct unwind_rule {
     u8 kind;
     u8 flags;
-    u16 cfa_register;
+    u8 cfa_register;
+    bool saves_at_base; /* the offsets count from that register, and not from the CFA */
     s32 cfa_offset;
     s16 extra;
     s16 return_offset;
@@ -79,6 +80,10 @@ SHARED_INLINE u64 derived_piece_key(u64 file_key, u32 offset)
 #define GOROUTINE_MACHINE 48
 #define GOROUTINE_SAVED_SP 56
 #define GOROUTINE_SAVED_PC 64
+#define GOROUTINE_SAVED_LINK 88 /* before 1.25 this word is 0, and the next has it */
+
+/* In place of a thread-local offset, where Go keeps it in a register. */
+#define GOROUTINE_IS_ON_STACK 1
 
 #define MAX_UNWIND_RULES 16384
 
@@ -104,8 +109,8 @@ struct registers {
     u64 pc;
     /* The frame was interrupted, so pc is exact and every register is known. Otherwise pc is a
      * return address, and only the stack, frame and base pointers are sure to be. */
-    u16 interrupted;
-    u16 in_memory; /* a bit for each register whose `value` is where it was saved */
+    u32 interrupted;
+    register_mask in_memory; /* a bit for each register whose `value` is where it was saved */
     u8 has_lost_others;
     u8 by_frame_pointer; /* these two tell how this frame was reached */
     u8 is_guessed;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing for the given jobs: build, package, test, matrix, bench, lint.
+# Installs what is missing for the given jobs: build, package, arm64, test, matrix, bench, lint.
 # For Debian and Ubuntu.
 # What a machine cannot get for the tests is left out, and those tests are then skipped.
 set -euo pipefail
@@ -94,6 +94,7 @@ unpack() {
     mkdir -p "$folder"
     for file in "$downloads"/*.deb; do
         dpkg -x "$file" "$folder"
+        dpkg-deb --info "$file" shlibs >>"$folder/shlibs" 2>/dev/null || true
     done
     rm -rf "$downloads"
 }
@@ -167,6 +168,8 @@ prometheus() {
 
 # shellcheck source=tests/setup-runtimes.sh
 . "$(dirname "$0")/setup-runtimes.sh"
+# shellcheck source=tests/setup-arm64.sh
+. "$(dirname "$0")/setup-arm64.sh"
 
 for_build() {
     want make gcc libc6-dev clang libbpf-dev libelf-dev libdw-dev zlib1g-dev liblzma-dev \
@@ -198,6 +201,7 @@ for_test() {
     install_debian_runtimes
     guest_kernel 6.1
     guest_kernel 6.12
+    arm64_guests
     guest_kernel 7.3 trixie-backports
     from_npm speedscope speedscope@1.25.0
     prometheus
@@ -210,6 +214,7 @@ for_matrix() {
     want luajit
     guest_engines
     install_further_runtimes
+    further_arm64_guests
 }
 
 for_bench() {

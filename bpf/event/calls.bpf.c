@@ -12,8 +12,9 @@ GLOBAL u64 calls_begin(struct probe_thread *thread, u64 parent, u64 function, u6
     NOT_NULL(thread);
 
     u64 context = scope_label(&thread->contexts);
-    u64 phase =
-        thread->phases.depth ? shadow_phase(thread, thread->event.registers[REGISTER_SP]) : 0;
+    u64 phase = thread->phases.depth
+                    ? shadow_phase(thread, IN_OWN_FRAME(thread->event.registers[REGISTER_SP]))
+                    : 0;
     u64 key = hash_mix(hash_mix(hash_mix(thread->own_stack, parent), function), native_stack);
 
     key = hash_mix(hash_mix(key, context), phase) | 1;

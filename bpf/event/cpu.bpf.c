@@ -147,7 +147,7 @@ int on_tick(struct bpf_perf_event_data *context)
     if (!cost_allows_tick_stack(&thread->tick_budget)) {
         capture->sample.flags = SAMPLE_UNWALKED;
     } else {
-        if (!registers_are_user_mode(&context->regs))
+        if (!tick_is_in_user_mode(context))
             capture_kernel_stack(capture, context);
         capture_stacks(capture, thread);
     }

@@ -218,7 +218,7 @@ static __always_inline void enter(struct probe_thread *thread, const struct prob
     if (allocation->anchor)
         count(unfinished_allocations, 1);
     allocation->anchor = is_whole ? 0 : event->anchor;
-    allocation->return_address = is_whole ? 0 : read_target_word(RETURN_SLOT(event->anchor));
+    allocation->return_address = is_whole ? 0 : call_mark(event->anchor);
     allocation->entered_at = event->pc;
     allocation->size = result_value(thread, action, RESULT_SIZE);
     allocation->slot = result_value(thread, action, RESULT_SLOT);

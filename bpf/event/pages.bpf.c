@@ -6,7 +6,7 @@
 #include "track/cost.h"
 #include "track/target.h"
 
-#define HUGE_PAGE_SIZE ((u64)HUGE_PAGE_PAGES * TARGET_PAGE_SIZE)
+#define HUGE_PAGE_SIZE ((u64)HUGE_PAGE_PAGES * settings.page_size)
 #define MAP_FIXED_FLAGS 0x100010
 
 /* The advice to madvise() that takes pages away at once: DONTNEED, REMOVE and DONTNEED_LOCKED. */
@@ -14,7 +14,7 @@
 
 static __always_inline u64 in_whole_pages(u64 size)
 {
-    return (size + TARGET_PAGE_SIZE - 1) & -(u64)TARGET_PAGE_SIZE;
+    return (size + settings.page_size - 1) & -settings.page_size;
 }
 
 static __always_inline void send(struct pages_record *record)
@@ -58,7 +58,7 @@ GLOBAL int pages_send_growth(const struct thread_key *key, struct thread_state *
     /* The kernel counts a fault at its end. */
     bool is_in_fault = places->faults == task->min_flt + task->maj_flt || sample->is_late;
     u64 address = is_in_fault ? places->fault_address : next_populated(task, places);
-    u64 size = sample->size == HUGE_PAGE_SIZE ? HUGE_PAGE_SIZE : TARGET_PAGE_SIZE;
+    u64 size = sample->size == HUGE_PAGE_SIZE ? HUGE_PAGE_SIZE : settings.page_size;
 
     if (!is_in_fault)
         places->populated += sample->size;

@@ -1,6 +1,9 @@
 /* Tells the tracer where sampled growth lies, and which addresses are released or moved. */
 #pragma once
 
+/* As many as one page of a page table has entries. */
+#define HUGE_PAGE_PAGES ((s64)(settings.page_size >> 3))
+
 #include "track/maps.h"
 
 /* For all growth, also that which is not sampled. */

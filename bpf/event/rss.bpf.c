@@ -137,7 +137,7 @@ static __always_inline s64 change_in_this_thread(struct task_struct *task, u64 k
 /* The growth that one stack stands for; 0 while each fault gets its own. */
 GLOBAL u64 rss_gap(u64 now)
 {
-    u64 gap = cost_stack_gap(COST_RSS, now, TARGET_PAGE_SIZE);
+    u64 gap = cost_stack_gap(COST_RSS, now, settings.page_size);
     u64 most = USUAL_MAX_GAP / USUAL_STACK_DIVISOR * cost_control.stack_divisor[COST_RSS];
 
     return gap < most ? gap : most;
@@ -166,14 +166,14 @@ static __always_inline void charge_growth(struct task_struct *task, struct proce
         return;
 
     struct fault_pacing *pacing = &thread->faults;
-    u64 size = pages * TARGET_PAGE_SIZE, faults = count_faults(task, pacing, pages);
+    u64 size = pages * settings.page_size, faults = count_faults(task, pacing, pages);
     u64 weight = sampler_weigh(&pacing->sampler, size, rss_gap(now));
 
     thread->counts[THREAD_FAULTS] += faults;
     thread->counts[THREAD_RESIDENT_GROWTH] += size;
 
-    bool is_late =
-        !counts_are_per_cpu() && is_releasing(task_system_call(task)) && pages != HUGE_PAGE_PAGES;
+    bool is_late = !counts_are_per_cpu() && is_releasing(task_system_call(task)) &&
+                   (s64)pages != HUGE_PAGE_PAGES;
 
     if (weight && (!is_late || !pacing->last_stack)) {
         pacing->last_stack = keyed_stack_take(&key, thread, 0);

@@ -29,7 +29,7 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
         walker->cframe = walker->frame;
         walker->frame = read_target_word(walker->cframe + offsets->cframe_frame);
         /* The root one is part of the thread state, and has no frames. */
-        if (walker->cframe - thread >= TARGET_PAGE_SIZE) {
+        if (walker->cframe - thread >= SMALLEST_PAGE_SIZE) {
             walker->unconfirmed = capture->sample.script_count + 1;
             return 1;
         }
@@ -184,7 +184,7 @@ static __always_inline bool may_become_ours(struct capture *capture,
     u64 frame = FIELD(u64, walker, offsets->thread_frame);
     u64 user = FIELD(u64, walker, offsets->thread_id);
 
-    if (offsets->cframe_previous ? frame - thread >= TARGET_PAGE_SIZE : frame != 0)
+    if (offsets->cframe_previous ? frame - thread >= SMALLEST_PAGE_SIZE : frame != 0)
         return false;
     return FIELD(u64, walker, offsets->thread_next) || !user || user == capture_pthread(capture);
 }

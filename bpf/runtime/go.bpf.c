@@ -32,10 +32,14 @@ static __always_inline u64 find_goroutine(struct capture *capture, const struct 
         capture->native.leaf_stack_pointer - low < high - low && high - low <= GO_LARGEST_STACK &&
         peek(capture, current + layout->id))
         return current;
-    current = peek(capture, capture->sample.thread_pointer + layout->thread_local);
+    if (!HAS_LINK_REGISTER)
+        current = peek(capture, capture->sample.thread_pointer + layout->thread_local);
 
     u64 machine = current ? peek(capture, current + GOROUTINE_MACHINE) : 0;
 
+    /* C may have put the register to another use. An `m` starts with its scheduler's goroutine. */
+    if (HAS_LINK_REGISTER && peek(capture, peek(capture, machine) + GOROUTINE_MACHINE) != machine)
+        return 0;
     return machine ? peek(capture, machine + layout->user_goroutine) : 0;
 }
 

@@ -1,13 +1,12 @@
 /* Steps over the frames of HotSpot's generated code, and turns each into a script frame.
  *
  * The interpreter keeps a frame pointer. Compiled code does not, but its frame has one size, which
- * its blob in the code cache tells. Only the innermost frame can be half built, and the instruction
- * that it stands at then says how far. */
+ * its blob in the code cache tells. Only the innermost frame can be half built, and each
+ * architecture has its own way out of that. */
 #include "runtime/hotspot_walker.h"
 
 #define MAX_SEGMENT_HOPS 24
 #define FREE_SEGMENT 0xff
-#define WHOLE_FRAME (-1)
 
 #define TEXT_NMETHOD 0x00646f6874656d6eULL  /* "nmethod" */
 #define TEXT_NATIVE_N 0x6e2065766974616eULL /* "native n" */
@@ -72,26 +71,6 @@ GLOBAL int hotspot_find_blob(struct capture *capture, const struct hotspot_confi
     return 0;
 }
 
-/* How many bytes lie between the stack pointer and the return address, if not the whole frame. */
-GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_offsets *offsets)
-{
-    NOT_NULL(capture && offsets);
-
-    const struct walker *walker = walker_of(capture);
-    u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc),
-        entry = peek(capture, walker->blob + offsets->compiled_entry);
-    int depth = hotspot_epilogue_depth(code, peek_bytes(capture, pc - 8));
-
-    if (pc <= (offsets->has_offsets ? walker->code + (u16)entry : entry) ||
-        pc >= walker->blob + peek32(capture, walker->blob + offsets->compiled_stubs))
-        return 0;
-    if (depth != WHOLE_FRAME ||
-        (s64)(pc - walker->code) >=
-            (s16)peek16(capture, walker->blob + offsets->blob_frame_complete))
-        return depth;
-    return hotspot_prologue_depth(code, peek_bytes(capture, pc - 8));
-}
-
 GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
 {
     NOT_NULL(capture);
@@ -106,6 +85,29 @@ GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
          hotspot_code_saves_frame_pointer(peek_bytes(capture, registers->pc))))
         fp = registers->value[REGISTER_FP];
     return return_to(capture, pc, CALLER_SP(slot), fp);
+}
+
+/* Whether the frame pointer is a stub's own. One that makes no frame still has its callers'. */
+GLOBAL int hotspot_stub_has_frame(struct capture *capture, const struct hotspot_config *config)
+{
+    NOT_NULL(capture && config);
+
+    const u64 *registers = capture->native.registers.value;
+    u64 fp = registers[REGISTER_FP], depth = fp - registers[REGISTER_SP];
+
+    if (depth >= MAX_STUB_FRAME ||
+        (peek(capture, fp + 8) != -1ULL && !returns_at(capture, config, depth + 8)))
+        return 0;
+
+    u64 constants =
+        peek(capture, peek(capture, fp - HOTSPOT_SLOT_METHOD) + config->offsets.method_constants);
+    u64 position =
+        peek(capture, fp - HOTSPOT_SLOT_BYTECODE) - constants - config->offsets.constants_size;
+    bool is_interpreted =
+        depth >= HOTSPOT_SLOT_BYTECODE &&
+        position < peek16(capture, constants + config->offsets.constants_code_size);
+
+    return !is_interpreted;
 }
 
 static __always_inline u64 site_of(const struct capture *capture)
@@ -170,30 +172,16 @@ static __always_inline int leave_compiled(struct capture *capture,
     u64 stubs = blob + peek32(capture, blob + config->offsets.compiled_stubs);
 
     /* A method calls the interpreter through a stub at its own end, which is no second frame. */
-    if (registers->interrupted && registers->pc >= stubs &&
-        peek(capture, registers->value[REGISTER_SP]) - blob < stubs - blob)
-        return hotspot_return_at_depth(capture, 0);
+    if (registers->interrupted && hotspot_calls_from_own_stub(capture, stubs))
+        return hotspot_return_without_frame(capture);
     hotspot_name_compiled(capture, &config->offsets, frame_size);
     note_yield(capture, frame_size);
     if (!frame_size)
-        return hotspot_return_at_depth(capture, 0);
+        return hotspot_return_without_frame(capture);
     /* Only the innermost frame, or the caller of a stub that is, can have pushed something. */
     if (!registers->interrupted && registers->value[REGISTER_SP] != walker_of(capture)->stub_caller)
         return hotspot_return_at_depth(capture, frame_size - 8);
-
-    int partial =
-        registers->interrupted ? hotspot_partial_depth(capture, &config->offsets) : WHOLE_FRAME;
-    u64 depth = partial == WHOLE_FRAME ? frame_size - 8 : (u64)partial;
-
-    if (returns_at(capture, config, depth))
-        return hotspot_return_at_depth(capture, depth);
-    /* Code out of line can run without the frame. */
-    if (registers->interrupted && returns_at(capture, config, 0))
-        return hotspot_return_at_depth(capture, 0);
-    for (u64 pushed = 0; pushed <= MAX_PUSHED; pushed += 8)
-        if (returns_at(capture, config, frame_size - 8 + pushed))
-            return hotspot_return_at_depth(capture, frame_size - 8 + pushed);
-    return hotspot_return_at_depth(capture, depth);
+    return hotspot_leave_innermost_compiled(capture, config, frame_size);
 }
 
 /* A compiled frame that has been seen before takes one small read, where finding it took four. */
@@ -253,6 +241,10 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
         return hotspot_leave_heap_frame(capture, config);
     if (pc - config->code_start >= config->code_size)
         return WALK_NOT_FOUND;
+    if (HAS_LINK_REGISTER && !registers->interrupted && hotspot_calls_native_code(capture) &&
+        pc - config->interpreter_start >= config->interpreter_size)
+        sp = capture->native.registers.value[REGISTER_SP] +=
+            hotspot_pushed_for_call(peek_bytes(capture, pc));
     if (!registers->interrupted && sp != walker_of(capture)->stub_caller) {
         u64 frame_size = hotspot_name_known_site(capture, config->offsets.compiled_id);
 

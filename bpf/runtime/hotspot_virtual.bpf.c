@@ -6,7 +6,6 @@
  * the walk goes on with the thread that carries it. */
 #include "runtime/hotspot_walker.h"
 
-#define STACK_ALIGNMENT 16
 #define ENTRY_SEARCH_STEPS 24
 #define MAX_EMPTY_CHUNKS 2
 
@@ -189,7 +188,7 @@ GLOBAL int hotspot_leave_thaw(struct capture *capture, const struct hotspot_conf
     NOT_NULL(capture && config);
 
     const u64 *registers = capture->native.registers.value;
-    u64 sp = registers[REGISTER_SP], room = registers[REGISTER_BASE];
+    u64 sp = registers[REGISTER_SP], room = registers[HOTSPOT_REGISTER_THAWED_SIZE];
 
     if ((room < MAX_ARGUMENTS_SIZE && hotspot_find_entry(capture, config, sp + room)) ||
         hotspot_find_entry(capture, config, sp))

@@ -80,10 +80,29 @@ SHARED_INLINE bool returns_at(struct capture *capture, const struct hotspot_conf
         capture, config, peek(capture, capture->native.registers.value[REGISTER_SP] + depth));
 }
 
+/* Only then are the registers known that a callee saves. */
+SHARED_INLINE bool hotspot_calls_native_code(struct capture *capture)
+{
+    return capture_native_frame(capture, capture->sample.native_count - 2)->kind == FRAME_FILE;
+}
+
+/* Whether the frame pointer is a stub's own. */
+int hotspot_stub_has_frame(struct capture *capture, const struct hotspot_config *config);
+
+/* Whether the innermost instruction is in the stubs at a method's end, which that method has
+ * called.
+ */
+int hotspot_calls_from_own_stub(struct capture *capture, u64 stubs);
+
 /* These move the native registers to the caller. `depth` counts the bytes between the stack pointer
  * and the return address. */
 int hotspot_return_at_depth(struct capture *capture, u64 depth);
 int hotspot_return_by_frame_pointer(struct capture *capture);
+int hotspot_return_without_frame(struct capture *capture);
+int hotspot_leave_innermost_compiled(struct capture *capture, const struct hotspot_config *config,
+                                     u64 frame_size);
+int hotspot_leave_unbuilt_frame(struct capture *capture, const struct hotspot_config *config);
+int hotspot_leave_removed_frame(struct capture *capture, const struct hotspot_config *config);
 int hotspot_leave_interpreter(struct capture *capture, const struct hotspot_config *config);
 int hotspot_leave_stub(struct capture *capture, const struct hotspot_config *config, u64 frame_size,
                        enum stub_kind kind);

@@ -7,7 +7,7 @@
 #include "arch_runtimes.h"
 #include "runtime/lua_walker.h"
 
-#define MAX_JMP_BUF_FRAME 400
+#define MAX_JMP_BUF_FRAME (JMP_BUF_SIZE + 200)
 #define BLIND_SEARCH_SIZE 4096
 #define FRAMES_PER_STEP 4
 
@@ -70,7 +70,7 @@ static __always_inline void choose_words(struct capture *capture, const struct l
         return;
     }
 
-    u64 end = RETURN_SLOT((u64)frame[1].stack_address), size = end - search->word;
+    u64 end = (u64)frame[1].stack_address - CALL_PUSHES, size = end - search->word;
 
     if (is_lua && size >= JMP_BUF_SIZE && size <= MAX_JMP_BUF_FRAME) {
         search->word -= SAVED_REGISTERS_SIZE;
@@ -80,8 +80,10 @@ static __always_inline void choose_words(struct capture *capture, const struct l
         search->is_trying_hint = capture->script.hint >> 32 == frame->offset;
         search->word += search->is_trying_hint ? (u32)capture->script.hint : 0;
     } else if (search->is_second_pass) {
-        search->word = size > SAVED_REGISTERS_SIZE ? end - SAVED_REGISTERS_SIZE : search->word;
-        search->end = end;
+        u64 others = size > SAVED_REGISTERS_SIZE ? size - SAVED_REGISTERS_SIZE : 0;
+
+        search->word += SAVES_REGISTERS_AT_BOTTOM ? 0 : others;
+        search->end = end - (SAVES_REGISTERS_AT_BOTTOM ? others : 0);
     }
 }
 

@@ -18,11 +18,6 @@ static __always_inline int return_to(struct capture *capture, u64 pc, u64 sp)
     return step_to_caller(&capture->native.registers, pc, sp);
 }
 
-static __always_inline int return_from(struct capture *capture, u64 slot)
-{
-    return return_to(capture, peek_block(capture, slot), CALLER_SP(slot));
-}
-
 GLOBAL int v8_leave_frame(struct capture *capture)
 {
     NOT_NULL(capture);
@@ -32,7 +27,7 @@ GLOBAL int v8_leave_frame(struct capture *capture)
     if (fp - value[REGISTER_SP] > MAX_FRAME_SIZE || fp % 8)
         return WALK_BAD_FRAME;
     value[REGISTER_FP] = peek_block(capture, fp);
-    return return_from(capture, fp + 8);
+    return return_to(capture, peek_block(capture, fp + 8), CALLER_SP(fp + 8));
 }
 
 /* The offset in the builtins' code. It is past their end for any other address. */
@@ -50,7 +45,6 @@ static __always_inline bool is_builtin(const struct walker *walker, const struct
     return builtin_offset(walker, config, address) < config->builtins_size;
 }
 
-/* Whether a call from a function, interpreted or compiled, returns there. */
 GLOBAL int v8_returns_to_function(struct capture *capture, const struct v8_config *config, u64 word)
 {
     NOT_NULL(capture && config);
@@ -120,16 +114,13 @@ static __always_inline u64 guess_return_address(struct capture *capture,
 static __always_inline int leave_builtin_in_function(struct capture *capture,
                                                      const struct v8_config *config, u64 fp)
 {
-    u64 sp = capture->native.registers.value[REGISTER_SP], top = peek_block(capture, sp);
+    struct walker *walker = walker_of(capture);
+    u64 sp = capture->native.registers.value[REGISTER_SP];
 
     note_live_position(capture, config, fp);
-    if (v8_returns_to_function(capture, config, top)) {
-        /* Baseline code calls a builtin to build its frame, and has none until then. */
-        if (v8_code_calls_prologue(peek_bytes(capture, top - V8_PROLOGUE_CALL_SIZE), top) &&
-            v8_returns_to_function(capture, config, peek_block(capture, sp + 8)))
-            sp += 8;
-        walker_of(capture)->guessed_pc = peek_block(capture, sp);
-        return return_from(capture, sp);
+    if (v8_find_plain_return(capture, config)) {
+        walker->guessed_pc = walker->caller_pc;
+        return return_to(capture, walker->caller_pc, walker->caller_sp);
     }
     if (v8_looks_interpreted(capture, config, fp)) {
         v8_name_interpreted(capture, config, fp);
@@ -174,21 +165,10 @@ GLOBAL u64 v8_find_deoptimized_caller(struct capture *capture)
     return 0;
 }
 
-GLOBAL int v8_depth_without_frame(struct capture *capture)
-{
-    if (!capture || !capture->native.registers.interrupted)
-        return -1;
-
-    u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc);
-
-    return v8_frameless_depth(code, peek_bytes(capture, pc + 8));
-}
-
 static __always_inline int leave_builtin(struct capture *capture, const struct v8_config *config)
 {
     const struct registers *registers = &capture->native.registers;
     u64 sp = registers->value[REGISTER_SP], fp = registers->value[REGISTER_FP];
-    int depth = v8_depth_without_frame(capture);
     bool has_function = fp - sp - V8_SLOT_FUNCTION <= MAX_FRAME_SIZE &&
                         v8_is_object(peek_block(capture, fp - V8_SLOT_CONTEXT));
 
@@ -199,8 +179,8 @@ static __always_inline int leave_builtin(struct capture *capture, const struct v
     }
     v8_name_builtin(capture,
                     builtin_offset(walker_of(capture), config, registers_code_address(registers)));
-    if (depth >= 0)
-        return return_from(capture, sp + depth);
+    if (registers->interrupted && v8_find_frameless_return(capture, config, true))
+        return return_to(capture, walker_of(capture)->caller_pc, walker_of(capture)->caller_sp);
 
     u64 caller = fp < sp && !registers->interrupted ? v8_find_deoptimized_caller(capture) : 0;
 
@@ -215,45 +195,14 @@ static __always_inline int leave_builtin(struct capture *capture, const struct v
     return v8_leave_frame(capture);
 }
 
-/* Whether compiled code has yet to push its frame. That is in its first aligned piece. */
-GLOBAL int v8_is_before_frame(struct capture *capture, const struct v8_config *config)
-{
-    NOT_NULL(capture && config);
-
-    u64 pc = capture->native.registers.pc, start = pc & -(u64)V8_CODE_ALIGNMENT;
-    u64 map = peek(capture, start - config->code_header);
-
-    if (!v8_is_object(map) ||
-        (u16)peek_field(capture, map, V8_MAP_TYPE) != config->code_header_type)
-        return 0;
-    for (int i = 0; i < V8_CODE_ALIGNMENT && pc + i < start + V8_CODE_ALIGNMENT; i++) {
-        u64 code = read_target_word(pc + i);
-
-        if (v8_code_pushes_frame(code) ||
-            v8_code_calls_prologue(read_target_word(pc + i + 1 - V8_PROLOGUE_CALL_SIZE),
-                                   pc + i + 1))
-            return 1;
-    }
-    return pc == start;
-}
-
 static __always_inline int leave_compiled(struct capture *capture, const struct v8_config *config)
 {
     const struct registers *registers = &capture->native.registers;
     u64 sp = registers->value[REGISTER_SP], fp = registers->value[REGISTER_FP];
 
-    if (registers->interrupted) {
-        int depth = v8_depth_without_frame(capture);
-        int holder = v8_return_address_register(peek_bytes(capture, registers->pc));
-
-        if (depth < 0 && v8_is_before_frame(capture, config))
-            depth = 0;
-        if (depth >= 0 || holder >= 0) {
-            v8_name_compiled(capture, config, 0);
-            return depth >= 0
-                       ? return_from(capture, sp + depth)
-                       : return_to(capture, registers->value[(u32)holder % REGISTER_COUNT], sp);
-        }
+    if (registers->interrupted && v8_find_frameless_return(capture, config, false)) {
+        v8_name_compiled(capture, config, 0);
+        return return_to(capture, walker_of(capture)->caller_pc, walker_of(capture)->caller_sp);
     }
     if (!v8_name_compiled(capture, config, fp - sp - V8_SLOT_FUNCTION <= MAX_FRAME_SIZE ? fp : 0))
         v8_name_interpreted(capture, config, fp);

@@ -57,7 +57,9 @@ GLOBAL int v8_try_isolate(struct capture *capture, const struct v8_config *confi
     for (int i = 0; i < NODE_WORKER_WORDS; i++, field += 8) {
         if (read_target_word(field) == isolate) {
             walker->worker =
-                node_is_stack_limit(read_target_word(field + NODE_WORKER_STACK), loop) ? field : 0;
+                node_is_stack_limit(read_target_word(field + NODE_WORKER_STACK(config)), loop)
+                    ? field
+                    : 0;
             break;
         }
     }
@@ -75,7 +77,7 @@ GLOBAL int v8_read_isolate(struct capture *capture, const struct v8_config *conf
         if (walker->entry)
             search_note(capture, topic(capture, SEARCH_FOUND), walker->worker);
         walker->isolate = peek(capture, walker->worker);
-        walker->serial += peek(capture, walker->worker + NODE_WORKER_ID);
+        walker->serial += peek(capture, walker->worker + NODE_WORKER_ID(config));
     }
     if (!walker->isolate || !capture->native.has_generated_code)
         return !!walker->isolate;

@@ -49,13 +49,13 @@ GLOBAL int stack_copy_page(struct capture *capture)
     NOT_NULL(capture);
 
     struct native_cursor *cursor = &capture->native;
-    u64 size = TARGET_PAGE_SIZE - cursor->copy_address % TARGET_PAGE_SIZE;
+    u64 size = SMALLEST_PAGE_SIZE - cursor->copy_address % SMALLEST_PAGE_SIZE;
 
     if (cursor->copy_address >= cursor->copy_end || walk_clock_step(&capture->clock) ||
         capture->payload_size + size > SAMPLE_PAYLOAD_SIZE)
         return 1;
     opaque(size);
-    if (size > TARGET_PAGE_SIZE)
+    if (size > SMALLEST_PAGE_SIZE)
         return 1;
     read_target(capture_end(capture), size, cursor->copy_address);
     capture->payload_size += size;
@@ -85,7 +85,7 @@ GLOBAL int capture_copy_stack(struct capture *capture)
         copy->stack_end = stack.end;
         /* Above a main thread's frames lie only its arguments and environment. */
         cursor->copy_end = first - sp < stack.end - sp ? first : stack.end;
-        bpf_loop(SAMPLE_PAYLOAD_SIZE / TARGET_PAGE_SIZE + 1, stack_copy_loop, &capture, 0);
+        bpf_loop(SAMPLE_PAYLOAD_SIZE / SMALLEST_PAGE_SIZE + 1, stack_copy_loop, &capture, 0);
     }
     copy->size = cursor->copy_address - copy->address;
     return 0;

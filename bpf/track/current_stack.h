@@ -21,8 +21,8 @@ int capture_claim(void);
 
 SHARED_INLINE void capture_release(struct pooled_capture *pooled)
 {
-    barrier();
-    pooled->is_taken = 0;
+    /* Another CPU may take it next, and must not see this one's writes after its own. */
+    __sync_lock_test_and_set(&pooled->is_taken, 0);
 }
 
 /* The tracer counts the files that it lets go, as a cached mapping may name one. */

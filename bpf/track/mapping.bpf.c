@@ -2,7 +2,7 @@
  * wrong names. So each sample asks the kernel's tree of mappings itself. bpf_find_vma() would do
  * that once per interrupt only; this reads the tree without a lock, and checks what it finds. */
 #include "track/mapping.h"
-#include "state.h"
+#include "track/maps.h"
 
 #define VM_DONTEXPAND 0x40000
 
@@ -133,7 +133,7 @@ GLOBAL int mapping_find(u64 address, struct mapping_info *mapping, struct mappin
 
     mapping->flags = flags & (AREA_READ | AREA_WRITE | AREA_EXECUTE | AREA_SHARED | AREA_GROWS);
     mapping->flags |= file ? AREA_FILE : flags & VM_DONTEXPAND ? AREA_SPECIAL : 0;
-    mapping->file_offset = file ? area_word(vm_pgoff) * TARGET_PAGE_SIZE : 0;
+    mapping->file_offset = file ? area_word(vm_pgoff) * settings.page_size : 0;
     if (file)
         mapping->file_key = file_key(file, scratch);
     else

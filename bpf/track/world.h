@@ -49,7 +49,7 @@ SHARED_INLINE bool find_code(u64 address, struct code_mapping *found,
         key = archive_member_key(key, info->file_offset);
         if ((file = bpf_map_lookup_elem(&files, &key))) {
             info->file_key = key;
-            info->file_offset -= (u64)file->first_page * TARGET_PAGE_SIZE;
+            info->file_offset -= (u64)file->first_page * SMALLEST_PAGE_SIZE;
         }
     }
     found->file = file ? *file : (struct file_state){0};

@@ -89,7 +89,7 @@ GLOBAL int frame_enter(struct probe_thread *thread, const struct probe_action *a
         top->is_looping = false;
         return 0;
     }
-    event->mark = action->pairing == PAIR_BY_CALL ? read_target_word(RETURN_SLOT(event->anchor))
+    event->mark = action->pairing == PAIR_BY_CALL ? call_mark(event->anchor)
                                                   : result_value(thread, action, RESULT_VALUE);
     event->low = comparable_stack_pointer(event->anchor);
     event->scan = stack->depth;
@@ -176,9 +176,8 @@ static long find_match(u32 turn, struct search *search)
 
 /* A function that was jumped to has its caller's caller for a return address. It is taken to have
  * been, unless the instruction before that address calls it or a stub. */
-GLOBAL int frame_point_was_jumped_to(u64 pc, u64 anchor)
+GLOBAL int frame_point_was_jumped_to(u64 pc, u64 return_address)
 {
-    u64 return_address = read_target_word(RETURN_SLOT(anchor));
     u64 code = read_target_word(return_address - 8);
     u64 target = code_call_target(code, return_address);
 
@@ -207,7 +206,9 @@ GLOBAL int frame_return(struct probe_thread *thread, const struct probe_action *
     /* The last call of a function often becomes a jump, made after its frame is gone. */
     if (action->pairing == PAIR_BY_STACK && (action->flags & ACTION_AT_START) &&
         top->anchor + event->base < event->anchor &&
-        frame_point_was_jumped_to(event->pc, event->anchor))
+        frame_point_was_jumped_to(event->pc, HAS_LINK_REGISTER ? event->registers[REGISTER_LINK] &
+                                                                     settings.code_address_mask
+                                                               : call_mark(event->anchor)))
         event->anchor = RETURN_SLOT(event->anchor);
     event->mark = result_value(thread, action, RESULT_VALUE);
     event->match = NO_MATCH;

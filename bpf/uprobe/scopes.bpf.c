@@ -127,8 +127,7 @@ GLOBAL int scope_enter(struct probe_thread *thread, const struct probe_action *a
     scope->outer_stack = thread->stack;
     scope->section = action->section;
     scope->pairing = action->pairing;
-    scope->return_address =
-        action->pairing == PAIR_BY_CALL ? read_target_word(RETURN_SLOT(scope->anchor)) : 0;
+    scope->return_address = action->pairing == PAIR_BY_CALL ? call_mark(scope->anchor) : 0;
     scope->heap_bytes =
         result_value(thread, action, RESULT_HEAP) +
         (result_is_given(action, RESULT_HEAP) && !result_failed(thread, action, RESULT_HEAP));

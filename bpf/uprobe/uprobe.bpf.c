@@ -23,22 +23,21 @@ GLOBAL int uprobe_unwind(struct probe_thread *thread, u64 from, u64 to)
     return 0;
 }
 
-/* glibc scrambles the pointers in a jmp_buf with a secret of the thread's; musl does not. */
+/* glibc scrambles the pointers in a jmp_buf with a secret; musl does not. */
 GLOBAL u64 uprobe_longjmp_target(u64 buffer, u64 stack_pointer)
 {
     u64 saved = read_target_word(buffer + JMP_BUF_SP);
-    u64 thread_pointer = task_thread_pointer(bpf_get_current_task_btf());
 
     if (saved - stack_pointer < 1ULL << 32)
         return saved;
-    return unscramble_pointer(saved, read_target_word(thread_pointer + POINTER_GUARD));
+    return unscramble_pointer(saved, task_pointer_guard(bpf_get_current_task_btf()));
 }
 
 GLOBAL int uprobe_applies(struct probe_thread *thread, const struct probe_action *action)
 {
     NOT_NULL(thread && action);
     if ((action->flags & ACTION_IS_CONDITIONAL) &&
-        !jump_is_taken(action->condition, thread->event.cpu_flags))
+        !jump_is_taken(action->condition, thread->event.cpu_flags, thread->event.registers))
         return 0;
     if (result_failed(thread, action, RESULT_CONDITION))
         count_probe(unreadable, 1);

@@ -84,7 +84,7 @@ struct capture {
     struct native_cursor native;
     struct script_cursor script;
     struct sample_record sample;
-    u8 payload[SAMPLE_PAYLOAD_SIZE + TARGET_PAGE_SIZE];
+    u8 payload[SAMPLE_PAYLOAD_SIZE + SMALLEST_PAGE_SIZE];
 };
 
 /* A world begins the sample, may add kernel frames, fills in `start`, walks, and sends. */
@@ -116,7 +116,7 @@ SHARED_INLINE u64 capture_key(const struct capture *capture)
     return (sample->native_status == WALK_DEFERRED ? hash_mix(key, sample->time) : key) | 1;
 }
 
-/* Where the next `TARGET_PAGE_SIZE` bytes or fewer of the payload go. */
+/* Where the next `SMALLEST_PAGE_SIZE` bytes or fewer of the payload go. */
 SHARED_INLINE void *capture_end(struct capture *capture)
 {
     u64 size = capture->payload_size;
@@ -168,7 +168,7 @@ SHARED_INLINE u64 capture_stack_top(const struct capture *capture)
 /* What pthread_self() returns in the thread. */
 SHARED_INLINE u64 capture_pthread(const struct capture *capture)
 {
-    return PTHREAD_OF(capture->sample.thread_pointer);
+    return capture->sample.thread_pointer;
 }
 
 /* Each adds its frames. The first starts from `capture->start`, and the second must follow it. */

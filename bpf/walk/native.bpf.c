@@ -30,6 +30,11 @@ static __always_inline bool could_be_code(const struct mapping_info *mapping,
 static __always_inline enum walk_status add_frame_and_step(struct capture *capture)
 {
     struct native_cursor *cursor = &capture->native;
+
+    /* A return address may be signed. */
+    if (HAS_LINK_REGISTER)
+        cursor->registers.pc &= walk_settings()->code_address_mask;
+
     u64 address = registers_code_address(&cursor->registers);
     int index = native_find_mapping(cursor, address);
     const struct code_mapping *mapping = &cursor->mappings[(u32)index % RECENT_MAPPINGS];
@@ -44,7 +49,9 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
     struct frame *frame = file_key ? capture_add_frame(capture, FRAME_FILE, file_key, offset)
                                    : capture_add_frame(capture, FRAME_ANONYMOUS, address, 0);
 
-    frame->stack_address = cursor->registers.value[REGISTER_SP];
+    frame->stack_address = cursor->registers.interrupted
+                               ? IN_OWN_FRAME(cursor->registers.value[REGISTER_SP])
+                               : cursor->registers.value[REGISTER_SP];
     frame->flags |= file_key && cursor->registers.is_guessed ? FRAME_GUESSED : 0;
     cursor->runtimes |= frame->runtime = mapping->file.runtimes;
     capture->sample.native_count++;
@@ -133,7 +140,7 @@ GLOBAL int native_walk(struct capture *capture)
 
     peek_forget(&capture->peeks);
     cursor->registers = capture->start.registers;
-    cursor->leaf_stack_pointer = cursor->registers.value[REGISTER_SP];
+    cursor->leaf_stack_pointer = IN_OWN_FRAME(cursor->registers.value[REGISTER_SP]);
     cursor->goroutine_stack_pointer = cursor->generated_thread = 0;
     cursor->runtimes = cursor->has_generated_code = 0;
     repeat(MAX_NATIVE_FRAMES + 1, native_step_loop, &capture);

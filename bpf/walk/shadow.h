@@ -19,11 +19,17 @@ SHARED_INLINE bool shadow_is_anchored(const struct shadow_stack *stack,
             !(find_probe_control()->flat_sections >> (entry->section % MAX_PROBE_SECTIONS) & 1));
 }
 
+/* The return address of the call with this anchor, or 0 where a call leaves none on the stack. */
+SHARED_INLINE u64 call_mark(u64 anchor)
+{
+    return HAS_LINK_REGISTER ? 0 : read_target_word(RETURN_SLOT(anchor));
+}
+
 /* Whether a native call is over, although its return was not seen: the stack has shrunk past it,
  * or has grown over it again. */
 SHARED_INLINE bool call_has_ended(u64 anchor, u64 return_address, u64 stack_pointer)
 {
-    return anchor <= stack_pointer || read_target_word(RETURN_SLOT(anchor)) != return_address;
+    return anchor <= stack_pointer || call_mark(anchor) != return_address;
 }
 
 /* The innermost phase, past those whose call has ended unseen. */

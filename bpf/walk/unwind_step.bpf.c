@@ -19,7 +19,7 @@ static __always_inline bool unwind_read(struct capture *capture, u64 address, u6
 static __always_inline enum walk_status
 step_over_signal(struct capture *capture, struct registers *registers, struct frame *frame)
 {
-    u64 saved = registers->value[REGISTER_SP] + UCONTEXT_REGISTERS;
+    u64 saved = registers->value[REGISTER_SP] + SIGNAL_UCONTEXT + UCONTEXT_REGISTERS;
 
     frame->flags |= FRAME_SIGNAL;
     for (u64 reg = 0; reg < REGISTER_COUNT; reg++)
@@ -45,6 +45,8 @@ static __always_inline enum walk_status step_by_frame_pointer(struct capture *ca
         return WALK_COMPLETE; /* the new thread */
     if (registers->is_at_entry || is_in_clone)
         depth = 0;
+    if (HAS_LINK_REGISTER && !depth)
+        return step_to_caller(registers, registers->value[REGISTER_LINK], sp);
     if (depth >= 0) {
         if (!unwind_read(capture, sp + depth, &pc) || !pc)
             return WALK_NO_UNWIND_INFO;
@@ -91,6 +93,17 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
         return WALK_NO_UNWIND_INFO;
     if ((registers->in_memory >> base & 1) && !unwind_read(capture, cfa, &cfa))
         return WALK_UNREADABLE;
+
+    u64 saves = rule->saves_at_base ? cfa : cfa + rule->cfa_offset;
+
+    /* A frame's record need not be at its top, so a step by the frame pointer leaves the stack
+     * pointer too low. The caller's own record tells where its frame is. */
+    if (HAS_LINK_REGISTER && registers->by_frame_pointer && base == REGISTER_SP &&
+        (rule->flags & RULE_FP_SAVED) &&
+        value[REGISTER_FP] - rule->fp_offset - saves < MAX_FRAME_SIZE) {
+        cfa += value[REGISTER_FP] - rule->fp_offset - saves;
+        saves = value[REGISTER_FP] - rule->fp_offset;
+    }
     cfa += rule->cfa_offset;
     if (rule->kind == RULE_PLT && registers->pc % PLT_ENTRY_SIZE >= (u64)rule->extra)
         cfa += 8;
@@ -99,6 +112,7 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
             return WALK_UNREADABLE;
         cfa += rule->extra;
     }
+    saves = rule->saves_at_base ? saves : cfa;
 
     if (rule->flags & RULE_RETURN_IN_REGISTER) {
         if (!registers->interrupted)
@@ -106,14 +120,14 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
         pc = value[(u16)rule->return_offset % REGISTER_COUNT];
         if (rule->flags & RULE_FP_IN_REGISTER)
             value[REGISTER_FP] = value[(u16)rule->fp_offset % REGISTER_COUNT];
-    } else if (!unwind_read(capture, cfa + rule->return_offset, &pc)) {
+    } else if (!unwind_read(capture, saves + rule->return_offset, &pc)) {
         return WALK_UNREADABLE;
     }
     if ((rule->flags & RULE_BASE_SAVED) &&
         !unwind_read(capture, cfa + rule->base_offset, &value[REGISTER_BASE]))
         return WALK_UNREADABLE;
     if (rule->flags & RULE_FP_SAVED) {
-        u64 origin = rule->flags & RULE_FP_AT_FP ? value[REGISTER_FP] : cfa;
+        u64 origin = rule->flags & RULE_FP_AT_FP ? value[REGISTER_FP] : saves;
 
         /* In the epilogue of a realigned frame the register is already the caller's. */
         bool restored = (rule->flags & RULE_FP_AT_FP) && rule->kind != RULE_INDIRECT &&
@@ -126,6 +140,12 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
     if (is_guess && !pc)
         return WALK_NO_UNWIND_INFO;
     unwind_note_saved(registers, rule, cfa);
+    /* Go's signal handler has pushed the link register to make it seem that this was called. */
+    if (HAS_LINK_REGISTER && (rule->flags & RULE_CALLER_INTERRUPTED)) {
+        if (!unwind_read(capture, cfa, &value[REGISTER_LINK]))
+            return WALK_UNREADABLE;
+        cfa += STACK_ALIGNMENT;
+    }
 
     enum walk_status status = step_to_caller(registers, pc, cfa);
 
@@ -133,6 +153,42 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
     registers->is_guessed = is_guess;
     registers->has_lost_others = has_lost_others || (rule->flags & RULE_LOSES_REGISTERS);
     registers->interrupted = !!(rule->flags & RULE_CALLER_INTERRUPTED);
+    return status;
+}
+
+/* Go keeps it in thread-local storage, or else in a register that it saves before it calls C. */
+static __always_inline bool find_current_goroutine(struct capture *capture,
+                                                   const struct unwind_rule *rule,
+                                                   const struct frame *frame, u64 *current)
+{
+    const struct registers *registers = &capture->native.registers;
+
+    if (HAS_LINK_REGISTER) {
+        *current = capture->start.registers.value[REGISTER_GOROUTINE];
+        return registers->interrupted || rule->base_offset != GOROUTINE_IS_ON_STACK ||
+               unwind_read(capture, registers->value[REGISTER_SP], current);
+    }
+
+    u64 file_start = registers_code_address(registers) - frame->offset;
+    u64 thread_local = rule->thread_local_slot ? peek(capture, file_start + rule->thread_local_slot)
+                                               : (u64)rule->base_offset;
+
+    return unwind_read(capture, capture->sample.thread_pointer + thread_local, current);
+}
+
+/* A goroutine that needs more stack was saved at the start of a function that has no frame yet. */
+static __always_inline enum walk_status return_to_prologue(struct capture *capture, u64 goroutine,
+                                                           u64 pc, u64 sp)
+{
+    struct registers *registers = &capture->native.registers;
+    enum walk_status status = step_to_caller(registers, pc, sp);
+
+    if (HAS_LINK_REGISTER) {
+        registers->value[REGISTER_LINK] =
+            peek(capture, goroutine + GOROUTINE_SAVED_LINK)
+                ?: peek(capture, goroutine + GOROUTINE_SAVED_LINK + 8);
+        registers->interrupted = true;
+    }
     return status;
 }
 
@@ -148,12 +204,7 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
         return WALK_BAD_FRAME;
     cursor->goroutine_stack_pointer = GOROUTINE_WAS_ENTERED;
     if (!sp) {
-        u64 file_start = registers_code_address(&cursor->registers) - frame->offset;
-        u64 thread_local = rule->thread_local_slot
-                               ? peek(capture, file_start + rule->thread_local_slot)
-                               : (u64)rule->base_offset;
-
-        if (!unwind_read(capture, capture->sample.thread_pointer + thread_local, &current) ||
+        if (!find_current_goroutine(capture, rule, frame, &current) ||
             !unwind_read(capture, current + GOROUTINE_MACHINE, &machine) ||
             !unwind_read(capture, machine + rule->extra, &goroutine))
             return WALK_UNREADABLE;
@@ -163,7 +214,7 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
             !unwind_read(capture, goroutine + GOROUTINE_SAVED_PC, &pc) || !sp || !pc)
             return WALK_BAD_FRAME;
         if (!rule->cfa_offset)
-            return step_to_caller(&cursor->registers, pc, sp);
+            return return_to_prologue(capture, goroutine, pc, sp);
     }
     cursor->registers.value[REGISTER_SP] = sp;
     return WALK_NOT_FOUND;

@@ -1,8 +1,9 @@
 /* The one place that lists the runtimes. For each NAME there is a struct runtime_ops NAME_runtime,
- * in user/runtime/. The other lists say what it has in bpf/runtime/. */
+ * in user/runtime/. The other lists say what it has in bpf/runtime/. Each architecture
+ * lists those whose generated code it steps over, and those that it refuses. */
 #pragma once
 
-#include "types.h"
+#include "arch_runtimes.h"
 
 /* NAME_begin and NAME_next. */
 #define FOR_EACH_WALKED_RUNTIME(X)                                                                 \
@@ -10,9 +11,6 @@
     X(go) X(header) X(hotspot) X(lua) X(php) X(pony) X(probes) X(ruby) X(starlark) X(truffle) X(v8)
 
 #define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(unread)
-
-/* NAME_step, for code that it generates. */
-#define FOR_EACH_COMPILING_RUNTIME(X) X(cpython) X(hotspot) X(php) X(ruby) X(v8)
 
 /* No evaluator on the native stack shows that its frames are missing, so it is always loaded. */
 #define FOR_EACH_UNMARKED_RUNTIME(X) X(header) X(pony)

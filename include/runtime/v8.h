@@ -4,10 +4,9 @@
  * the upper half. The offsets here count from the start of an object. */
 #pragma once
 
-#include "types.h"
+#include "arch_runtimes.h"
 
 #define V8_MAX_ISOLATES 1024
-#define V8_CODE_ALIGNMENT 64
 #define V8_MAP_TYPE 12
 #define V8_ARRAY_LENGTH 8
 #define V8_ARRAY_ITEMS 16
@@ -28,11 +27,11 @@
 #define NODE_ENTRY_DATA 24
 #define NODE_WORKER_WORDS 32 /* one of which has its isolate */
 
-/* From that word. The name is a std::string. */
-#define NODE_WORKER_ID 120
-#define NODE_WORKER_STACK 128
-#define NODE_WORKER_NAME 136
-#define NODE_WORKER_END 168
+/* From that word. A mutex lies between. The name is a std::string. */
+#define NODE_WORKER_ID(config) (120 + (config)->mutex_excess)
+#define NODE_WORKER_STACK(config) (NODE_WORKER_ID(config) + 8)
+#define NODE_WORKER_NAME(config) (NODE_WORKER_ID(config) + 16)
+#define NODE_WORKER_END 176
 
 enum v8_state {
     V8_STATE_GC = 1,
@@ -78,6 +77,7 @@ struct v8_config {
     u32 isolate_heap_state;
     u32 isolate_compactions; /* and then the count of all collections */
     u32 isolate_code_range;
+    u16 mutex_excess; /* by how much a mutex is larger than 40 bytes, as on arm64 with glibc */
     u16 data_loop;
     u16 function_shared;
     u16 shared_script;

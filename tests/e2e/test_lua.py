@@ -100,7 +100,10 @@ def describe(frames):
 
 
 def test_stacks_equal_luas_own_tracebacks(lua):
-    profile = record([lua, SCRIPT, "shapes"])
+    assert_shapes(record([lua, SCRIPT, "shapes"]))
+
+
+def assert_shapes(profile):
     assert len(profile.truth) == 19
     assert_most(profile.having("burn"), reaches_root, 1)
     assert_stacks_are(

@@ -32,7 +32,10 @@ def functions(sample):
 
 
 def assert_stacks_are_v8s(*command):
-    profile = record([*command, SCRIPT, "shapes", 1_100_000])
+    assert_shapes(record([*command, SCRIPT, "shapes", 1_100_000]))
+
+
+def assert_shapes(profile):
     assert len(profile.truth) == 3
 
     # A call's name is that of the property that Node has stored its own function in.

@@ -1,5 +1,6 @@
 """A module here gives KERNELS and prepare_guest(), and its tests get each guest's `results`.
-It may give a MACHINE from guest.py, and MATRIX_KERNELS, which run only with --all."""
+It may give a MACHINE from guest.py, and MATRIX_KERNELS, which run only with --all.
+Its RUNNER is guest.py unless it names another."""
 
 import re
 
@@ -29,11 +30,13 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="module")
 def results(request, tmp_path_factory):
-    kernel = guest.kernel_image(request.param)
+    runner = getattr(request.module, "RUNNER", guest)
+    kernel = runner.kernel_image(request.param)
     script, files = request.module.prepare_guest(kernel, tmp_path_factory.mktemp("files"))
     output = tmp_path_factory.mktemp("guest")
-    folder = guest.run(kernel, script, files, output, machine_of(request.module)).files
-    assert re.match(rf"{re.escape(request.param)}\D", (folder / "release").read_text())
+    folder = runner.run(kernel, script, files, output, machine_of(request.module)).files
+    series = request.param.partition("-")[0]
+    assert re.match(rf"{re.escape(series)}\D", (folder / "release").read_text())
     kernel_log = (folder / ".dmesg").read_text(errors="replace")
     assert not re.search(r"WARNING: |BUG: |Oops|Call Trace", kernel_log), kernel_log
     return folder

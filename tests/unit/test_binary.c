@@ -44,7 +44,7 @@ static bool compare_rule(Dwarf_Frame *frame, const struct unwind_rule *rule)
     s64 offset;
 
     if (dwarf_frame_cfa(frame, &cfa, &count) || count != 1 || cfa->atom != DW_OP_bregx ||
-        !saved_at(frame, REGISTER_RETURN, &offset))
+        !saved_at(frame, 16, &offset))
         return false;
     assert_int_equal(rule->kind, RULE_REGISTER);
     assert_int_equal(rule->cfa_register, cfa->number);

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PAGE 4096L
+#define PAGE ((long)getpagesize())
 #define MIB (1L << 20)
 #define THREADS 4
 #define ARENA_PAGES 4096

@@ -59,9 +59,12 @@ static struct unwind_rule make_rule(const struct row *row)
     const struct saved *base = &row->columns[COLUMN_BASE];
     const struct saved *sp = &row->columns[COLUMN_SP];
     struct unwind_rule rule = {.kind = row->kind};
+    const struct saved in_link = {PLACE_REGISTER, REGISTER_LINK};
 
     if (address->place == PLACE_UNDEFINED)
         return (struct unwind_rule){.kind = RULE_ROOT};
+    if (HAS_LINK_REGISTER && address->place == PLACE_SAME)
+        address = &in_link;
     if (address->place == PLACE_REGISTER && (u64)address->value < REGISTER_COUNT)
         rule.flags = RULE_RETURN_IN_REGISTER;
     else if (address->place != PLACE_AT_CFA)
@@ -247,6 +250,7 @@ static bool run_instruction(struct machine *machine, struct reader *code)
 
     switch (opcode & 0xc0 ? opcode & 0xc0 : opcode) {
     case DW_CFA_nop:
+    case DW_CFA_AARCH64_negate_ra_state: /* a walk takes the signature off any return address */
         return true;
     case DW_CFA_advance_loc:
         advance(machine, operand * step);

@@ -29,6 +29,9 @@ struct code_range code_cold_part(const struct elf_file *file, const struct unwin
 /* The address of the first operand past `after` that refers to `address`, or 0. Start with 0. */
 u64 code_next_reference(const struct elf_file *file, u64 address, u64 after);
 
+/* Likewise, an address within a direct call. */
+u64 code_next_call(struct elf_span code, u64 callee, u64 after);
+
 /* The largest function that takes the address of this C string. */
 struct code_range code_using_text(const struct elf_file *file, const struct unwind_table *table,
                                   const char *text);

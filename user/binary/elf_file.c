@@ -1,5 +1,6 @@
 #include "binary/elf_file.h"
 
+#include "base/page.h"
 #include "arch.h"
 #include "base/table.h"
 
@@ -20,12 +21,12 @@
 /* Reading past the end of a mapped file raises SIGBUS, and the target may truncate its own. */
 static void replace_lost_page(int signal_number, siginfo_t *info, void *context)
 {
-    void *page = (void *)((uintptr_t)info->si_addr & -(uintptr_t)TARGET_PAGE_SIZE);
+    void *page = (void *)((uintptr_t)info->si_addr & -(uintptr_t)page_size());
 
     (void)context;
     if (info->si_code != BUS_ADRERR ||
-        mmap(page, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        mmap(page, page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED)
         signal(signal_number, SIG_DFL);
 }
 
@@ -79,7 +80,7 @@ static void read_build_id(struct elf_file *file, struct elf_span span)
  * headers there too, and libelf edits those. */
 static u64 fingerprint(const struct elf_file *file)
 {
-    size_t size = MIN(file->size, TARGET_PAGE_SIZE);
+    size_t size = MIN(file->size, SMALLEST_PAGE_SIZE);
     size_t before = MIN(file->section_headers, size);
     size_t after = MIN(before + file->section_headers_size, size);
 
@@ -144,7 +145,7 @@ struct elf_file *elf_file_open_around(int fd, u64 code_offset)
     if (fstat(fd, &status) || !S_ISREG(status.st_mode) || is_too_large(&status))
         return NULL;
     if (!starts_elf(fd, 0))
-        for (start = code_offset; start && !starts_elf(fd, start); start -= TARGET_PAGE_SIZE)
+        for (start = code_offset; start && !starts_elf(fd, start); start -= SMALLEST_PAGE_SIZE)
             if (code_offset - start > MAX_BEFORE_CODE)
                 return NULL;
 
@@ -154,7 +155,7 @@ struct elf_file *elf_file_open_around(int fd, u64 code_offset)
     if (file)
         file->place_in_archive = start;
     if (!file || !start ||
-        elf_file_address_of(file, code_offset - start + TARGET_PAGE_SIZE - 1, &address) ||
+        elf_file_address_of(file, code_offset - start + SMALLEST_PAGE_SIZE - 1, &address) ||
         elf_file_address_of(file, code_offset - start, &address))
         return file;
     elf_file_close(file);

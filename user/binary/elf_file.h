@@ -40,7 +40,8 @@ struct elf_symbol {
     u8 binding;
 };
 
-/* These return null for anything but a 64-bit x86 ELF file. The descriptor stays the caller's. */
+/* These return null for anything but a 64-bit ELF file of this architecture. The descriptor stays
+ * the caller's. */
 struct elf_file *elf_file_open(int fd);
 struct elf_file *elf_file_copy(const void *image, size_t size);
 struct elf_file *elf_file_open_path(const char *path);

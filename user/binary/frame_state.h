@@ -10,7 +10,7 @@
 struct frame_state {
     s32 depths[REGISTER_COUNT];   /* of where each register points */
     s32 saved_at[REGISTER_COUNT]; /* of the caller's value of each; 0 if it is not saved */
-    u16 untouched;                /* a bit for each that still has that value */
+    register_mask untouched;      /* those that still have that value */
     /* A function that realigns its stack may keep the old pointer on the new one. */
     s32 stash_offset; /* from the stack pointer */
     s32 stash_depth;

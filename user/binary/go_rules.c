@@ -36,28 +36,24 @@ struct go_thread_layout go_find_thread_layout(const struct go_table *table)
         for (size_t i = 0; i + 3 < found.count; i++)
             if (found.all[i].value == GOROUTINE_MACHINE && !found.all[i + 2].value)
                 return (struct go_thread_layout){
-                    slot || (found.thread_local && found.thread_local == (s16)found.thread_local),
+                    HAS_LINK_REGISTER || slot ||
+                        (found.thread_local && found.thread_local == (s16)found.thread_local),
                     (s16)found.thread_local, slot, (s16)found.all[i + 3].value};
     }
     return (struct go_thread_layout){0};
 }
 
-/* A frame has the caller's frame pointer at its top. */
 static struct unwind_rule rule_for_size(const struct go_function *function, s32 frame_size,
                                         bool is_whole)
 {
-    bool has_saved = frame_size && is_whole;
+    struct unwind_rule rule = go_frame_rule(frame_size, is_whole);
     /* The runtime's signal handler makes these seem to have been called from anywhere. */
     bool is_injected = is_named(function, "asyncPreempt") || is_named(function, "sigpanic0") ||
                        is_named(function, "sigpanic");
 
-    return (struct unwind_rule){.kind = frame_size < 0 ? RULE_UNKNOWN : RULE_REGISTER,
-                                .flags = RULE_LOSES_REGISTERS | (has_saved ? RULE_FP_SAVED : 0) |
-                                         (is_injected ? RULE_CALLER_INTERRUPTED : 0),
-                                .cfa_register = REGISTER_SP,
-                                .cfa_offset = (s32)CALLER_SP((u32)frame_size),
-                                .return_offset = -(s16)CALLER_SP(0),
-                                .fp_offset = (s16)(has_saved ? -16 : 0)};
+    rule.kind = frame_size < 0 ? RULE_UNKNOWN : rule.kind;
+    rule.flags |= RULE_LOSES_REGISTERS | (is_injected ? RULE_CALLER_INTERRUPTED : 0);
+    return rule;
 }
 
 /* For where the stack pointer is not where the frame's size says. */
@@ -75,18 +71,23 @@ static struct unwind_rule rule_elsewhere(struct go_thread_layout layout,
         rule.kind = layout.is_known ? RULE_GOROUTINE : RULE_UNKNOWN;
         rule.cfa_offset = grows_stack ? 0 : rule.cfa_offset;
         rule.extra = layout.user_goroutine;
-        rule.base_offset = layout.thread_local;
+        rule.base_offset =
+            (s16)(HAS_LINK_REGISTER && is_named(function, "asmcgocall") ? GOROUTINE_IS_ON_STACK
+                                                                        : layout.thread_local);
         rule.thread_local_slot = layout.thread_local_slot;
         return rule;
     }
     if (!frame_size)
         return (struct unwind_rule){.kind = RULE_UNKNOWN};
+
+    s32 frame_end = rule.cfa_offset;
+
+    rule = go_frame_pointer_rule(frame_size);
+    rule.flags |= RULE_LOSES_REGISTERS;
     if (is_named(function, "cgocallback")) {
         rule.kind = RULE_GO_CALLBACK;
-        rule.extra = (s16)rule.cfa_offset;
+        rule.extra = (s16)frame_end;
     }
-    rule.cfa_register = REGISTER_FP;
-    rule.cfa_offset = 16;
     return rule;
 }
 
@@ -123,7 +124,7 @@ static void emit_by_instruction(const struct go_table *table, struct go_thread_l
         emit(context, at, &rule);
         has_frame = sizes.value;
         is_past_return |= instruction->operation == OPERATION_RETURN;
-        if (!(instruction->written >> REGISTER_SP & 1) || instruction->written == UINT16_MAX ||
+        if (!(instruction->written >> REGISTER_SP & 1) || instruction->written == ALL_REGISTERS ||
             instruction->operation == OPERATION_RETURN || at + instruction->length == sizes.end)
             continue;
         moves += !is_elsewhere;

@@ -16,6 +16,10 @@ struct go_thread_layout {
 
 struct go_thread_layout go_find_thread_layout(const struct go_table *table);
 
+/* From the stack pointer, and from the frame pointer. A frame is whole once it has saved that. */
+struct unwind_rule go_frame_rule(s32 frame_size, bool is_whole);
+struct unwind_rule go_frame_pointer_rule(s32 frame_size);
+
 /* As cfi_run(). Returns the size of its code, without the padding after it. */
 u32 go_rules(const struct go_table *table, struct go_thread_layout layout,
              const struct go_function *function, cfi_row_fn *emit, void *context);

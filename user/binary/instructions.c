@@ -53,8 +53,8 @@ const char *code_site_at(const struct code_view *code, struct code_range functio
 
 /* A probe on an instruction that the kernel emulates costs a fraction of one that it steps. Returns
  * the index of the first such that serves as well as the start does, or else `fallback`. */
-static size_t cheaper_entry(const struct code_view *code, const struct listing *listing, u16 kept,
-                            size_t fallback)
+static size_t cheaper_entry(const struct code_view *code, const struct listing *listing,
+                            register_mask kept, size_t fallback)
 {
     const struct instruction *all = listing->instructions.items;
     size_t index = 0;
@@ -75,7 +75,7 @@ static size_t cheaper_entry(const struct code_view *code, const struct listing *
 }
 
 const char *code_entry_site(const struct code_view *code, struct code_range function, bool is_go,
-                            u16 kept, struct code_site *site)
+                            register_mask kept, struct code_site *site)
 {
     SCOPED struct listing listing = {0};
 
@@ -110,7 +110,7 @@ static bool is_frameless(const struct code_view *code, u32 offset)
     const struct unwind_rule *rule = unwind_table_rule(code->unwind, code->rules, offset);
 
     return rule->kind == RULE_NONE || rule->kind == RULE_UNDERIVED ||
-           (rule->cfa_register == REGISTER_SP && rule->cfa_offset == 8);
+           (rule->cfa_register == REGISTER_SP && rule->cfa_offset == CALL_PUSHES);
 }
 
 static enum site_kind classify_jump(struct exit_search *search, const struct instruction *jump)

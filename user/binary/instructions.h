@@ -43,7 +43,7 @@ const char *code_site_at(const struct code_view *code, struct code_range functio
  * the unwind table says how far.
  */
 const char *code_entry_site(const struct code_view *code, struct code_range function, bool is_go,
-                            u16 kept, struct code_site *site);
+                            register_mask kept, struct code_site *site);
 
 /* Every instruction that leaves the function, or that jumps back to `entry` or before. */
 const char *code_exit_sites(const struct code_view *code, struct code_range function, u32 entry,

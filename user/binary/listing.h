@@ -29,9 +29,9 @@ struct instruction {
     bool is_plain;    /* it goes on to the next, and writes no memory but the stack */
     bool ends_flow;   /* the next is not reached from it */
     u8 length;
-    u16 written; /* a bit for each general register */
-    int copied;  /* the register that it copies whole to another, or -1 */
-    int popped;  /* what it adds to the stack pointer, if that is a known amount */
+    register_mask written;
+    int copied; /* the register that it copies whole to another, or -1 */
+    int popped; /* what it adds to the stack pointer, if that is a known amount */
 };
 
 struct listing {
@@ -45,7 +45,13 @@ bool listing_decode(const struct elf_file *file, struct code_range range, struct
 bool listing_decode_one(const struct elf_file *file, u32 offset, struct listing *listing);
 
 /* In a listing that is in order. */
-const struct instruction *instruction_at(const struct listing *listing, u32 offset);
+static inline const struct instruction *instruction_at(const struct listing *listing, u32 offset)
+{
+    size_t rank = array_rank(&listing->instructions, offset, offset);
+    const struct instruction *found = rank ? &listing->instructions.items[rank - 1] : NULL;
+
+    return found && found->offset == offset ? found : NULL;
+}
 
 static inline bool range_contains(struct code_range range, u32 offset)
 {

@@ -47,7 +47,8 @@ static void follow(struct search *search, const struct instruction *jump)
     if (!strcmp(name, "memset") || !strcmp(name, "memcpy") || !strcmp(name, "memmove") ||
         (code_is_stub(code) && !*name))
         add_site(search, jump, jump->condition,
-                 (struct result_site){.result_register = ARGUMENT_REGISTER(0), .call_offset = 8});
+                 (struct result_site){.result_register = ARGUMENT_REGISTER(0),
+                                      .call_offset = CALL_PUSHES});
     else if (!code_is_stub(code))
         array_push(&search->pending, jump->target);
     else if (elf_file_find_symbol(file, name, &own) &&
@@ -120,7 +121,7 @@ static bool step_back(const struct instruction *instruction, struct result_site 
 static void add_sites_before(struct search *search, const struct instruction *at,
                              enum result_moment moment)
 {
-    struct result_site site = {.result_register = REGISTER_RESULT, .call_offset = 8};
+    struct result_site site = {.result_register = REGISTER_RESULT, .call_offset = CALL_PUSHES};
 
     for (;; at--) {
         const struct instruction *before = at > search->listing.instructions.items ? at - 1 : NULL;
@@ -132,6 +133,7 @@ static void add_sites_before(struct search *search, const struct instruction *at
                             (CALLEE_SAVED_REGISTERS >> site.result_register & 1);
 
         if (search->has_table_jump || at->offset == search->function ||
+            (at->operation == OPERATION_RETURN && at->is_emulated) ||
             (falls_in && !before->is_jump && !ends_at_call &&
              ((moment == RESULT_AFTER_WRITES && !before->is_plain) ||
               !step_back(before, &earlier)))) {

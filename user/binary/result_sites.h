@@ -1,7 +1,8 @@
 /* Where a function's result can be seen at least cost.
  *
- * The kernel single-steps `ret`, and emulates jumps, which is several times cheaper. After its last
- * jump a function mostly only restores registers, so its result is already in one of them. */
+ * On x86-64 the kernel single-steps `ret`, and emulates jumps, which is several times cheaper.
+ * After its last jump a function mostly only restores registers, so its result is already in one of
+ * them. */
 #pragma once
 
 #include "binary/instructions.h"

@@ -1,6 +1,7 @@
 /* What one instruction does to the flow of control and to the stack. */
 #pragma once
 
+#include "arch.h"
 #include "binary/elf_file.h"
 
 #define NO_REGISTER (-1)
@@ -24,7 +25,7 @@ struct stack_effect {
     u8 length;
     bool is_padding;
     bool clears_frame_pointer;
-    u16 written; /* a bit for each register that gets a value which is not told below */
+    register_mask written; /* those that get a value which is not told below */
 
     s8 to, from; /* to = from + addend */
     s32 addend;

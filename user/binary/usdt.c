@@ -30,8 +30,10 @@ void usdts_read(struct usdts *usdts, const struct elf_file *file)
 const char *usdt_argument(const char *arguments, int number, struct usdt_argument *argument)
 {
     for (arguments += strspn(arguments, " "); number && *arguments; number--) {
-        arguments += strcspn(arguments, " ");
-        arguments += strspn(arguments, " ");
+        /* An address in brackets can hold spaces. */
+        arguments += strcspn(arguments, " [");
+        arguments += strcspn(arguments, *arguments == '[' ? "]" : " ");
+        arguments += strspn(arguments, "] ");
     }
     if (!*arguments)
         return "the tracepoint has fewer arguments";

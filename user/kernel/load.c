@@ -3,9 +3,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/page.h"
 #include "kernel/support.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -117,6 +119,9 @@ static void configure(struct kernel *kernel)
 
     bpf->rodata->settings = (struct settings){
         .pid_namespace = own_pid_namespace(),
+        .page_size = page_size(),
+        /* The first stack lies at the top of the address space. */
+        .code_address_mask = UINT64_MAX >> __builtin_clzll(getauxval(AT_RANDOM)),
         .wake_threshold = MIN(ring_size(kernel) / 8, MIN_RING_SIZE / 2),
         .max_walk_ns = kernel->options.max_walk_ns,
         .tick_ns = NS_PER_SECOND / kernel->options.frequency,

@@ -1,6 +1,7 @@
 /* The maps that describe the target's processes and threads. */
 #include "kernel/internal.h"
 
+#include "base/page.h"
 #include "target/memory_use.h"
 #include "target/process.h"
 
@@ -39,7 +40,7 @@ u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags)
 
     /* Or the size of the first change would not be known, and it may be a huge page. */
     for (int kind = 0; is_read && kind < PAGE_KIND_COUNT; kind++)
-        state.resident_pages[kind] = use.resident_by_kind[kind] / TARGET_PAGE_SIZE + 1;
+        state.resident_pages[kind] = use.resident_by_kind[kind] / page_size() + 1;
 
     return kernel_map_update(MAP_FD(kernel, processes), &pid, &state) ? 0 : state.image;
 }

@@ -1,11 +1,26 @@
 #include "model/file_loader.h"
 
+static struct interpreter *detect(const struct file_load *load, enum runtime_id id)
+{
+    struct interpreter *found = runtimes[id]->detect(load->elf, &load->unwind);
+
+    if (!found || !(REFUSED_RUNTIMES >> id & 1))
+        return found;
+    /* One with no version is only looked for inside another. */
+    if (!found->version[0]) {
+        free(found);
+        return NULL;
+    }
+    found->refusal = "is not read on " ARCH_NAME;
+    return found;
+}
+
 static void run_load(struct file_load *load)
 {
     unwind_table_build(&load->unwind, load->elf, load->debug, &load->rules);
     for (int id = 0; id < RUNTIME_COUNT; id++)
         if (runtimes[id]->detect)
-            load->interpreters[id] = runtimes[id]->detect(load->elf, &load->unwind);
+            load->interpreters[id] = detect(load, id);
     if (load->key != VDSO_FILE_KEY) /* That one is a copy, whose pages would be lost. */
         elf_file_release_pages(load->elf);
     load->is_done = true;

@@ -192,7 +192,7 @@ void file_note_generated_code(const struct file *file, struct file_state *state)
 static void give_to_kernel(struct files *files, struct file *file)
 {
     struct file_state state = {.runtimes = check_interpreters(file),
-                               .first_page = file->place_in_archive / TARGET_PAGE_SIZE};
+                               .first_page = file->place_in_archive / SMALLEST_PAGE_SIZE};
 
     file_note_generated_code(file, &state);
     give_table(files, file->key, &file->unwind, state, &file->in_kernel);

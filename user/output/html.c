@@ -7,7 +7,7 @@
 
 #define EMBED_TEXT(name, path)                                                                     \
     __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");        \
-    extern const char name[]
+    extern __attribute__((visibility("hidden"))) const char name[]
 
 EMBED_TEXT(page_html, "user/output/page/page.html");
 EMBED_TEXT(page_css, "user/output/page/page.css");

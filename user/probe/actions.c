@@ -76,7 +76,7 @@ static struct sited_action new_action(const struct builder *builder, const struc
                               : 0) |
                          (place->is_at_start ? ACTION_AT_START : 0),
                 .anchor_register = REGISTER_SP,
-                .anchor_offset = place->is_at_start ? 8 : 0,
+                .anchor_offset = place->is_at_start ? CALL_PUSHES : 0,
             },
     };
 
@@ -143,7 +143,7 @@ static bool add_exits(const struct builder *builder, const struct place *place,
 
     leaving.semaphore_offset = 0;
     leaving.action.anchor_register = REGISTER_SP;
-    leaving.action.anchor_offset = 8;
+    leaving.action.anchor_offset = CALL_PUSHES;
     for (size_t i = 0; i < exits.sites.count && !refusal; i++) {
         struct sited_action sited = leaving;
 

@@ -198,7 +198,7 @@ bool allocator_actions(const struct probe_spec *spec, size_t index,
                                   .flags = ACTION_AT_START |
                                            (spec->ignores_frees ? ACTION_IS_UNFREED : 0),
                                   .anchor_register = REGISTER_SP,
-                                  .anchor_offset = 8};
+                                  .anchor_offset = CALL_PUSHES};
     const char *refusal = NULL;
 
     memset(action.results, NO_RESULT, sizeof(action.results));

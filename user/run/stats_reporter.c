@@ -53,7 +53,7 @@ struct stats_reporter *reporter_new(const struct run_config *config, struct even
         .config = config,
         .events = events,
         .tracker = tracker_new(events),
-        .limits = {&config->statistics, &reporter->live, events->engine->model->kernel},
+        .limits = {&config->statistics, &reporter->live, .kernel = events->engine->model->kernel},
         .file = path ? sink_as_file(fd) : NULL};
     reporter->tracker->heap_limit = config->statistics.heap_limit;
     reporter->tracker->on_heap = limits_check;

@@ -46,7 +46,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     instance->notes[NOTE_CODE] = file->bias + elf_file_section(file->elf, ".text").address;
     instance->notes[NOTE_HEAP] = file->bias + heap.address;
     instance->notes[NOTE_HEAP_OFFSET] = heap.data - file->elf->image;
-    instance->notes[NOTE_HEAP_SIZE] = (heap.size + TARGET_PAGE_SIZE - 1) & -TARGET_PAGE_SIZE;
+    instance->notes[NOTE_HEAP_SIZE] = (heap.size + SMALLEST_PAGE_SIZE - 1) & -SMALLEST_PAGE_SIZE;
     return ATTACH_DONE;
 }
 

@@ -12,7 +12,7 @@ void engine_init(struct engine *engine, struct model *model, enum frame_choice c
 {
     *engine = (struct engine){
         .model = model,
-        .stacks = {choice, &model->files, &model->functions},
+        .stacks = {choice, &model->files, .functions = &model->functions},
         .traces.by_key = TABLE_OF(struct keyed_trace),
         .kernel_depth = MIN(kernel_max_stack_depth(), MAX_KERNEL_FRAMES),
     };

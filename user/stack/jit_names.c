@@ -1,5 +1,6 @@
 #include "stack/jit_names.h"
 
+#include "base/page.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "runtime/perf_map.h"
@@ -33,7 +34,7 @@ static void release(struct jit_names *names, struct jit_process *jit)
     if (!jit->mapping)
         return;
     kernel_remove_entry(names->kernel, "perf_maps", &jit->process->image);
-    munmap(jit->mapping, TARGET_PAGE_SIZE);
+    munmap(jit->mapping, page_size());
     close(jit->fd);
     perf_map_free(&jit->map);
     array_free(&jit->keys);
@@ -78,7 +79,7 @@ static struct jit_process *open_map(struct jit_names *names, const struct proces
     jit->was_refused |= jit->fd == -EPERM;
     if (jit->fd < 0)
         return jit;
-    jit->mapping = mmap(NULL, TARGET_PAGE_SIZE, PROT_NONE, MAP_SHARED, jit->fd, 0);
+    jit->mapping = mmap(NULL, page_size(), PROT_NONE, MAP_SHARED, jit->fd, 0);
     if (jit->mapping == MAP_FAILED) {
         jit->mapping = NULL;
         close(jit->fd);

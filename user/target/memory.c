@@ -65,19 +65,19 @@ static bool read_live(const struct memory *memory, u64 address, void *to, size_t
 
 static bool read_cached(const struct memory *memory, u64 address, void *to, size_t size)
 {
-    u64 number = address / TARGET_PAGE_SIZE;
+    u64 number = address / SMALLEST_PAGE_SIZE;
     size_t slot = hash_mix(0, number) % CACHED_PAGES;
     struct page_cache *cache = memory->cache;
 
     if (cache->numbers[slot] != number + 1) {
-        cache->pages[slot] = cache->pages[slot] ?: alloc_resize(NULL, TARGET_PAGE_SIZE);
+        cache->pages[slot] = cache->pages[slot] ?: alloc_resize(NULL, SMALLEST_PAGE_SIZE);
         cache->numbers[slot] =
-            read_live(memory, number * TARGET_PAGE_SIZE, cache->pages[slot], TARGET_PAGE_SIZE)
+            read_live(memory, number * SMALLEST_PAGE_SIZE, cache->pages[slot], SMALLEST_PAGE_SIZE)
                 ? number + 1
                 : 0;
     }
     if (cache->numbers[slot])
-        memcpy(to, cache->pages[slot] + address % TARGET_PAGE_SIZE, size);
+        memcpy(to, cache->pages[slot] + address % SMALLEST_PAGE_SIZE, size);
     return cache->numbers[slot];
 }
 
@@ -91,7 +91,7 @@ bool memory_read(const struct memory *memory, u64 address, void *to, size_t size
         memcpy(to, copied, size);
     if (copied || !size)
         return true;
-    return memory->cache && size <= TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE
+    return memory->cache && size <= SMALLEST_PAGE_SIZE - address % SMALLEST_PAGE_SIZE
                ? read_cached(memory, address, to, size)
                : read_live(memory, address, to, size);
 }

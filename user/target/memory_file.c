@@ -1,5 +1,6 @@
 #include "target/memory_file.h"
 
+#include "base/page.h"
 #include "arch.h"
 #include "target/process.h"
 
@@ -60,7 +61,7 @@ bool memory_file_is_alive(const struct memory_file *file)
 
 u64 page_finder_next(struct page_finder *finder, u64 address, u64 end)
 {
-    for (u64 page = address / TARGET_PAGE_SIZE; page * TARGET_PAGE_SIZE < end; page++) {
+    for (u64 page = address / page_size(); page * page_size() < end; page++) {
         if (page - finder->first >= finder->count) {
             ssize_t size = pread(finder->file->page_map, finder->entries, sizeof(finder->entries),
                                  (off_t)(page * sizeof(u64)));
@@ -71,7 +72,7 @@ u64 page_finder_next(struct page_finder *finder, u64 address, u64 end)
             finder->count = size / sizeof(u64);
         }
         if (finder->entries[page - finder->first] & PAGE_IS_PRESENT)
-            return page * TARGET_PAGE_SIZE;
+            return MAX(page * page_size(), address);
     }
     return end;
 }

@@ -57,7 +57,7 @@ long read_target_text(void *to, u32 size, u64 address)
     char *text = to;
 
     for (u32 done = 0, part; done < size; done += part) {
-        part = MIN(size - done, TARGET_PAGE_SIZE - (address + done) % TARGET_PAGE_SIZE);
+        part = MIN(size - done, SMALLEST_PAGE_SIZE - (address + done) % SMALLEST_PAGE_SIZE);
         if (!read_target(text + done, part, address + done))
             return -EFAULT;
         if (memchr(text + done, 0, part))

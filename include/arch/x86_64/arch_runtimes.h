@@ -3,8 +3,16 @@
 
 #include "arch.h"
 
+/* Each has NAME_step, for code that it generates. */
+#define FOR_EACH_COMPILING_RUNTIME(X) X(cpython) X(hotspot) X(php) X(ruby) X(v8)
+
+#define REFUSED_RUNTIMES 0
+#define OLDEST_JAVA 11
+#define NEWEST_NODE 26
+
 /* The registers that a function saves just below its return address, and the size of a jmp_buf. */
 #define SAVED_REGISTERS_SIZE 56
+#define SAVES_REGISTERS_AT_BOTTOM false
 #define JMP_BUF_SIZE 200
 
 /* CPython enters compiled code through a function that saves five registers, or six and a word
@@ -50,6 +58,7 @@ SHARED_INLINE bool cpython_code_ends_perf_trampoline(u64 code)
 #define HOTSPOT_ENTRY_CONTINUATION 16
 #define HOTSPOT_ENTRY_FRAME_SIZE 80
 #define HOTSPOT_YIELD_FRAME_SIZE 16
+#define HOTSPOT_REGISTER_THAWED_SIZE REGISTER_BASE
 
 /* The interpreter returns with: pop %r13; mov %rbx, %rsp; jmp *%r13. */
 SHARED_INLINE bool hotspot_code_pops_return(u64 code)
@@ -91,6 +100,12 @@ SHARED_INLINE bool hotspot_code_saves_frame_pointer(u64 code)
     return (code & 0xff3fffff) == 0x242c8948;
 }
 
+/* Compiled code pushes nothing for a call of the JVM's own code. */
+SHARED_INLINE u64 hotspot_pushed_for_call(u64 code __attribute__((unused)))
+{
+    return 0;
+}
+
 /* These two return the bytes between the stack pointer and a compiled method's return address, or
  * -1 if its frame is whole. It ends with: pop %rbp; cmp poll(%r15), %rsp; ja; ret. In 11 the poll
  * is: mov poll(%r15), %r10; test %eax, (%r10). */
@@ -126,6 +141,8 @@ SHARED_INLINE int hotspot_prologue_depth(u64 code, u64 code_before)
 /* Where V8's interpreter keeps its bytecode and its position in that. */
 #define V8_REGISTER_BYTECODE 12
 #define V8_REGISTER_POSITION 9
+
+#define V8_CODE_ALIGNMENT 64
 
 /* A regular expression is the ninth argument of its code, this far above the frame pointer. */
 #define V8_REGEXP_ARGUMENT 32

@@ -3,16 +3,25 @@
 
 #include "unwind.h"
 
-#define HUGE_PAGE_PAGES 512
-
+/* It is also what pthread_self() returns, in glibc and in musl. */
 SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
 {
     return task->thread.fsbase;
 }
 
-SHARED_INLINE bool registers_are_user_mode(const struct pt_regs *regs)
+/* The secret with which glibc scrambles pointers. */
+SHARED_INLINE u64 task_pointer_guard(struct task_struct *task)
 {
-    return (s64)regs->ip >= 0;
+    const u64 offset = 48;
+    u64 guard;
+
+    bpf_probe_read_user(&guard, sizeof(guard), (const void *)(task_thread_pointer(task) + offset));
+    return guard;
+}
+
+SHARED_INLINE bool tick_is_in_user_mode(const struct bpf_perf_event_data *context)
+{
+    return (s64)context->regs.ip >= 0;
 }
 
 /* The registers that the task had when it last entered the kernel. False for a task that has no

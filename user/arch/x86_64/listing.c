@@ -25,7 +25,7 @@ static void describe_effects(struct instruction *instruction,
             instruction->is_plain = false;
     }
     if (mnemonic == ZYDIS_MNEMONIC_CALL || mnemonic == ZYDIS_MNEMONIC_SYSCALL)
-        instruction->written = UINT16_MAX;
+        instruction->written = ALL_REGISTERS;
     instruction->copied = mnemonic == ZYDIS_MNEMONIC_MOV && decoded->operand_width == 64
                               ? register_of(&operands[1])
                               : -1;
@@ -104,14 +104,6 @@ static struct instruction describe(const ZydisDecodedInstruction *decoded,
         (decoded->mnemonic == ZYDIS_MNEMONIC_PUSH &&
          operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER);
     return instruction;
-}
-
-const struct instruction *instruction_at(const struct listing *listing, u32 offset)
-{
-    size_t rank = array_rank(&listing->instructions, offset, offset);
-    const struct instruction *found = rank ? &listing->instructions.items[rank - 1] : NULL;
-
-    return found && found->offset == offset ? found : NULL;
 }
 
 /* Data among the code shows as a jump into the middle of an instruction, or as a reference to the

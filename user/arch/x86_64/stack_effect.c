@@ -128,7 +128,7 @@ bool stack_effect_at(const struct elf_file *file, u32 offset, struct stack_effec
         .base = NO_REGISTER,
     };
     if (effect->flow == FLOW_CALL || effect->flow == FLOW_SYSTEM_CALL) {
-        effect->written = (u16) ~(CALLEE_SAVED_REGISTERS | 1U << REGISTER_SP);
+        effect->written = ALL_REGISTERS & ~(CALLEE_SAVED_REGISTERS | 1U << REGISTER_SP);
         return true;
     }
     for (int i = 0; i < decoded.operand_count; i++) {

@@ -21,6 +21,9 @@ struct emitter {
 
 void svm_list_methods(struct svm_methods *methods, const struct elf_file *file)
 {
+    if (REFUSED_RUNTIMES >> RUNTIME_native_image & 1)
+        return;
+
     struct svm_method *last = NULL;
     struct svm_code code;
 

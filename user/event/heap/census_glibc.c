@@ -40,7 +40,7 @@ static u64 size_at(const struct memory *memory, u64 address, u64 end)
 
     if (size < SMALLEST_CHUNK || size % ALIGNMENT || (word & IS_MAPPED))
         return 0;
-    return size <= end - address || (size < HEAP_SIZE && (address + size) % TARGET_PAGE_SIZE == 0)
+    return size <= end - address || (size < HEAP_SIZE && (address + size) % SMALLEST_PAGE_SIZE == 0)
                ? size
                : 0;
 }
@@ -89,7 +89,7 @@ static u64 read_thread_heap(struct census *census, u64 page)
 
     if (page % HEAP_SIZE || !memory_read(census->memory, page, &header, sizeof(header)) ||
         !header.arena || header.arena % HEAP_SIZE > 2 * HEAP_HEADER_SIZE ||
-        header.previous % HEAP_SIZE || header.size % TARGET_PAGE_SIZE ||
+        header.previous % HEAP_SIZE || header.size % SMALLEST_PAGE_SIZE ||
         header.size > header.accessible_size || header.accessible_size > HEAP_SIZE)
         return 0;
     read_heap(census, page + HEAP_HEADER_SIZE, page + header.size);
@@ -102,7 +102,7 @@ static u64 read_mapped_chunk(struct census *census, u64 page, u64 end)
     struct chunk chunk;
 
     if (!memory_read(&live, page, &chunk, sizeof(chunk)) || chunk.previous_size ||
-        chunk.size % TARGET_PAGE_SIZE != IS_MAPPED || chunk.size == IS_MAPPED ||
+        chunk.size % SMALLEST_PAGE_SIZE != IS_MAPPED || chunk.size == IS_MAPPED ||
         chunk.size - IS_MAPPED > end - page)
         return 0;
     census_add(census, page + sizeof(chunk), chunk.size - IS_MAPPED);
@@ -136,7 +136,7 @@ bool census_read_glibc(struct census *census)
         else
             while (!*census->is_cancelled &&
                    (page = page_finder_next(&finder, page, area->end)) < area->end)
-                page += read_thread_heap(census, page) ?: read_mapped_chunk(census, page, area->end) ?: TARGET_PAGE_SIZE;
+                page += read_thread_heap(census, page) ?: read_mapped_chunk(census, page, area->end) ?: SMALLEST_PAGE_SIZE;
     }
     return census->unread_bytes <= census->bytes / UNREAD_SHARE + HEAP_SIZE / 64;
 }

@@ -42,9 +42,9 @@ static u64 size_of_class(u64 index)
 
 static bool add_run(struct census *census, const struct run *run)
 {
-    u64 size = run->size & -(u64)TARGET_PAGE_SIZE, region = size_of_class(run->size_class);
+    u64 size = run->size & -(u64)SMALLEST_PAGE_SIZE, region = size_of_class(run->size_class);
 
-    if (!run->is_slab && size - region <= TARGET_PAGE_SIZE) {
+    if (!run->is_slab && size - region <= SMALLEST_PAGE_SIZE) {
         census_add(census, run->address, region);
         return true;
     }
@@ -61,19 +61,19 @@ static bool add_run(struct census *census, const struct run *run)
 static void read_block(struct census *census, u64 start, u64 end, struct run_counts *counts)
 {
     struct page_finder finder = {.file = census->memory->file};
-    struct run runs[TARGET_PAGE_SIZE / sizeof(struct run)];
+    struct run runs[SMALLEST_PAGE_SIZE / sizeof(struct run)];
 
     for (u64 page = start;
          !*census->is_cancelled && (page = page_finder_next(&finder, page, end)) < end;
-         page += TARGET_PAGE_SIZE) {
+         page += SMALLEST_PAGE_SIZE) {
         if (!memory_read(census->memory, page, runs, sizeof(runs)))
             continue;
         for (const struct run *run = runs; run < runs + COUNT_OF(runs); run++) {
             const struct area *area = memory_file_area(finder.file, run->address);
 
             if (run->state || run->arena == NO_ARENA || run->size_class >= CLASS_COUNT || !area ||
-                !area_may_be_heap(area) || run->size < TARGET_PAGE_SIZE ||
-                run->size > area->end - area->start + run->size % TARGET_PAGE_SIZE)
+                !area_may_be_heap(area) || run->size < SMALLEST_PAGE_SIZE ||
+                run->size > area->end - area->start + run->size % SMALLEST_PAGE_SIZE)
                 continue;
             ++*(add_run(census, run) ? &counts->plain : &counts->odd);
         }

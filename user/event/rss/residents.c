@@ -1,5 +1,6 @@
 #include "event/rss/residents.h"
 
+#include "base/page.h"
 #include "arch.h"
 #include "base/ranges.h"
 #include "stack/sweep.h"
@@ -61,7 +62,7 @@ void residents_take(struct residents *residents, const struct pages_record *reco
     else if (record->change == PAGES_GROWN)
         ranges_set(
             pages, record->start, end,
-            &(struct resident){record->stack, record->weight / (record->size / TARGET_PAGE_SIZE)});
+            &(struct resident){record->stack, record->weight / (record->size / page_size())});
     residents->range_count += pages->count;
 }
 
@@ -86,12 +87,12 @@ static void add_up(const struct ranges *pages, const struct memory_file *file,
     table_free(by_stack);
     ranges_for_each (range, pages) {
         struct resident resident;
-        u64 count = file ? 0 : (range->end - range->start) / TARGET_PAGE_SIZE;
+        u64 count = file ? 0 : (range->end - range->start) / page_size();
 
         memcpy(&resident, range->value, sizeof(resident));
         for (u64 page = range->start;
              file && (page = page_finder_next(&finder, page, range->end)) < range->end;
-             page += TARGET_PAGE_SIZE)
+             page += page_size())
             count++;
         *(u64 *)table_put(by_stack, &resident.stack, sizeof(u64), NULL) +=
             count * resident.bytes_per_page;

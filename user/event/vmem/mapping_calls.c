@@ -2,11 +2,11 @@
 #include "arch.h"
 #include "event/vmem/region_pieces.h"
 
+#include "base/page.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-
-#define DEFAULT_HUGE_PAGE_SHIFT 21
 
 static u64 round_up(u64 size, u64 unit)
 {
@@ -15,7 +15,7 @@ static u64 round_up(u64 size, u64 unit)
 
 static u64 in_pages(u64 size)
 {
-    return round_up(size, TARGET_PAGE_SIZE);
+    return round_up(size, page_size());
 }
 
 static bool is_private_anonymous(const struct region *region)
@@ -47,16 +47,17 @@ static void unmap_if_gone(struct regions *regions, const struct mapping_record *
 
     for_each_piece (piece, regions, start, end)
         mapped += piece.is_mapped ? piece.end - piece.start : 0;
-    if (regions->total_bytes - mapped == call->order.total_pages * TARGET_PAGE_SIZE)
+    if (regions->total_bytes - mapped == call->order.total_pages * page_size())
         regions_unmap(regions, start, end);
 }
 
 static void apply_mmap(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 options = call->arguments[3], type = options & MAP_TYPE;
-    u64 huge_shift = (options >> MAP_HUGE_SHIFT & MAP_HUGE_MASK) ?: DEFAULT_HUGE_PAGE_SHIFT;
+    u64 huge_shift =
+        (options >> MAP_HUGE_SHIFT & MAP_HUGE_MASK) ?: 2U * __builtin_ctzll(page_size()) - 3;
     u64 size =
-        round_up(call->arguments[1], options & MAP_HUGETLB ? 1ULL << huge_shift : TARGET_PAGE_SIZE);
+        round_up(call->arguments[1], options & MAP_HUGETLB ? 1ULL << huge_shift : page_size());
     struct region region = region_new(
         (call->arguments[2] & AREA_ANY_ACCESS) | (options & MAP_ANONYMOUS ? 0 : AREA_FILE) |
             (type == MAP_SHARED || type == MAP_SHARED_VALIDATE ? AREA_SHARED : 0) |
@@ -139,7 +140,7 @@ static void apply_brk(struct regions *regions, const struct mapping_record *call
 
 static void apply_shmat(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
-    u64 options = call->arguments[2], total = call->order.total_pages * TARGET_PAGE_SIZE;
+    u64 options = call->arguments[2], total = call->order.total_pages * page_size();
     /* The size was read when the lock was gone, so the count is surer, if nothing was replaced. */
     u64 size = options & SHM_REMAP || total <= regions->total_bytes ? call->arguments[3]
                                                                     : total - regions->total_bytes;
@@ -156,7 +157,7 @@ static void apply_shmdt(struct regions *regions, const struct mapping_record *ca
         if (piece.is_mapped && (piece.region.flags & AREA_SEGMENT) &&
             piece.region.attached_at == call->arguments[0])
             regions_unmap(regions, piece.start, piece.end);
-        if (regions->total_bytes == call->order.total_pages * TARGET_PAGE_SIZE)
+        if (regions->total_bytes == call->order.total_pages * page_size())
             break;
     }
 }
@@ -167,7 +168,7 @@ static void apply_name(struct regions *regions, const struct mapping_record *cal
     u64 start = call->arguments[2], end = start + in_pages(call->arguments[3]);
     char name[MAPPING_NAME_SIZE] = "";
 
-    if (call->arguments[1] || start % TARGET_PAGE_SIZE || (call->result && call->result != -EINVAL))
+    if (call->arguments[1] || start % page_size() || (call->result && call->result != -EINVAL))
         return;
     memcpy(name, call->name, sizeof(name) - 1);
     for_each_piece (piece, regions, start, end) {

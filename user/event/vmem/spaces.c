@@ -1,5 +1,6 @@
 #include "event/vmem/spaces.h"
 
+#include "base/page.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "model/attachments.h"
@@ -70,14 +71,14 @@ void spaces_release(struct space *space)
 
 static bool matches_counters(struct space *space, const struct mapping_order *order)
 {
-    u64 offset = order->data_pages * TARGET_PAGE_SIZE - space->regions.data_bytes;
+    u64 offset = order->data_pages * page_size() - space->regions.data_bytes;
 
     if (!order->total_pages || order->sequence < space->checked_from)
         return true;
     if (!space->has_data_offset)
         space->data_offset = offset;
     space->has_data_offset = true;
-    return order->total_pages * TARGET_PAGE_SIZE == space->regions.total_bytes &&
+    return order->total_pages * page_size() == space->regions.total_bytes &&
            offset == space->data_offset;
 }
 

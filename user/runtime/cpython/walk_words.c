@@ -15,7 +15,7 @@ void python_reach(struct python_walk *walk, u64 address, u32 path, u32 name)
 static bool may_be_object(const struct python_walk *walk, u64 word)
 {
     const struct memory_file *file = walk->heap.memory->file;
-    const struct area *area = file && word >= TARGET_PAGE_SIZE && word < POINTER_LIMIT
+    const struct area *area = file && word >= SMALLEST_PAGE_SIZE && word < POINTER_LIMIT
                                   ? memory_file_area(file, word)
                                   : NULL;
 

@@ -45,7 +45,7 @@ void queue_add(struct reference_queue *queue, struct reference reference, u64 le
 
 static u64 key_of(const struct reference *reference)
 {
-    return (u64)reference->path << PAGE_BITS | (u64)reference->address / TARGET_PAGE_SIZE;
+    return (u64)reference->path << PAGE_BITS | (u64)reference->address / SMALLEST_PAGE_SIZE;
 }
 
 static int by_key(const void *left, const void *right)

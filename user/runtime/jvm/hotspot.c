@@ -68,6 +68,8 @@ static struct interpreter *detect(const struct elf_file *file, const struct unwi
     snprintf(interpreter->version, sizeof(interpreter->version), "HotSpot %d", version);
     if (!jvm_is_known(version))
         interpreter->refusal = "is not a version that this tracer knows (11, 17, 21 and 25 are)";
+    else if (version < OLDEST_JAVA)
+        interpreter->refusal = "is not read on " ARCH_NAME;
     return interpreter;
 }
 
@@ -204,7 +206,7 @@ static void name_regions(const struct runtime_instance *instance, const struct m
         for (int count = 0; count < MAX_SPACE_NODES && node.next &&
                             memory_read(memory, node.next, &node, sizeof(node));
              count++)
-            if ((node.start | node.size) % TARGET_PAGE_SIZE == 0 && node.size <= UINT32_MAX)
+            if ((node.start | node.size) % SMALLEST_PAGE_SIZE == 0 && node.size <= UINT32_MAX)
                 sink->take(sink->context, node.start, node.start + node.size, "class metadata");
     }
 }

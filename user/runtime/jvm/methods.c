@@ -38,7 +38,7 @@ static void read_lines(struct java java, u64 constants, struct script_function *
         for (size_t size;
              table.size < most &&
              (size = MIN(most - table.size,
-                         TARGET_PAGE_SIZE - (start + table.size) % TARGET_PAGE_SIZE)) &&
+                         SMALLEST_PAGE_SIZE - (start + table.size) % SMALLEST_PAGE_SIZE)) &&
              memory_append(java.memory, start + table.size, size, &table);)
             continue;
     }

@@ -21,7 +21,7 @@ struct states {
 static void search_page(struct lua_walk *walk, u64 page, struct states *states)
 {
     const struct lua_state_layout *layout = &walk->layout.state;
-    u64 words[TARGET_PAGE_SIZE / sizeof(u64)];
+    u64 words[SMALLEST_PAGE_SIZE / sizeof(u64)];
 
     if (!memory_read(walk->memory, page, words, sizeof(words)))
         return;
@@ -46,8 +46,8 @@ static bool find_states(struct lua_walk *walk, struct states *states)
         for (u64 page = area->start;
              area_may_be_heap(area) &&
              (page = page_finder_next(&finder, page, area->end)) < area->end;
-             page += TARGET_PAGE_SIZE) {
-            searched += TARGET_PAGE_SIZE;
+             page += SMALLEST_PAGE_SIZE) {
+            searched += SMALLEST_PAGE_SIZE;
             if (searched > MAX_SEARCHED_BYTES || states->all.count >= MAX_STATES ||
                 !graph_goes_on(walk->graph))
                 return false;

@@ -41,7 +41,7 @@ struct scheduler {
 struct page {
     u64 address;
     u64 generation;
-    u8 bytes[TARGET_PAGE_SIZE];
+    u8 bytes[SMALLEST_PAGE_SIZE];
 };
 
 struct survey {
@@ -60,11 +60,11 @@ struct survey {
 /* Chunk headers and messages come from pools, so the next is often in the same page. */
 static bool read_cached(struct survey *survey, u64 address, void *to, size_t size)
 {
-    u64 start = address & -(u64)TARGET_PAGE_SIZE;
-    struct page *page = &survey->pages[address / TARGET_PAGE_SIZE % CACHED_PAGES];
+    u64 start = address & -(u64)SMALLEST_PAGE_SIZE;
+    struct page *page = &survey->pages[address / SMALLEST_PAGE_SIZE % CACHED_PAGES];
 
     if (survey->steps++ > MAX_STEPS || survey->reads > MAX_READS ||
-        address - start + size > TARGET_PAGE_SIZE)
+        address - start + size > SMALLEST_PAGE_SIZE)
         return false;
     if (page->address != start || page->generation != survey->generation) {
         survey->reads++;

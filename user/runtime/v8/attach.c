@@ -9,7 +9,7 @@
 #define HEAP_WORDS 512
 #define PLATFORM_WORDS 16
 #define DATA_WORDS 24
-#define LIST_HEAD 64 /* in Node's platform; the count of entries follows */
+#define LIST_HEAD 64 /* in Node's platform, after a mutex */
 #define SPACE_HEAP 8
 #define SPACE_ID 16
 #define COMPARED_CODE 256
@@ -62,8 +62,10 @@ static bool find_main_isolate(struct search *search, u64 platform)
     const struct memory *memory = search->memory;
     struct v8_config *config = search->config;
 
-    for (u64 i = 0; i < PLATFORM_WORDS && !config->data_loop; i++) {
-        config->isolates = memory_word(memory, platform + 8 * i) + LIST_HEAD;
+    for (u64 i = 0; i < 2ULL * PLATFORM_WORDS && !config->data_loop; i++) {
+        config->mutex_excess = i % 2 * 8;
+        config->isolates =
+            memory_word(memory, platform + i / 2 * 8) + LIST_HEAD + config->mutex_excess;
         config->data_loop = loop_offset(memory, memory_word(memory, config->isolates));
     }
 
@@ -134,7 +136,7 @@ static bool find_code_range(struct search *search)
             continue;
         /* It has the part that is in use, and then all that is reserved. */
         if (reserved[1] >= MIN_CODE_RANGE && reserved[1] <= UINT32_MAX &&
-            (reserved[0] | reserved[1]) % TARGET_PAGE_SIZE == 0 && reserved[0] &&
+            (reserved[0] | reserved[1]) % SMALLEST_PAGE_SIZE == 0 && reserved[0] &&
             range[1] - reserved[0] < reserved[1] &&
             reserved[1] - range[CODE_RANGE_USED_SIZE / 8] < MIN_CODE_RANGE) {
             search->config->isolate_code_range = 8 * i;
@@ -191,7 +193,7 @@ static void read_isolate(struct search *search)
     const u64 isolate = search->config->main_isolate;
 
     for (u64 done = 0, size; done < sizeof(search->words); done += size) {
-        size = MIN(TARGET_PAGE_SIZE - (isolate + done) % TARGET_PAGE_SIZE,
+        size = MIN(SMALLEST_PAGE_SIZE - (isolate + done) % SMALLEST_PAGE_SIZE,
                    sizeof(search->words) - done);
         memory_read(search->memory, isolate + done, (u8 *)search->words + done, size);
     }
@@ -226,7 +228,7 @@ enum attach_result node_attach(struct runtime_instance *instance, const struct m
         .shared_script = constants->shared_script,
         .shared_number = constants->shared_flags + 4,
         .bytecode_start = constants->bytecode_start,
-        .code_header = node->layout->code_header,
+        .code_header = constants->code_header,
         .regexp_source = constants->regexp_source,
         .script_type = constants->script_type,
         .bytecode_type = constants->bytecode_type,

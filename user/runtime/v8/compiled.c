@@ -21,7 +21,7 @@ struct inlining {
 static bool read_header(struct v8 v8, u64 start, struct v8_code *code)
 {
     const struct v8_layout *layout = v8.layout;
-    u64 header = start - layout->code_header + 1;
+    u64 header = start - v8.node->constants.code_header + 1;
 
     if (v8_type(v8, header) != v8.node->constants.code_header_type)
         return false;
@@ -40,7 +40,7 @@ static bool find_code(struct v8 v8, u64 address, struct v8_code *code)
          start -= V8_CODE_ALIGNMENT) {
         u64 map;
 
-        if (!memory_read(v8.memory, start - v8.layout->code_header, &map, sizeof(map)))
+        if (!memory_read(v8.memory, start - v8.node->constants.code_header, &map, sizeof(map)))
             return false;
         if (map < POINTER_LIMIT && map > UINT32_MAX && map % 8 <= 1 && read_header(v8, start, code))
             return address - start < code->size;

@@ -24,6 +24,8 @@ static const struct {
     CONSTANT(shared_script, "class_SharedFunctionInfo__script"),
     CONSTANT(shared_flags, "class_SharedFunctionInfo__flags__"),
     CONSTANT(bytecode_start, "class_BytecodeArray__data__"),
+    CONSTANT(code_header, "class_Code__instruction_start__uintptr_t"),
+    CONSTANT(code_header, "class_InstructionStream__instruction_start__"),
     CONSTANT(baseline_kind, "CodeKindBaseline"),
     CONSTANT(list_type, "type_WeakArrayList__"),
     CONSTANT(script_type, "type_Script__"),
@@ -177,6 +179,10 @@ struct interpreter *node_detect(const struct elf_file *file, const struct unwind
         return interpreter;
     }
     snprintf(interpreter->version, sizeof(interpreter->version), "Node.js %u", node->layout->node);
+    if (node->layout->node > NEWEST_NODE) {
+        interpreter->refusal = "is not read on " ARCH_NAME;
+        return interpreter;
+    }
     v8_find_tables(node, file);
     if (!store_constants(node, &symbols) || !node->platform || !builtins.size ||
         !node->builtin_names || !node->bytecode_count) {

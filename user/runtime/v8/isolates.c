@@ -15,7 +15,8 @@ static u64 find_worker(struct v8 v8, u64 isolate, u64 loop)
 
     for (int i = 0; i < NODE_WORKER_WORDS; i++, field += 8)
         if (memory_word(v8.memory, field) == isolate)
-            return node_is_stack_limit(memory_word(v8.memory, field + NODE_WORKER_STACK), loop)
+            return node_is_stack_limit(memory_word(v8.memory, field + NODE_WORKER_STACK(v8.config)),
+                                       loop)
                        ? field
                        : 0;
     return 0;
@@ -36,9 +37,10 @@ struct node_isolates node_list_isolates(struct v8 v8)
                 : find_worker(v8, isolate, memory_word(v8.memory, data + config->data_loop));
 
         if (worker || isolate == config->main_isolate)
-            array_push(&isolates.all,
-                       {isolate, worker,
-                        1 + (worker ? memory_word(v8.memory, worker + NODE_WORKER_ID) : 0)});
+            array_push(
+                &isolates.all,
+                {isolate, worker,
+                 1 + (worker ? memory_word(v8.memory, worker + NODE_WORKER_ID(v8.config)) : 0)});
     }
     return isolates;
 }
@@ -51,8 +53,8 @@ bool node_read_worker_name(struct v8 v8, u64 worker, struct buffer *name)
         buffer_add_text(name, "main");
         return true;
     }
-    if (!memory_read(v8.memory, worker + NODE_WORKER_ID, &id, sizeof(id)) ||
-        !memory_read(v8.memory, worker + NODE_WORKER_NAME, text, sizeof(text)))
+    if (!memory_read(v8.memory, worker + NODE_WORKER_ID(v8.config), &id, sizeof(id)) ||
+        !memory_read(v8.memory, worker + NODE_WORKER_NAME(v8.config), text, sizeof(text)))
         return false;
     if (text[1] <= V8_MAX_NAME)
         memory_append(v8.memory, text[0], text[1], name);
@@ -84,10 +86,11 @@ static u64 used_bytes(struct v8 v8, u64 heap)
         u64 space = kind == SPACE_UNUSED ? 0 : space_at(v8, heap, id);
 
         if (space)
-            sum += memory_word(v8.memory, space + (kind == SPACE_YOUNG ? layout->young_size
-                                                   : kind == SPACE_PAGED || kind == SPACE_CODE
-                                                       ? layout->paged_size
-                                                       : layout->large_size));
+            sum += memory_word(
+                v8.memory,
+                space + (kind == SPACE_YOUNG ? layout->young_size + v8.config->mutex_excess
+                         : kind == SPACE_PAGED || kind == SPACE_CODE ? layout->paged_size
+                                                                     : layout->large_size));
     }
     return sum;
 }
@@ -139,7 +142,7 @@ static void name_pages(struct v8 v8, u64 space, const struct region_sink *sink)
         if (start >= end || end - start > UINT32_MAX || !start)
             return;
         sink->take(sink->context, start & -(u64)PAGE_ALIGNMENT,
-                   (end + TARGET_PAGE_SIZE - 1) & -(u64)TARGET_PAGE_SIZE, "JavaScript heap");
+                   (end + SMALLEST_PAGE_SIZE - 1) & -(u64)SMALLEST_PAGE_SIZE, "JavaScript heap");
     }
 }
 
@@ -161,8 +164,8 @@ void node_name_regions(const struct runtime_instance *instance, const struct mem
             u64 space = space_at(v8, heap_of(v8, isolate), id);
 
             if (space && kind == SPACE_YOUNG) {
-                name_pages(v8, space + v8.layout->to_space, sink);
-                name_pages(v8, space + v8.layout->from_space, sink);
+                name_pages(v8, space + v8.layout->to_space + v8.config->mutex_excess, sink);
+                name_pages(v8, space + v8.layout->from_space + v8.config->mutex_excess, sink);
             } else if (space && (kind == SPACE_PAGED || kind == SPACE_LARGE)) {
                 name_pages(v8, space, sink);
             }

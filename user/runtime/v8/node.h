@@ -22,7 +22,6 @@ struct v8_layout {
     u16 space_pages, paged_size, large_size;
     u16 to_space, from_space, young_size;
     u16 page_start, page_end, page_next;
-    u16 code_header;
     u16 code_deoptimization; /* its table of positions follows */
     u16 code_flags, code_size;
     u16 regexp_kind;
@@ -47,7 +46,7 @@ enum v8_space {
 /* What it does export. */
 struct v8_constants {
     u32 function_shared, shared_name, shared_script, shared_flags, bytecode_start, regexp_source;
-    u32 baseline_kind;
+    u32 baseline_kind, code_header;
     u32 list_type, positions_type, script_type, shared_type, scope_type, bytecode_type, code_type,
         code_header_type, regexp_type, debug_type;
 

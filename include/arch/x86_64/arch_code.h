@@ -3,13 +3,15 @@
 
 #include "types.h"
 
+#define ARCH_NAME "x86-64"
+
 #define REGISTER_RESULT 0
 #define REGISTER_BASE 3 /* rbx: the dynamic linker's lazy binding keeps its frame in it */
 #define REGISTER_FP 6
 #define REGISTER_SP 7
 #define REGISTER_GOROUTINE 14
 #define REGISTER_COUNT 16
-#define REGISTER_RETURN 16
+#define REGISTER_LINK 0 /* there is none */
 
 #define CALLEE_SAVED_REGISTERS 0xf048
 #define FIRST_OTHER_SAVED_REGISTER 12 /* besides the frame and base pointers */
@@ -19,32 +21,21 @@
 #define ARGUMENT_REGISTER(index) ((0x982145 >> (4 * (index))) & 15)
 #define GO_ARGUMENT_REGISTER(index) ((0x845230 >> (4 * (index))) & 15)
 
-/* A bit for the register of each of the first arguments. */
-SHARED_INLINE u16 argument_registers(int count)
-{
-    u16 registers = 0;
-
-    while (count--)
-        registers |= 1U << ARGUMENT_REGISTER(count);
-    return registers;
-}
-
 #define TARGET_ELF_MACHINE EM_X86_64
+#define RELOCATION_OF_STUB R_X86_64_JUMP_SLOT
+#define RELOCATION_OF_ADDRESS R_X86_64_GLOB_DAT
 #define MULTIARCH_FOLDERS "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu"
-#define TARGET_PAGE_SIZE 4096
 #define RED_ZONE_SIZE 128
 #define INSTRUCTION_UNIT 1 /* the sizes of all instructions are multiples of it */
 #define PLT_ENTRY_SIZE 16
 #define POINTER_LIMIT (1ULL << 47) /* no user address is this high */
 
-/* Where a call leaves its return address, given the caller's stack pointer. */
-#define RETURN_SLOT(caller_sp) ((caller_sp)-8)
-#define CALLER_SP(return_slot) ((return_slot) + 8)
+/* A call pushes its return address. */
+#define CALL_PUSHES 8
 
-/* What pthread_self() returns, in glibc and in musl. */
-#define PTHREAD_OF(thread_pointer) (thread_pointer)
-
-/* Where a ucontext keeps the registers, and which word holds each. */
+/* Where a signal's frame has its ucontext, where that keeps the registers, and which word holds
+ * each. */
+#define SIGNAL_UCONTEXT 0
 #define UCONTEXT_REGISTERS 40
 #define UCONTEXT_PC_WORD 16
 #define UCONTEXT_WORD(reg) ((0x76543210fa89becdULL >> (4 * (reg))) & 15)
@@ -93,7 +84,6 @@ SHARED_INLINE u32 code_large_release(u64 code)
 
 #define GOROUTINE_STACK_TOP 8
 #define JMP_BUF_SP 48
-#define POINTER_GUARD 48
 
 SHARED_INLINE u64 unscramble_pointer(u64 pointer, u64 guard)
 {
@@ -146,7 +136,8 @@ SHARED_INLINE bool code_is_stub(u64 code)
 }
 
 /* `condition` is the low four bits of a conditional jump's opcode. */
-SHARED_INLINE bool jump_is_taken(u8 condition, u64 flags)
+SHARED_INLINE bool jump_is_taken(u16 condition, u64 flags,
+                                 const u64 *registers __attribute__((unused)))
 {
     u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
     u64 overflow = flags >> 11 & 1, less = sign ^ overflow;

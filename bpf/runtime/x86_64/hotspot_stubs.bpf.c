@@ -12,29 +12,6 @@ static __always_inline bool follows_call(struct capture *capture, u64 return_add
     return code_ends_in_call(peek_bytes(capture, return_address - 8), return_address);
 }
 
-/* Whether the frame pointer is a stub's own. One that makes no frame still has its callers'. */
-GLOBAL int hotspot_stub_has_frame(struct capture *capture, const struct hotspot_config *config)
-{
-    NOT_NULL(capture && config);
-
-    const u64 *registers = capture->native.registers.value;
-    u64 fp = registers[REGISTER_FP], depth = fp - registers[REGISTER_SP];
-
-    if (depth >= MAX_STUB_FRAME ||
-        (peek(capture, fp + 8) != -1ULL && !returns_at(capture, config, depth + 8)))
-        return 0;
-
-    u64 constants =
-        peek(capture, peek(capture, fp - HOTSPOT_SLOT_METHOD) + config->offsets.method_constants);
-    u64 position =
-        peek(capture, fp - HOTSPOT_SLOT_BYTECODE) - constants - config->offsets.constants_size;
-    bool is_interpreted =
-        depth >= HOTSPOT_SLOT_BYTECODE &&
-        position < peek16(capture, constants + config->offsets.constants_code_size);
-
-    return !is_interpreted;
-}
-
 /* For the innermost frame, in a stub whose frame has a size once it is built. Returns the bytes
  * between the stack pointer and the return address, or -1. Old return addresses lie all over such a
  * frame, so none is searched for. */

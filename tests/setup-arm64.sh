@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# What the tests need to build for arm64 and to boot it. tests/setup.sh reads this file.
+
+: "${cache:?}"
+
+# use_arm64 SUITE: points apt at Debian's packages for arm64. Its lists are kept apart, and it takes
+# nothing to be installed. Call it in a subshell.
+use_arm64() {
+    local state=$cache/apt-arm64${1:+-$1}
+    [ -z "$1" ] || use_suite "$1"
+    mkdir -p "$state/lists/partial" "$state/archives/partial"
+    suite_options+=(-o "Dir::State::lists=$state/lists" -o "Dir::Cache=$state" -o Dir::State::status=/dev/null
+        -o APT::Architecture=arm64 -o APT::Architectures=arm64)
+    apt-get "${suite_options[@]}" update -qq
+}
+
+# arm64_root NAME SUITE PACKAGE...: those and all that they need, unpacked. The suite may be empty.
+arm64_root() (
+    local root=$cache/$1 suite=$2 packages link
+    shift 2
+    [ ! -e "$root/.complete" ] || return 0
+    refresh_lists
+    use_arm64 "$suite"
+    mapfile -t packages < <(apt-get "${suite_options[@]}" install -s --no-install-recommends "$@" |
+        awk '$1 == "Inst" { print $2 }')
+    unpack "$root" "${packages[@]}" | cut -c 1-100
+    # The linker would follow an absolute link out of the root.
+    find "$root/usr/lib" -lname '/lib/*' | while read -r link; do
+        ln -sfr "$root$(readlink "$link")" "$link"
+    done
+    touch "$root/.complete"
+)
+
+# arm64_kernel NAME FLAVOUR: the name starts with its series.
+arm64_kernel() (
+    local image=$cache/kernels/arm64-$1 series=${1%-*} scratch
+    [ ! -e "$image" ] || return 0
+    refresh_lists
+    use_arm64 ''
+    scratch=$(mktemp -d)
+    unpack "$scratch" "$(apt-cache "${suite_options[@]}" pkgnames "linux-image-$series" |
+        grep -x "linux-image-${series}[.+].*-$2" | sort -V | tail -n 1)"
+    install -D -m 644 "$scratch"/boot/vmlinuz* "$image"
+    rm -rf "$scratch"
+)
+
+for_arm64() {
+    want lld binutils-aarch64-linux-gnu
+    arm64_root arm64-libraries '' libc6-dev libgcc-12-dev libstdc++-12-dev libbpf-dev libelf-dev libdw-dev \
+        zlib1g-dev liblzma-dev libbz2-dev libdeflate-dev libzstd-dev libiberty-dev libncurses-dev \
+        libjansson-dev libevent-dev systemtap-sdt-dev
+}
+
+arm64_guests() {
+    for_arm64
+    want qemu-system-arm
+    arm64_kernel 6.1 cloud-arm64
+    arm64_root arm64-programs '' busybox-static python3.11 lua5.4
+}
+
+further_arm64_guests() {
+    arm64_kernel 6.12 cloud-arm64
+    arm64_kernel 6.12-16k arm64-16k
+    arm64_root arm64-runtimes '' busybox-static ruby php8.2-cli nodejs openjdk-17-jre-headless
+    arm64_root arm64-trixie trixie busybox-static python3.13 ruby php8.4-cli nodejs openjdk-21-jre-headless \
+        openjdk-25-jre-headless
+}
