@@ -27,7 +27,14 @@ GLOBAL int v8_leave_frame(struct capture *capture)
     if (fp - value[REGISTER_SP] > MAX_FRAME_SIZE || fp % 8)
         return WALK_BAD_FRAME;
     value[REGISTER_FP] = peek_block(capture, fp);
-    return return_to(capture, peek_block(capture, fp + 8), CALLER_SP(fp + 8));
+
+    u64 pc = peek_block(capture, fp + 8);
+    int status = return_to(capture, pc, CALLER_SP(fp + 8));
+
+    /* The way in from C++ saves registers above its record. */
+    capture->native.registers.by_frame_pointer =
+        HAS_LINK_REGISTER && pc - walker_of(capture)->code_start >= walker_of(capture)->code_size;
+    return status;
 }
 
 /* The offset in the builtins' code. It is past their end for any other address. */

@@ -16,7 +16,7 @@ MACHINE = STEADY_CLOCK
 RUNNER = arm64
 
 SCRIPT = f"""
-step native tracer -F 499 -o native.pb.gz -- frames signal 0.3
+step native tracer -F 499 -o native.pb.gz -- frames signal
 attach python "" python3.11 -S -B {test_cpython.FRAMES} shapes /plugin.so
 attach lua "" lua5.4 {test_lua.SCRIPT} shapes
 step heap tracer -e heap --heap-sample 0 -o heap.pb.gz -- heap pool

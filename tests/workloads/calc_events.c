@@ -8,6 +8,12 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+/* Clang has no jump of its own on arm64. */
+#ifdef __aarch64__
+#define __builtin_setjmp(buffer) setjmp(landing)
+#define __builtin_longjmp(buffer, value) longjmp(landing, value)
+#endif
+
 static jmp_buf landing;
 static void *builtin_landing[5];
 static ucontext_t main_context, coroutine_context;

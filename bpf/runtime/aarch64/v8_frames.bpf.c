@@ -13,6 +13,30 @@ static __always_inline u32 instruction_at(u64 address)
     return instruction;
 }
 
+/* On the way there, the only branches are those that leave deoptimised code. */
+GLOBAL int v8_is_before_frame(u64 pc)
+{
+    for (u64 i = 0; i < LONGEST_PROLOGUE; i++) {
+        u32 instruction = instruction_at(pc + 4 * i);
+
+        if (instruction == INSTRUCTION_PUSH_RECORD || instruction == INSTRUCTION_RETURN ||
+            code_ends_in_call((u64)instruction << 32, pc))
+            return instruction == INSTRUCTION_PUSH_RECORD;
+    }
+    return 0;
+}
+
+GLOBAL int v8_is_after_frame(u64 pc)
+{
+    for (u64 i = 1; i <= LONGEST_EPILOGUE; i++) {
+        u32 instruction = instruction_at(pc - 4 * i);
+
+        if (instruction == INSTRUCTION_POP_RECORD || instruction_always_branches(instruction))
+            return instruction == INSTRUCTION_POP_RECORD;
+    }
+    return 0;
+}
+
 GLOBAL int v8_find_frameless_return(struct capture *capture, const struct v8_config *config,
                                     int is_builtin)
 {
@@ -27,24 +51,7 @@ GLOBAL int v8_find_frameless_return(struct capture *capture, const struct v8_con
         return 0;
     if (instruction_at(pc) == INSTRUCTION_SET_FRAME)
         return v8_note_caller(capture, link, sp + 16);
-    for (u64 i = 0; i < LONGEST_PROLOGUE; i++) {
-        u32 instruction = instruction_at(pc + 4 * i);
-
-        if (instruction == INSTRUCTION_PUSH_RECORD)
-            return v8_note_caller(capture, link, sp);
-        /* On the way there, the only branches are those that leave deoptimised code. */
-        if (instruction == INSTRUCTION_RETURN || code_ends_in_call((u64)instruction << 32, pc))
-            break;
-    }
-    for (u64 i = 1; i <= LONGEST_EPILOGUE; i++) {
-        u32 instruction = instruction_at(pc - 4 * i);
-
-        if (instruction == INSTRUCTION_POP_RECORD)
-            return v8_note_caller(capture, link, sp);
-        if (instruction_always_branches(instruction))
-            break;
-    }
-    return 0;
+    return (v8_is_before_frame(pc) || v8_is_after_frame(pc)) && v8_note_caller(capture, link, sp);
 }
 
 /* The interpreter has its own return address there until it has called. */

@@ -85,6 +85,16 @@ static bool begins_thread(u32 word)
     return word == 0xd280001d || word == 0xaa1f03fd;
 }
 
+/* The walk knows these where there is no rule. They are returned to, so that goes for the
+ * instruction before them too. */
+static bool is_known_by_bytes(const struct elf_file *file, u32 offset)
+{
+    u64 code = 0;
+
+    memcpy(&code, file->image + offset, MIN(sizeof(code), file->size - offset));
+    return code_is_sigreturn(code) || code_ends_fiber(code);
+}
+
 void derive_rules(struct unwind_table *derived, const struct elf_file *file,
                   const struct unwind_table *own, struct unwind_rules *rules, u32 piece)
 {
@@ -108,7 +118,6 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
     for (u32 at = first; at - first < entries.range.size && decode_at(file, at, &decoded);
          at += INSTRUCTION_SIZE) {
         const struct frame_state *known = table_get(&states, &at, sizeof(at));
-        u64 code = 0;
 
         /* Code that no jump leads to is a case of a switch, or a function with no symbol. */
         if (known)
@@ -119,12 +128,10 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
             state = (struct frame_state){0};
         is_root = (is_root && !known && !follows_end) ||
                   (begins_thread(decoded.word) && !state.saved_depth);
-        memcpy(&code, file->image + at, MIN(sizeof(code), file->size - at));
 
         struct unwind_rule rule = is_root ? root : rule_for(&state);
 
-        /* The walk knows the way back from a signal by its bytes, where there is no rule. */
-        if (code_is_sigreturn(code) || (u32)(code >> 32) == 0xd2801168)
+        if (is_known_by_bytes(file, at) || is_known_by_bytes(file, at + INSTRUCTION_SIZE))
             rule = none;
         if (at >= start)
             unwind_table_add_row(derived, rules, at, &rule);
