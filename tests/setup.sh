@@ -213,6 +213,8 @@ for_matrix() {
     want_first_offered clang-19
     want luajit
     guest_engines
+    guest_kernel 5.10 bullseye
+    conda_environment kubernetes kubernetes-node=1.34
     install_further_runtimes
     further_arm64_guests
 }

@@ -133,9 +133,20 @@ def test_no_btf(spinner):
     assert doctor.returncode == 1 and re.search("^FAIL +BTF", doctor.stdout, re.M)
 
 
-def test_a_kernel_that_is_too_old(spinner):
-    result = tracer("-p", spinner.pid, prefix=["setarch", "--uname-2.6"])
+def as_release(release):
+    shim = build("other_release.c", "-shared", "-fPIC")
+    return ["env", f"RELEASE={release}", f"LD_PRELOAD={shim}"]
+
+
+def test_a_kernel_that_can_freeze(spinner):
+    result = tracer("-p", spinner.pid, prefix=as_release("6.3.9"))
     assert_one_line(result, 1, "too old", "6.1.36")
+
+
+def test_an_old_release_with_the_features_backported(spinner):
+    flags = ["-p", spinner.pid, "-d", "200ms", "-F", 999, "-o", "out.pb.gz"]
+    result = tracer(*flags, prefix=as_release("5.14.0-570.el9"))
+    assert result.returncode == 0 and Profile("out.pb.gz").having("main"), result.stderr
 
 
 def test_too_few_descriptors_gives_no_verifier_dump(spinner):

@@ -74,7 +74,9 @@ TEST(kernel_versions)
         kernel_version_is_safe("6.2.0-39-generic", "#40", "Ubuntu 6.2.0-39.40-generic 6.2.16\n"));
     assert_true(
         kernel_version_is_safe("6.3.0-7-generic", "#7", "Ubuntu 6.3.0-7.7-generic 6.3.13\n"));
-    assert_false(kernel_version_is_safe("5.15.160", "", ""));
+    assert_true(kernel_version_is_safe("5.14.0-570.el9", "", ""));
+    assert_false(kernel_version_is_safe("5.19.0", "", ""));
+    assert_false(kernel_version_is_safe("6.0.19", "", ""));
     assert_false(kernel_version_is_safe("6.3.9", "", ""));
     assert_true(kernel_version_is_safe("6.10-rc1", "", ""));
     assert_true(kernel_version_is_safe("7.0.0", "", ""));

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "event/events.h"
+#include "kernel/abilities.h"
 #include "kernel/support.h"
 #include "target/perf_map.h"
 #include "model/attachments.h"
@@ -24,17 +25,28 @@ __attribute__((format(printf, 3, 4))) static void report(const char *verdict, co
     fflush(stdout);
 }
 
-static bool check_requirements(void)
+static bool check_requirement(const struct requirement *requirement)
+{
+    char finding[512];
+    bool is_met = requirement->check(finding, sizeof(finding));
+
+    report(is_met ? "ok" : "FAIL", requirement->name, "%s", finding);
+    return is_met;
+}
+
+/* Takes out of `features` what this kernel can do without. */
+static bool check_requirements(struct features *features)
 {
     bool all_are_met = true;
-    char finding[512];
 
-    for (size_t i = 0; i < kernel_requirement_count; i++) {
-        bool is_met = kernel_requirements[i].check(finding, sizeof(finding));
-
-        report(is_met ? "ok" : "FAIL", kernel_requirements[i].name, "%s", finding);
-        all_are_met &= is_met;
-    }
+    for (size_t i = 0; i < kernel_requirement_count; i++)
+        all_are_met &= check_requirement(&kernel_requirements[i]);
+    if (!all_are_met || !kernel_can_be_asked())
+        return all_are_met;
+    all_are_met = check_requirement(&kernel_features);
+    features->has_probes = kernel_has_sleepable_uprobes();
+    if (!features->has_probes)
+        report("note", "probes", "%s", NO_PROBES);
     return all_are_met;
 }
 
@@ -237,7 +249,7 @@ int doctor_run(const struct options *options)
 
     events_require(UINT32_MAX, &kernel_options);
 
-    bool is_well = check_requirements();
+    bool is_well = check_requirements(&kernel_options.features);
     struct kernel *kernel = is_well ? kernel_open(&kernel_options) : NULL;
     struct subscribers nobody = {0};
     struct processes processes;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/log.h"
+#include "kernel/abilities.h"
 
 #include <linux/capability.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 
 #define VERSION(major, minor, patch) ((major)*1000000UL + (minor)*1000UL + (patch))
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define UPGRADE "upgrade the kernel to 6.1.36 or later in the 6.1 series, or to 6.3.10 or later"
 
 static unsigned long parse_version(const char *text)
 {
@@ -40,7 +42,7 @@ bool kernel_version_is_safe(const char *release, const char *build, const char *
     if (upstream / 1000 == version / 1000)
         version = MAX(version, upstream);
     /* In between, reading user memory from BPF can freeze the machine. */
-    return version >= VERSION(6, 3, 10) ||
+    return version < VERSION(5, 19, 0) || version >= VERSION(6, 3, 10) ||
            (version >= VERSION(6, 1, 36) && version < VERSION(6, 2, 0));
 }
 
@@ -55,9 +57,7 @@ static bool check_version(char *finding, size_t size)
     bool is_safe = kernel_version_is_safe(system.release, system.version, buffer_text(&signature));
 
     snprintf(finding, size, "Linux %s%s", system.release,
-             is_safe ? ""
-                     : " is too old to trace safely; upgrade the kernel to 6.1.36 or later in the "
-                       "6.1 series, or to 6.3.10 or later");
+             is_safe ? "" : " is too old to trace safely, as BPF can freeze it; " UPGRADE);
     return is_safe;
 }
 
@@ -99,22 +99,52 @@ static bool check_privilege(char *finding, size_t size)
     return is_enough;
 }
 
+static bool check_features(char *finding, size_t size)
+{
+    SCOPED struct buffer missing = {0};
+
+    kernel_list_missing(&missing);
+    if (missing.size)
+        snprintf(finding, size, "the kernel lacks %s; " UPGRADE, buffer_text(&missing));
+    else
+        snprintf(finding, size, "the kernel has the program types, maps and helpers");
+    return !missing.size;
+}
+
 const struct requirement kernel_requirements[] = {
     {"kernel", check_version},
     {"BTF", check_btf},
     {"privilege", check_privilege},
 };
 const size_t kernel_requirement_count = COUNT_OF(kernel_requirements);
+const struct requirement kernel_features = {"features", check_features};
 
-bool kernel_is_supported(void)
+static bool is_met(const struct requirement *requirement)
 {
     char finding[512];
+    bool result = requirement->check(finding, sizeof(finding));
 
-    for (size_t i = 0; i < kernel_requirement_count; i++) {
-        if (!kernel_requirements[i].check(finding, sizeof(finding))) {
-            log_error("%s", finding);
+    if (!result)
+        log_error("%s", finding);
+    return result;
+}
+
+bool kernel_is_supported(bool needs_probes)
+{
+    struct utsname system;
+
+    for (size_t i = 0; i < kernel_requirement_count; i++)
+        if (!is_met(&kernel_requirements[i]))
             return false;
-        }
+    uname(&system);
+    /* From 6.1 every kernel has the features, and asking would only slow the start. */
+    if (parse_version(system.release) >= VERSION(6, 1, 0) || !kernel_can_be_asked())
+        return true;
+    if (!is_met(&kernel_features))
+        return false;
+    if (needs_probes && !kernel_has_sleepable_uprobes()) {
+        log_error("%s", NO_PROBES);
+        return false;
     }
     return true;
 }

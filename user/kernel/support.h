@@ -11,9 +11,11 @@ struct requirement {
 
 extern const struct requirement kernel_requirements[];
 extern const size_t kernel_requirement_count;
+/* This one can be checked only once those are met. */
+extern const struct requirement kernel_features;
 
 /* Logs the first requirement that is not met. */
-bool kernel_is_supported(void);
+bool kernel_is_supported(bool needs_probes);
 
 bool kernel_grants_admin(void);
 
@@ -23,8 +25,9 @@ u32 kernel_max_frequency(void);
 /* Of its own stacks. It cannot change while a program that takes them is loaded. */
 u32 kernel_max_stack_depth(void);
 
-/* `build` and `signature` are uname's version and Ubuntu's /proc/version_signature: distributions
- * keep the patch level out of the release. */
+/* False for the versions that BPF can freeze, which no test could find safely. `build` and
+ * `signature` are uname's version and Ubuntu's /proc/version_signature: distributions keep the
+ * patch level out of the release. */
 bool kernel_version_is_safe(const char *release, const char *build, const char *signature);
 
 /* Whether one link can hold many uprobes. They then detach at once, where each else takes the

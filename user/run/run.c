@@ -66,7 +66,8 @@ static bool prepare(struct recording *recording, struct serving *serving)
 {
     const struct run_config *config = recording->config;
 
-    if (targets_open(&recording->targets, config) || !kernel_is_supported() || !can_write(config))
+    if (targets_open(&recording->targets, config) ||
+        !kernel_is_supported(config->kernel.features.has_probes) || !can_write(config))
         return false;
     raise_descriptor_limit();
     return (recording->signal_fd = signals_catch()) >= 0 &&
