@@ -164,16 +164,19 @@ struct function_record {
 enum process_event {
     PROCESS_FORK,
     PROCESS_EXEC,
-    PROCESS_JOIN,               /* it has come into the container or the cgroup from outside */
-    PROCESS_EXIT,               /* or it has left the cgroup */
+    PROCESS_JOIN,               /* it has become a member, and its parent is none */
+    PROCESS_EXIT,               /* or it is a member no more */
     PROCESS_PROBED_THREAD_EXIT, /* the kernel ties uprobes to one thread, and it has gone */
 };
 
 struct process_record {
     u8 type;
     u8 event;
-    u16 unused;
+    bool has_moved; /* to other cgroups than those of the previous image */
+    bool has_left;  /* exit: it lives on outside the target */
     u32 pid;
+    u32 parent;
+    u32 unused;
     u64 image;
     u64 previous_image; /* fork: the parent's; exec: the one that ended */
     u64 cpu_ns;         /* of the calling thread, and of those that have ended */

@@ -23,6 +23,7 @@ struct features {
     bool vmem;
     bool wall;
     bool cgroup;
+    bool names; /* choose the processes */
     bool statistics;
     bool wait_slices; /* these two are for a time axis */
     bool call_slices;
@@ -49,11 +50,27 @@ struct settings {
     bool is_never_set; /* for code that the verifier must see and must not follow */
 };
 
-/* What makes a process the target's, other than its parent. Each is 0 if it does not apply. */
+/* What makes a process the target's, other than its parent. */
+enum member_test {
+    MEMBER_NEVER,
+    MEMBER_BY_MOUNT_NAMESPACE,
+    MEMBER_BY_CGROUP,
+    MEMBER_BY_NAME,
+    MEMBER_ALWAYS,
+};
+
 struct membership {
-    u64 mount_namespace;
-    u64 cgroup;
+    u64 test;
     u64 cgroup_hierarchy; /* 0 is version 2 */
+    u64 process_flags;    /* of a new member */
+};
+
+#define MAX_TARGET_NAMES 256
+#define MEMBER_NAME_SIZE 64
+
+/* Padded with zeros. The text has room to spare, so that a longer name that is cut equals none. */
+struct member_name {
+    char text[MEMBER_NAME_SIZE + 8];
 };
 
 enum process_flag {
@@ -71,6 +88,7 @@ struct process_state {
     u64 lost_mappings;
     u64 stack_pages;
     u64 uprobe_area;
+    u64 cgroups;      /* the kernel's set, when the image began; 0 if that was before the attach */
     u64 page_samples; /* these three are for bpf/event/pages.bpf.c */
     u64 highest_break;
     u64 last_release;

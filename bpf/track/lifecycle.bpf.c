@@ -1,11 +1,7 @@
 /* Follows the target through fork, exec and exit, and into and out of its container or cgroup. */
 #include "track/cost.h"
 #include "uprobe/counting.h"
-#include "track/target.h"
-
-#define MAX_CGROUP_DEPTH 32
-
-volatile struct membership membership;
+#include "track/membership.h"
 
 /* Images that the tracer assigns at attach have the top bit set. */
 static u64 last_image;
@@ -18,68 +14,68 @@ static u64 new_image(void)
     return __sync_fetch_and_add(&last_image, 1) + 1;
 }
 
-static __always_inline void report(struct task_struct *task, enum process_event event, u64 image,
-                                   u64 previous_image, u64 lost_mappings)
+static __always_inline void report(struct task_struct *task, struct process_record *record)
 {
-    struct process_record record = {
-        .type = RECORD_PROCESS,
-        .event = event,
-        .pid = task_pid(task),
-        .image = image,
-        .previous_image = previous_image,
-        .cpu_ns = task->se.sum_exec_runtime + task->signal->sum_sched_runtime,
-        .lost_mappings = lost_mappings,
-    };
+    bool is_exit = record->event == PROCESS_EXIT;
 
+    record->type = RECORD_PROCESS;
+    record->pid = task_pid(task);
+    record->parent = is_exit ? task_pid(task->real_parent) : 0;
+    record->cpu_ns = task->se.sum_exec_runtime + task->signal->sum_sched_runtime;
     /* A main thread that has ended is added to that sum only once the process has gone. */
-    if (event == PROCESS_EXIT && task != task->group_leader)
-        record.cpu_ns += task->group_leader->se.sum_exec_runtime;
-    BPF_CORE_READ_STR_INTO(&record.comm, task, comm);
-    if (!send_record(&record, sizeof(record),
-                     event == PROCESS_EXEC || event == PROCESS_JOIN ||
-                         settings.features.has_probes))
+    if (is_exit && task != task->group_leader)
+        record->cpu_ns += task->group_leader->se.sum_exec_runtime;
+    BPF_CORE_READ_STR_INTO(&record->comm, task, comm);
+    if (!send_record(record, sizeof(*record),
+                     record->event == PROCESS_EXEC || record->event == PROCESS_JOIN ||
+                         record->has_moved || settings.features.has_probes))
         count(lost_events, 1);
 }
 
-GLOBAL int cgroup_is_in_target(u64 address)
-{
-    struct cgroup *cgroup = (struct cgroup *)address;
+#define REPORT(task, ...) report(task, &(struct process_record){__VA_ARGS__})
 
-    for (int level = 0; level < MAX_CGROUP_DEPTH && cgroup; level++) {
-        if (BPF_CORE_READ(cgroup, kn, id) == membership.cgroup)
-            return 1;
-        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
-    }
-    if (cgroup)
-        count(too_deep_cgroups, 1);
-    return 0;
+static __always_inline u64 cgroups_of(struct task_struct *task)
+{
+    return (u64)BPF_CORE_READ(task, cgroups);
 }
 
-/* In version 1 a child is always where its parent is. In version 2 it can be born elsewhere. */
-static __always_inline bool cgroup_decides(void)
-{
-    return settings.features.cgroup && membership.cgroup && !membership.cgroup_hierarchy;
-}
-
+/* A process outside the tracer's PID namespace has no pid. Only a cgroup's is missed. */
 static __always_inline bool is_member(struct task_struct *task)
 {
-    if (cgroup_decides())
-        return cgroup_is_in_target((u64)BPF_CORE_READ(task, cgroups, dfl_cgrp));
-    return membership.mount_namespace &&
-           BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum) == membership.mount_namespace;
+    return membership.test && (cgroup_decides() || task_pid(task)) &&
+           task_is_member((u64)BPF_CORE_READ(task, group_leader));
 }
 
-/* Returns its image, or 0. A process in another PID namespace than the tracer sees has no pid. */
+/* Returns its image, or 0. */
 static __always_inline u64 follow(struct task_struct *task, u64 flags, u64 stack_pages)
 {
-    struct process_state process = {
-        .image = new_image(), .flags = flags, .stack_pages = stack_pages};
+    struct process_state process = {.image = new_image(),
+                                    .flags = flags,
+                                    .stack_pages = stack_pages,
+                                    .cgroups = cgroups_of(task)};
     u32 pid = task_pid(task);
 
     if (pid && !bpf_map_update_elem(&processes, &pid, &process, BPF_ANY))
         return process.image;
     count(untracked_processes, 1);
     return 0;
+}
+
+static __always_inline void admit(struct task_struct *task, enum process_event event)
+{
+    u64 image = follow(task, membership.process_flags, 0);
+
+    if (image)
+        REPORT(task, .event = event, .image = image);
+}
+
+static __always_inline void dismiss(struct task_struct *task, const struct process_state *process)
+{
+    u32 pid = task_pid(task);
+
+    REPORT(task, .event = PROCESS_EXIT, .has_left = true, .image = process->image,
+           .lost_mappings = process->lost_mappings);
+    bpf_map_delete_elem(&processes, &pid);
 }
 
 /* A child has its parent's memory, so the walkers can read it from its first instruction. */
@@ -121,11 +117,11 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
     }
 
     u64 start = clock_now();
-    u64 image =
-        follow(child_task, PROCESS_FOLLOW_CHILDREN | borrows, parent ? parent->stack_pages : 0);
+    u64 flags = is_followed ? PROCESS_FOLLOW_CHILDREN : membership.process_flags;
+    u64 image = follow(child_task, flags | borrows, parent ? parent->stack_pages : 0);
 
     if (image && !parent)
-        report(child_task, PROCESS_JOIN, image, 0, 0);
+        REPORT(child_task, .event = PROCESS_JOIN, .image = image);
     if (!image || !parent)
         return 0;
     inherit_runtimes(parent->image, image);
@@ -135,7 +131,8 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
         if (thread)
             thread->mapping_call.child_image = image;
     }
-    report(child_task, PROCESS_FORK, image, parent->image, 0);
+    REPORT(child_task, .event = PROCESS_FORK, .image = image, .previous_image = parent->image,
+           .has_moved = cgroups_of(child_task) != (parent->cgroups ?: cgroups_of(parent_task)));
     cost_charge(COST_LIFECYCLE, start);
     return 0;
 }
@@ -144,21 +141,30 @@ SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
              bool is_whole_process)
 {
-    if (!membership.cgroup || cgroup->root->hierarchy_id != (s64)membership.cgroup_hierarchy ||
-        !task->mm)
+    if (membership.test != MEMBER_BY_CGROUP ||
+        cgroup->root->hierarchy_id != (s64)membership.cgroup_hierarchy || !task->mm)
         return 0;
 
     u32 pid = task_pid(task);
     const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
     bool is_inside = cgroup_is_in_target((u64)BPF_CORE_READ(cgroup, self.cgroup));
-    u64 image = is_inside && !process ? follow(task, PROCESS_FOLLOW_CHILDREN, 0) : 0;
 
-    if (image)
-        report(task, PROCESS_JOIN, image, 0, 0);
-    if (process && !is_inside && is_whole_process) {
-        report(task, PROCESS_EXIT, process->image, 0, process->lost_mappings);
-        bpf_map_delete_elem(&processes, &pid);
-    }
+    if (is_inside && !process)
+        admit(task, PROCESS_JOIN);
+    if (process && !is_inside && is_whole_process)
+        dismiss(task, process);
+    return 0;
+}
+
+/* A server may name its workers after the fork. The name that an exec gives is left to on_exec. */
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *name)
+{
+    u32 pid = task_pid(task);
+
+    if (name_decides() && pid && task->pid == task->tgid && !task_is_in_exec(task) &&
+        !bpf_map_lookup_elem(&processes, &pid) && name_is_wanted((u64)name))
+        admit(task, PROCESS_JOIN);
     return 0;
 }
 
@@ -179,20 +185,25 @@ int BPF_PROG(on_exec, struct task_struct *task)
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
     /* Entering a mount namespace has no tracepoint, but a fork or an exec follows. */
-    u64 image = !process && is_member(task) ? follow(task, PROCESS_FOLLOW_CHILDREN, 0) : 0;
-
-    if (image)
-        report(task, PROCESS_EXEC, image, 0, 0);
+    if (!process && is_member(task))
+        admit(task, PROCESS_EXEC);
     if (!process)
         return 0;
 
     u64 start = clock_now(), previous_image = process->image,
-        lost_mappings = process->lost_mappings;
+        lost_mappings = process->lost_mappings, cgroups = cgroups_of(task);
+    bool has_moved = process->cgroups && process->cgroups != cgroups;
 
     end_probed_thread(task);
+    if (name_decides() && !(process->flags & PROCESS_FOLLOW_CHILDREN) && !is_member(task)) {
+        dismiss(task, process);
+        return 0;
+    }
     *process = (struct process_state){.image = new_image(),
-                                      .flags = process->flags & PROCESS_FOLLOW_CHILDREN};
-    report(task, PROCESS_EXEC, process->image, previous_image, lost_mappings);
+                                      .flags = process->flags & PROCESS_FOLLOW_CHILDREN,
+                                      .cgroups = cgroups};
+    REPORT(task, .event = PROCESS_EXEC, .image = process->image, .previous_image = previous_image,
+           .lost_mappings = lost_mappings, .has_moved = has_moved);
     count_in(costs, execs, 1);
     cost_charge(COST_LIFECYCLE, start);
     return 0;
@@ -212,9 +223,10 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
     end_probed_thread(task);
     if (task->signal->live.counter == 0)
-        report(task, PROCESS_EXIT, process->image, 0, process->lost_mappings);
+        REPORT(task, .event = PROCESS_EXIT, .image = process->image,
+               .lost_mappings = process->lost_mappings);
     else if (settings.features.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))
-        report(task, PROCESS_PROBED_THREAD_EXIT, process->image, 0, 0);
+        REPORT(task, .event = PROCESS_PROBED_THREAD_EXIT, .image = process->image);
     cost_charge(COST_LIFECYCLE, start);
     return 0;
 }

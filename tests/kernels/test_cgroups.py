@@ -34,7 +34,14 @@ for tree in unified systemd; do
         "echo \\$\\$ >$unit/cgroup.procs; exec /image/service late 0.5"
     kill $early
 done
-kill $outsider
+inside() { echo "echo \\$\\$ >/sys/fs/cgroup/unified/$1/cgroup.procs; exec /image/service $2"; }
+mkdir -p /sys/fs/cgroup/unified/system.slice/second.service
+sh -c "$(inside unified.service/inner early)" & early=$!
+record_during two "--cgroup unified.service --cgroup second.service" \\
+    "$(inside system.slice/second.service 'late 0.3')"
+record_during machine --all "$(inside system.slice/second.service 'late 0.3')"
+kill $outsider $early
+step mixed tracer --cgroup unified.service --cgroup systemd.service
 step root tracer --cgroup /sys/fs/cgroup/unified
 """
 
@@ -54,6 +61,24 @@ def assert_serves(profile, processes, container):
 @pytest.mark.parametrize("tree", ["unified", "systemd"])
 def test_a_cgroup_with_those_below_it_and_those_that_join(results, tree):
     assert_serves(profile_of(results, tree), {"early", "late"}, None)
+
+
+def units_of(profile):
+    return {(s.labels["thread"], s.labels.get("unit")) for s in profile.having("serve")}
+
+
+IN_UNITS = {("early", "unified.service"), ("late", "second.service")}
+
+
+def test_two_cgroups(results):
+    assert units_of(profile_of(results, "two")) == IN_UNITS
+    assert "another hierarchy" in messages_of(results, "mixed", 1)
+
+
+def test_the_whole_machine(results):
+    profile = profile_of(results, "machine")
+    assert units_of(profile) == {*IN_UNITS, ("outsider", None)}
+    assert "the whole machine" in profile.messages and " 0 lost" in profile.messages
 
 
 def test_the_root_cgroup_is_refused(results):

@@ -43,7 +43,10 @@ record prefix -d 2s -c ${id:0:10}
 docker run -d --network none --name db image /service db
 record pid -d 2s -p $(docker inspect -f '{{.State.Pid}}' db)
 step unknown tracer -c wbe
-docker kill web db
+record_during both "-c web -c db" "sleep 2; docker kill web
+    docker run --network none image /service stranger 0.3; docker exec db /service late 0.5"
+record_during machine --all "docker run --network none --name new image /service new 0.5"
+docker kill db
 mkdir -p /run/containerd
 containerd --root /var/lib/own --address /run/own.sock >containerd 2>&1 &
 for attempt in $(seq 60); do [ -S /run/own.sock ] && break; sleep 1; done
@@ -66,16 +69,19 @@ record_during rootless "-c mine" "su user -c '$podman exec mine /service late 0.
 """
 
 
-def prepare_guest(kernel, scratch):
+def engine_files(kernel):
     if not (ENGINES / ".complete").exists():
         unavailable("Docker and Podman are not unpacked; tests/setup.sh fetches Debian's")
-    files = {
+    return {
         "/bin/tracer": TRACER,
         "/overlay.ko": f"{kernel}.overlay.ko",
         "/image/service": build("service.c", "-static"),
         **{f"/usr/bin/{name}": next(ENGINES.glob(f"usr/*bin/{name}")) for name in PROGRAMS},
     }
-    return RECORDING + PREPARE + DOCKER + PODMAN, files
+
+
+def prepare_guest(kernel, scratch):
+    return RECORDING + PREPARE + DOCKER + PODMAN, engine_files(kernel)
 
 
 @pytest.mark.parametrize("step, name", [("docker", "web"), ("podman", "pod"), ("rootless", "mine")])
@@ -89,6 +95,19 @@ def test_by_name_with_a_process_that_enters_later(results, step, name):
 )
 def test_by_id_or_pid(results, step, process, name):
     assert_serves(profile_of(results, step), {process}, name)
+
+
+def containers_of(profile):
+    return {(s.labels["thread"], s.labels.get("container")) for s in profile.having("serve")}
+
+
+def test_two_containers_of_which_one_ends_and_a_stranger_follows(results):
+    expected = {("web", "web"), ("db", "db"), ("late", "db")}
+    assert containers_of(profile_of(results, "both")) == expected
+
+
+def test_the_whole_machine_with_a_container_that_starts_later(results):
+    assert containers_of(profile_of(results, "machine")) == {("db", "db"), ("new", "new")}
 
 
 def test_the_other_events_cover_a_process_that_enters_later(results):

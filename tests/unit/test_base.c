@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "kernel/support.h"
+#include "target/members.h"
 
 TEST(a_table_counts_as_an_array_does)
 {
@@ -82,6 +83,24 @@ TEST(kernel_versions)
     assert_true(kernel_version_is_safe("7.0.0", "", ""));
 }
 
+static void assert_unit(const char *cgroups, const char *expected)
+{
+    SCOPED char *unit = cgroup_unit(cgroups);
+
+    assert_string_equal(unit ?: "", expected);
+}
+
+TEST(units_of_cgroups)
+{
+    assert_unit("0::/system.slice/a.slice/a@1.service/fake.service\n", "a@1.service");
+    assert_unit("0::/../../../init.scope\n", "init.scope");
+    assert_unit("2:cpu:/b.service\n1:name=systemd:/system.slice/c.service\n0::/\n", "c.service");
+    assert_unit("0::/kubepods/pod1/fake.service\n", "");
+    assert_unit("0::/system.slice\n", "");
+    assert_unit("0", "");
+}
+
 RUN_TESTS(cmocka_unit_test(nearby_addresses_and_counters_do_not_hash_alike),
           cmocka_unit_test(a_table_counts_as_an_array_does), cmocka_unit_test(text_is_made_safe),
-          cmocka_unit_test(durations), cmocka_unit_test(kernel_versions))
+          cmocka_unit_test(durations), cmocka_unit_test(kernel_versions),
+          cmocka_unit_test(units_of_cgroups))

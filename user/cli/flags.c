@@ -4,49 +4,12 @@
 #include "binary/debuginfod.h"
 #include "base/units.h"
 
-#include <limits.h>
-
 static int find_word(const char *word, const char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (strcasecmp(word, words[i]) == 0)
             return (int)i;
     return -1;
-}
-
-static bool parse_pid(struct options *options, const char *value)
-{
-    u64 pid;
-
-    if (!units_parse_count(value, &pid) || !pid || pid > INT_MAX) {
-        log_error("'%s' is not a pid; give -p a number, as `pgrep NAME` prints", value);
-        return false;
-    }
-    array_for_each (known, &options->run.pids)
-        if (*known == (pid_t)pid)
-            return true;
-    array_push(&options->run.pids, (pid_t)pid);
-    return true;
-}
-
-static bool parse_one_name(const char **kept, const char *value, const char *flag)
-{
-    if (*kept || !*value)
-        log_error("%s takes one name; %s", flag,
-                  *kept ? "run a tracer for each" : "give it one that is not empty");
-    else
-        *kept = value;
-    return *kept == value;
-}
-
-static bool parse_container(struct options *options, const char *value)
-{
-    return parse_one_name(&options->run.container, value, "--container");
-}
-
-static bool parse_cgroup(struct options *options, const char *value)
-{
-    return parse_one_name(&options->run.cgroup, value, "--cgroup");
 }
 
 static bool parse_duration(struct options *options, const char *value)
@@ -156,9 +119,9 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"container", "process",  "pid",   "thread",
-                                         "tid",       "context",  "phase", "state",
-                                         "category",  "instance", "task",  "tier"};
+    static const char *const labels[] = {"namespace", "pod",      "container", "unit",    "process",
+                                         "pid",       "thread",   "tid",       "context", "phase",
+                                         "state",     "category", "instance",  "task",    "tier"};
     int label = find_word(value, labels, COUNT_OF(labels));
     SCOPED struct buffer all = {0};
 
@@ -251,10 +214,15 @@ const struct flag flags[] = {
      RECORDING | DUMP | DOCTOR, 0},
     {"children", NULL, NULL, "and their descendants, also later ones", 0, false, RECORDING | DUMP,
      offsetof(struct options, run.follows_children)},
-    {"container", "NAME_OR_ID", parse_container, "all processes of a container", 'c', false,
-     RECORDING | DUMP, 0},
-    {"cgroup", "PATH", parse_cgroup, "all processes of a systemd unit or a Kubernetes pod", 0,
+    {"name", "NAME", parse_name, "all processes with this name, also later ones; repeatable", 'n',
      false, RECORDING | DUMP, 0},
+    {"container", "NAME_OR_ID", parse_container, "all processes of a container; repeatable", 'c',
+     false, RECORDING | DUMP, 0},
+    {"pod", "[NAMESPACE/]NAME", parse_pod, "all processes of a Kubernetes pod; repeatable", 0,
+     false, RECORDING | DUMP, 0},
+    {"cgroup", "PATH", parse_cgroup, "all processes of a cgroup or a systemd unit; repeatable", 0,
+     false, RECORDING | DUMP, 0},
+    {"all", NULL, parse_all, "the whole machine", 0, false, RECORDING | DUMP, 0},
     {"duration", "TIME", parse_duration,
      "500ms, 30s, 5m, or seconds (default: until Ctrl-C or the end)", 'd', false, RECORDING, 0},
     {"frequency", "HZ", parse_frequency, "ticks per second of CPU time, up to 10000 (default: 99)",

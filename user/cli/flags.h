@@ -30,12 +30,17 @@ struct flag {
 extern const struct flag flags[];
 extern const size_t flag_count;
 
-/* These are in statistics_flags.c and period_flags.c. Each logs what is wrong and returns false. */
+/* These are in target_flags.c, statistics_flags.c and period_flags.c. Each logs what is wrong and
+ * returns false. */
 typedef bool flag_parser(struct options *options, const char *value);
 
+flag_parser parse_pid, parse_name, parse_container, parse_pod, parse_cgroup, parse_all;
 flag_parser parse_stats, parse_stats_interval, parse_instance, parse_heap_warn, parse_heap_limit,
     parse_on_limit, parse_budget;
 flag_parser parse_every, parse_keep, parse_allow_user, parse_listen, parse_token_file;
+
+/* Refuses a second kind of target. */
+bool target_flags_choose(struct options *options, enum target_kind kind);
 
 /* When all flags are in, these check them together. The first also sets what statistics need. */
 bool statistics_flags_settle(struct options *options);

@@ -8,7 +8,9 @@ void help_print(void)
 {
     puts("Usage: tracer [OPTIONS] -p PID[,PID...]      profile running programs\n"
          "       tracer [OPTIONS] -- COMMAND [ARG...]  launch one, and profile all its processes\n"
-         "       tracer [OPTIONS] -c NAME              profile a container\n"
+         "       tracer [OPTIONS] -n NAME              profile all processes of that name\n"
+         "       tracer [OPTIONS] -c NAME | --pod NAME profile a container or a pod\n"
+         "       tracer [OPTIONS] --all                profile the whole machine\n"
          "       tracer top [OPTIONS] TARGET           watch contexts, threads and functions live\n"
          "       tracer serve [OPTIONS] TARGET         profiles and metrics over HTTP\n"
          "       tracer dump [--json] TARGET           what every thread and task is doing now\n"

@@ -132,20 +132,15 @@ static bool take_target(struct options *options, char **rest, bool after_dashes)
         return false;
     }
     options->run.command = *rest ? rest : NULL;
-
-    int kinds = !!options->run.command + !!options->run.pids.count + !!options->run.container +
-                !!options->run.cgroup;
-
+    if (options->run.command && !target_flags_choose(options, TARGET_COMMAND))
+        return false;
     if (options->run.command &&
         (options->action == ACTION_DOCTOR || options->action == ACTION_DUMP))
         log_error("%s launches nothing; start the program, then use `tracer %s -p PID`",
                   subcommands[options->action], subcommands[options->action]);
-    else if (kinds > 1)
-        log_error(
-            "there are two targets; give one of -p PID, -c NAME, --cgroup PATH and `-- COMMAND`");
-    else if (!kinds && options->action != ACTION_DOCTOR)
-        log_error(
-            "there is no target; give -p PID, -c NAME or `-- COMMAND`, or see `tracer --help`");
+    else if (!options->run.target_kind && options->action != ACTION_DOCTOR)
+        log_error("there is no target; give -p PID, -n NAME, -c NAME or `-- COMMAND`, or see "
+                  "`tracer --help`");
     else
         return true;
     return false;
@@ -227,10 +222,12 @@ static void derive_settings(struct options *options)
     struct kernel_options *kernel = &run->kernel;
 
     run->mode = (enum run_mode)options->action;
-    kernel->expects_new_files = run->follows_children |= !run->pids.count;
+    run->follows_children |= run->target_kind != TARGET_PIDS && run->target_kind != TARGET_NAMES;
+    kernel->expects_new_files = run->follows_children || run->target_kind == TARGET_NAMES;
     kernel->has_periods = run->every_ns || run->mode == RUN_SERVE;
     kernel->features.script_frames = run->frames != FRAMES_NATIVE;
-    kernel->features.cgroup = run->cgroup != NULL;
+    kernel->features.cgroup = run->target_kind == TARGET_CGROUPS || run->target_kind == TARGET_PODS;
+    kernel->features.names = run->target_kind == TARGET_NAMES;
     if (!options->has_max_overhead)
         run->max_overhead = run->command ? 100 : DEFAULT_MAX_OVERHEAD;
 
@@ -289,6 +286,7 @@ void options_free(struct options *options)
         free(*text);
     array_free(&options->owned_text);
     array_free(&options->run.pids);
+    array_free(&options->run.target_names.all);
     array_free(&options->run.access.allowed_users);
     array_free(&options->report.files);
     array_free(&options->report.bases);

@@ -137,6 +137,17 @@ static bool fit_together(const struct options *options)
     return false;
 }
 
+/* To watch a whole machine must not by itself put breakpoints into its programs. */
+static bool wants_hooks(const struct options *options)
+{
+    const struct run_config *run = &options->run;
+    const struct statistics_options *statistics = &run->statistics;
+
+    return run->target_kind != TARGET_MACHINE || run->probes.sections.count ||
+           (run->shown_events & event_bit(&heap_event)) || statistics->is_exact ||
+           statistics->heap_warn || statistics->heap_limit || statistics->budgets.count;
+}
+
 bool statistics_flags_settle(struct options *options)
 {
     struct statistics_options *statistics = &options->run.statistics;
@@ -158,8 +169,9 @@ bool statistics_flags_settle(struct options *options)
     /* The calls show that a frame was entered, also one that did nothing. */
     if (statistics->budgets.count && spec_has(&options->run.probes, SECTION_FRAME))
         options->run.open_events |= event_bit(&calls_event);
-    if (features->statistics) {
+    if (features->statistics)
         options->run.open_events |= event_bit(&cpu_event) | event_bit(&objects_event);
+    if (features->statistics && wants_hooks(options)) {
         spec_add_hooks(&options->run.probes,
                        HOOK_FOR_STATISTICS | (statistics->budgets.count ? HOOK_FOR_BUDGETS : 0) |
                            (statistics->is_exact || features->counter_stacks ? HOOK_FOR_EXACT : 0));

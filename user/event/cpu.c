@@ -117,7 +117,8 @@ static void print_threads(const struct engine *engine, u64 period_ns, u64 missed
                   units_duration(missed * period_ns).text, units_percent(missed, all));
 }
 
-static void print_label(const struct cpu *cpu, const char *key)
+/* Prints nothing unless the label has at least so many values. */
+static void print_label(const struct cpu *cpu, const char *key, size_t least)
 {
     const struct profile *profile = cpu->event.profile;
     const struct events *events = cpu->event.shared;
@@ -125,10 +126,10 @@ static void print_label(const struct cpu *cpu, const char *key)
     SCOPED struct label_shares shares;
 
     profile_share_by_label(profile, key, profile->default_sample_type, &shares);
-    if (shares.all.count) {
-        log_plain("%s", "");
-        log_plain("        CPU   share  %s", key);
-    }
+    if (shares.all.count < least)
+        return;
+    log_plain("%s", "");
+    log_plain("        CPU   share  %s", key);
     for (size_t i = 0; i < MIN(shares.all.count, SHOWN_LABELS); i++) {
         const struct label_share *share = &shares.all.items[i];
         const char *name = profile_string(profile, share->text);
@@ -153,14 +154,16 @@ static void print_tables(const void *self)
         return;
     rankings_print_hottest(cpu->event.profile);
     if (cpu->event.shared->filter->conditions.count)
-        print_label(cpu, "thread");
+        print_label(cpu, "thread", 1);
     else
         print_threads(engine, cpu->event.profile->period, events_missed_ticks(cpu->event.shared));
     if (table_count(&engine->model->processes.by_image) > 2)
-        print_label(cpu, "process");
-    print_label(cpu, "container");
-    print_label(cpu, "context");
-    print_label(cpu, "phase");
+        print_label(cpu, "process", 1);
+    print_label(cpu, "unit", 2);
+    print_label(cpu, "pod", 1);
+    print_label(cpu, "container", 1);
+    print_label(cpu, "context", 1);
+    print_label(cpu, "phase", 1);
     if (own_heap)
         log_plain("  outside any context, heap seen up to %s", units_size(*own_heap).text);
     thermometer_print(&cpu->thermometer);

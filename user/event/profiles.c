@@ -30,7 +30,8 @@ static void add_thread_labels(struct label_list *list, const struct event *event
         add_number(list, PROFILE_BOOT_LABEL, event->shared->boot);
     add_text(list, "process", thread->process->name);
     add_text(list, "thread", thread_name(thread));
-    add_text(list, "container", thread->process->container);
+    for (int part = 0; part < ORIGIN_PART_COUNT; part++)
+        add_text(list, origin_labels[part], thread->process->origin.of[part]);
 }
 
 /* A thread's own labels are added only now, because threads and processes change their names. */

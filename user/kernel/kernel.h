@@ -49,6 +49,8 @@ void kernel_hold_records(struct kernel *kernel);
 
 /* Processes. From here on, BPF follows those that become members. */
 void kernel_set_membership(struct kernel *kernel, const struct membership *membership);
+int kernel_add_member_id(struct kernel *kernel, u64 cgroup_or_namespace);
+int kernel_add_member_name(struct kernel *kernel, const char *name);
 
 /* Returns the new image, or 0. */
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags);

@@ -5,15 +5,14 @@
 #include "base/log.h"
 #include "base/page.h"
 #include "kernel/support.h"
+#include "target/process.h"
 
 #include <errno.h>
-#include <sys/auxv.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define MIN_RING_SIZE (2U << 20)
 #define MAX_RING_SIZE (32U << 20)
 #define ENOUGH_DESCRIPTORS 128
@@ -23,15 +22,6 @@
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     return log_is_verbose() && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
-}
-
-static u64 own_pid_namespace(void)
-{
-    struct stat status;
-
-    if (stat("/proc/self/ns/pid", &status) || status.st_ino == INITIAL_PID_NAMESPACE)
-        return 0;
-    return status.st_ino;
 }
 
 /* Room for a third of a second of 1 KiB samples from every CPU. */
@@ -118,7 +108,7 @@ static void configure(struct kernel *kernel)
     struct tracer_bpf *bpf = kernel->bpf;
 
     bpf->rodata->settings = (struct settings){
-        .pid_namespace = own_pid_namespace(),
+        .pid_namespace = process_own_pid_namespace(),
         .page_size = page_size(),
         /* The first stack lies at the top of the address space. */
         .code_address_mask = UINT64_MAX >> __builtin_clzll(getauxval(AT_RANDOM)),

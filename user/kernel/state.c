@@ -31,6 +31,19 @@ void kernel_set_membership(struct kernel *kernel, const struct membership *membe
     kernel->bpf->bss->membership = *membership;
 }
 
+int kernel_add_member_id(struct kernel *kernel, u64 cgroup_or_namespace)
+{
+    return kernel_map_update(MAP_FD(kernel, member_ids), &cgroup_or_namespace, &(u8){1});
+}
+
+int kernel_add_member_name(struct kernel *kernel, const char *name)
+{
+    struct member_name key = {0};
+
+    memcpy(key.text, name, strnlen(name, MEMBER_NAME_SIZE));
+    return kernel_map_update(MAP_FD(kernel, member_names), &key, &(u8){1});
+}
+
 u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags)
 {
     struct process_state state = {.image = ASSIGNED_IMAGE | ++kernel->last_image, .flags = flags};

@@ -31,6 +31,10 @@ void model_describe(struct model *model)
 {
     SCOPED struct buffer text = {0};
 
+    if (model->is_machine) {
+        snprintf(model->description, sizeof(model->description), "%s", model->target_name);
+        return;
+    }
     if (model->target_name && strcmp(model->target_name, model->main_process->name) != 0)
         buffer_printf(&text, "%s%s", model->target_name, model->main_process->pid ? ": " : "");
     buffer_add_text(&text, model->main_process->name);
@@ -59,15 +63,17 @@ struct process *model_add_process(struct model *model, pid_t pid, u64 flags, boo
         model->main_process = process;
     process->is_named = is_named;
     target_cpu_add(&model->overhead.cpu, pid);
-    processes_find_container(&model->processes, process);
+    processes_find_origin(&model->processes, process);
     process_name(pid, process->name);
     if (flags & PROCESS_AWAITS_EXEC)
         return process;
 
     /* One that exits or executes meanwhile is no failure: the event loop hears of it. */
     int error = processes_scan(&model->processes, process, process_live_thread(pid));
+    bool is_forbidden = error == -EACCES || error == -EPERM;
 
-    if (error != -EACCES && error != -EPERM) {
+    model->unreadable_processes += is_forbidden;
+    if (!is_forbidden || model->skips_unreadable) {
         NOTIFY(&model->subscribers, on_attach, process);
         return process;
     }

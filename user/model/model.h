@@ -14,8 +14,11 @@ struct model {
     struct threads threads;
     struct functions functions;
     struct overhead overhead;
-    const char *target_name; /* of a container or cgroup, or null */
-    struct process nobody;   /* the main process of a cgroup that has none yet */
+    const char *target_name; /* null for a command or pids */
+    bool is_machine;         /* so no process stands for the target */
+    bool skips_unreadable;   /* processes that the tracer may not read are no failure */
+    u64 unreadable_processes;
+    struct process nobody; /* the main process of a cgroup that has none yet */
     struct process *main_process;
     char description[256]; /* of the main process, such as "python3, CPython 3.11" */
 };

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "model/attachments.h"
+#include "target/members.h"
 
 #include <errno.h>
 
@@ -44,8 +45,11 @@ static void release(struct process *process)
 
 void processes_free(struct processes *processes)
 {
-    for (u32 id = 0; id < table_count(&processes->by_image); id++)
-        release(table_value(&processes->by_image, id));
+    table_for_each (struct process, process, &processes->by_image) {
+        release(process);
+        origin_free(&process->origin);
+    }
+    origin_free(&processes->shared_origin);
     table_free(&processes->by_image);
     array_free(&processes->exited);
     array_free(&processes->loading);
@@ -58,7 +62,7 @@ struct process *processes_get(struct processes *processes, u64 image, u32 pid)
 
     process->image = image;
     process->pid = pid ?: process->pid;
-    process->container = process->container ?: processes->container;
+    origin_fill(&process->origin, &processes->shared_origin);
     return process;
 }
 
@@ -220,9 +224,38 @@ int processes_start_scan(struct processes *processes, struct process *process, p
     return scan(processes, process, tid, false);
 }
 
-void processes_find_container(struct processes *processes, struct process *process)
+bool processes_find_origin(struct processes *processes, struct process *process)
 {
-    process->container = processes->container ?: containers_name_for(&processes->containers, (pid_t)process->pid) ?: process->container;
+    SCOPED struct buffer cgroups = {0};
+    pid_t pid = (pid_t)process->pid;
+    const struct container *container = processes->shared_origin.of[ORIGIN_CONTAINER]
+                                            ? NULL
+                                            : containers_around(&processes->containers, pid);
+
+    if (container)
+        origin_fill(&process->origin, &container->origin);
+    process_read_entry(&cgroups, pid, "cgroup");
+    /* One that is ending may be listed in the root cgroup. */
+    if (!process_live_thread(pid))
+        return false;
+
+    SCOPED char *unit = cgroup_unit(buffer_text(&cgroups));
+
+    origin_fill(&process->origin, &(struct origin){{[ORIGIN_UNIT] = unit}});
+    return true;
+}
+
+/* A container's descendants stay its own, but a unit ends at its cgroup. */
+static void place_new_image(struct processes *processes, struct process *process,
+                            const struct process *previous, const struct process_record *record)
+{
+    bool is_read = (record->event != PROCESS_FORK || record->has_moved) &&
+                   processes_find_origin(processes, process);
+    struct origin inherited = previous ? previous->origin : (struct origin){0};
+
+    if (is_read || record->has_moved)
+        inherited.of[ORIGIN_UNIT] = NULL;
+    origin_fill(&process->origin, &inherited);
 }
 
 struct process *processes_on_event(struct processes *processes, const struct process_record *record)
@@ -236,10 +269,8 @@ struct process *processes_on_event(struct processes *processes, const struct pro
         process->has_ended = true;
         array_push(&processes->exited, process);
     }
-    if (previous)
-        process->container = previous->container;
-    if (record->event == PROCESS_EXEC || record->event == PROCESS_JOIN)
-        processes_find_container(processes, process);
+    if (record->event <= PROCESS_JOIN)
+        place_new_image(processes, process, previous, record);
     if (record->event == PROCESS_JOIN)
         processes_start_scan(processes, process, process_live_thread((pid_t)record->pid));
     if (record->event == PROCESS_FORK && previous) {
@@ -293,8 +324,10 @@ static bool keep_process(void *context, const void *key, void *value)
     struct process *process = value;
 
     (void)context, (void)key;
-    if (process->is_gone)
+    if (process->is_gone) {
         release(process);
+        origin_free(&process->origin);
+    }
     return !process->is_gone;
 }
 

@@ -52,7 +52,7 @@ struct process {
     char runtime_name[MAX_VERSION_SIZE]; /* the first that was attached, with its version; may be
                                             empty */
     bool is_named;                       /* by the user: recording ends when all such have */
-    const char *container;               /* its name, or null */
+    struct origin origin;
     bool has_ended;
     bool was_replaced; /* by exec */
     bool missed_frees; /* its probes were off for a while */
@@ -66,7 +66,7 @@ struct processes {
     struct table by_image;
     struct containers containers;
     u32 seen_runtimes;               /* a bit for each that has been attached to any */
-    const char *container;           /* of all processes, if the target is one */
+    struct origin shared_origin;     /* of all processes, if the target is one container or pod */
     ARRAY(struct process *) exited;  /* or replaced by exec; kept for their last ticks */
     ARRAY(struct process *) loading; /* those with a `scanned_tid` */
     struct subscribers *subscribers;
@@ -85,7 +85,8 @@ struct process *processes_find(const struct processes *processes, u64 image);
 struct process *processes_on_event(struct processes *processes,
                                    const struct process_record *record);
 
-void processes_find_container(struct processes *processes, struct process *process);
+/* Returns false if the process has gone too soon. */
+bool processes_find_origin(struct processes *processes, struct process *process);
 
 /* A scan reads the mappings through a live thread, loads new files and attaches runtimes. The
  * second only reads the mappings, if there are new files, and processes_finish_scans() does the

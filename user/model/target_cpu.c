@@ -49,20 +49,22 @@ static u64 read_reaped(pid_t pid, const struct cpu_account *account)
     return account->has_reaped ? process_reaped_cpu_ns(pid) : 0;
 }
 
-static void close_account(struct target_cpu *cpu, pid_t pid, u64 final_ns)
+/* An orphan is reaped by another process than the one that forked it. */
+static void close_account(struct target_cpu *cpu, const struct process_record *record)
 {
+    pid_t pid = (pid_t)record->pid;
     u32 id = table_find(&cpu->by_pid, &pid, sizeof(pid));
 
     if (id == TABLE_NONE)
         return;
 
     struct cpu_account *account = table_value(&cpu->by_pid, id);
-    struct cpu_account *parent = table_get(&cpu->by_pid, &account->parent, sizeof(pid));
-    u64 own_ns = process_cpu_ns(pid);
+    struct cpu_account *parent = table_get(&cpu->by_pid, &record->parent, sizeof(pid));
+    u64 own_ns = record->has_left ? 0 : process_cpu_ns(pid);
 
-    count_own(cpu, account, MAX(own_ns, final_ns));
+    count_own(cpu, account, MAX(own_ns, record->cpu_ns));
     cpu->total_ns += raise_to(&account->reaped_ns, read_reaped(pid, account));
-    if (parent) {
+    if (parent && !cpu->leaves_out_children) {
         parent->reaped_ns += account->own_ns + account->reaped_ns;
         parent->has_reaped = true;
     }
@@ -76,7 +78,7 @@ void target_cpu_on_event(struct target_cpu *cpu, const struct process_record *re
     if (record->event == PROCESS_FORK)
         open_account(cpu, pid, (struct cpu_account){.parent = parent});
     else if (record->event == PROCESS_EXIT)
-        close_account(cpu, pid, record->cpu_ns);
+        close_account(cpu, record);
     else if (record->event != PROCESS_PROBED_THREAD_EXIT && !record->previous_image)
         open_account(cpu, pid,
                      (struct cpu_account){.own_ns = record->cpu_ns,

@@ -18,7 +18,8 @@ struct cpu_account {
 
 struct target_cpu {
     struct table by_pid;
-    u64 total_ns; /* from the start to the last reading */
+    u64 total_ns;             /* from the start to the last reading */
+    bool leaves_out_children; /* so what a process has reaped is not the target's */
 };
 
 void target_cpu_init(struct target_cpu *cpu);

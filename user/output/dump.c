@@ -1,6 +1,7 @@
 #include "output/dump.h"
 
 #include "base/text.h"
+#include "base/origin.h"
 
 #define SCHEMA_VERSION 1
 
@@ -164,7 +165,9 @@ void dump_encode_json(const struct profile *profile, struct buffer *out)
 
         begin_item(out, 1);
         add_field(out, "name", profile_label_text(profile, &entry->sample, "process"));
-        add_field(out, "container", profile_label_text(profile, &entry->sample, "container"));
+        for (int part = 0; part < ORIGIN_PART_COUNT; part++)
+            add_field(out, origin_labels[part],
+                      profile_label_text(profile, &entry->sample, origin_labels[part]));
         buffer_printf(out, ", \"pid\": %ld, \"threads\": [", pid);
         for (; left && entry->pid == pid && entry->tid; left--)
             add_entry(profile, entry++, out);

@@ -155,7 +155,8 @@ static void begin(struct writer *out, enum subject subject, const struct process
     out->labels.size = 0;
     buffer_printf(&out->labels, "pid=\"%u\"", process->pid);
     add_label(&out->labels, "process", process->name);
-    add_label(&out->labels, "container", process->container);
+    for (int part = 0; part < ORIGIN_PART_COUNT; part++)
+        add_label(&out->labels, origin_labels[part], process->origin.of[part]);
 }
 
 static void put_thread(struct writer *out, const struct thread_stats *thread)

@@ -220,7 +220,8 @@ static void put_process(struct writer *out, const struct process_stats *process)
     open_value(out, NULL, '{');
     put_number(out, "pid", process->pid);
     put_text(out, "name", process->name);
-    put_text(out, "container", process->container);
+    for (int part = 0; part < ORIGIN_PART_COUNT; part++)
+        put_text(out, origin_labels[part], process->origin.of[part]);
     put_text(out, "runtime", *process->runtime ? process->runtime : NULL);
     put_truth(out, "ended", process->has_ended);
     put_number(out, "cpu_ns", process->usage.cpu_ns);

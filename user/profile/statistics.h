@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "contexts.h"
 #include "profile/measures.h"
+#include "base/origin.h"
 
 #define HISTORY_LENGTH 32
 #define UNKNOWN UINT64_MAX
@@ -106,7 +107,7 @@ struct category_stats {
 struct process_stats {
     u32 pid;
     const char *name;
-    const char *container; /* may be null */
+    struct origin origin; /* the process owns the texts */
     char runtime[64];
     struct usage usage;
     struct history resident;

@@ -21,6 +21,21 @@ enum run_mode {
     RUN_DUMP,
 };
 
+enum target_kind {
+    TARGET_NONE,
+    TARGET_COMMAND,
+    TARGET_PIDS,
+    TARGET_CONTAINERS,
+    TARGET_CGROUPS,
+    TARGET_PODS,
+    TARGET_NAMES,
+    TARGET_MACHINE,
+};
+
+struct words {
+    ARRAY(const char *) all;
+};
+
 /* An output of one event. */
 struct event_output {
     const struct event_ops *event;
@@ -29,10 +44,10 @@ struct event_output {
 
 struct run_config {
     enum run_mode mode;
+    enum target_kind target_kind;
     ARRAY(pid_t) pids;
-    char **command; /* null unless one is launched */
-    const char *container;
-    const char *cgroup;
+    char **command;            /* null unless one is launched */
+    struct words target_names; /* of containers, cgroups, pods or programs */
     bool follows_children;
     bool uses_debuginfod;
     u64 duration_ns;  /* 0 for no limit */

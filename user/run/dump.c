@@ -78,7 +78,11 @@ int dump_run(struct recording *recording)
     if (!snapshot_take(&snapshot, &recording->engine, !config->has_frame_choice))
         return EXIT_FAILED;
     if (!snapshot.threads.count) {
-        log_error("the target has no thread left; check that it still runs");
+        if (config->target_kind == TARGET_NAMES)
+            log_error("no process is named %s; find the name with `ps -e`",
+                      recording->model.target_name);
+        else
+            log_error("the target has no thread left; check that it still runs");
         return EXIT_FAILED;
     }
     array_for_each (found, &snapshot.threads)

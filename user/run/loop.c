@@ -21,12 +21,12 @@ enum {
     WAIT_FIRST_PROCESS,
 };
 
-static void note_ended(struct targets *targets, struct pollfd *waits)
+static void note_ended(struct targets *targets, struct kernel *kernel, struct pollfd *waits)
 {
     for (size_t i = 0; i < targets->processes.count; i++) {
         if (waits[i].revents) {
-            close(waits[i].fd);
-            waits[i].fd = targets->processes.items[i].fd = -1;
+            targets_note_end(targets, kernel, &targets->processes.items[i]);
+            waits[i].fd = -1;
         }
     }
 }
@@ -79,7 +79,7 @@ enum loop_end loop_run(struct recording *recording, struct loop_task task)
         struct timespec wait = as_timespec(MIN(MIN(next_turn, limit) - elapsed, drain_due));
 
         ppoll(waits, count, &wait, NULL);
-        note_ended(targets, waits + WAIT_FIRST_PROCESS);
+        note_ended(targets, recording->kernel, waits + WAIT_FIRST_PROCESS);
         if (waits[WAIT_SIGNAL].revents || targets_have_ended(targets)) {
             end = waits[WAIT_SIGNAL].revents ? LOOP_SIGNAL : LOOP_TARGETS_ENDED;
             break;

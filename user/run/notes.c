@@ -39,6 +39,9 @@ static void note_samples(const struct recording *recording, struct notes *notes)
         "took the stack of the thread's next tick, because walking each would slow the target");
     notes_count(notes, totals->kernel.untracked_processes, "fork",
                 "not followed because there were too many processes");
+    notes_count(notes, recording->model.unreadable_processes, "program",
+                "could not be read at the attach, so frames are missing; that takes "
+                "CAP_SYS_PTRACE, and no security module in the way");
     notes_count(notes, totals->kernel.too_deep_cgroups, "time",
                 "a process was not followed because its cgroup is nested too deep to check");
     notes_count(notes, totals->kernel.lost_reports, "report",

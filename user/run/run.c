@@ -144,17 +144,21 @@ static void announce(const struct recording *recording)
     size_t count = targets->processes.count + targets->member_count;
     SCOPED struct buffer more = {0};
 
-    if (count > 1)
+    if (count > 1 && !recording->model.is_machine)
         buffer_printf(&more, " and %zu more", count - 1);
     if (recording->config->shown_events & event_bit(&cpu_event))
         buffer_printf(&more, " at %u Hz", recording->config->kernel.frequency);
-    if (count)
+    if (recording->model.is_machine)
+        log_info("attached to %s (%zu processes)%s", targets->selection.title, count,
+                 buffer_text(&more));
+    else if (count)
         log_info("attached to %u (%s)%s", recording->model.main_process->pid,
                  targets->is_command ? targets->command.file ?: targets->command.name
                                      : recording->model.description,
                  buffer_text(&more));
     else
-        log_info("attached to %s, which has no process yet%s", targets->name, buffer_text(&more));
+        log_info("attached to %s, which has no process yet%s", targets->selection.title,
+                 buffer_text(&more));
 }
 
 /* Returns an exit status. */

@@ -11,7 +11,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_LISTINGS 8
@@ -52,22 +51,6 @@ static int launch(struct targets *targets, const struct run_config *config)
     return error ?: watch(targets, targets->command.pid);
 }
 
-/* A container is the processes in its mount namespace, and their descendants. Unlike a cgroup, each
- * has one, also a rootless one. It ends with its first process. */
-static int open_container(struct targets *targets, const char *wanted)
-{
-    struct containers containers = {0};
-    const struct container *found = containers_find(&containers, wanted);
-    int error = found ? watch(targets, found->pid) : -ESRCH;
-
-    if (found) {
-        targets->name = alloc_text(found->name);
-        targets->membership.mount_namespace = found->mount_namespace;
-    }
-    containers_free(&containers);
-    return error;
-}
-
 int targets_open(struct targets *targets, const struct run_config *config)
 {
     int error = 0;
@@ -76,13 +59,10 @@ int targets_open(struct targets *targets, const struct run_config *config)
                                 .follows_children = config->follows_children};
     if (targets->is_command)
         return launch(targets, config);
-    if (config->container)
-        return open_container(targets, config->container);
-    if (config->cgroup) {
-        targets->name = alloc_text(config->cgroup);
-        targets->cgroup_folder = cgroup_find(config->cgroup, &targets->membership);
-        return targets->cgroup_folder ? 0 : -ENOENT;
-    }
+    if (config->target_kind != TARGET_PIDS && !selection_open(&targets->selection, config))
+        return -ESRCH;
+    array_for_each (container, &targets->selection.containers)
+        error = error ?: watch(targets, container->pid);
     for (size_t i = 0; i < config->pids.count && !error; i++)
         error = watch(targets, config->pids.items[i]);
     return error;
@@ -95,13 +75,21 @@ static struct pids list_members(const struct targets *targets)
     array_for_each (watched, &targets->processes)
         if (watched->fd >= 0)
             array_push(&members.all, watched->pid);
-    if (targets->membership.mount_namespace)
-        members_add_mount_namespace(&members, targets->membership.mount_namespace);
-    if (targets->cgroup_folder)
-        members_add_cgroup(&members, targets->cgroup_folder);
-    else
+    selection_list(&targets->selection, &members);
+    if (targets->follows_children && !targets->selection.cgroups.all.count &&
+        targets->selection.membership.test != MEMBER_ALWAYS)
         members_add_descendants(&members);
     return members;
+}
+
+static bool has_members(const struct targets *targets)
+{
+    return targets->follows_children || targets->selection.title;
+}
+
+static bool is_running(pid_t pid)
+{
+    return process_live_thread(pid) || process_is_kernel_thread(pid);
 }
 
 /* One that is not followed yet may fork meanwhile, so they are listed until none is new. */
@@ -115,11 +103,11 @@ static int follow_members(struct targets *targets, struct model *model, struct p
         before = targets->member_count;
         array_for_each (pid, &members.all) {
             if (has_failed || signals_ask_to_end() || *pid == getpid() ||
-                kernel_process(model->kernel, *pid).image || !process_live_thread(*pid))
+                kernel_process(model->kernel, *pid).image || !is_running(*pid))
                 continue;
 
-            struct process *process =
-                model_add_process(model, *pid, PROCESS_FOLLOW_CHILDREN, false);
+            struct process *process = model_add_process(
+                model, *pid, targets->follows_children ? PROCESS_FOLLOW_CHILDREN : 0, false);
 
             has_failed = !process;
             targets->member_count++;
@@ -154,9 +142,8 @@ int targets_follow(struct targets *targets, struct model *model, struct prober *
     const struct file *program = targets->program =
         path ? files_preload(&model->files, targets->command.pid, path) : NULL;
 
-    model->target_name = targets->name;
-    model->processes.container = targets->membership.mount_namespace ? targets->name : NULL;
-    kernel_set_membership(model->kernel, &targets->membership);
+    if (!selection_apply(&targets->selection, model))
+        return -EINVAL;
     array_for_each (watched, &targets->processes) {
         struct process *process = model_add_process(model, watched->pid, flags, true);
 
@@ -167,7 +154,7 @@ int targets_follow(struct targets *targets, struct model *model, struct prober *
         if (prober && !prober_add_process(prober, process, targets->is_command, program))
             return -EINVAL;
     }
-    if (targets->follows_children && !targets->is_command && follow_members(targets, model, prober))
+    if (has_members(targets) && !targets->is_command && follow_members(targets, model, prober))
         return -EINVAL;
     model_describe(model);
     return 0;
@@ -175,7 +162,7 @@ int targets_follow(struct targets *targets, struct model *model, struct prober *
 
 void targets_recover(struct targets *targets, struct model *model, struct prober *prober)
 {
-    if (!targets->follows_children || now_ns() < targets->checked_at + NS_PER_SECOND / 2)
+    if (!has_members(targets) || now_ns() < targets->checked_at + NS_PER_SECOND / 2)
         return;
 
     u64 skipped = kernel_skipped_runs(model->kernel, COST_LIFECYCLE);
@@ -209,16 +196,21 @@ int targets_start(struct targets *targets, struct engine *engine, bool counts_by
                : 0;
 }
 
+void targets_note_end(struct targets *targets, struct kernel *kernel, struct watched_process *ended)
+{
+    close(ended->fd);
+    ended->fd = -1;
+    selection_end_container(&targets->selection, kernel, ended->pid);
+}
+
 bool targets_have_ended(const struct targets *targets)
 {
-    struct stat status;
-
-    if (targets->cgroup_folder)
-        return stat(targets->cgroup_folder, &status) || status.st_ino != targets->membership.cgroup;
+    if (targets->selection.cgroups.all.count)
+        return cgroups_are_removed(&targets->selection.cgroups);
     array_for_each (process, &targets->processes)
         if (process->fd >= 0)
             return false;
-    return true;
+    return targets->processes.count;
 }
 
 /* Ctrl-C reaches the command too, which decides what it means. */
@@ -259,6 +251,5 @@ void targets_close(struct targets *targets)
             close(process->fd);
     array_free(&targets->processes);
     command_free(&targets->command);
-    free(targets->cgroup_folder);
-    free(targets->name);
+    selection_close(&targets->selection);
 }

@@ -1,7 +1,7 @@
 /* The processes that the command line names, and whether they have ended. */
 #pragma once
 
-#include "run/config.h"
+#include "run/selection.h"
 #include "stack/engine.h"
 #include "probe/prober.h"
 #include "target/command.h"
@@ -17,9 +17,7 @@ struct targets {
     const struct file *program; /* the one that the command will most likely run, or null */
     bool is_command;
     bool follows_children;
-    struct membership membership;
-    char *cgroup_folder;
-    char *name;          /* of a container or cgroup */
+    struct selection selection;
     size_t member_count; /* beside the watched processes, at attach */
     u64 skipped_events;  /* as of the last check, and when that was */
     u64 checked_at;
@@ -36,7 +34,12 @@ int targets_start(struct targets *targets, struct engine *engine, bool counts_by
 /* While recording: looks for new members if the kernel may have skipped the report of a fork. */
 void targets_recover(struct targets *targets, struct model *model, struct prober *prober);
 
-/* Whether the watched processes have all ended, or the cgroup has been removed. */
+/* For a watched process whose descriptor has polled readable. */
+void targets_note_end(struct targets *targets, struct kernel *kernel,
+                      struct watched_process *ended);
+
+/* Whether the watched processes have all ended, or the cgroups have all been removed. Names and the
+ * whole machine never end. */
 bool targets_have_ended(const struct targets *targets);
 
 /* Gives a command up to `patience_ms` to end, and one that needs its terminal all the time that it

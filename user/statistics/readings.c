@@ -144,7 +144,9 @@ void readings_ask_runtime(struct stats_tracker *tracker, struct tracked_process 
 
     if (!instance || !runtimes[runtime]->read_statistics)
         return;
-    tracked->stats.has_unlisted_contexts |= runtimes[runtime]->has_no_list && tracker->is_baseline;
+    tracked->stats.has_unlisted_contexts |=
+        (runtimes[runtime]->has_no_list && tracker->is_baseline) ||
+        !tracker_can_follow(tracker, runtime);
     array_reserve(&known, 0); /* runtimes compute its end, which NULL has not */
     array_for_each (stats, &tracked->stats.contexts) {
         const struct context *one = context_of(*stats);

@@ -76,6 +76,11 @@ static void add_time(struct stats_tracker *tracker, struct usage *usage, enum me
         readings_measure(tracker, &usage->measures, kind, name)->value += ns;
 }
 
+bool tracker_can_follow(const struct stats_tracker *tracker, enum runtime_id runtime)
+{
+    return tracker->has_hooks || !runtimes[runtime]->hooks || !runtimes[runtime]->has_no_list;
+}
+
 static void on_sample(void *self, const struct sample *sample)
 {
     struct stats_tracker *tracker = self;
@@ -95,7 +100,8 @@ static void on_sample(void *self, const struct sample *sample)
     if (sample->has_unknown_context)
         measures_get(&tracked->stats.usage.measures, MEASURE_COUNTER, "ticks_in_unknown_context")
             ->value += sample->ticks;
-    if (!sample->context.id)
+    if (!sample->context.id ||
+        !tracker_can_follow(tracker, sample->context.runtime % RUNTIME_COUNT))
         return;
 
     struct context *context = get_labelled(tracker, tracked, sample->context, sample->context_key);
@@ -189,6 +195,7 @@ struct stats_tracker *tracker_new(const struct events *events)
         .vmem = (const struct vmem *)events_find(events, &vmem_event),
         .objects = (const struct objects *)events_find(events, &objects_event),
         .has_rss = events->settings->features.rss,
+        .has_hooks = events->settings->features.has_probes,
         .period_ns = events_tick_ns(events),
         .by_image = TABLE_OF(struct tracked_process)};
     tracker->by_image.frees_singly = true;
@@ -264,7 +271,7 @@ void tracker_total(struct stats_tracker *tracker)
 
         tracked->stats.pid = tracked->process->pid;
         tracked->stats.name = tracked->process->name;
-        tracked->stats.container = tracked->process->container;
+        tracked->stats.origin = tracked->process->origin;
         contexts_total(&tracked->contexts);
 
         struct thread_stats *stand_in =

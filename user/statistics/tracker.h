@@ -26,6 +26,7 @@ struct stats_tracker {
     const struct vmem *vmem; /* null without that event */
     const struct objects *objects;
     bool has_rss;
+    bool has_hooks;
     struct counter_slots slots; /* the prober fills them in */
     u64 period_ns;
     u64 read_time; /* when the last reading ended */
@@ -40,6 +41,9 @@ struct stats_tracker {
 
 /* After the events have been opened. */
 struct stats_tracker *tracker_new(const struct events *events);
+/* Without hooks, the end of a context is seen only where its runtime lists them. */
+bool tracker_can_follow(const struct stats_tracker *tracker, enum runtime_id runtime);
+
 void tracker_free(struct stats_tracker *tracker);
 
 struct tracked_process *tracker_process(struct stats_tracker *tracker, struct process *process);

@@ -10,12 +10,15 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define PF_KTHREAD 0x00200000
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define THREAD_STRUCT_SIZE 2048
 
 const char *proc_path(char path[PROC_PATH_SIZE], pid_t pid, const char *entry)
@@ -71,6 +74,20 @@ u64 process_reaped_cpu_ns(pid_t pid)
            (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }
 
+bool process_is_kernel_thread(pid_t pid)
+{
+    return process_stat_field(pid, STAT_FLAGS) & PF_KTHREAD;
+}
+
+u64 process_own_pid_namespace(void)
+{
+    struct stat status;
+
+    if (stat("/proc/self/ns/pid", &status) || status.st_ino == INITIAL_PID_NAMESPACE)
+        return 0;
+    return status.st_ino;
+}
+
 static bool is_32_bit(pid_t tid)
 {
     char path[PROC_PATH_SIZE];
@@ -101,7 +118,7 @@ static int check_process(pid_t pid)
                   owner, owner);
         return -EINVAL;
     }
-    if (process_stat_field(pid, STAT_FLAGS) & PF_KTHREAD) {
+    if (process_is_kernel_thread(pid)) {
         log_error("%d (%s) is a kernel thread, which runs no program; choose a user process", pid,
                   name);
         return -EINVAL;
@@ -242,6 +259,22 @@ void process_name(pid_t pid, char name[COMM_SIZE])
     process_read_entry(&comm, pid, "comm");
     comm.size -= comm.size > 0;
     snprintf(name, COMM_SIZE, "%s", buffer_text(&comm));
+}
+
+bool process_has_name(pid_t pid, const char *const *names, size_t count)
+{
+    static const char deleted[] = " (deleted)";
+    char command[COMM_SIZE], path[PROC_PATH_SIZE], program[PATH_MAX] = "";
+
+    process_name(pid, command);
+    if (readlink(proc_path(path, process_live_thread(pid), "exe"), program, sizeof(program) - 1) >
+            0 &&
+        text_ends_with(program, deleted))
+        program[strlen(program) - strlen(deleted)] = '\0';
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(names[i], command) || !strcmp(names[i], text_base_name(program)))
+            return true;
+    return false;
 }
 
 char *process_variable(pid_t tid, const char *name)

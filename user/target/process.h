@@ -62,6 +62,13 @@ pid_t process_outer_tid(pid_t pid, pid_t inner_tid);
 u64 process_robust_list(pid_t tid);
 void process_name(pid_t pid, char name[COMM_SIZE]);
 
+/* Whether its command name, or the name of its program's file, is one of these. */
+bool process_has_name(pid_t pid, const char *const *names, size_t count);
+bool process_is_kernel_thread(pid_t pid);
+
+/* The number of the tracer's PID namespace; 0 for the initial one. */
+u64 process_own_pid_namespace(void);
+
 /* From the environment that it started with, or null. The caller frees it. */
 char *process_variable(pid_t tid, const char *name);
 
