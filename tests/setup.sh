@@ -211,7 +211,7 @@ for_test() {
 for_matrix() {
     install_micromamba
     want_first_offered clang-19
-    want luajit
+    want luajit python3-yaml
     guest_engines
     guest_kernel 5.10 bullseye
     conda_environment kubernetes kubernetes-node=1.34

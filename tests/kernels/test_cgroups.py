@@ -79,6 +79,7 @@ def test_the_whole_machine(results):
     profile = profile_of(results, "machine")
     assert units_of(profile) == {*IN_UNITS, ("outsider", None)}
     assert "the whole machine" in profile.messages and " 0 lost" in profile.messages
+    assert not profile.missed_seconds, profile.messages
 
 
 def test_the_root_cgroup_is_refused(results):

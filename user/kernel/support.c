@@ -159,6 +159,11 @@ static u32 read_limit(const char *path)
     return limit;
 }
 
+bool kernel_keeps_perf_for_admin(void)
+{
+    return !kernel_grants_admin() && (int)read_limit("/proc/sys/kernel/perf_event_paranoid") > 2;
+}
+
 u32 kernel_max_frequency(void)
 {
     return read_limit("/proc/sys/kernel/perf_event_max_sample_rate");

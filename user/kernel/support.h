@@ -19,6 +19,10 @@ bool kernel_is_supported(bool needs_probes);
 
 bool kernel_grants_admin(void);
 
+/* Debian's and Ubuntu's kernels have levels of perf_event_paranoid that CAP_PERFMON does not pass.
+ */
+bool kernel_keeps_perf_for_admin(void);
+
 /* Above this rate the kernel drops ticks. It may lower the limit at any time. */
 u32 kernel_max_frequency(void);
 

@@ -8,13 +8,20 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+static const char *remedy_for(int error)
+{
+    if (error == -EMFILE)
+        return "raise the limit on open files with `ulimit -n`";
+    if (error == -EACCES && kernel_keeps_perf_for_admin())
+        return "set the sysctl kernel.perf_event_paranoid to 2, or add CAP_SYS_ADMIN";
+    return "run it with sudo, outside any sandbox that forbids perf_event_open()";
+}
+
 static int report(int error)
 {
     if (error)
         log_error("cannot open a CPU-clock perf event: %s; %s", strerror(-error),
-                  error == -EMFILE ? "raise the limit on open files with `ulimit -n`"
-                                   : "run it with sudo, outside any sandbox that forbids "
-                                     "perf_event_open()");
+                  remedy_for(error));
     return error;
 }
 

@@ -210,16 +210,15 @@ static int record(struct recording *recording, struct serving *serving)
     if (recording->reporter)
         reporter_start(recording->reporter);
 
-    enum loop_end end = recording->end = loop_run(recording, task);
-
+    recording->end = loop_run(recording, task);
     signals_forget_interrupt();
     EVENTS_CALL(&recording->events, before_reading);
     recording->end_ns = now_ns();
     kernel_stop(recording->kernel);
     if (recording->reporter)
         reporter_stop(recording->reporter);
-    if (end == LOOP_TARGETS_ENDED)
-        engine_drain(&recording->engine);
+    /* A child whose end is still in the ring would count once more, in its parent's account. */
+    engine_drain(&recording->engine);
     overhead_read(&recording->model.overhead);
     recording->last_resident = growth_resident_now(recording);
 
