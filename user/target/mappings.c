@@ -63,7 +63,7 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
     if (readlink(proc_path(path, tid, "exe"), program, sizeof(program) - 1) < 0 && !error)
         error = -errno;
     for (char *line; !error && (line = strsep(&rest, "\n"));) {
-        struct mapping mapping;
+        struct mapping mapping = {0};
         const char *permissions = mapping_parse(line, &mapping);
 
         if (!permissions)
