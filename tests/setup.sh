@@ -225,6 +225,9 @@ for_bench() {
     want_first_offered chromium-driver
     want_first_offered linux-perf linux-tools-generic
     install_micromamba
+    want qemu-system-x86 cpio perl lua5.4 ruby php-cli
+    command -v node >/dev/null || want nodejs
+    guest_kernel 6.12
     install_peers
     prometheus
 }

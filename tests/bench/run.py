@@ -8,6 +8,7 @@ import tempfile
 
 import answers
 import contexts
+import fleet
 import goroutines
 import graalvm
 import leaks
@@ -46,6 +47,7 @@ PARTS = {
     "trees": trees.run,
     "reports": reports.run,
     "periods": periods.run,
+    "fleet": fleet.run,
     "soak": soak.run,
 }
 

@@ -137,6 +137,15 @@ static bool fit_together(const struct options *options)
     return false;
 }
 
+/* A reading visits every process, and no scraper asks each second. */
+static u64 default_interval(const struct options *options)
+{
+    bool serves_machine =
+        options->action == ACTION_SERVE && options->run.target_kind == TARGET_MACHINE;
+
+    return serves_machine ? 10 * NS_PER_SECOND : NS_PER_SECOND;
+}
+
 /* To watch a whole machine must not by itself put breakpoints into its programs. */
 static bool wants_hooks(const struct options *options)
 {
@@ -156,7 +165,7 @@ bool statistics_flags_settle(struct options *options)
     bool is_shown = statistics->path || options->action != ACTION_RECORD;
 
     statistics->prints_table = !is_shown && (statistics->interval_ns || statistics->is_exact);
-    statistics->interval_ns = statistics->interval_ns ?: NS_PER_SECOND;
+    statistics->interval_ns = statistics->interval_ns ?: default_interval(options);
     features->statistics = is_shown || statistics->prints_table || statistics->is_shared ||
                            statistics->heap_warn || statistics->heap_limit ||
                            statistics->budgets.count;

@@ -7,6 +7,9 @@
 #define FIRST_INTERVAL (10 * NS_PER_MS)
 #define LONGEST_INTERVAL (NS_PER_SECOND / 2)
 
+/* Each search visits all processes. */
+#define PAUSE_FOR_EACH_PROCESS (NS_PER_MS / 10)
+
 static struct runtime_instance *seeker_of(const struct process *process, int runtime)
 {
     return runtimes[runtime]->find_tasks ? process_runtime(process, runtime) : NULL;
@@ -53,6 +56,9 @@ u64 task_labels_poll(struct processes *processes, bool are_new)
             soonest = MIN(soonest, process->next_task_search - now);
     }
     processes->has_new_seekers = soonest != UINT64_MAX;
-    processes->next_task_search = now + FIRST_INTERVAL;
-    return MAX(soonest, FIRST_INTERVAL);
+
+    u64 pause = MAX(FIRST_INTERVAL, table_size(&processes->by_image) * PAUSE_FOR_EACH_PROCESS);
+
+    processes->next_task_search = now + MIN(pause, LONGEST_INTERVAL);
+    return MAX(soonest, processes->next_task_search - now);
 }

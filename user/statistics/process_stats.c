@@ -147,22 +147,36 @@ static void take_mappings(const struct vmem *vmem, struct tracked_process *track
                         bytes[id][SERIES_COMMITTED]});
 }
 
-static void read_memory(struct process_stats *stats, pid_t tid)
+static void read_mappings(struct process_stats *stats, pid_t tid)
 {
     u64 reserved = 0, committed = 0;
-    struct memory_use use;
     struct areas areas;
 
-    areas_read(tid, false, &areas);
-    array_for_each (area, &areas.all) {
-        reserved += area->end - area->start;
-        committed += area->flags & AREA_ANY_ACCESS ? area->end - area->start : 0;
+    if (areas_read(tid, false, &areas)) {
+        array_for_each (area, &areas.all) {
+            reserved += area->end - area->start;
+            committed += area->flags & AREA_ANY_ACCESS ? area->end - area->start : 0;
+        }
+        set(&stats->usage, MEASURE_MEMORY, "reserved_bytes", reserved);
+        set(&stats->usage, MEASURE_MEMORY, "committed_bytes", committed);
     }
     areas_free(&areas);
+}
+
+/* Mappings are costly to list, and those of a process that has not run are the same. */
+static void read_memory(struct tracked_process *tracked, pid_t tid)
+{
+    struct process_stats *stats = &tracked->stats;
+    struct memory_use use;
+
     if (!memory_use_read(tid, &use))
         return;
-    set(&stats->usage, MEASURE_MEMORY, "reserved_bytes", reserved);
-    set(&stats->usage, MEASURE_MEMORY, "committed_bytes", committed);
+
+    u64 version = hash_mix(hash_mix(process_cpu_ns((pid_t)tracked->process->pid), 0), use.reserved);
+
+    if (version != tracked->mappings_version)
+        read_mappings(stats, tid);
+    tracked->mappings_version = version;
     set(&stats->usage, MEASURE_MEMORY, "resident_bytes", use.resident);
     history_add(&stats->resident, use.resident);
 }
@@ -174,7 +188,7 @@ void process_stats_read(struct stats_tracker *tracker, struct tracked_process *t
     stats->has_ended = tracked->process->has_ended;
     list_threads(tracked, tid);
     if (tid)
-        read_memory(stats, tid);
+        read_memory(tracked, tid);
     if (tracker->vmem)
         take_mappings(tracker->vmem, tracked);
     snprintf(stats->runtime, sizeof(stats->runtime), "%s", tracked->process->runtime_name);

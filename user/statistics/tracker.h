@@ -12,6 +12,7 @@ struct tracked_process {
     struct process *process;
     struct contexts contexts;
     struct table threads;   /* of struct thread_stats, by tid */
+    u64 mappings_version;   /* as of which its mappings were last read */
     bool has_final_figures; /* its runtime's last figures came as it exited */
     bool is_retired;        /* it has ended, and has had its last report */
 };

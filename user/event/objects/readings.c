@@ -111,12 +111,18 @@ static void collect_walk(struct object_readings *readings, bool waits)
     struct object_heap *heap = walk->heap;
 
     readings->walk = NULL;
+    /* Paths are most of what a heap costs the tracer, and sizes need none between readings. */
+    if (readings->are_only_for_sizes) {
+        array_free(&walk->reading.paths.all);
+        paths_free(heap->paths);
+        heap->paths = paths_new();
+    }
     if (!walk->reading.time)
         return;
     reading_free(&heap->latest);
     heap->latest = walk->reading;
     heap->reading_count++;
-    if (!heap->first.time && !heap->latest.is_cut_short) {
+    if (!heap->first.time && !heap->latest.is_cut_short && !readings->are_only_for_sizes) {
         heap->first = (struct object_reading){heap->latest.time, .has_gaps = heap->latest.has_gaps,
                                               heap->latest.has_moved};
         copy_paths(&heap->first.paths, &heap->latest.paths);
