@@ -42,9 +42,10 @@ _tracer() {
     case ${COMP_WORDS[1]} in
     report) flags="--output --format --group-by --filter --lines --base --normalize --fail-above
         --sample-type --symbols --debuginfod" ;;
-    dump) flags="--pid --children --container --cgroup --frames --filter --debuginfod --json" ;;
+    dump) flags="--pid --children --name --container --pod --cgroup --all --frames --filter
+        --debuginfod --json" ;;
     doctor) flags="--pid" ;;
-    *) flags="--pid --children --container --cgroup --duration --frequency --event
+    *) flags="--pid --children --name --container --pod --cgroup --all --duration --frequency --event
         --frames --group-by --filter --probes --func --max-overhead --max-walk-time --heap-sample
         --heap-objects --heap-allocs-only --stats --stats-interval --exact --instance --heap-warn --heap-limit
         --on-limit --share-stats --debuginfod" ;;&
@@ -55,13 +56,15 @@ _tracer() {
 
     case $previous in
     -p | --pid) _tracer_offer_list "$(cd /proc && echo [0-9]*)" ;;
+    -n | --name) _tracer_offer -W "$(cat /proc/[0-9]*/comm 2>/dev/null | grep -x '[[:alnum:]_.:+-]*')" ;;
     -e | --event) _tracer_offer_list "cpu wall tasks calls objects heap rss vmem" ;;
-    --group-by) _tracer_offer_list "container process pid thread tid context phase state category instance task tier" ;;
+    --group-by) _tracer_offer_list "namespace pod container unit process pid thread tid context
+        phase state category instance task tier" ;;
     --format) _tracer_offer -W "pprof folded html svg speedscope trace" ;;
     --frames) _tracer_offer -W "mixed script native" ;;
     --on-limit) _tracer_offer -W "report snapshot" -A signal ;;
     -o | --output | --base | --symbols | --probes | --stats | --cgroup | --token-file) _tracer_offer_files ;;
-    -c | --container | -d | --duration | -F | --frequency | --func | --max-overhead | --heap-sample | \
+    -c | --container | --pod | -d | --duration | -F | --frequency | --func | --max-overhead | --heap-sample | \
         --stats-interval | --instance | --heap-warn | --heap-limit | --budget | --sample-type | \
         --every | --keep | --listen | --allow-user | --max-walk-time | --filter | --fail-above) ;;
     *)

@@ -19,7 +19,7 @@ choice=(
     '--debuginfod[fetch missing debug files]'
 )
 group=(
-    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - container process pid thread tid context phase state category instance task tier'
+    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - namespace pod container unit process pid thread tid context phase state category instance task tier'
     $choice
 )
 report=(
@@ -37,8 +37,11 @@ serve=(
 budget=('*--budget=[a bound for a context or function]:budget: ')
 members=(
     '--children[also their descendants]'
-    {-c+,--container=}'[all processes of a container]:name or id: '
-    '--cgroup=[all processes of a cgroup]:path:_files -/'
+    '*'{-n+,--name=}'[all processes with this name]:name:_process_names -a'
+    '*--pod=[all processes of a Kubernetes pod]:name: '
+    '--all[the whole machine]'
+    '*'{-c+,--container=}'[all processes of a container]:name or id: '
+    '*--cgroup=[all processes of a cgroup]:path:_files -/'
     '--frames=[which frames a stack holds]:choice:(mixed script native)'
 )
 recording=(
