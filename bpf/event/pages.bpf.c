@@ -130,6 +130,7 @@ static __always_inline int note_fault(u64 address)
     return 0;
 }
 
+#if HAS_FAULT_TRACEPOINTS
 SEC("tp_btf/page_fault_user")
 int BPF_PROG(on_user_fault, unsigned long address)
 {
@@ -141,6 +142,13 @@ int BPF_PROG(on_kernel_fault, unsigned long address)
 {
     return note_fault(address);
 }
+#else
+SEC("?perf_event")
+int on_fault(struct bpf_perf_event_data *context)
+{
+    return note_fault(perf_event_address(context));
+}
+#endif
 
 /* The kernel has found room for a mapping. For huge pages it asks for more, and then aligns. */
 SEC("tp_btf/vm_unmapped_area")

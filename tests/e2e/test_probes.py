@@ -152,6 +152,15 @@ def test_a_library_that_is_loaded_later(is_findable):
     assert call_counts(result.calls)["in_library"] >= (20 if is_findable else 17)
 
 
+@pytest.mark.parametrize("layout", ["noseparate-code", "separate-loadable-segments"])
+def test_a_semaphore_that_the_kernel_cannot_raise_at_a_launch_is_reported(layout):
+    program = build("calc_events.c", "-fuse-ld=lld", f"-Wl,-z,{layout}")
+    result = tracer(*probe_file(FRAMES["usdt"]), "-e", "calls", "-o", "out.pb.gz", "--", program)
+    has_fired = bool(Profile("out.pb.gz").samples)
+    assert has_fired == (layout == "separate-loadable-segments")
+    assert ("with a semaphore" in result.stderr) != has_fired
+
+
 def test_a_library_that_never_comes_is_reported():
     result = tracer(*probe_file("[runtime]\nbinary = libnever.so\n" + FRAMES["auto"]), "--", "true")
     assert "calc_call was never probed" in result.stderr and "libnever.so" in result.stderr

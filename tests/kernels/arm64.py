@@ -67,6 +67,7 @@ def build(source, *flags):
     def compile_as(program):
         compiler = require("clang++" if source.endswith(".cpp") else "clang")
         target = ["--target=aarch64-linux-gnu", f"--sysroot={root('libraries')}", "-fuse-ld=lld"]
+        target += ["-Wl,-z,separate-loadable-segments"]
         code = ["-O2", "-fomit-frame-pointer", "-fno-builtin", "-mbranch-protection=standard"]
         others = ["-std=c++17"] * source.endswith(".cpp") + ["-pthread", "-D_GNU_SOURCE", f"-I{ROOT / 'include'}"]
         sh(compiler, *target, *code, *others, WORKLOADS / source, *flags, "-o", program)

@@ -238,6 +238,18 @@ bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address)
     return false;
 }
 
+bool elf_file_shares_writable_page(const struct elf_file *file, u64 offset, u64 page_size)
+{
+    array_for_each (segment, &file->segments) {
+        u64 end = segment->p_offset + segment->p_filesz;
+
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) && end <= offset &&
+            end > (offset & -page_size))
+            return true;
+    }
+    return false;
+}
+
 struct elf_span elf_file_span_at(const struct elf_file *file, u64 address)
 {
     array_for_each (segment, &file->segments) {

@@ -62,6 +62,9 @@ void elf_file_restore_offsets(struct elf_file *file);
 bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address);
 bool elf_file_offset_of(const struct elf_file *file, u64 address, u64 *offset);
 
+/* Whether an earlier writable segment maps the same page of the file. */
+bool elf_file_shares_writable_page(const struct elf_file *file, u64 offset, u64 page_size);
+
 /* What to add to a linked address, given one executable mapping of the file. */
 u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset);
 

@@ -2,10 +2,37 @@
 #include "kernel/internal.h"
 
 #include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Where page faults have no tracepoint, each CPU's counter of them takes its place. */
+static int attach_to_faults(struct kernel *kernel, const struct bpf_program *program,
+                            enum cost_source source)
+{
+    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof(event),
+                                    .config = PERF_COUNT_SW_PAGE_FAULTS,
+                                    .sample_period = 1};
+
+    for (int cpu = 0; cpu < kernel->cpu_count; cpu++) {
+        int fd = (int)syscall(SYS_perf_event_open, &event, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event(program, fd);
+
+        if (link)
+            array_push(&kernel->tracepoints, {program, source, link});
+        else if (errno != ENODEV)
+            return -errno;
+    }
+    return 0;
+}
 
 int kernel_attach_tracepoint(struct kernel *kernel, const struct bpf_program *program,
                              enum cost_source source)
 {
+    if (bpf_program__type(program) == BPF_PROG_TYPE_PERF_EVENT)
+        return attach_to_faults(kernel, program, source);
+
     /* A program at sys_exit slows the tracer's own system calls too, which shows its cost. */
     bool is_in_every_call = !strcmp(bpf_program__section_name(program), "tp_btf/sys_exit");
     u64 before = is_in_every_call ? kernel_time_system_call() : 0;
@@ -86,6 +113,7 @@ u64 kernel_skipped_runs(const struct kernel *kernel, enum cost_source source)
         u32 size = sizeof(info);
 
         if (tracepoint->source == source &&
+            bpf_program__type(tracepoint->program) != BPF_PROG_TYPE_PERF_EVENT &&
             !bpf_obj_get_info_by_fd(bpf_program__fd(tracepoint->program), &info, &size))
             skipped += info.recursion_misses;
     }

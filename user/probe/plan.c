@@ -1,6 +1,7 @@
 #include "probe/plan.h"
 
 #include "base/log.h"
+#include "base/page.h"
 #include "base/suggest.h"
 #include "probe/allocators.h"
 #include "probe/hooks.h"
@@ -109,6 +110,21 @@ static void warn_of_caveats(const struct file *file, const struct section *secti
     }
 }
 
+/* The kernel raises a semaphore in the first writable mapping of its page. Until the loader has
+ * protected the relocated data, that is the wrong one. */
+static void warn_of_late_semaphores(const struct plan *plan)
+{
+    array_for_each (uprobe, &plan->uprobes) {
+        if (uprobe->semaphore_offset &&
+            elf_file_shares_writable_page(plan->file->elf, uprobe->semaphore_offset, page_size())) {
+            log_warning("tracepoints with a semaphore in %s fire only in a process that had loaded "
+                        "it before the attach; link it with -z separate-loadable-segments",
+                        plan->file->path);
+            return;
+        }
+    }
+}
+
 static bool is_in_file(const struct section *section, const struct probed_file *probed)
 {
     const struct interpreter *interpreter = probed->file->interpreters[section->runtime];
@@ -176,6 +192,7 @@ static void make_plan(struct planner *planner, struct plan *plan, section_set wa
         plan->refused |= plan->sections;
         plan->sections = plan->uprobes.count = 0;
     }
+    warn_of_late_semaphores(plan);
     probed_file_close(&probed);
 }
 

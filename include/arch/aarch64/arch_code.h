@@ -4,6 +4,7 @@
 #include "types.h"
 
 #define ARCH_NAME "arm64"
+#define HAS_FAULT_TRACEPOINTS 0
 
 #define REGISTER_RESULT 0
 #define REGISTER_BASE 19

@@ -62,6 +62,12 @@ SHARED_INLINE bool tick_is_in_user_mode(const struct bpf_perf_event_data *contex
     return ((const volatile s64 *)context)[SAVED_PC_WORD] >= 0;
 }
 
+/* After the registers come the period and the address. */
+SHARED_INLINE u64 perf_event_address(const struct bpf_perf_event_data *context)
+{
+    return ((const volatile u64 *)context)[SAVED_STATE_WORD + 2];
+}
+
 /* The registers that the task had when it last entered the kernel. False for a task that has no
  * 64-bit user context. */
 SHARED_INLINE bool task_user_registers(struct task_struct *task, struct registers *registers,

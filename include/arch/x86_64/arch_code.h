@@ -4,6 +4,7 @@
 #include "types.h"
 
 #define ARCH_NAME "x86-64"
+#define HAS_FAULT_TRACEPOINTS 1
 
 #define REGISTER_RESULT 0
 #define REGISTER_BASE 3 /* rbx: the dynamic linker's lazy binding keeps its frame in it */

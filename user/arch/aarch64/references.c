@@ -79,6 +79,23 @@ static void take_back_sum(struct tracked *tracked, u32 base)
         found->count--;
 }
 
+/* Code may load the address of the file's own variable from the table of addresses. 0 for any other
+ * place. */
+static u64 address_in_slot(const struct elf_file *file, u64 slot)
+{
+    struct elf_span slots = elf_file_section(file, ".got");
+    struct elf_span relocations = elf_file_section(file, ".rela.dyn");
+    Elf64_Rela relocation;
+
+    for (size_t at = 0; slot - slots.address < slots.size && at + sizeof(relocation) <= relocations.size;
+         at += sizeof(relocation)) {
+        memcpy(&relocation, relocations.data + at, sizeof(relocation));
+        if (relocation.r_offset == slot && ELF64_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE)
+            return relocation.r_addend;
+    }
+    return 0;
+}
+
 struct memory_operands code_operands(const struct elf_file *file, struct code_range function)
 {
     struct tracked tracked = {0};
@@ -97,7 +114,9 @@ struct memory_operands code_operands(const struct elf_file *file, struct code_ra
         if (decoded.is_direct && decoded.branch != BRANCH_IF && !tracked.found.first_callee &&
             decoded.target - function.offset >= function.size)
             tracked.found.first_callee = decoded.target;
-        if (size) {
+        if (size == sizeof(u64) && tracked.values[base])
+            result = address_in_slot(file, tracked.values[base] + offset);
+        if (size && !result) {
             take_back_sum(&tracked, base);
             add_operand(&tracked, base, offset, size);
         } else if (adds_number(word) && tracked.values[base]) {

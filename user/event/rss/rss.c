@@ -8,6 +8,12 @@
 /* Each exec brings in a few pages at addresses that nothing tells. */
 #define USUAL_UNPLACED_BYTES (1 << 20)
 
+#if HAS_FAULT_TRACEPOINTS
+#define FAULT_PROGRAMS "on_user_fault", "on_kernel_fault"
+#else
+#define FAULT_PROGRAMS "on_fault"
+#endif
+
 enum {
     FAULTS,
     RESIDENT_GROWTH,
@@ -148,8 +154,8 @@ const struct event_ops rss_event = {
     .default_type = RESIDENT_SPACE,
     .has_levels = true,
     .is_memory = true,
-    .tracepoints = (const char *const[]){"on_user_fault", "on_kernel_fault", "on_address_chosen",
-                                         "on_resident_change", NULL},
+    .tracepoints =
+        (const char *const[]){FAULT_PROGRAMS, "on_address_chosen", "on_resident_change", NULL},
     .cost = {.source = COST_RSS, .samples_stacks = true, .least_elapsed_percent = 10},
     .require = require,
     .open = open_rss,
