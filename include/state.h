@@ -23,7 +23,8 @@ struct features {
     bool vmem;
     bool wall;
     bool cgroup;
-    bool names; /* choose the processes */
+    bool members; /* are found by a test, and not only by their parents */
+    bool names;   /* choose the processes */
     bool statistics;
     bool wait_slices; /* these two are for a time axis */
     bool call_slices;
@@ -47,6 +48,7 @@ struct settings {
     u64 tick_ns;           /* the CPU time that a tick stands for */
     u64 tick_allowance_ns; /* what a thread's ticks may cost it on average */
     struct features features;
+    u32 walkers;       /* a bit for each runtime whose walker is loaded */
     bool is_never_set; /* for code that the verifier must see and must not follow */
 };
 
@@ -205,11 +207,7 @@ struct runtime_config {
 struct file_query {
     u64 address;
     u64 key;
-};
-
-struct perf_map_query {
-    u64 address;
-    u64 image;
+    u64 inode;
 };
 
 struct symbol_query {

@@ -1,4 +1,6 @@
-/* Follows the target through fork, exec and exit, and into and out of its container or cgroup. */
+/* Follows the target through fork, exec and exit, and into and out of its container or cgroup.
+ * Every run loads these. They are raw tracepoints, as typed ones make libbpf read all the kernel's
+ * types. */
 #include "track/cost.h"
 #include "uprobe/counting.h"
 #include "track/membership.h"
@@ -14,25 +16,36 @@ static u64 new_image(void)
     return __sync_fetch_and_add(&last_image, 1) + 1;
 }
 
-static __always_inline void report(struct task_struct *task, struct process_record *record)
+GLOBAL int report_process(u64 task_address, struct process_record *record)
 {
+    NOT_NULL(record);
+
+    struct task_struct *task = (struct task_struct *)task_address;
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
     bool is_exit = record->event == PROCESS_EXIT;
 
     record->type = RECORD_PROCESS;
-    record->pid = task_pid(task);
-    record->parent = is_exit ? task_pid(task->real_parent) : 0;
-    record->cpu_ns = task->se.sum_exec_runtime + task->signal->sum_sched_runtime;
+    record->pid = task_pid_by_address(task);
+    record->parent = is_exit ? task_pid_by_address(BPF_CORE_READ(task, real_parent)) : 0;
+    record->cpu_ns =
+        BPF_CORE_READ(task, se.sum_exec_runtime) + BPF_CORE_READ(task, signal, sum_sched_runtime);
     /* A main thread that has ended is added to that sum only once the process has gone. */
-    if (is_exit && task != task->group_leader)
-        record->cpu_ns += task->group_leader->se.sum_exec_runtime;
+    if (is_exit && task != leader)
+        record->cpu_ns += BPF_CORE_READ(leader, se.sum_exec_runtime);
     BPF_CORE_READ_STR_INTO(&record->comm, task, comm);
     if (!send_record(record, sizeof(*record),
                      record->event == PROCESS_EXEC || record->event == PROCESS_JOIN ||
                          record->has_moved || settings.features.has_probes))
         count(lost_events, 1);
+    return 0;
 }
 
-#define REPORT(task, ...) report(task, &(struct process_record){__VA_ARGS__})
+#define REPORT(task, ...) report_process((u64)(task), &(struct process_record){__VA_ARGS__})
+
+static __always_inline bool is_main_thread(struct task_struct *task)
+{
+    return BPF_CORE_READ(task, group_leader) == task;
+}
 
 static __always_inline u64 cgroups_of(struct task_struct *task)
 {
@@ -42,7 +55,8 @@ static __always_inline u64 cgroups_of(struct task_struct *task)
 /* A process outside the tracer's PID namespace has no pid. Only a cgroup's is missed. */
 static __always_inline bool is_member(struct task_struct *task)
 {
-    return membership.test && (cgroup_decides() || task_pid(task)) &&
+    return settings.features.members && membership.test &&
+           (cgroup_decides() || task_pid_by_address(task)) &&
            task_is_member((u64)BPF_CORE_READ(task, group_leader));
 }
 
@@ -53,7 +67,7 @@ static __always_inline u64 follow(struct task_struct *task, u64 flags, u64 stack
                                     .flags = flags,
                                     .stack_pages = stack_pages,
                                     .cgroups = cgroups_of(task)};
-    u32 pid = task_pid(task);
+    u32 pid = task_pid_by_address(task);
 
     if (pid && !bpf_map_update_elem(&processes, &pid, &process, BPF_ANY))
         return process.image;
@@ -71,7 +85,7 @@ static __always_inline void admit(struct task_struct *task, enum process_event e
 
 static __always_inline void dismiss(struct task_struct *task, const struct process_state *process)
 {
-    u32 pid = task_pid(task);
+    u32 pid = task_pid_by_address(task);
 
     REPORT(task, .event = PROCESS_EXIT, .has_left = true, .image = process->image,
            .lost_mappings = process->lost_mappings);
@@ -91,16 +105,18 @@ static void inherit_runtimes(u64 parent_image, u64 child_image)
     }
 }
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child_task)
+SEC("raw_tp/sched_process_fork")
+int BPF_PROG(on_fork, void *current, struct task_struct *child_task)
 {
-    if (child_task->pid != child_task->tgid)
+    struct task_struct *parent_task = bpf_get_current_task_btf();
+
+    if (!is_main_thread(child_task))
         return 0;
 
     u32 parent_pid = task_pid(parent_task);
-    u32 pid = task_pid(child_task);
+    u32 pid = task_pid_by_address(child_task);
     const struct process_state *parent = bpf_map_lookup_elem(&processes, &parent_pid);
-    u64 borrows = child_task->mm == parent_task->mm ? PROCESS_BORROWS_MEMORY : 0;
+    u64 borrows = BPF_CORE_READ(child_task, mm) == parent_task->mm ? PROCESS_BORROWS_MEMORY : 0;
     bool is_followed = parent && (parent->flags & PROCESS_FOLLOW_CHILDREN) && !cgroup_decides();
 
     if (parent && !borrows)
@@ -137,15 +153,16 @@ int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *child
     return 0;
 }
 
-SEC("tp_btf/cgroup_attach_task")
+SEC("raw_tp/cgroup_attach_task")
 int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
              bool is_whole_process)
 {
     if (membership.test != MEMBER_BY_CGROUP ||
-        cgroup->root->hierarchy_id != (s64)membership.cgroup_hierarchy || !task->mm)
+        BPF_CORE_READ(cgroup, root, hierarchy_id) != (s64)membership.cgroup_hierarchy ||
+        !BPF_CORE_READ(task, mm))
         return 0;
 
-    u32 pid = task_pid(task);
+    u32 pid = task_pid_by_address(task);
     const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
     bool is_inside = cgroup_is_in_target((u64)BPF_CORE_READ(cgroup, self.cgroup));
 
@@ -157,31 +174,31 @@ int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct tas
 }
 
 /* A server may name its workers after the fork. The name that an exec gives is left to on_exec. */
-SEC("tp_btf/task_rename")
+SEC("raw_tp/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 {
-    u32 pid = task_pid(task);
+    u32 pid = task_pid_by_address(task);
 
-    if (name_decides() && pid && task->pid == task->tgid && !task_is_in_exec(task) &&
+    if (name_decides() && pid && is_main_thread(task) && !task_is_in_exec(task) &&
         !bpf_map_lookup_elem(&processes, &pid) && name_is_wanted((u64)name))
         admit(task, PROCESS_JOIN);
     return 0;
 }
 
-static __always_inline void end_probed_thread(struct task_struct *task)
+static __always_inline void end_probed_thread(void)
 {
     struct thread_key key;
 
-    if (!settings.features.has_probes || !target_identify(task, &key))
+    if (!settings.features.has_probes || !target_identify(bpf_get_current_task_btf(), &key))
         return;
     shadow_end_thread(&key);
     counting_end_thread();
 }
 
-SEC("tp_btf/sched_process_exec")
+SEC("raw_tp/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task)
 {
-    u32 pid = task_pid(task);
+    u32 pid = task_pid(bpf_get_current_task_btf());
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
     /* Entering a mount namespace has no tracepoint, but a fork or an exec follows. */
@@ -194,7 +211,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
         lost_mappings = process->lost_mappings, cgroups = cgroups_of(task);
     bool has_moved = process->cgroups && process->cgroups != cgroups;
 
-    end_probed_thread(task);
+    end_probed_thread();
     if (name_decides() && !(process->flags & PROCESS_FOLLOW_CHILDREN) && !is_member(task)) {
         dismiss(task, process);
         return 0;
@@ -209,20 +226,21 @@ int BPF_PROG(on_exec, struct task_struct *task)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
+SEC("raw_tp/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
-    u32 pid = task_pid(task);
+    struct task_struct *current = bpf_get_current_task_btf();
+    u32 pid = task_pid(current);
     const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
     if (!process)
         return 0;
 
     u64 start = clock_now();
-    u32 tid = task_tid(task);
+    u32 tid = task_tid(current);
 
-    end_probed_thread(task);
-    if (task->signal->live.counter == 0)
+    end_probed_thread();
+    if (current->signal->live.counter == 0)
         REPORT(task, .event = PROCESS_EXIT, .image = process->image,
                .lost_mappings = process->lost_mappings);
     else if (settings.features.has_probes && bpf_map_lookup_elem(&probed_threads, &tid))

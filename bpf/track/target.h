@@ -20,6 +20,14 @@ SHARED_INLINE u32 task_pid(struct task_struct *task)
     return pid_in_tracer_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
+/* For a task that the verifier knows only as a number. */
+SHARED_INLINE u32 task_pid_by_address(struct task_struct *task)
+{
+    return settings.pid_namespace
+               ? pid_in_tracer_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid))
+               : (u32)BPF_CORE_READ(task, tgid);
+}
+
 SHARED_INLINE struct process_state *target_by_pid(u32 pid)
 {
     struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
@@ -50,16 +58,11 @@ SHARED_INLINE struct process_state *target_identify(struct task_struct *task,
     return process;
 }
 
-/* For a task that the verifier knows only as a number. */
 SHARED_INLINE bool target_identify_by_address(struct task_struct *task, struct thread_key *key)
 {
-    u32 pid = BPF_CORE_READ(task, tgid), tid = BPF_CORE_READ(task, pid);
-
-    if (settings.pid_namespace) {
-        pid = pid_in_tracer_namespace((u64)BPF_CORE_READ(task, group_leader, thread_pid));
-        tid = pid_in_tracer_namespace((u64)BPF_CORE_READ(task, thread_pid));
-    }
-
+    u32 pid = task_pid_by_address(task);
+    u32 tid = settings.pid_namespace ? pid_in_tracer_namespace((u64)BPF_CORE_READ(task, thread_pid))
+                                     : (u32)BPF_CORE_READ(task, pid);
     const struct process_state *process = target_by_pid(pid);
 
     if (process)

@@ -18,7 +18,9 @@ extern volatile u64 attached_runtimes;
 
 SHARED_INLINE const struct runtime_config *runtime_config_of(u64 image, enum runtime_id runtime)
 {
-    return attached_runtimes >> runtime & 1 ? LOOKUP(runtime_configs, {image, runtime}) : NULL;
+    return (settings.walkers >> runtime & 1) && (attached_runtimes >> runtime & 1)
+               ? LOOKUP(runtime_configs, {image, runtime})
+               : NULL;
 }
 
 SHARED_INLINE const volatile struct settings *walk_settings(void)

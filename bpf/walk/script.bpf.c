@@ -10,6 +10,9 @@ GLOBAL int walker_not_loaded(struct capture *capture, const struct runtime_confi
     return WALK_NOT_ATTACHED;
 }
 
+#define RUNTIME_BIT(name) | 1U << RUNTIME_##name
+#define ALL_WALKED_RUNTIMES (0 FOR_EACH_WALKED_RUNTIME(RUNTIME_BIT))
+
 struct walk {
     struct capture *capture;
     const struct runtime_config *config;
@@ -33,15 +36,12 @@ FOR_EACH_WALKED_RUNTIME(DEFINE_WALK)
 static __always_inline bool walk_prepare(struct walk *walk, enum runtime_id runtime)
 {
     struct capture *capture = walk->capture;
-
     bool in_interpreter = capture->native.runtimes & (1U << runtime);
 
     walk->config = runtime_config_of(capture->sample.thread.image, runtime);
-    if (!walk->config) {
-        if (in_interpreter || capture->sample.native_status == WALK_DEFERRED)
-            capture->sample.unattached_runtimes |= 1U << runtime;
+    if (!walk->config)
         return false;
-    }
+    capture->sample.unattached_runtimes &= ~(1U << runtime);
     /* A whole native stack that never enters the interpreter has no script frames. */
     if (!in_interpreter && !walk->config->is_everywhere &&
         capture->sample.native_status == WALK_COMPLETE)
@@ -75,6 +75,9 @@ GLOBAL int script_walk(struct capture *capture, struct thread_state *thread)
     struct walk walk = {.capture = capture};
 
     NOT_NULL(capture && thread);
+    capture->sample.unattached_runtimes =
+        ALL_WALKED_RUNTIMES &
+        (capture->sample.native_status == WALK_DEFERRED ? ~0U : capture->native.runtimes);
     FOR_EACH_WALKED_RUNTIME(RUN_WALKER)
     return 0;
 }

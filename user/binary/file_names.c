@@ -11,7 +11,8 @@ static const struct elf_file *if_intact(const struct elf_file *elf)
 }
 
 void file_names_open(struct file_names *names, const char *path, const struct elf_file *elf,
-                     const struct debug_files *debug, const struct unwind_table *unwind)
+                     const struct debug_files *debug, const struct unwind_table *unwind,
+                     bool reads_sources)
 {
     if (names->is_open && names->elf == elf &&
         (!names->elf || (names->debug == if_intact(debug->separate) &&
@@ -28,6 +29,8 @@ void file_names_open(struct file_names *names, const char *path, const struct el
     go_table_read(&names->go, elf);
     svm_names_read(&names->svm, elf);
     symbols_read(&names->symbols, elf, names->debug);
+    if (!reads_sources)
+        return;
     names->sources = source_map_open(names->debug ?: elf, names->shared_debug);
     if (!names->sources && source_map_inflates_too_far(names->debug ?: elf))
         log_warning("the debug sections of %s inflate too far, so its frames have no lines; "

@@ -31,9 +31,11 @@ struct code_names {
     struct source_place places[MAX_INLINE_DEPTH];
 };
 
-/* Reads the symbols, unless they are read and the files are as they were. `elf` may be null. */
+/* Reads the symbols, unless they are read and the files are as they were. `elf` may be null.
+ * Without `reads_sources`, names come from symbols alone. */
 void file_names_open(struct file_names *names, const char *path, const struct elf_file *elf,
-                     const struct debug_files *debug, const struct unwind_table *unwind);
+                     const struct debug_files *debug, const struct unwind_table *unwind,
+                     bool reads_sources);
 void file_names_close(struct file_names *names);
 void file_names_free(struct file_names *names);
 

@@ -263,6 +263,7 @@ int doctor_run(const struct options *options)
         report("FAIL", "sandbox", "%s", FORBIDDEN_PATHS);
     is_well &= !process_paths_are_forbidden();
     files_init(&files, kernel);
+    files.reads_all_sources = true;
     processes_init(&processes, &files, &nobody);
     array_for_each (pid, &options->run.pids)
         is_well &= check_process(kernel ? &processes : NULL, *pid);

@@ -227,6 +227,7 @@ static void derive_settings(struct options *options)
     kernel->has_periods = run->every_ns || run->mode == RUN_SERVE;
     kernel->features.script_frames = run->frames != FRAMES_NATIVE;
     kernel->features.cgroup = run->target_kind == TARGET_CGROUPS || run->target_kind == TARGET_PODS;
+    kernel->features.members = run->target_names.all.count || run->target_kind == TARGET_MACHINE;
     kernel->features.names = run->target_kind == TARGET_NAMES;
     if (!options->has_max_overhead)
         run->max_overhead = run->command ? 100 : DEFAULT_MAX_OVERHEAD;

@@ -131,7 +131,7 @@ static u32 name_mapping(struct profile *profile, const struct table *locations, 
         return 0;
     elf_file_restore_offsets(debug.separate);
     file_names_open(&names, path, debug.separate, &(struct debug_files){.shared = debug.shared},
-                    NULL);
+                    NULL, true);
     if (!(is_wanted = fits(profile, locations, mapping, &names)))
         log_warning("the debug file of %s does not say where its code lies; give --symbols that "
                     "file unstripped",

@@ -20,9 +20,10 @@ u64 kernel_file_key(const struct kernel *kernel, const void *address)
 
 void kernel_watch_perf_map(struct kernel *kernel, u64 image, const void *address)
 {
-    struct perf_map_query query = {(u64)address, image};
+    struct file_query query = {.address = (u64)address};
 
-    kernel_query(kernel->bpf->progs.query_watch_perf_map, &query, sizeof(query));
+    kernel_query(kernel->bpf->progs.query_file_key, &query, sizeof(query));
+    kernel_map_update(MAP_FD(kernel, perf_maps), &image, &query.inode);
 }
 
 char *kernel_symbol(const struct kernel *kernel, u64 address)

@@ -12,50 +12,51 @@ static const struct {
     const char *name;
 } entries[] = {FOR_EACH_WALKED_RUNTIME(LIST_ENTRIES) FOR_EACH_COMPILING_RUNTIME(LIST_STEP)};
 
-static u64 symbol_named(const u8 *image, const Elf64_Shdr *sections, u32 table, const char *name)
-{
-    const Elf64_Sym *symbols = (const void *)(image + sections[table].sh_offset);
-    const char *names = (const char *)image + sections[sections[table].sh_link].sh_offset;
-
-    for (u64 index = 0; index < sections[table].sh_size / sizeof(*symbols); index++)
-        if (strcmp(names + symbols[index].st_name, name) == 0)
-            return index;
-    return STN_UNDEF;
-}
-
 /* libbpf loads only the functions that a program calls. A branch that is never taken would not do:
  * the verifier spends much of its time on all the code that it is given. */
-static void redirect_calls(u8 *image, const char *from, const char *to)
+static void redirect_calls(u8 *image, u32 walkers)
 {
     const Elf64_Ehdr *header = (const void *)image;
-    const Elf64_Shdr *sections = (const void *)(image + header->e_shoff);
+    const Elf64_Shdr *sections = (const void *)(image + header->e_shoff), *table = sections;
 
-    for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
-        if (section->sh_type != SHT_REL)
+    while (table->sh_type != SHT_SYMTAB)
+        table++;
+
+    const Elf64_Sym *symbols = (const void *)(image + table->sh_offset);
+    const char *names = (const char *)image + sections[table->sh_link].sh_offset;
+    size_t count = table->sh_size / sizeof(*symbols), stand_in = STN_UNDEF;
+    SCOPED bool *is_left_out = alloc_zeroed(count);
+
+    for (size_t index = 0; index < count; index++) {
+        const char *name = names + symbols[index].st_name;
+
+        if (ELF64_ST_TYPE(symbols[index].st_info) != STT_FUNC)
             continue;
-
+        stand_in = strcmp(name, "walker_not_loaded") ? stand_in : index;
+        for (size_t i = 0; i < COUNT_OF(entries); i++)
+            is_left_out[index] |=
+                !(walkers >> entries[i].runtime & 1) && !strcmp(name, entries[i].name);
+    }
+    for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
         Elf64_Rel *calls = (void *)(image + section->sh_offset);
-        u64 old = symbol_named(image, sections, section->sh_link, from);
-        u64 new = symbol_named(image, sections, section->sh_link, to);
 
-        for (size_t i = 0; i < section->sh_size / sizeof(*calls); i++)
-            if (ELF64_R_SYM(calls[i].r_info) == old)
-                calls[i].r_info = ELF64_R_INFO(new, ELF64_R_TYPE(calls[i].r_info));
+        for (size_t i = 0; section->sh_type == SHT_REL && i < section->sh_size / sizeof(*calls);
+             i++)
+            if (is_left_out[ELF64_R_SYM(calls[i].r_info)])
+                calls[i].r_info = ELF64_R_INFO(stand_in, ELF64_R_TYPE(calls[i].r_info));
     }
 }
 
-static struct tracer_bpf *open_with_walkers(u32 walkers)
+static struct tracer_bpf *open_with_walkers(const struct kernel *kernel, u32 walkers)
 {
     struct tracer_bpf *bpf = alloc_zeroed(sizeof(*bpf));
     int error = tracer_bpf__create_skeleton(bpf);
 
     if (!error) {
-        struct bpf_object_open_opts options = kernel_open_options();
+        LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = kernel->types_path);
         u8 *image = alloc_copy(bpf->skeleton->data, bpf->skeleton->data_sz);
 
-        for (size_t i = 0; i < COUNT_OF(entries); i++)
-            if (!(walkers >> entries[i].runtime & 1))
-                redirect_calls(image, entries[i].name, "walker_not_loaded");
+        redirect_calls(image, walkers);
         bpf->skeleton->data = image;
         error = bpf_object__open_skeleton(bpf->skeleton, &options);
         free(image);
@@ -68,7 +69,7 @@ static struct tracer_bpf *open_with_walkers(u32 walkers)
 
 int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf **result)
 {
-    struct tracer_bpf *copy = *result = open_with_walkers(walkers);
+    struct tracer_bpf *copy = *result = open_with_walkers(kernel, walkers);
     struct bpf_map *map, *original = NULL;
     struct bpf_program *program;
     int error = 0;
@@ -76,6 +77,7 @@ int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf
     if (!copy)
         return -errno;
     copy->rodata->settings = kernel->bpf->rodata->settings;
+    copy->rodata->settings.walkers = walkers;
     bpf_object__for_each_program (program, copy->obj)
         bpf_program__set_autoload(program, false);
     bpf_object__for_each_map (map, copy->obj) {

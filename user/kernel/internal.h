@@ -54,6 +54,8 @@ struct tracepoint {
 struct kernel {
     struct kernel_options options;
     struct tracer_bpf *bpf;
+    int types; /* a file of those kernel types that the programs name */
+    char *types_path;
     struct ring ring;
     ARRAY(struct tracepoint) tracepoints;
     bool is_stopped;
@@ -98,8 +100,6 @@ int kernel_open_ring(struct kernel *kernel);
 void kernel_close_ring(struct kernel *kernel);
 
 void kernel_await_detacher(struct detacher *detacher);
-
-struct bpf_object_open_opts kernel_open_options(void);
 
 /* Opens one with no program chosen, and with these runtimes' walkers. The caller destroys it, also
  * after a failure. */

@@ -4,12 +4,14 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
+#include "kernel/kernel_types.h"
 #include "kernel/support.h"
 #include "target/process.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -116,6 +118,7 @@ static void configure(struct kernel *kernel)
         .max_walk_ns = kernel->options.max_walk_ns,
         .tick_ns = NS_PER_SECOND / kernel->options.frequency,
         .tick_allowance_ns = kernel->options.tick_allowance_ns,
+        .walkers = ALL_WALKERS,
         .features = kernel->options.features,
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
@@ -143,29 +146,25 @@ static void match_clocks(struct kernel *kernel)
         kernel->bpf->bss->clock_offset = before + (after - before) / 2 - kernel_now;
 }
 
-/* libbpf looks for a type that the kernel lacks in its modules, which takes CAP_SYS_ADMIN. Given a
- * path it does not, but then reads the kernel's types twice. */
-struct bpf_object_open_opts kernel_open_options(void)
-{
-    LIBBPF_OPTS(bpf_object_open_opts, options,
-                .btf_custom_path = kernel_grants_admin() ? NULL : "/sys/kernel/btf/vmlinux");
-
-    return options;
-}
-
 static int load(struct kernel *kernel)
 {
-    struct bpf_object_open_opts options = kernel_open_options();
     int error;
 
     kernel->cpu_count = libbpf_num_possible_cpus();
     if (kernel->cpu_count < 0)
         return kernel->cpu_count;
+    if ((kernel->types = memfd_create("kernel types", MFD_CLOEXEC)) < 0)
+        return -errno;
+    kernel->types_path = alloc_printf("/proc/self/fd/%d", kernel->types);
+
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = kernel->types_path);
+
     kernel->bpf = tracer_bpf__open_opts(&options);
     if (!kernel->bpf)
         return -errno;
     configure(kernel);
-    if ((error = tracer_bpf__load(kernel->bpf)))
+    if ((error = kernel_types_write(kernel->types, bpf_object__btf(kernel->bpf->obj))
+                     ?: tracer_bpf__load(kernel->bpf)))
         return error;
     match_clocks(kernel);
     /* A dump tells no cost. */
@@ -203,7 +202,7 @@ struct kernel *kernel_open(const struct kernel_options *options)
     struct kernel *kernel = alloc_zeroed(sizeof(*kernel));
 
     kernel->options = *options;
-    kernel->tick_program = -1;
+    kernel->tick_program = kernel->types = -1;
     libbpf_set_print(print_libbpf);
 
     int error = load(kernel);
@@ -244,6 +243,9 @@ void kernel_close(struct kernel *kernel)
     kernel_close_ring(kernel);
     if (kernel->tick_program >= 0)
         close(kernel->tick_program);
+    if (kernel->types >= 0)
+        close(kernel->types);
+    free(kernel->types_path);
     tracer_bpf__destroy(kernel->bpf);
     free(kernel);
 }

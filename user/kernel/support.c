@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define VERSION(major, minor, patch) ((major)*1000000UL + (minor)*1000UL + (patch))
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define UPGRADE "upgrade the kernel to 6.1.36 or later in the 6.1 series, or to 6.3.10 or later"
 
 static unsigned long parse_version(const char *text)

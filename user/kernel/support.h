@@ -3,6 +3,8 @@
 
 #include "types.h"
 
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
 struct requirement {
     const char *name;
     /* Writes what it found; if that is not enough, the cause and the remedy. */

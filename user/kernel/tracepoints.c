@@ -73,7 +73,8 @@ void kernel_choose_tracepoints(struct kernel *kernel)
     struct bpf_program *program;
 
     bpf_object__for_each_program (program, object)
-        if (bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP)
+        if (bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP ||
+            bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT)
             bpf_program__set_autoload(program, false);
     for (size_t i = 0; i <= kernel->options.group_count; i++)
         for (const char *const *name = group_at(kernel, i).programs; *name; name++)

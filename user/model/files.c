@@ -100,6 +100,19 @@ static bool is_overwritten(const struct files *files, const struct file *file)
             kernel_file_key(files->kernel, file->elf->image) != file->key);
 }
 
+/* Such a debug package is often there for another tool's sake. Its DWARF takes longer to inflate
+ * than all the rest of a short run, and tells of code that the user did not write. */
+static bool is_platform_with_debug_file(const struct file *file)
+{
+    const char *name = text_base_name(file->path);
+    bool is_platform = text_starts_with(name, "libc.so") || text_starts_with(name, "ld-linux");
+
+    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
+        is_platform |= file->interpreters[runtime] && runtimes[runtime]->dispatch &&
+                       !runtimes[runtime]->lives_in_hosts;
+    return is_platform && file->debug.separate;
+}
+
 void files_open_names(const struct files *files, struct file *file)
 {
     const struct elf_file *elf = file->copy ?: file->elf;
@@ -115,7 +128,7 @@ void files_open_names(const struct files *files, struct file *file)
         debug_files_fetch(&file->debug, elf, file->build_id, debuginfod_fetch, NULL);
     }
     file_names_open(&file->names, file->path, file->is_overwritten ? NULL : elf, &file->debug,
-                    &file->unwind);
+                    &file->unwind, files->reads_all_sources || !is_platform_with_debug_file(file));
 }
 
 void files_mark_used(const struct files *files, const struct walk *native)

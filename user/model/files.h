@@ -49,6 +49,7 @@ struct files {
     u64 descriptor_shortages;
     size_t copied_size;
     bool uses_debuginfod;
+    bool reads_all_sources; /* also those of interpreters and the C library */
 };
 
 void files_init(struct files *files, struct kernel *kernel);

@@ -103,6 +103,7 @@ static void set_key(struct functions *functions, u64 key, const struct function 
 {
     struct keyed_function *keyed = table_put(&functions->by_key, &key, sizeof(key), NULL);
 
+    functions->changes += keyed->function != function;
     *keyed = (struct keyed_function){function, 0, keyed->is_fixed || is_fixed};
 }
 
@@ -236,6 +237,7 @@ static bool keep_key(void *marks, const void *key, void *value)
 void functions_sweep_keys(struct functions *functions, const struct processes *processes,
                           bool *marks)
 {
+    functions->changes++;
     table_free(&functions->by_call);
     table_sweep(&functions->added, processes_keep_unless_gone, (void *)processes);
     for (EACH_ID(id, &functions->added))

@@ -29,6 +29,7 @@ struct functions {
     struct table by_call;
     const struct process *adding_for; /* see functions_add() */
     struct table added;               /* by image and key */
+    u64 changes;                      /* counts those of what a key or an id stands for */
     bool have_guest_calls;
 };
 

@@ -82,6 +82,8 @@ static bool open_parts(struct recording *recording)
 
     model_init(&recording->model, recording->kernel, config->max_overhead);
     recording->model.files.uses_debuginfod = config->uses_debuginfod;
+    recording->model.files.reads_all_sources =
+        config->uses_debuginfod || config->frames == FRAMES_NATIVE || config->grouping.splits_lines;
     engine_init(&recording->engine, &recording->model, config->frames);
     if (config->kernel.has_periods)
         sweep_prepare(&recording->engine);

@@ -53,16 +53,9 @@ static void add_unknown_function(struct builder *builder)
     add_marker(builder, MARKER_UNKNOWN_FUNCTION);
 }
 
-/* `caller` is the next frame of the same walk, or null. */
-static void add_user_frame(struct builder *builder, const struct frame *frame,
-                           const struct frame *caller)
+static void add_script_frame(struct builder *builder, const struct frame *frame,
+                             const struct frame *caller)
 {
-    if (frame->kind != FRAME_SCRIPT) {
-        add(builder,
-            (struct stored_frame){frame->object, frame->offset, frame->kind, frame->flags});
-        return;
-    }
-
     const struct function *function = functions_find(builder->stacks->functions, frame->object);
 
     u32 position = frame == builder->without_line ? 0 : frame->offset;
@@ -95,6 +88,32 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
         }
         add(builder, (struct stored_frame){(u64)function, position, FRAME_SCRIPT, flags});
     }
+}
+
+/* `caller` is the next frame of the same walk, or null. */
+static void add_user_frame(struct builder *builder, const struct frame *frame,
+                           const struct frame *caller)
+{
+    if (frame->kind != FRAME_SCRIPT) {
+        add(builder,
+            (struct stored_frame){frame->object, frame->offset, frame->kind, frame->flags});
+        return;
+    }
+
+    u64 own = hash_mix(frame->object, (u64)frame->offset << 1 | (frame == builder->without_line));
+    u64 outer = caller ? hash_mix(caller->object, caller->offset) : 0;
+    u64 hash = hash_mix(hash_mix(own, builder->stacks->functions->changes), outer) | 1;
+    struct recent_frame *recent = &builder->stacks->recent[(hash >> 32) % RECENT_FRAMES];
+    size_t size = builder->size;
+
+    if (recent->hash == hash && size < MAX_KERNEL_FRAMES + MAX_USER_FRAMES) {
+        builder->frames[builder->size++] = recent->id;
+        return;
+    }
+    add_script_frame(builder, frame, caller);
+    if (builder->size == size + 1 && !builder->has_unknown_function && !builder->is_full &&
+        builder->host_end != builder->size)
+        *recent = (struct recent_frame){hash, builder->frames[size]};
 }
 
 static bool is_in_walk(const struct walk *walk, const struct frame *frame)

@@ -41,6 +41,14 @@ struct stored_frame {
     u16 flags;
 };
 
+#define RECENT_FRAMES 2048
+
+/* Most frames of a sample were in the last few too. This spares them several look-ups each. */
+struct recent_frame {
+    u64 hash; /* of all that the stored frame depends on */
+    u32 id;
+};
+
 struct stacks {
     enum frame_choice choice;
     const struct files *files;
@@ -49,6 +57,7 @@ struct stacks {
     struct table all;          /* each is the ids of its frames, from the leaf on */
     u64 unknown_functions;     /* samples with such a frame */
     struct placed_calls calls; /* of the last walks that called guests */
+    struct recent_frame recent[RECENT_FRAMES];
 };
 
 struct walks {
