@@ -32,6 +32,16 @@ void buffer_add_text(struct buffer *buffer, const char *text)
     buffer_add(buffer, text, strlen(text));
 }
 
+void buffer_add_number(struct buffer *buffer, u64 number)
+{
+    char digits[20], *first = digits + sizeof(digits);
+
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    buffer_add(buffer, first, digits + sizeof(digits) - first);
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     for (size_t room = 64;;) {

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "profile/noise.h"
+#include "profile/prefixes.h"
 #include "profile/shown.h"
 
 #define EMBED_TEXT(name, path)                                                                     \
@@ -31,7 +32,7 @@ static void add_numbers(struct buffer *out, const u32 *numbers, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         add_separator(out);
-        buffer_printf(out, "%u", numbers[i]);
+        buffer_add_number(out, numbers[i]);
     }
 }
 
@@ -39,36 +40,29 @@ static void add_numbers(struct buffer *out, const u32 *numbers, size_t count)
 static void add_samples_and_frames(struct buffer *out, struct shown *shown)
 {
     const struct profile *profile = shown->profile;
-    SCOPED_TABLE struct table frames = {0}, first_samples = TABLE_OF(u32);
-    SCOPED ARRAY(u32) added_frames = {0};
+    SCOPED_TABLE struct table frames = {0};
+    SCOPED ARRAY(u32) stack = {0};
+    struct prefixes tree = {0};
 
     buffer_add_text(out, ",\n\"samples\":[");
-    for (u32 id = 0; id < profile_sample_count(profile); id++) {
-        struct profile_sample sample = profile_sample(profile, id);
-        u32 node = TABLE_NONE, earlier = 0;
-
-        added_frames.count = 0;
+    profile_for_each_sample (sample, profile) {
+        stack.count = 0;
         shown_load(shown, &sample);
-        array_for_each (frame, &shown->stack) {
-            u32 frame_id = table_intern(&frames, frame, sizeof(*frame), NULL);
-            bool is_new;
+        array_for_each (frame, &shown->stack)
+            array_push(&stack, table_intern(&frames, frame, sizeof(*frame), NULL));
 
-            node = table_intern(&first_samples, (u32[]){node, frame_id}, sizeof(u32[2]), &is_new);
-            if (is_new) {
-                *(u32 *)table_value(&first_samples, node) = id;
-                array_push(&added_frames, frame_id);
-            } else {
-                earlier = *(u32 *)table_value(&first_samples, node);
-            }
-        }
+        const struct branch *branch = prefixes_add(&tree, stack.items, stack.count);
+
         add_numbers(out,
-                    (u32[]){sample.label_set, earlier, shown->stack.count - added_frames.count,
-                            added_frames.count},
+                    (u32[]){sample.label_set, branch->shared ? branch->parent : 0, branch->shared,
+                            branch->count},
                     4);
         for (u32 i = 0; i < profile->sample_type_count; i++)
             buffer_printf(out, ",%ld", sample.values[i]);
-        add_numbers(out, added_frames.items, added_frames.count);
+        if (branch->count)
+            add_numbers(out, stack.items + branch->shared, branch->count);
     }
+    prefixes_free(&tree);
     buffer_add_text(out, "],\n\"frames\":[");
     for (u32 id = 0; id < table_count(&frames); id++)
         add_numbers(out, table_key(&frames, id, NULL), sizeof(struct shown_frame) / sizeof(u32));

@@ -4,8 +4,7 @@
 #include "profile/pprof_fields.h"
 
 #include <errno.h>
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 static void put_varint(struct buffer *out, u64 value)
 {
@@ -157,25 +156,18 @@ static void put_profile(struct encoder *encoder)
 
 static int compress_gzip(const struct buffer *in, struct buffer *out)
 {
-    const int gzip_window_bits = 15 + 16, memory_level = 8;
-    z_stream stream = {.next_in = (const u8 *)in->data, .avail_in = in->size};
-    int result = Z_OK;
+    const int usual_level = 6;
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(usual_level);
 
-    if (in->size > UINT32_MAX)
-        return -EFBIG;
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, gzip_window_bits, memory_level,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
+    if (!compressor)
         return -ENOMEM;
-    while (result == Z_OK) {
-        u8 chunk[1 << 14];
 
-        stream.next_out = chunk;
-        stream.avail_out = sizeof(chunk);
-        result = deflate(&stream, Z_FINISH);
-        buffer_add(out, chunk, sizeof(chunk) - stream.avail_out);
-    }
-    deflateEnd(&stream);
-    return result == Z_STREAM_END ? 0 : -ENOMEM;
+    size_t room = libdeflate_gzip_compress_bound(compressor, in->size);
+    SCOPED void *packed = alloc_resize(NULL, room);
+
+    buffer_add(out, packed, libdeflate_gzip_compress(compressor, in->data, in->size, packed, room));
+    libdeflate_free_compressor(compressor);
+    return 0;
 }
 
 int pprof_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)

@@ -19,9 +19,12 @@ static void add_stack(struct encoder *encoder, const struct profile_sample *samp
 {
     shown_load(&encoder->shown, sample);
     buffer_add_byte(encoder->out, '[');
-    array_for_each (frame, &encoder->shown.stack)
-        buffer_printf(encoder->out, "%s%u", frame == encoder->shown.stack.items ? "" : ",",
-                      table_intern(&encoder->frames, &frame->function, sizeof(u32), NULL));
+    array_for_each (frame, &encoder->shown.stack) {
+        if (frame != encoder->shown.stack.items)
+            buffer_add_byte(encoder->out, ',');
+        buffer_add_number(encoder->out,
+                          table_intern(&encoder->frames, &frame->function, sizeof(u32), NULL));
+    }
     buffer_add_byte(encoder->out, ']');
 }
 

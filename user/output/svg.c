@@ -2,8 +2,9 @@
 #include "output/format.h"
 
 #include "base/text.h"
-#include "profile/shown.h"
 #include "profile/describe.h"
+#include "profile/prefixes.h"
+#include "profile/shown.h"
 
 #define WIDTH 1200
 #define MARGIN 10
@@ -26,7 +27,7 @@ struct box {
 
 struct picture {
     const struct profile *profile;
-    struct table boxes; /* by parent and function */
+    ARRAY(struct box) boxes; /* those that may be wide enough */
     ARRAY(struct box *) drawn;
     size_t left_out;
     double scale;
@@ -34,36 +35,80 @@ struct picture {
     struct buffer body;
 };
 
+struct branch_sum {
+    s64 own[2], all[2]; /* after, then before; `all` is with the branches that grow from it */
+    u32 first_box;      /* ROOT if it is too narrow to have any */
+};
+
+static void add_to(struct box *box, const s64 amounts[2])
+{
+    box->after += amounts[0];
+    box->before += amounts[1];
+}
+
+/* A branch's weight also passes through its parent's boxes, as far as they share them. */
+static void add_boxes(struct picture *picture, const struct shown *shown,
+                      const struct prefixes *tree, struct branch_sum *sums, u32 id)
+{
+    const struct branch *branch = &tree->branches.items[id];
+    struct branch_sum *sum = &sums[id];
+    u32 parent = ROOT;
+
+    if (branch->parent != TABLE_NONE && (parent = sums[branch->parent].first_box) != ROOT) {
+        u32 count = branch->shared - tree->branches.items[branch->parent].shared;
+
+        for (u32 i = 0; i < count; i++)
+            add_to(&picture->boxes.items[parent + i], sum->all);
+        parent += count - 1;
+    }
+    if ((double)(sum->all[0] + sum->all[1]) * picture->scale < MIN_BOX_WIDTH) {
+        picture->left_out += branch->count;
+        return;
+    }
+    sum->first_box = picture->boxes.count;
+    for (u32 i = 0; i < branch->count; i++) {
+        array_push(&picture->boxes,
+                   {sum->own[0], sum->own[1], i ? sum->first_box + i - 1 : parent,
+                    branch->shared + i + 1,
+                    .function = shown_function(shown, tree->frames.items[branch->first + i])});
+    }
+}
+
 static void add_up(struct picture *picture, struct shown *shown)
 {
     const struct profile *profile = picture->profile;
-    struct box *root = table_put(&picture->boxes, "", 0, NULL);
+    struct box root = {.function = {"all", "", 0, FUNCTION_MARKER}};
+    SCOPED struct branch_sum *sums = alloc_zeroed(profile_sample_count(profile) * sizeof(*sums));
+    SCOPED ARRAY(u32) stack = {0};
+    struct prefixes tree = {0};
 
-    root->function = (struct shown_function){"all", "", 0, FUNCTION_MARKER};
     profile_for_each_sample (sample, profile) {
         s64 value = sample.values[profile->default_sample_type];
-        bool is_base = profile_is_base(profile, sample.label_set);
-        u32 parent = ROOT, depth = 0;
+        struct branch_sum *sum = &sums[tree.branches.count];
 
         if (!value)
             continue;
-        *(is_base ? &root->before : &root->after) += value;
+        sum->own[profile_is_base(profile, sample.label_set)] = value;
+        add_to(&root, sum->own);
+        stack.count = 0;
         shown_load(shown, &sample);
-        array_for_each (frame, &shown->stack) {
-            bool is_new;
-            u32 child = table_intern(&picture->boxes, (u32[]){parent, frame->function},
-                                     sizeof(u32[2]), &is_new);
-            struct box *box = table_value(&picture->boxes, child);
-
-            depth++;
-            if (is_new)
-                *box = (struct box){.parent = parent,
-                                    .depth = depth,
-                                    .function = shown_function(shown, frame->function)};
-            *(is_base ? &box->before : &box->after) += value;
-            parent = child;
+        array_for_each (frame, &shown->stack)
+            array_push(&stack, frame->function);
+        prefixes_add(&tree, stack.items, stack.count);
+    }
+    for (size_t id = tree.branches.count; id--;) {
+        for (int side = 0; side < 2; side++) {
+            sums[id].all[side] += sums[id].own[side];
+            if (tree.branches.items[id].parent != TABLE_NONE)
+                sums[tree.branches.items[id].parent].all[side] += sums[id].all[side];
         }
     }
+    array_push(&picture->boxes, root);
+    if (root.after + root.before)
+        picture->scale = (WIDTH - 2 * MARGIN) / (double)(root.after + root.before);
+    for (u32 id = 0; id < tree.branches.count; id++)
+        add_boxes(picture, shown, &tree, sums, id);
+    prefixes_free(&tree);
 }
 
 static int in_drawing_order(const void *left, const void *right)
@@ -82,14 +127,13 @@ static double width_of(const struct picture *picture, const struct box *box)
 
 static void lay_out(struct picture *picture)
 {
-    struct box *root = table_value(&picture->boxes, ROOT);
+    struct box *root = &picture->boxes.items[ROOT];
 
     if (!(root->after + root->before))
         return;
-    picture->scale = (WIDTH - 2 * MARGIN) / (double)(root->after + root->before);
-    for (u32 id = 0; id < table_count(&picture->boxes); id++) {
-        if (width_of(picture, table_value(&picture->boxes, id)) >= MIN_BOX_WIDTH)
-            array_push(&picture->drawn, table_value(&picture->boxes, id));
+    array_for_each (box, &picture->boxes) {
+        if (width_of(picture, box) >= MIN_BOX_WIDTH)
+            array_push(&picture->drawn, box);
         else
             picture->left_out++;
     }
@@ -97,7 +141,7 @@ static void lay_out(struct picture *picture)
     root->left = root->next_left = MARGIN;
     for (size_t i = 1; i < picture->drawn.count; i++) {
         struct box *box = picture->drawn.items[i];
-        struct box *parent = table_value(&picture->boxes, box->parent);
+        struct box *parent = &picture->boxes.items[box->parent];
 
         box->left = box->next_left = parent->next_left;
         parent->next_left += width_of(picture, box);
@@ -163,7 +207,7 @@ static void add_text(struct buffer *out, double left, int top, double width, con
 static void add_amount(struct buffer *out, const struct picture *picture, const struct box *box)
 {
     const struct profile *profile = picture->profile;
-    const struct box *root = table_value(&picture->boxes, ROOT);
+    const struct box *root = &picture->boxes.items[ROOT];
     u32 type = profile->default_sample_type;
 
     if (profile->is_comparison)
@@ -214,7 +258,7 @@ static const char *legend_of(const struct profile *profile)
 static void add_heading(struct picture *picture)
 {
     const struct profile *profile = picture->profile;
-    const struct box *root = table_value(&picture->boxes, ROOT);
+    const struct box *root = &picture->boxes.items[ROOT];
     u32 type = profile->default_sample_type;
     SCOPED struct buffer line = {0};
 
@@ -247,7 +291,7 @@ static void add_heading(struct picture *picture)
 
 int svg_encode(const struct profile *profile, const struct grouping *grouping, struct buffer *out)
 {
-    struct picture picture = {.profile = profile, .boxes = TABLE_OF(struct box), .top = MARGIN};
+    struct picture picture = {.profile = profile, .top = MARGIN};
     struct shown shown = shown_new(profile, grouping);
     int rows = 0;
 
@@ -271,7 +315,7 @@ int svg_encode(const struct profile *profile, const struct grouping *grouping, s
     buffer_add_text(out, "</svg>\n");
     buffer_free(&picture.body);
     array_free(&picture.drawn);
-    table_free(&picture.boxes);
+    array_free(&picture.boxes);
     shown_free(&shown);
     return 0;
 }
