@@ -14,21 +14,13 @@ use_arm64() {
     apt-get "${suite_options[@]}" update -qq
 }
 
-# arm64_root NAME SUITE PACKAGE...: those and all that they need, unpacked. The suite may be empty.
+# arm64_root NAME SUITE PACKAGE...: the suite may be empty.
 arm64_root() (
-    local root=$cache/$1 suite=$2 packages link
-    shift 2
-    [ ! -e "$root/.complete" ] || return 0
+    [ ! -e "$cache/$1/.complete" ] || return 0
     refresh_lists
-    use_arm64 "$suite"
-    mapfile -t packages < <(apt-get "${suite_options[@]}" install -s --no-install-recommends "$@" |
-        awk '$1 == "Inst" { print $2 }')
-    unpack "$root" "${packages[@]}" | cut -c 1-100
-    # The linker would follow an absolute link out of the root.
-    find "$root/usr/lib" -lname '/lib/*' | while read -r link; do
-        ln -sfr "$root$(readlink "$link")" "$link"
-    done
-    touch "$root/.complete"
+    use_arm64 "$2"
+    unpack_root "$cache/$1" "${@:3}"
+    touch "$cache/$1/.complete"
 )
 
 # arm64_kernel NAME FLAVOUR: the name starts with its series.

@@ -56,8 +56,25 @@ install_conda_runtimes() {
     conda_environment go-1.26 go-nocgo=1.26
 }
 
+# Debian 13's, made to run on its own libraries.
+install_php_8_4() (
+    local root=$cache/php-8.4 libraries=$cache/php-8.4/usr/lib/x86_64-linux-gnu
+    [ ! -e "$root/.complete" ] || return 0
+    install_packages patchelf
+    refresh_lists
+    use_suite trixie
+    unpack_root "$root" php8.4-cli
+    mkdir -p "$root/bin"
+    patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" --force-rpath --set-rpath "$libraries" \
+        --output "$root/bin/php" "$root/usr/bin/php8.4"
+    chmod +x "$root/bin/php"
+    ln -sf "$root"/usr/lib/php/*/opcache.so "$root"
+    touch "$root/.complete"
+)
+
 install_further_runtimes() {
     local version
+    install_php_8_4
     for version in 1.18 1.20 1.21 1.22 1.23 1.24 1.25; do
         conda_environment "go-$version" "go-nocgo=$version"
     done

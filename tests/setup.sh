@@ -99,6 +99,18 @@ unpack() {
     rm -rf "$downloads"
 }
 
+# unpack_root FOLDER PACKAGE...: those and all that they need. Call use_suite or use_arm64 first.
+unpack_root() {
+    local root=$1 packages link
+    mapfile -t packages < <(apt-get "${suite_options[@]}" install -s --no-install-recommends "${@:2}" |
+        awk '$1 == "Inst" { print $2 }')
+    unpack "$root" "${packages[@]}" | cut -c 1-100
+    # The linker would follow an absolute link out of the root.
+    find "$root/usr/lib" -lname '/lib/*' | while read -r link; do
+        ln -sfr "$root$(readlink "$link")" "$link"
+    done
+}
+
 # use_suite SUITE: points apt at another suite of this machine's Debian mirror. Its lists are kept
 # apart, so nothing can be installed from it by accident. Call it in a subshell.
 use_suite() {

@@ -79,6 +79,15 @@ GLOBAL int unwind_note_saved(struct registers *registers, const struct unwind_ru
     return 0;
 }
 
+/* A fiber is entered by a return, which leaves its own start in the link register. */
+GLOBAL int unwind_was_never_called(u64 link)
+{
+    u64 address = link & walk_settings()->code_address_mask, code;
+
+    return read_target(&code, sizeof(code), address - sizeof(code)) &&
+           !code_ends_in_call(code, address) && !code_is_sigreturn(read_target_word(address));
+}
+
 static __always_inline enum walk_status
 step_by_rule(struct capture *capture, struct registers *registers, const struct unwind_rule *rule)
 {
@@ -139,6 +148,9 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
         return WALK_BAD_FRAME;
     if (is_guess && !pc)
         return WALK_NO_UNWIND_INFO;
+    if (HAS_LINK_REGISTER && (rule->flags & RULE_FP_SAVED) && !value[REGISTER_FP] &&
+        !(rule->flags & (RULE_CALLER_INTERRUPTED | RULE_IS_GUESS)) && unwind_was_never_called(pc))
+        return WALK_COMPLETE;
     unwind_note_saved(registers, rule, cfa);
     /* Go's signal handler has pushed the link register to make it seem that this was called. */
     if (HAS_LINK_REGISTER && (rule->flags & RULE_CALLER_INTERRUPTED)) {
@@ -220,6 +232,26 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
     return WALK_NOT_FOUND;
 }
 
+#if HAS_LINK_REGISTER
+/* Before version 15, clang's rules say that a frame is still there after it has been taken down. */
+GLOBAL int unwind_leave_epilogue(struct registers *registers)
+{
+    u32 code[EPILOGUE_LENGTH];
+
+    NOT_NULL(registers);
+    read_target(code, sizeof(code), registers->pc);
+
+    s64 depth = code_epilogue_depth(code);
+
+    if (depth < 0)
+        return WALK_NOT_FOUND;
+    return step_to_caller(registers, registers->value[REGISTER_LINK],
+                          registers->value[REGISTER_SP] + depth);
+}
+#else
+#define unwind_leave_epilogue(registers) WALK_NOT_FOUND
+#endif
+
 GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, struct frame *frame)
 {
     NOT_NULL(capture && rule && frame);
@@ -251,10 +283,18 @@ GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, 
     }
     if (rule->kind == RULE_SIGNAL || code_is_sigreturn(code))
         return step_over_signal(capture, registers, frame);
+
+    enum walk_status status =
+        rule->kind == RULE_REGISTER && registers->interrupted &&
+                !(rule->flags & (RULE_RETURN_IN_REGISTER | RULE_CALLER_INTERRUPTED))
+            ? unwind_leave_epilogue(registers)
+            : WALK_NOT_FOUND;
+
+    if (status != WALK_NOT_FOUND)
+        return status;
     if (rule->kind != RULE_NONE)
         return step_by_rule(capture, registers, rule);
-
-    enum walk_status status = step_by_frame_pointer(capture, registers, code);
+    status = step_by_frame_pointer(capture, registers, code);
 
     registers->is_guessed = true;
     return status;

@@ -70,6 +70,7 @@ def run_once(name, tool, seconds):
         "bpf": bpf / in_window / 1000,
         "recording": ((own + bpf) / in_window + later / samples) / 1000,
         "whole": ((whole + later) / samples + bpf / in_window) / 1000,
+        "edges": (whole - own / window * seconds) / 1e6,
         "memory": (resident + maps) / MIB,
     }
 
@@ -98,12 +99,11 @@ def compare(title, tools, options):
         rows.append(
             [name, f"{m['samples']:.0f}", f"{m['recording']:.1f}"]
             + [f"{min(costs):.0f}-{max(costs):.0f}", f"{m['bpf']:.1f}"]
-            + [f"{m['whole']:.0f}", f"{m['memory']:.1f}"]
+            + [f"{m['whole']:.0f}", f"{m['edges']:.0f}", f"{m['memory']:.1f}"]
         )
     print(f"{title}, {options.frequency} Hz for {options.seconds} s, median of {options.rounds}")
-    measure.table(
-        ["", "samples", "recording, us", "range", "of it BPF", "whole run, us", "memory, MiB"], rows
-    )
+    headings = ["", "samples", "recording, us", "range", "of it BPF", "whole run, us"]
+    measure.table([*headings, "start and end, ms", "memory, MiB"], rows)
     return medians
 
 

@@ -11,6 +11,7 @@ from harness import TRACER
 
 STACKS = 100_000
 DEPTH = 40
+LARGE_BYTES = 500_000_000
 NAMES = [f"package_{number % 97}.function_{number}" for number in range(20_000)]
 AFTER_NEXT_PAINT = "requestAnimationFrame(() => setTimeout(arguments[0]))"
 
@@ -39,6 +40,25 @@ def write_stacks(shape):
     while len(stacks) < STACKS:
         stacks.add(";".join(NAMES[index % len(NAMES)] for index in shape(generator, len(stacks))))
     Path("in.folded").write_text("".join(f"{stack} 1\n" for stack in stacks))
+
+
+def read_large_file():
+    """Each line is another stack."""
+    generator = random.Random(0)
+    with open("large.folded", "w") as file:
+        while file.tell() < LARGE_BYTES:
+            file.write(";".join(NAMES[index] for index in branching(generator, 0)) + " 1\n")
+    costs = {}
+    for ending in ("pb.gz", "html", "svg", "folded", "speedscope.json"):
+        command = [TRACER, "report", "large.folded", "-o", f"out.{ending}"]
+        process = measure.start(*command)
+        cpu_ns, peak = measure.finish(process)
+        assert process.returncode == 0
+        costs[ending] = cpu_ns / 1e9, peak / 2**20
+    rows = [[ending, f"{seconds:.1f}", f"{peak:.0f}"] for ending, (seconds, peak) in costs.items()]
+    measure.table(["500 MB of folded stacks, to", "CPU, s", "MiB"], rows)
+    seconds, peak = map(max, zip(*costs.values()))
+    return [measure.verdict("CPU", seconds, 10, " s"), measure.verdict("memory", peak, 1024, " MiB")]
 
 
 def seconds_until_painted(browser, action):
@@ -70,4 +90,5 @@ def run(options):
         ["", "report, CPU s", "MiB", "page, MiB", "to open, s", "to the table, s"],
         [[name, *(f"{value:.2f}" for value in row)] for name, row in rows.items()],
     )
-    return measure.verdict("opening the page", max(row[3] for row in rows.values()), 2, " s")
+    opens = measure.verdict("opening the page", max(row[3] for row in rows.values()), 2, " s")
+    return all([opens, *read_large_file()])

@@ -23,6 +23,7 @@ import runtimes
 import safety
 import sampling
 import scale
+import slowdown
 import soak
 import starlark
 import trees
@@ -32,6 +33,7 @@ PARTS = {
     "safety": safety.run,
     "truth": truth.run,
     "sampling": sampling.run,
+    "slowdown": slowdown.run,
     "native": native.run,
     "go": goroutines.run,
     "scale": scale.run,
@@ -61,7 +63,7 @@ options = parser.parse_args()
 
 
 def run_part(name):
-    goes_by_the_targets_clock = name in ("safety", "truth", "leaks")
+    goes_by_the_targets_clock = name in ("safety", "truth", "leaks", "slowdown")
     with contextlib.nullcontext() if goes_by_the_targets_clock else measure.bpf_statistics():
         return PARTS[name](options)
 

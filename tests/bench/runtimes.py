@@ -1,7 +1,8 @@
-"""The cost of a sample 40 script frames deep in each runtime, and rbspy's for Ruby."""
+"""The cost of a sample 40 script frames deep in each runtime, beside Python's and rbspy's."""
 
 import measure
 import peers
+import sampling
 from harness import CACHE, WORKLOADS
 
 DEPTH = 40
@@ -22,13 +23,15 @@ def tools(name, pid, options):
 
 
 def run(options):
+    python = sampling.compare(options.python, sampling.DEPTH, lambda *_: {}, options)["tracer"]
     verdicts = []
     for name, command in TARGETS.items():
         with peers.spinning(*command, "deep", DEPTH) as pid:
             medians = peers.compare(
                 f"{name}, {DEPTH} frames", dict(tools(name, pid, options)), options
             )
-        verdicts.append(measure.verdict("a sample", medians["tracer"]["recording"], 20, " us"))
+        cost = medians["tracer"]["recording"]
+        verdicts.append(measure.verdict("a sample, against Python", cost, python["recording"], " us"))
         if "rbspy" in medians:
             verdicts.append(peers.verdict(medians, "rbspy", 10))
         print()

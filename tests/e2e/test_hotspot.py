@@ -99,7 +99,10 @@ def test_under_a_collector_whose_objects_cannot_be_read():
     ],
 )
 def test_virtual_threads_have_their_callers_and_their_names(version, flags):
-    profile = record([*java(version, "Virtual", "-Xmn8m", *flags, built_by="21"), 80])
+    assert_virtual_threads(record([*java(version, "Virtual", "-Xmn8m", *flags, built_by="21"), 80]))
+
+
+def assert_virtual_threads(profile):
     stacks = {tuple(map(tuple, stack[:-1])) for stack in profile.truth["stacks"]}
 
     def is_javas_own(sample):

@@ -36,14 +36,16 @@ from stats import Stats, attach, watch
 SCRIPT = WORKLOADS / "script.php"
 
 
-@pytest.fixture(params=["system", "8.5"])
+@pytest.fixture(params=["system", pytest.param("8.4", marks=pytest.mark.matrix), "8.5"])
 def php(request):
-    return [require("php") if request.param == "system" else installed("php-8.5/bin/php"), "-n"]
+    version = request.param
+    return [require("php") if version == "system" else installed(f"php-{version}/bin/php"), "-n"]
 
 
 def with_jit(php):
     flags = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
     flags += ["-dzend_extension=opcache"] * (php[0] == require("php"))
+    flags += [f"-dzend_extension={path}" for path in Path(php[0]).parents[1].glob("opcache.so")]
     return [*php, *flags, "-dopcache.file_update_protection=0"]
 
 

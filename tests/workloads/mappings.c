@@ -139,7 +139,7 @@ static char *reservation, *spike;
 
 static KEEP void recurse(int depth) /* NOLINT(misc-no-recursion) */
 {
-    volatile char frame[PAGE];
+    volatile char frame[4096];
 
     frame[0] = 1;
     if (depth)

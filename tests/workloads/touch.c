@@ -50,8 +50,8 @@ STEP(shared_pages, write_pages(fresh(32 * MIB, MAP_SHARED, MADV_NORMAL), 32 * MI
 STEP(populated, fresh(32 * MIB, MAP_PRIVATE | MAP_POPULATE, MADV_NORMAL))
 STEP(by_the_kernel, (void)!read(open("/dev/zero", O_RDONLY),
                                 fresh(32 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE), 32 * MIB))
-STEP(first_turn, write_pages(turns, 24 * PAGE), turns += 24 * PAGE)
-STEP(second_turn, write_pages(turns, 8 * PAGE), turns += 8 * PAGE)
+STEP(first_turn, write_pages(turns, 96L * 1024), turns += 96L * 1024)
+STEP(second_turn, write_pages(turns, 32L * 1024), turns += 32L * 1024)
 
 static KEEP void unmapped(void)
 {

@@ -130,7 +130,9 @@ static enum site_kind classify_jump(struct exit_search *search, const struct ins
 
     const struct elf_symbol *symbol = symbol_at(code, jump->target, &address);
 
-    if (is_frameless(code, jump->offset) && !(symbol && strstr(symbol->name, ".cold")))
+    /* On arm64 the rules may not describe an epilogue, and no function is split without a name. */
+    if ((HAS_LINK_REGISTER || is_frameless(code, jump->offset)) &&
+        !(symbol && strstr(symbol->name, ".cold")))
         return SITE_TAIL_CALL;
     if (search->parts.count < MAX_FUNCTION_PARTS && !code_function_at(code, jump->target, &part))
         array_push(&search->parts, part);

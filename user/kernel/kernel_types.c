@@ -27,15 +27,15 @@ static size_t size_of(const struct btf_type *type)
     static const struct {
         u8 once, each;
     } extra[] = {
-        [BTF_KIND_INT] = {sizeof(u32)},
-        [BTF_KIND_ARRAY] = {sizeof(struct btf_array)},
+        [BTF_KIND_INT] = {sizeof(u32), 0},
+        [BTF_KIND_ARRAY] = {sizeof(struct btf_array), 0},
         [BTF_KIND_STRUCT] = {0, sizeof(struct btf_member)},
         [BTF_KIND_UNION] = {0, sizeof(struct btf_member)},
         [BTF_KIND_ENUM] = {0, sizeof(struct btf_enum)},
         [BTF_KIND_FUNC_PROTO] = {0, sizeof(struct btf_param)},
-        [BTF_KIND_VAR] = {sizeof(struct btf_var)},
+        [BTF_KIND_VAR] = {sizeof(struct btf_var), 0},
         [BTF_KIND_DATASEC] = {0, sizeof(struct btf_var_secinfo)},
-        [BTF_KIND_DECL_TAG] = {sizeof(struct btf_decl_tag)},
+        [BTF_KIND_DECL_TAG] = {sizeof(struct btf_decl_tag), 0},
         [BTF_KIND_ENUM64] = {0, 3 * sizeof(u32)},
     };
     u16 kind = btf_kind(type);

@@ -81,6 +81,28 @@ SHARED_INLINE bool instruction_always_branches(u32 instruction)
     return (instruction & 0x7c000000) == 0x14000000 || (instruction & 0xfe000000) == 0xd6000000;
 }
 
+#define EPILOGUE_LENGTH 6
+#define INSTRUCTION_CHECK_RETURN 0xd50323bfU /* autiasp */
+
+/* If the code runs straight to a return and the link register is ready for that, how far it still
+ * raises the stack pointer. Else -1. */
+SHARED_INLINE s64 code_epilogue_depth(const u32 code[EPILOGUE_LENGTH])
+{
+    s64 depth = 0;
+
+    for (int i = 0; i < EPILOGUE_LENGTH; i++) {
+        if (code[i] == INSTRUCTION_RETURN || code[i] == INSTRUCTION_CHECK_RETURN)
+            return depth;
+        if ((code[i] & 0x1c000000) == 0x14000000 || (code[i] & 30) == REGISTER_LINK ||
+            (code[i] & 31) == REGISTER_FP || (code[i] >> 10 & 31) == REGISTER_LINK) {
+            if ((code[i] & 0xff8003ff) != 0x910003ff) /* add sp, sp */
+                return -1;
+        }
+        depth += instruction_moves_stack(code[i]);
+    }
+    return -1;
+}
+
 /* These take the eight bytes of code at the program counter. */
 SHARED_INLINE bool code_is_sigreturn(u64 code)
 {

@@ -19,15 +19,16 @@ static u64 known_class(struct java java, u64 known_classes, const char *wanted)
     return 0;
 }
 
-/* The first name is that in 21, and the second that in 25. */
-static struct jvm_routine routine(struct java java, const char *first, const char *second)
+/* A stub's name differs with the version and the architecture. A null ends the list. */
+static struct jvm_routine routine(struct java java, const char *const *names)
 {
-    struct jvm_routine found;
-
-    return jvm_find_routine(java, first, 0, &found) || jvm_find_routine(java, second, 0, &found)
-               ? found
-               : (struct jvm_routine){0};
+    for (struct jvm_routine found; *names; names++)
+        if (jvm_find_routine(java, *names, 0, &found))
+            return found;
+    return (struct jvm_routine){0};
 }
+
+#define ROUTINE(java, ...) routine(java, (const char *const[]){__VA_ARGS__, NULL})
 
 bool jvm_describe_virtual_threads(struct java java, u64 known_classes,
                                   struct hotspot_virtual_threads *layout)
@@ -36,12 +37,16 @@ bool jvm_describe_virtual_threads(struct java java, u64 known_classes,
     u64 continuation = known_class(java, known_classes, "jdk.internal.vm.Continuation");
     u32 bottom = java_field_offset(java, chunk, "bottom");
 
+    u64 thaw_end = ROUTINE(java, "cont thaw return barrier exception",
+                           "cont return barrier exception handler", "cont_returnBarrierExc")
+                       .end;
+
     /* The stubs lie in this order. With -XX:-VMContinuations there are none. */
-    layout->thaw_start = routine(java, "cont thaw", "cont_thaw").start;
-    layout->return_barrier = routine(java, "cont thaw return barrier", "cont_returnBarrier").start;
-    layout->thaw_size =
-        routine(java, "cont thaw return barrier exception", "cont_returnBarrierExc").end -
-        layout->thaw_start;
+    layout->thaw_start = ROUTINE(java, "cont thaw", "cont_thaw").start;
+    layout->return_barrier =
+        ROUTINE(java, "cont thaw return barrier", "cont return barrier", "cont_returnBarrier")
+            .start;
+    layout->thaw_size = thaw_end - MIN(thaw_end, layout->thaw_start);
     layout->continuation_class = continuation;
     layout->class_super = java.jvm->class_super;
     layout->continuation_chunk = java_field_offset(java, continuation, "tail");
