@@ -3,7 +3,7 @@
 
 #define MAX_TEXT_SIZE 4096
 #define MAX_HASHED_WORDS 32
-#define CODE_WORDS 20ULL
+#define NO_HASH (~0ULL)
 #define REFERENCE_TAG_BITS 7ULL
 
 /* From 3.11 most frames lie just above their callers, so one read brings several. */
@@ -66,26 +66,33 @@ GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offse
     return walker->text_hash;
 }
 
+/* Most names were hashed when they were interned, and the hash follows a string's length. */
+static __always_inline u64 hash_of_text(struct capture *capture,
+                                        const struct cpython_offsets *offsets, u64 text)
+{
+    u64 hash = peek_block(capture, text + offsets->text_length + sizeof(u64));
+
+    return hash != NO_HASH ? hash : cpython_hash_text(capture, offsets, text);
+}
+
 /* Before 3.12 nothing numbers a code object, and a new one often gets the address of one just
  * freed, as do its strings. So the check is made of the strings' characters. */
 static __always_inline u64 content_check(struct capture *capture,
-                                         const struct cpython_offsets *offsets)
+                                         const struct cpython_offsets *offsets, const u64 *code)
 {
     struct walker *walker = walker_of(capture);
-    u64 file = FIELD(u64, walker, offsets->code_file);
+    u64 file = field_of(code, offsets->code_file);
+    u64 name = field_of(code, offsets->code_qualified_name);
+    /* The last is the length of the bytecode, or before 3.11 the counts of arguments. */
+    u64 check = hash_mix(hash_mix(field_of(code, offsets->code_lines),
+                                  (u32)field_of(code, offsets->code_first_line)),
+                         field_of(code, offsets->object_type + 8));
 
     if (file != walker->file) {
         walker->file = file;
-        walker->file_check = cpython_hash_text(capture, offsets, file);
+        walker->file_check = hash_of_text(capture, offsets, file);
     }
-
-    u64 check =
-        cpython_hash_text(capture, offsets, FIELD(u64, walker, offsets->code_qualified_name));
-
-    check = hash_mix(hash_mix(check, walker->file_check), FIELD(u64, walker, offsets->code_lines));
-    /* The length of the bytecode, or before 3.11 the counts of arguments. */
-    check = hash_mix(check, FIELD(u64, walker, offsets->object_type + 8));
-    return hash_mix(check, FIELD(u32, walker, offsets->code_first_line));
+    return hash_mix(hash_mix(check, walker->file_check), hash_of_text(capture, offsets, name));
 }
 
 GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offsets *offsets)
@@ -93,6 +100,9 @@ GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offse
     NOT_NULL(capture && offsets);
 
     struct walker *walker = walker_of(capture);
+
+    load_object(walker, walker->code, offsets->code_lines + 8);
+
     u64 name = FIELD(u64, walker, offsets->code_qualified_name);
     u64 file = FIELD(u64, walker, offsets->code_file);
     u64 lines = FIELD(u64, walker, offsets->code_lines);
@@ -107,18 +117,15 @@ GLOBAL int cpython_send_code(struct capture *capture, const struct cpython_offse
 
 /* A module's code objects were allocated together. Once two are neighbours, one read brings more.
  */
-static __always_inline bool load_code_object(struct capture *capture, u64 code, u64 size)
+static __always_inline const u64 *load_code_object(struct capture *capture, u64 code, u64 size)
 {
     struct walker *walker = walker_of(capture);
-    bool is_near =
-        code - walker->code + PEEK_BLOCK_SIZE / 2 <= PEEK_BLOCK_SIZE && size <= 8 * CODE_WORDS;
+    bool is_near = code - walker->code + PEEK_BLOCK_SIZE / 2 <= PEEK_BLOCK_SIZE;
     const u64 *words = is_near ? peek_span(&capture->peeks, code, size) : NULL;
 
-    if (!words)
-        return load_object(walker, code, size);
-    for (u64 i = 0; i < CODE_WORDS; i++)
-        FIELD(u64, walker, 8 * i) = words[i];
-    return true;
+    if (words)
+        return words;
+    return load_object(walker, code, size) ? (const u64 *)walker->object : NULL;
 }
 
 /* Makes `code` the walker's current code object. */
@@ -127,23 +134,23 @@ static __always_inline int load_code(struct capture *capture, const struct cpyth
 {
     const struct cpython_offsets *offsets = &config->offsets;
     struct walker *walker = walker_of(capture);
-    u64 check;
-
     /* The line table is the last field of use, unless each thread has its own bytecode. */
-    if (!load_code_object(capture, code,
-                          offsets->code_bytecode_copies ? offsets->code_size
-                                                        : offsets->code_lines + 8))
+    const u64 *words = load_code_object(capture, code,
+                                        offsets->code_bytecode_copies ? offsets->code_size
+                                                                      : offsets->code_lines + 8);
+
+    if (!words)
         return WALK_UNREADABLE;
-    if (config->code_type && FIELD(u64, walker, offsets->object_type) != config->code_type)
+    if (config->code_type && field_of(words, offsets->object_type) != config->code_type)
         return WALK_BAD_FRAME;
-    if (offsets->code_version)
-        check = hash_mix(FIELD(u64, walker, offsets->code_name),
-                         FIELD(u32, walker, offsets->code_version));
-    else
-        check = content_check(capture, offsets);
+    walker->bytecode_copies = field_of(words, offsets->code_bytecode_copies);
+
+    u64 check = offsets->code_version ? hash_mix(field_of(words, offsets->code_name),
+                                                 (u32)field_of(words, offsets->code_version))
+                                      : content_check(capture, offsets, words);
+
     walker->code = code;
     walker->code_key = script_function_key(capture, code, check);
-    walker->bytecode_copies = FIELD(u64, walker, offsets->code_bytecode_copies);
     return WALK_CONTINUE;
 }
 
