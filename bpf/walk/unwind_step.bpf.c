@@ -79,13 +79,15 @@ GLOBAL int unwind_note_saved(struct registers *registers, const struct unwind_ru
     return 0;
 }
 
-/* A fiber is entered by a return, which leaves its own start in the link register. */
+/* A fiber is entered by a return, which leaves its own start in the link register. A goroutine's
+ * first function was not called either, but returns to a call. */
 GLOBAL int unwind_was_never_called(u64 link)
 {
-    u64 address = link & walk_settings()->code_address_mask, code;
+    u64 address = link & walk_settings()->code_address_mask, before, after;
 
-    return read_target(&code, sizeof(code), address - sizeof(code)) &&
-           !code_ends_in_call(code, address) && !code_is_sigreturn(read_target_word(address));
+    return read_target(&before, sizeof(before), address - sizeof(before)) &&
+           read_target(&after, sizeof(after), address) && !code_ends_in_call(before, address) &&
+           !code_call_target(after << 32, address) && !code_is_sigreturn(after);
 }
 
 static __always_inline enum walk_status

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -100,17 +101,17 @@ static bool is_overwritten(const struct files *files, const struct file *file)
             kernel_file_key(files->kernel, file->elf->image) != file->key);
 }
 
-/* Such a debug package is often there for another tool's sake. Its DWARF takes longer to inflate
- * than all the rest of a short run, and tells of code that the user did not write. */
-static bool is_platform_with_debug_file(const struct file *file)
+/* The DWARF of these takes longer to read than all the rest of a short run, and tells of code that
+ * the user did not write. */
+static bool is_platform(const struct file *file)
 {
     const char *name = text_base_name(file->path);
-    bool is_platform = text_starts_with(name, "libc.so") || text_starts_with(name, "ld-linux");
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        is_platform |= file->interpreters[runtime] && runtimes[runtime]->dispatch &&
-                       !runtimes[runtime]->lives_in_hosts;
-    return is_platform && file->debug.separate;
+        if (file->interpreters[runtime] && runtimes[runtime]->own_files &&
+            !fnmatch(runtimes[runtime]->own_files, name, FNM_EXTMATCH))
+            return true;
+    return text_starts_with(name, "libc.so") || text_starts_with(name, "ld-linux");
 }
 
 void files_open_names(const struct files *files, struct file *file)
@@ -128,7 +129,7 @@ void files_open_names(const struct files *files, struct file *file)
         debug_files_fetch(&file->debug, elf, file->build_id, debuginfod_fetch, NULL);
     }
     file_names_open(&file->names, file->path, file->is_overwritten ? NULL : elf, &file->debug,
-                    &file->unwind, files->reads_all_sources || !is_platform_with_debug_file(file));
+                    &file->unwind, files->reads_all_sources || !is_platform(file));
 }
 
 void files_mark_used(const struct files *files, const struct walk *native)

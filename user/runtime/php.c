@@ -243,6 +243,7 @@ const struct runtime_ops php_runtime = {
     .own_heap = "PHP's values; --heap-objects or -e rss shows them",
     .detect = detect,
     .attach = attach,
+    .own_files = "?(lib)php*",
     .dispatch = dispatch,
     .read_function = read_function,
     .line = lines_are_positions,

@@ -113,8 +113,8 @@ struct runtime_ops {
     /* Patterns for the interpreter's native functions that only pass a call along, then null. */
     const char *const *dispatch;
 
-    /* It is mostly linked into programs whose own native code is of interest. */
-    bool lives_in_hosts;
+    /* A pattern for the names of files that hold the runtime and no code of the user's. */
+    const char *own_files;
 
     /* For an interpreter that is itself compiled script code: a pattern for its functions. Its
      * frames go in place of all those from the first that matches to the last. */

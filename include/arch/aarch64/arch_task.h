@@ -27,7 +27,8 @@ struct task_struct___own {
 #define STATE_IS_32_BIT 0x10
 
 /* In glibc and in musl, the record that pthread_self() returns ends where the thread register
- * points. glibc's size varies, but it tells the kernel where in that record its tid is. */
+ * points. glibc's size varies, but it tells the kernel where in that record its tid is. The kernel
+ * has no copy of the register until a new program first leaves its CPU. */
 SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
 {
     const u64 glibc_tid_offset = 208, musl_size = 200, largest_size = 4096;
@@ -35,7 +36,7 @@ SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
     u64 tid = (u64)BPF_CORE_READ(task, clear_child_tid);
 
     if (!pointer)
-        return 0;
+        return tid ? tid - glibc_tid_offset : 0;
     return pointer - tid < largest_size ? tid - glibc_tid_offset : pointer - musl_size;
 }
 

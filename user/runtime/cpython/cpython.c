@@ -115,6 +115,7 @@ const struct runtime_ops cpython_runtime = {
     .allocator = &cpython_allocator,
     .attach = attach,
     .has_started = has_started,
+    .own_files = "?(lib)python*",
     .dispatch = dispatch,
     .read_function = read_function,
     .context_kind = "interpreter",

@@ -281,6 +281,7 @@ const struct runtime_ops hotspot_runtime = {
     .own_heap = "Java's objects, classes and compiled code; -e objects shows what holds the first",
     .detect = detect,
     .attach = attach,
+    .own_files = "libjvm.so",
     .dispatch = (const char *const[]){"JavaCalls::*", "jni_invoke_*", "thread_entry", NULL},
     .read_function = read_function,
     .identify_function = identify_function,

@@ -189,7 +189,6 @@ const struct runtime_ops lua_runtime = {
     .detect = detect,
     .attach = attach,
     .dispatch = dispatch,
-    .lives_in_hosts = true,
     .read_function = lua_read_function,
     .line = line,
     .name_call = name_call,

@@ -169,6 +169,7 @@ const struct runtime_ops ruby_runtime = {
     .own_heap = "Ruby's objects, but for their larger buffers; -e rss shows their memory",
     .detect = ruby_detect,
     .attach = attach,
+    .own_files = "?(lib)ruby*",
     .dispatch = dispatch,
     .read_function = read_function,
     .line = lines_find,

@@ -117,6 +117,7 @@ static u64 identify_function(const struct runtime_instance *instance, const stru
 const struct runtime_ops v8_runtime = {
     .detect = node_detect,
     .attach = node_attach,
+    .own_files = "?(lib)node*",
     .dispatch = (const char *const[]){"v8::internal::*::Invoke", "v8::internal::Invoke",
                                       "v8::internal::Execution::*", "v8::Function::Call",
                                       "v8::internal::*HandleApiCall*", NULL},
