@@ -199,7 +199,8 @@ struct runtime_key {
 
 /* What a runtime's user half tells its walker about one process. */
 struct runtime_config {
-    u64 is_everywhere; /* it has frames even where the native stack does not enter its file */
+    u32 is_everywhere;  /* it has frames even where the native stack does not enter its file */
+    u32 never_compiles; /* so its step need not be loaded */
     u64 words[47];
 };
 

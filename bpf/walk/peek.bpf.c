@@ -10,10 +10,9 @@ static __always_inline int fill(struct peek_cache *cache, u64 address, u64 count
     for (u64 i = 0; i < count; i++)
         cache->tags[first + i] = (start + i * PEEK_LINE_SIZE) ^ cache->salt;
     cache->unreadable |= bits;
-    /* A read that fails costs a page fault. */
-    if (!could_be_pointer(start))
-        __builtin_memset(cache->lines[first], 0, count * PEEK_LINE_SIZE);
-    else if (read_target(cache->lines[first], count * PEEK_LINE_SIZE, start))
+    /* A read that fails costs a page fault, unless its address is the kernel's. */
+    if (read_target(cache->lines[first], count * PEEK_LINE_SIZE,
+                    could_be_pointer(start) ? start : -(u64)SMALLEST_PAGE_SIZE))
         cache->unreadable &= ~bits;
     return 0;
 }

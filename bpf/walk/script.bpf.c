@@ -7,7 +7,7 @@
 /* Takes the place of each walker that the tracer leaves out. See user/kernel/copies.c. */
 GLOBAL int walker_not_loaded(struct capture *capture, const struct runtime_config *config)
 {
-    return WALK_NOT_ATTACHED;
+    return WALK_NOT_FOUND;
 }
 
 #define RUNTIME_BIT(name) | 1U << RUNTIME_##name

@@ -12,9 +12,6 @@
 
 #define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(unread)
 
-/* No evaluator on the native stack shows that its frames are missing, so it is always loaded. */
-#define FOR_EACH_UNMARKED_RUNTIME(X) X(header) X(pony)
-
 /* NAME_hook, for probes of its own. */
 #define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)
 

@@ -4,11 +4,12 @@
 #include <elf.h>
 #include <errno.h>
 
-#define LIST_ENTRIES(name) {RUNTIME_##name, #name "_begin"}, {RUNTIME_##name, #name "_next"},
-#define LIST_STEP(name) {RUNTIME_##name, #name "_step"},
+#define LIST_ENTRIES(name)                                                                         \
+    {WALKER_BIT(RUNTIME_##name), #name "_begin"}, {WALKER_BIT(RUNTIME_##name), #name "_next"},
+#define LIST_STEP(name) {STEP_BIT(RUNTIME_##name), #name "_step"},
 
 static const struct {
-    enum runtime_id runtime;
+    u32 bit;
     const char *name;
 } entries[] = {FOR_EACH_WALKED_RUNTIME(LIST_ENTRIES) FOR_EACH_COMPILING_RUNTIME(LIST_STEP)};
 
@@ -34,8 +35,7 @@ static void redirect_calls(u8 *image, u32 walkers)
             continue;
         stand_in = strcmp(name, "walker_not_loaded") ? stand_in : index;
         for (size_t i = 0; i < COUNT_OF(entries); i++)
-            is_left_out[index] |=
-                !(walkers >> entries[i].runtime & 1) && !strcmp(name, entries[i].name);
+            is_left_out[index] |= !(walkers & entries[i].bit) && !strcmp(name, entries[i].name);
     }
     for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
         Elf64_Rel *calls = (void *)(image + section->sh_offset);

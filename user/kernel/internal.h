@@ -18,8 +18,9 @@
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers and libbpf do not have. */
 #define ATTACH_MANY_UPROBES 48
 
-#define WALKER_BIT(name) | 1U << RUNTIME_##name
-#define UNMARKED_WALKERS (0 FOR_EACH_UNMARKED_RUNTIME(WALKER_BIT))
+/* A set of walkers has two bits for each runtime. */
+#define WALKER_BIT(runtime) (1U << (runtime))
+#define STEP_BIT(runtime) (WALKER_BIT(runtime) << RUNTIME_COUNT)
 #define ALL_WALKERS UINT32_MAX
 
 /* Threads that take links from a pipe and destroy them. */
@@ -62,7 +63,7 @@ struct kernel {
     struct unit_costs unit_costs;
     struct clocks *clocks;
     int tick_program;
-    u32 tick_walkers; /* a bit for each runtime */
+    u32 tick_walkers;
     int walker_error;
     int cpu_count;
     u64 last_image;
@@ -107,6 +108,6 @@ int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf
 
 void kernel_log_load_failure(int error);
 
-/* Makes sure that ticks have the runtime's walker. */
-int kernel_add_walker(struct kernel *kernel, enum runtime_id runtime);
+/* Makes sure that ticks have these. */
+int kernel_add_walkers(struct kernel *kernel, u32 walkers);
 void kernel_stop_ticks(struct kernel *kernel);

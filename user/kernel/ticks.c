@@ -64,13 +64,15 @@ int kernel_open_clocks(struct kernel *kernel)
 
 int kernel_start_ticks(struct kernel *kernel)
 {
-    return run_program(kernel, kernel->tick_walkers | kernel->bpf->bss->attached_runtimes);
+    return run_program(kernel, kernel->tick_walkers);
 }
 
 /* The clocks run on while their program is replaced. All walkers come, so it is done once. */
-int kernel_add_walker(struct kernel *kernel, enum runtime_id runtime)
+int kernel_add_walkers(struct kernel *kernel, u32 walkers)
 {
-    if (!kernel->clocks || kernel->tick_program < 0 || (kernel->tick_walkers >> runtime & 1))
+    if (kernel->tick_program < 0)
+        kernel->tick_walkers |= walkers;
+    if (!kernel->clocks || !(walkers & ~kernel->tick_walkers))
         return 0;
     return kernel->walker_error = kernel->walker_error ?: run_program(kernel, ALL_WALKERS);
 }

@@ -15,14 +15,21 @@ static struct interpreter *detect(const struct file_load *load, enum runtime_id 
     return found;
 }
 
+/* The vDSO is a copy, whose pages would be lost. */
+static void release_pages(const struct file_load *load)
+{
+    if (load->key != VDSO_FILE_KEY)
+        elf_file_release_pages(load->elf);
+}
+
 static void run_load(struct file_load *load)
 {
     unwind_table_build(&load->unwind, load->elf, load->debug, &load->rules);
+    release_pages(load);
     for (int id = 0; id < RUNTIME_COUNT; id++)
         if (runtimes[id]->detect)
             load->interpreters[id] = detect(load, id);
-    if (load->key != VDSO_FILE_KEY) /* That one is a copy, whose pages would be lost. */
-        elf_file_release_pages(load->elf);
+    release_pages(load);
     load->is_done = true;
 }
 

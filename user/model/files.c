@@ -2,12 +2,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "binary/debuginfod.h"
 #include "binary/derived_rules.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,9 +14,6 @@
 
 /* They share a map with the files. Samples in further ones are finished in user space. */
 #define MAX_PIECES_IN_KERNEL (MAX_FILES / 4)
-
-#define MAX_COPIED_FILE (4 << 20)
-#define MAX_COPIED_IN_ALL (16 << 20)
 
 void files_init(struct files *files, struct kernel *kernel)
 {
@@ -93,60 +88,6 @@ struct file *files_find(const struct files *files, u64 key)
     return file && !file->is_released ? file : NULL;
 }
 
-/* A new key means a new time or size. After a mere `touch`, the build id is still there. */
-static bool is_overwritten(const struct files *files, const struct file *file)
-{
-    return !elf_file_is_intact(file->elf) ||
-           (!file->build_id[0] && file->key != VDSO_FILE_KEY && !file->place_in_archive &&
-            kernel_file_key(files->kernel, file->elf->image) != file->key);
-}
-
-/* The DWARF of these takes longer to read than all the rest of a short run, and tells of code that
- * the user did not write. */
-static bool is_platform(const struct file *file)
-{
-    const char *name = text_base_name(file->path);
-
-    for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-        if (file->interpreters[runtime] && runtimes[runtime]->own_files &&
-            !fnmatch(runtimes[runtime]->own_files, name, FNM_EXTMATCH))
-            return true;
-    return text_starts_with(name, "libc.so") || text_starts_with(name, "ld-linux");
-}
-
-void files_open_names(const struct files *files, struct file *file)
-{
-    const struct elf_file *elf = file->copy ?: file->elf;
-
-    if (elf && !file->copy && !file->is_overwritten && is_overwritten(files, file)) {
-        file->is_overwritten = true;
-        log_warning("%s was overwritten while recording; the frames of its earlier contents have "
-                    "offsets in place of names",
-                    file->path);
-    }
-    if (files->uses_debuginfod && elf && !file->was_fetched) {
-        file->was_fetched = true;
-        debug_files_fetch(&file->debug, elf, file->build_id, debuginfod_fetch, NULL);
-    }
-    file_names_open(&file->names, file->path, file->is_overwritten ? NULL : elf, &file->debug,
-                    &file->unwind, files->reads_all_sources || !is_platform(file));
-}
-
-void files_mark_used(const struct files *files, const struct walk *native)
-{
-    u64 last_key = 0;
-
-    for (const struct frame *frame = native->frames; frame < native->frames + native->count;
-         frame++) {
-        struct file *file = frame->kind == FRAME_FILE && frame->object != last_key
-                                ? files_find(files, last_key = frame->object)
-                                : NULL;
-
-        if (file)
-            file->idle_rounds = 0;
-    }
-}
-
 /* Tells the user what cannot be read. Returns a bit for each runtime whose stacks can be. */
 static runtime_mask check_interpreters(struct file *file)
 {
@@ -205,7 +146,9 @@ void file_note_generated_code(const struct file *file, struct file_state *state)
 
 static void give_to_kernel(struct files *files, struct file *file)
 {
-    struct file_state state = {.runtimes = check_interpreters(file),
+    file->readable_runtimes = check_interpreters(file);
+
+    struct file_state state = {.runtimes = file->readable_runtimes,
                                .first_page = file->place_in_archive / SMALLEST_PAGE_SIZE};
 
     file_note_generated_code(file, &state);
@@ -337,20 +280,6 @@ static struct elf_file *open_debug_file(void *context, const char *path)
     return elf;
 }
 
-/* A plugin may be overwritten in place once it is unloaded, and its frames are named later. Package
- * managers replace files, and do not write into them. */
-static void keep_copy(struct files *files, struct file *file, const struct elf_file *elf)
-{
-    size_t size = elf->size;
-
-    if (text_starts_with(file->path, "/usr/lib") || text_starts_with(file->path, "/usr/bin/") ||
-        text_starts_with(file->path, "/lib") || size > MAX_COPIED_FILE ||
-        files->copied_size + size > MAX_COPIED_IN_ALL)
-        return;
-    file->copy = elf_file_copy(elf->image, size);
-    files->copied_size += file->copy ? size : 0;
-}
-
 static struct file *load_found(struct files *files, pid_t tid, const char *path, int found,
                                u64 code_offset)
 {
@@ -370,7 +299,6 @@ static struct file *load_found(struct files *files, pid_t tid, const char *path,
     }
     file = add(files, key, path, elf);
     file->place_in_archive = elf->place_in_archive;
-    keep_copy(files, file, elf);
     debug_files_find(&file->debug, elf, path, open_debug_file, &(struct debug_search){files, tid});
     return queue(files, file, elf);
 }
@@ -408,54 +336,4 @@ struct file *files_preload(struct files *files, pid_t tid, const char *path)
 
     files_finish_loads(files, true);
     return file;
-}
-
-static u8 flag_at(const struct interpreter *interpreter, u32 offset)
-{
-    for (size_t i = 0; interpreter && !interpreter->refusal && i < interpreter->code_count; i++)
-        if (offset - interpreter->code[i].range.offset < interpreter->code[i].range.size)
-            return interpreter->code[i].flag;
-    return 0;
-}
-
-u8 files_find_phase(const struct files *files, const struct walk *native)
-{
-    const struct file *file = NULL;
-
-    for (const struct frame *frame = native->frames; frame < native->frames + native->count;
-         frame++) {
-        if (frame->kind != FRAME_FILE || !frame->runtime)
-            continue;
-        if (!file || file->key != frame->object)
-            file = files_find(files, frame->object);
-        if (!file || frame->offset < file->phases_start || frame->offset >= file->phases_end)
-            continue;
-        for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
-            if (flag_at(file->interpreters[runtime], frame->offset) >= FRAME_COLLECTOR)
-                return flag_at(file->interpreters[runtime], frame->offset);
-    }
-    return 0;
-}
-
-runtime_mask files_mark_evaluators(const struct files *files, struct walk *native)
-{
-    const struct file *file = NULL;
-    runtime_mask found = 0;
-
-    for (struct frame *frame = native->frames; frame < native->frames + native->count; frame++) {
-        if (frame->kind != FRAME_FILE)
-            continue;
-        if (!file || file->key != frame->object)
-            file = files_find(files, frame->object);
-        for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++) {
-            u8 flag = flag_at(file->interpreters[runtime], frame->offset);
-
-            frame->flags |= flag < FRAME_COLLECTOR ? flag : 0;
-            if (flag == FRAME_EVALUATOR) {
-                frame->runtime = 1U << runtime;
-                found |= 1U << runtime;
-            }
-        }
-    }
-    return found;
 }

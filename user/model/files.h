@@ -23,6 +23,7 @@ struct file {
     struct elf_file *copy; /* for its names; may be null */
     bool is_pending;       /* it is with the loader */
     bool is_overwritten;
+    bool has_frames;
     u32 phases_start, phases_end; /* all code that tells a phase lies between these */
     bool was_fetched;             /* debuginfod was asked */
     u64 place_in_archive;
@@ -32,6 +33,7 @@ struct file {
     struct table checked_calls; /* see guesses.c */
     struct file_names names;
     struct interpreter *interpreters[RUNTIME_COUNT];
+    runtime_mask readable_runtimes;
     struct kernel_file in_kernel;
     bool is_released; /* all that is left is what naming its stored frames takes */
     u8 idle_rounds;   /* see release.c */
@@ -80,7 +82,7 @@ const struct unwind_rule *files_rule(struct files *files, u64 key, u32 offset);
 
 void files_open_names(const struct files *files, struct file *file);
 
-void files_mark_used(const struct files *files, const struct walk *native);
+void files_mark_used(struct files *files, const struct walk *native);
 
 /* The first closes it and takes it out of the kernel. The second forgets one that is closed. */
 void files_release(struct files *files, struct file *file);
@@ -93,3 +95,7 @@ u8 files_find_phase(const struct files *files, const struct walk *native);
 
 /* Sets FRAME_EVALUATOR and FRAME_DISPATCH. Returns a bit for each runtime with an evaluator. */
 runtime_mask files_mark_evaluators(const struct files *files, struct walk *native);
+
+/* As that, and adds the runtimes that have no evaluator and whose files the stack passes through.
+ */
+runtime_mask files_find_running(const struct files *files, struct walk *native);

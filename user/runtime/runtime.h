@@ -113,6 +113,9 @@ struct runtime_ops {
     /* Patterns for the interpreter's native functions that only pass a call along, then null. */
     const char *const *dispatch;
 
+    /* Any native frame in its file may then be running its scripts. */
+    bool has_no_evaluator;
+
     /* A pattern for the names of files that hold the runtime and no code of the user's. */
     const char *own_files;
 

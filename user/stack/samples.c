@@ -48,7 +48,7 @@ static void explain_walks(struct engine *engine, struct process *process,
     if (record->unattached_runtimes) {
         if (process->scan_time < record->time)
             processes_start_scan(&model->processes, process, (pid_t)record->thread.tid);
-        if (files_mark_evaluators(&model->files, &walks->native) & record->unattached_runtimes)
+        if (files_find_running(&model->files, &walks->native) & record->unattached_runtimes)
             walks->script.status = WALK_NOT_ATTACHED;
     } else if (attachments_miss_a_copy(&model->processes, process, &walks->native)) {
         walks->script = (struct walk){.status = WALK_OTHER_COPY};

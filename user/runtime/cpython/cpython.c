@@ -24,6 +24,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
         config.evaluator[i].start = loaded_code(files, range.offset);
         config.evaluator[i].size = range.size;
     }
+    instance->config.never_compiles = python->layout.minor < 12;
     memcpy(instance->config.words, &config, sizeof(config));
     return ATTACH_DONE;
 }

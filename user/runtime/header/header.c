@@ -121,6 +121,7 @@ static void hooks(const struct interpreter *interpreter, const struct elf_file *
 }
 
 const struct runtime_ops header_runtime = {
+    .has_no_evaluator = true,
     .detect = detect,
     .attach = attach,
     .read_function = read_function,

@@ -79,6 +79,7 @@ static void hooks(const struct interpreter *interpreter, const struct elf_file *
 }
 
 const struct runtime_ops pony_runtime = {
+    .has_no_evaluator = true,
     .own_heap = "Pony's objects; --stats has each actor's",
     .detect = pony_detect,
     .attach = attach,
