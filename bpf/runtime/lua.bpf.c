@@ -57,8 +57,8 @@ static __always_inline int read_position(struct capture *capture, const struct l
 static __always_inline int read_function(struct capture *capture, const struct lua_layout *layout)
 {
     struct walker *walker = walker_of(capture);
-    u64 slot = peek(capture, walker->call + layout->call_function);
-    u8 tag = peek8(capture, slot + LUA_VALUE_TAG);
+    u64 slot = peek_block(capture, walker->call + layout->call_function);
+    u8 tag = peek_block(capture, slot + LUA_VALUE_TAG);
 
     if ((tag & LUA_TYPE_MASK) != LUA_TYPE_FUNCTION)
         return 0;

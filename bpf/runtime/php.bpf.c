@@ -7,7 +7,9 @@ struct walker {
     u64 next;
     u64 frame, function;
     u64 last_added;
-    u64 generator; /* while looking for the one that delegates to `last_added` */
+    u64 generator;  /* while looking for the one that delegates to `last_added` */
+    u64 named, key; /* the function whose facts these are, if it has a name of its own */
+    u64 file, file_hash;
     struct text_label label;
 };
 
@@ -95,27 +97,43 @@ static __always_inline int read_facts(struct capture *capture, const struct php_
     return 0;
 }
 
+static __always_inline u64 key_of_facts(struct capture *capture)
+{
+    struct walker *walker = walker_of(capture);
+    const u64 *facts = capture->script.facts.words;
+
+    if (facts[PHP_FACT_FILE] != walker->file) {
+        walker->file = facts[PHP_FACT_FILE];
+        walker->file_hash = php_hash_text(capture, 0, walker->file);
+    }
+
+    u64 key = hash_mix(hash_mix(RUNTIME_php, facts[PHP_FACT_PLACE]), walker->file_hash);
+
+    if (facts[PHP_FACT_CLASS])
+        key = php_hash_text(capture, key + 1, facts[PHP_FACT_CLASS]);
+    return php_hash_text(capture, key, facts[PHP_FACT_NAME]) | 1;
+}
+
 static __always_inline int add_frame(struct capture *capture, const struct php_config *config)
 {
     struct walker *walker = walker_of(capture);
     const u64 *facts = capture->script.facts.words;
 
-    if (peek8(capture, walker->function) - 1U > 3)
-        return WALK_BAD_FRAME;
-    read_facts(capture, config);
-    /* As the bottom of a fiber. */
-    if (!facts[PHP_FACT_NAME] && !facts[PHP_FACT_FILE])
-        return WALK_CONTINUE;
-
-    u64 key = hash_mix(RUNTIME_php, facts[PHP_FACT_PLACE]);
-
-    for (int fact = 0; fact < PHP_FACT_PLACE; fact++)
-        key = php_hash_text(capture, key + fact, facts[fact]);
-    key |= 1;
-    if (!function_is_known(&capture->script, key))
-        php_send(capture, key);
+    if (!walker->named || walker->function != walker->named) {
+        if (peek8(capture, walker->function) - 1U > 3)
+            return WALK_BAD_FRAME;
+        read_facts(capture, config);
+        walker->named = facts[PHP_FACT_NAME] ? walker->function : 0;
+        /* As the bottom of a fiber. */
+        if (!facts[PHP_FACT_NAME] && !facts[PHP_FACT_FILE])
+            return WALK_CONTINUE;
+        walker->key = key_of_facts(capture);
+        if (!function_is_known(&capture->script, walker->key))
+            php_send(capture, walker->key);
+    }
     walker->last_added = walker->frame;
-    return script_add_frame(capture, key, facts[PHP_FACT_FILE] ? read_line(capture, config) : 0);
+    return script_add_frame(capture, walker->key,
+                            facts[PHP_FACT_FILE] ? read_line(capture, config) : 0);
 }
 
 /* Generators that wait in `yield from` have one frame between them all, which has no function. It
@@ -172,7 +190,7 @@ GLOBAL int php_begin(struct capture *capture, const struct runtime_config *confi
     struct walker *walker = walker_of(capture);
 
     walker->next = peek(capture, config_of(config)->frame);
-    walker->generator = walker->last_added = 0;
+    walker->generator = walker->last_added = walker->named = walker->file = walker->file_hash = 0;
     php_label(capture, config_of(config));
     return WALK_CONTINUE;
 }
@@ -188,7 +206,7 @@ GLOBAL int php_next(struct capture *capture, const struct runtime_config *config
         return add_delegating_generator(capture, config_of(config));
     if (!frame)
         return WALK_COMPLETE;
-    walker->function = peek(capture, frame + PHP_FRAME_FUNCTION);
+    walker->function = peek_block(capture, frame + PHP_FRAME_FUNCTION);
     if (!walker->function && peek(capture, frame + PHP_FRAME_THIS)) {
         walker->generator = peek(capture, frame + PHP_FRAME_THIS);
         return WALK_CONTINUE;

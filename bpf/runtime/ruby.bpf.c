@@ -187,8 +187,8 @@ static __always_inline int add_frame(struct capture *capture, const struct ruby_
                                      u64 frame)
 {
     struct walker *walker = walker_of(capture);
-    u64 environment = peek(capture, frame + RUBY_FRAME_ENVIRONMENT);
-    u32 flags = peek(capture, environment), kind = flags & KIND_MASK;
+    u64 environment = peek_block(capture, frame + RUBY_FRAME_ENVIRONMENT);
+    u32 flags = peek_block(capture, environment), kind = flags & KIND_MASK;
     bool is_skipped = walker->skips_frame;
     int status = WALK_CONTINUE;
 
