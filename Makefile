@@ -176,6 +176,7 @@ bench:
 C_FILES = $(shell find bpf include user tests -name '*.[ch]' -o -name '*.cpp')
 WORKLOAD_HEADERS = -isystem /usr/include/lua5.4 \
 	$(addprefix -isystem ,$(wildcard /usr/lib/jvm/*/include /usr/lib/jvm/*/include/linux))
+OTHER_ARCH = $(filter-out $(ARCH),x86_64 aarch64)
 TIDY = xargs -P$$(nproc) -I{} tests/tidy.sh {}
 
 lint: lint-quickly tidy
@@ -194,6 +195,8 @@ tidy: lint-build
 	@printf '%s\n' $(BPF_SOURCES) | $(TIDY) $(BPF_FLAGS)
 	@printf '%s\n' $(USER_SOURCES) $(STATIC_SOURCE) $(UNIT_SOURCES) $(FUZZ_SOURCES) $(wildcard tests/workloads/*.c) | \
 		$(TIDY) $(USER_FLAGS) -isystem $(BUILD)/lint $(WORKLOAD_HEADERS)
+	@printf '%s\n' bpf/runtime/$(OTHER_ARCH)/*.c | $(TIDY) $(subst $(ARCH),$(OTHER_ARCH),$(BPF_FLAGS))
+	@printf '%s\n' user/arch/$(OTHER_ARCH)/*.c | $(TIDY) $(subst $(ARCH),$(OTHER_ARCH),$(USER_FLAGS))
 
 format:
 	@clang-format -i $(C_FILES)

@@ -87,7 +87,8 @@ static u64 address_in_slot(const struct elf_file *file, u64 slot)
     struct elf_span relocations = elf_file_section(file, ".rela.dyn");
     Elf64_Rela relocation;
 
-    for (size_t at = 0; slot - slots.address < slots.size && at + sizeof(relocation) <= relocations.size;
+    for (size_t at = 0;
+         slot - slots.address < slots.size && at + sizeof(relocation) <= relocations.size;
          at += sizeof(relocation)) {
         memcpy(&relocation, relocations.data + at, sizeof(relocation));
         if (relocation.r_offset == slot && ELF64_R_TYPE(relocation.r_info) == R_AARCH64_RELATIVE)
