@@ -81,7 +81,7 @@ def run(options):
     said = (folder / "serve.err").read_text()
     readings = [json.loads(line) for line in (folder / "readings").read_text().splitlines()]
     series = {
-        "resident memory and maps, MiB": [(each["VmRSS"] + each["maps"]) / MIB for each in readings],
+        "resident and maps, MiB": [(each["VmRSS"] + each["maps"]) / MIB for each in readings],
         "anonymous memory, MiB": [each["RssAnon"] / MIB for each in readings],
         "maps, MiB": [each["maps"] / MIB for each in readings],
         "descriptors": [each["descriptors"] for each in readings],
@@ -101,7 +101,7 @@ def run(options):
     runtimes = {"worker", "3", "go_worker", "python3", "lua5.4", "php", "ruby", "node"}
     verdicts = [
         ("peak of the tracer, its server and its maps", peak, LIMIT_MEBIBYTES, " MiB"),
-        *((f"growth of {name}", each[3] / each[1], 1.1, " times") for name, each in medians.items()),
+        *((f"growth of {name}", row[3] / row[1], 1.1, " times") for name, row in medians.items()),
         ("samples lost", number_in(said, "N lost"), 0),
         ("notes of other losses", said.count("exit lost") + said.count("not followed"), 0),
         ("runtimes whose work was never named", len(runtimes - named), 0),

@@ -58,7 +58,7 @@ def read_large_file():
     rows = [[ending, f"{seconds:.1f}", f"{peak:.0f}"] for ending, (seconds, peak) in costs.items()]
     measure.table(["500 MB of folded stacks, to", "CPU, s", "MiB"], rows)
     seconds, peak = map(max, zip(*costs.values()))
-    return [measure.verdict("CPU", seconds, 10, " s"), measure.verdict("memory", peak, 1024, " MiB")]
+    return [measure.verdict("CPU", seconds, 10, " s"), measure.verdict("peak", peak, 1024, " MiB")]
 
 
 def seconds_until_painted(browser, action):

@@ -52,7 +52,7 @@ def run(options):
         with peers.spinning(*write_program(*program)) as pid:
             medians = peers.compare(name, dict(tools(name, pid, options)), options)
         cost = medians["tracer"]["recording"]
-        verdicts.append(measure.verdict("a sample, against Python", cost, python["recording"], " us"))
+        verdicts.append(measure.verdict("against Python", cost, python["recording"], " us"))
         if "rbspy" in medians:
             verdicts.append(peers.verdict(medians, "rbspy", 10))
         print()

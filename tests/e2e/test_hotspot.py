@@ -23,6 +23,10 @@ def test_stacks_equal_javas_own(version):
         "--frames",
         "script",
     )
+    assert_shapes(profile)
+
+
+def assert_shapes(profile):
     assert len(profile.truth) == 8
     assert_stacks_are(
         profile,

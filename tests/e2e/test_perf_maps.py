@@ -118,7 +118,9 @@ def test_functions_that_node_collects_keep_their_own_names(node):
 def test_scripts_alone(node):
     profile = record_midway([node, *FLAGS, SCRIPT, "deep", 40], "--frames", "script")
     assert_most(
-        profile.samples, lambda s: s.has("level_39", "level_0") and s.frames == script_frames(s), 0.9
+        profile.samples,
+        lambda s: s.has("level_39", "level_0") and s.frames == script_frames(s),
+        0.9,
     )
 
 

@@ -69,7 +69,8 @@ def build(source, *flags):
         target = ["--target=aarch64-linux-gnu", f"--sysroot={root('libraries')}", "-fuse-ld=lld"]
         target += ["-Wl,-z,separate-loadable-segments"]
         code = ["-O2", "-fomit-frame-pointer", "-fno-builtin", "-mbranch-protection=standard"]
-        others = ["-std=c++17"] * source.endswith(".cpp") + ["-pthread", "-D_GNU_SOURCE", f"-I{ROOT / 'include'}"]
+        others = ["-std=c++17"] * source.endswith(".cpp")
+        others += ["-pthread", "-D_GNU_SOURCE", f"-I{ROOT / 'include'}"]
         sh(compiler, *target, *code, *others, WORKLOADS / source, *flags, "-o", program)
 
     folder = BUILD / "workloads/aarch64" / hashlib.sha1(repr(flags).encode()).hexdigest()[:8]

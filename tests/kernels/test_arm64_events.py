@@ -26,7 +26,8 @@ def prepare_guest(kernel, scratch):
         "/bin/leaking_service": arm64.build("leaking_service.cpp", "-static-libstdc++"),
         "/calc.ini": scratch / "calc.ini",
         **{f"/bin/{name}": arm64.build(f"{name}.c") for name in programs},
-        **{f"/bin/{n}": arm64.build(f"{n}.c", "-DWITH_HEADER") for n in ("calc_contexts", "instances")},
+        "/bin/calc_contexts": arm64.build("calc_contexts.c", "-DWITH_HEADER"),
+        "/bin/instances": arm64.build("instances.c", "-DWITH_HEADER"),
         **{f"/{n}": WORKLOADS / n for n in ("script.lua", "python_shares.py", "python_waits.py")},
     }
     for name in "ab":

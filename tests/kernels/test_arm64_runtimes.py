@@ -11,8 +11,8 @@ from backtraces import assert_stacks_are_phps, assert_stacks_are_rubys
 from guest import STEADY_CLOCK, profile_of
 from harness import WORKLOADS, assert_most, reaches_root, total
 from node import SCRIPT as NODE_SCRIPT
-from scripts import assert_stacks_are
 from test_go import assert_roots, assert_traceback
+from test_hotspot import assert_shapes as assert_stacks_are_javas
 from test_node import assert_shapes as assert_stacks_are_v8s
 
 KERNELS = []
@@ -102,16 +102,7 @@ def test_node(results):
 
 
 def assert_java(results, version):
-    profile = recorded(results, f"java{version}")
-    assert len(profile.truth) == 8
-    assert_stacks_are(
-        profile,
-        [[tuple(call) for call in stack] for stack in profile.truth],
-        lambda frames: [(frame.name, frame.line) for frame in frames[:-1]],
-        "Shapes.burn",
-        may_fail=True,
-    )
-    assert_most(profile.having("Shapes.burn"), lambda s: s.names[0] == "Shapes.main", 0.98)
+    assert_stacks_are_javas(recorded(results, f"java{version}"))
     assert_most(live(recorded(results, f"shares{version}")), reaches_root, 0.98)
 
 

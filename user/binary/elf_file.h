@@ -68,6 +68,9 @@ bool elf_file_shares_writable_page(const struct elf_file *file, u64 offset, u64 
 /* What to add to a linked address, given one executable mapping of the file. */
 u64 elf_file_bias(const struct elf_file *file, u64 start, u64 end, u64 offset);
 
+/* As much of those bytes as the file has. */
+struct elf_span elf_file_span_of(const struct elf_file *file, u64 offset, u64 size, u64 address);
+
 struct elf_span elf_file_section(const struct elf_file *file, const char *name);
 
 /* As that, also for one that is compressed. The caller then frees `inflated`. */

@@ -27,7 +27,8 @@ def memory(pids):
     folder = f"/proc/{pids[0]}/fdinfo"
     descriptors = [numbers(f"{folder}/{name}") for name in os.listdir(folder)]
     maps = {each["map_id"]: each["memlock"] for each in descriptors if "map_type" in each}
-    sums = {key: 1024 * sum(each[key] for each in statuses) for key in ("VmRSS", "VmHWM", "RssAnon")}
+    keys = ("VmRSS", "VmHWM", "RssAnon")
+    sums = {key: 1024 * sum(each[key] for each in statuses) for key in keys}
     return {**sums, "maps": sum(maps.values()), "descriptors": len(descriptors)}
 
 

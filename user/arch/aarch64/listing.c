@@ -2,7 +2,6 @@
 
 #include "arch/aarch64/decoder.h"
 
-#define NOP 0xd503201f
 #define SWITCH_LENGTH 3 /* from the sum that a switch makes to its jump */
 
 static enum operation operation_of(const struct decoded *decoded)
