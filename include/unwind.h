@@ -39,7 +39,7 @@ struct unwind_rule {
     u8 kind;
     u8 flags;
     u8 cfa_register;
-    bool saves_at_base; /* the offsets count from that register, and not from the CFA */
+    u8 saves_at_base; /* the offsets count from that register, and not from the CFA */
     s32 cfa_offset;
     s16 extra;
     s16 return_offset;

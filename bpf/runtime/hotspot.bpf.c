@@ -148,8 +148,12 @@ GLOBAL int hotspot_name_compiled(struct capture *capture, const struct hotspot_o
     }
     if (frame_size && !registers->interrupted && pc == registers->pc)
         capture->native.sites[site_of(capture) % RECENT_SITES] =
-            (struct recent_site){site_of(capture), key, walker->blob + offsets->compiled_id,
-                                 facts[HOTSPOT_FACT_COMPILATION], frame_size};
+            (struct recent_site){site_of(capture),
+                                 key,
+                                 walker->blob + offsets->compiled_id,
+                                 0,
+                                 facts[HOTSPOT_FACT_COMPILATION],
+                                 frame_size};
     name_frame(capture, key, 0, walker->blob, walker->code + facts[HOTSPOT_FACT_OFFSET]);
     return 0;
 }
@@ -190,12 +194,17 @@ GLOBAL u64 hotspot_name_known_site(struct capture *capture, u64 compiled_id)
     NOT_NULL(capture);
 
     u64 site = site_of(capture);
-    const struct recent_site *recent = &capture->native.sites[site % RECENT_SITES];
+    struct recent_site *recent = &capture->native.sites[site % RECENT_SITES];
     u32 stamp;
 
-    if (recent->site != site || !read_target(&stamp, sizeof(stamp), recent->stamp_address) ||
-        stamp != recent->stamp || !function_is_known(&capture->script, recent->function))
+    if (recent->site != site)
         return 0;
+    /* An evaluator recurs, and so passes the same few sites again and again. */
+    if (recent->checked_at != capture->sample.time &&
+        (!read_target(&stamp, sizeof(stamp), recent->stamp_address) || stamp != recent->stamp ||
+         !function_is_known(&capture->script, recent->function)))
+        return 0;
+    recent->checked_at = capture->sample.time;
     name_frame(capture, recent->function, 0, recent->stamp_address - compiled_id,
                capture->native.registers.pc - 1);
     return recent->frame_size;

@@ -15,7 +15,8 @@ struct walker {
     u64 rejected;
     u64 thread, frames, depth;
     u64 is_innermost, has_context;
-    u64 function, key;
+    u64 key;
+    u64 file, file_fact, file_hash; /* most frames have the file of the one before */
 };
 
 DEFINE_WALKER_TYPES(struct walker, struct starlark_config)
@@ -50,7 +51,7 @@ static __always_inline int search(struct capture *capture, const struct starlark
     struct walker *walker = walker_of(capture);
 
     for (int i = 0; i < WORDS_PER_STEP && walker->word < walker->end; i++) {
-        u64 word = peek(capture, walker->word);
+        u64 word = peek_block(capture, walker->word);
 
         walker->word += 8;
         if (word - config->objects.heap_start < config->objects.heap_size && word % 8 == 0 &&
@@ -145,9 +146,16 @@ static __always_inline u64 name_frame(struct capture *capture, const struct star
     if (!function || follow(capture, objects, frame, config->frame_thread) != walker->thread ||
         !starlark_describe(capture, config, function))
         return 0;
-    walker->key = facts[STARLARK_FACT_LINE] + facts[STARLARK_FACT_CLASS];
+    if (facts[STARLARK_FACT_FILE] != walker->file) {
+        walker->key = 0;
+        walker->file = facts[STARLARK_FACT_FILE];
+        walker->file_fact = starlark_read_text(capture, objects, walker->file);
+        walker->file_hash = walker->key;
+    }
+    walker->key =
+        hash_mix(walker->file_hash, facts[STARLARK_FACT_LINE] + facts[STARLARK_FACT_CLASS]);
     facts[STARLARK_FACT_NAME] = starlark_read_text(capture, objects, facts[STARLARK_FACT_NAME]);
-    facts[STARLARK_FACT_FILE] = starlark_read_text(capture, objects, facts[STARLARK_FACT_FILE]);
+    facts[STARLARK_FACT_FILE] = walker->file_fact;
 
     u64 key = script_function_key(capture, RUNTIME_starlark, walker->key);
 

@@ -28,6 +28,7 @@ struct recent_site {
     u64 site;
     u64 function;
     u64 stamp_address;
+    u64 checked_at; /* the time of the last sample that did so */
     u32 stamp;
     u32 frame_size;
 };

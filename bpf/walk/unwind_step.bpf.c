@@ -16,22 +16,22 @@ static __always_inline bool unwind_read(struct capture *capture, u64 address, u6
     return peek_was_readable(&capture->peeks, address);
 }
 
-/* For the rarer steps, whose inlined reads would be a third of what the verifier has to check. */
-GLOBAL int unwind_read_rarely(struct capture *capture, u64 address, u64 *word)
+/* For the rarer steps. Through the cache, their reads would be a third of the code to verify. */
+static __always_inline bool read_once(u64 address, u64 *word)
 {
-    return capture && word && unwind_read(capture, address, word);
+    return read_target(word, sizeof(*word), address);
 }
 
-static __always_inline enum walk_status
-step_over_signal(struct capture *capture, struct registers *registers, struct frame *frame)
+static __always_inline enum walk_status step_over_signal(struct registers *registers,
+                                                         struct frame *frame)
 {
     u64 saved = registers->value[REGISTER_SP] + SIGNAL_UCONTEXT + UCONTEXT_REGISTERS;
 
     frame->flags |= FRAME_SIGNAL;
     for (u64 reg = 0; reg < REGISTER_COUNT; reg++)
-        if (!unwind_read_rarely(capture, saved + 8 * UCONTEXT_WORD(reg), &registers->value[reg]))
+        if (!read_once(saved + 8 * UCONTEXT_WORD(reg), &registers->value[reg]))
             return WALK_UNREADABLE;
-    if (!unwind_read_rarely(capture, saved + 8ULL * UCONTEXT_PC_WORD, &registers->pc))
+    if (!read_once(saved + 8ULL * UCONTEXT_PC_WORD, &registers->pc))
         return WALK_UNREADABLE;
     registers->interrupted = true;
     registers->in_memory = registers->has_lost_others = registers->is_guessed = false;
@@ -54,16 +54,15 @@ static __always_inline enum walk_status step_by_frame_pointer(struct capture *ca
     if (HAS_LINK_REGISTER && !depth)
         return step_to_caller(registers, registers->value[REGISTER_LINK], sp);
     if (depth >= 0) {
-        if (!unwind_read_rarely(capture, sp + depth, &pc) || !pc)
+        if (!unwind_read(capture, sp + depth, &pc) || !pc)
             return WALK_NO_UNWIND_INFO;
         return step_to_caller(registers, pc, CALLER_SP(sp + depth));
     }
     /* Zero ends a chain of frame pointers. Anywhere else it is only a register's value. */
     if (!fp && registers->by_frame_pointer)
         return WALK_COMPLETE;
-    if (fp < sp || fp - sp > MAX_FRAME_SIZE || fp % 8 ||
-        !unwind_read_rarely(capture, fp + 8, &pc) || !pc ||
-        !unwind_read_rarely(capture, fp, &registers->value[REGISTER_FP]))
+    if (fp < sp || fp - sp > MAX_FRAME_SIZE || fp % 8 || !unwind_read(capture, fp + 8, &pc) ||
+        !pc || !unwind_read(capture, fp, &registers->value[REGISTER_FP]))
         return WALK_NO_UNWIND_INFO;
     registers->by_frame_pointer = true;
     return step_to_caller(registers, pc, fp + 16);
@@ -187,14 +186,14 @@ static __always_inline bool find_current_goroutine(struct capture *capture,
     if (HAS_LINK_REGISTER) {
         *current = capture->start.registers.value[REGISTER_GOROUTINE];
         return registers->interrupted || rule->base_offset != GOROUTINE_IS_ON_STACK ||
-               unwind_read_rarely(capture, registers->value[REGISTER_SP], current);
+               read_once(registers->value[REGISTER_SP], current);
     }
 
     u64 file_start = registers_code_address(registers) - frame->offset;
     u64 thread_local = rule->thread_local_slot ? peek(capture, file_start + rule->thread_local_slot)
                                                : (u64)rule->base_offset;
 
-    return unwind_read_rarely(capture, capture->sample.thread_pointer + thread_local, current);
+    return read_once(capture->sample.thread_pointer + thread_local, current);
 }
 
 /* A goroutine that needs more stack was saved at the start of a function that has no frame yet. */
@@ -226,13 +225,13 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
     cursor->goroutine_stack_pointer = GOROUTINE_WAS_ENTERED;
     if (!sp) {
         if (!find_current_goroutine(capture, rule, frame, &current) ||
-            !unwind_read_rarely(capture, current + GOROUTINE_MACHINE, &machine) ||
-            !unwind_read_rarely(capture, machine + rule->extra, &goroutine))
+            !read_once(current + GOROUTINE_MACHINE, &machine) ||
+            !read_once(machine + rule->extra, &goroutine))
             return WALK_UNREADABLE;
         if (!goroutine) /* the scheduler runs, for none */
             return WALK_COMPLETE;
-        if (!unwind_read_rarely(capture, goroutine + GOROUTINE_SAVED_SP, &sp) ||
-            !unwind_read_rarely(capture, goroutine + GOROUTINE_SAVED_PC, &pc) || !sp || !pc)
+        if (!read_once(goroutine + GOROUTINE_SAVED_SP, &sp) ||
+            !read_once(goroutine + GOROUTINE_SAVED_PC, &pc) || !sp || !pc)
             return WALK_BAD_FRAME;
         if (!rule->cfa_offset)
             return return_to_prologue(capture, goroutine, pc, sp);
@@ -291,7 +290,7 @@ GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, 
         }
     }
     if (rule->kind == RULE_SIGNAL || code_is_sigreturn(code))
-        return step_over_signal(capture, registers, frame);
+        return step_over_signal(registers, frame);
 
     enum walk_status status =
         rule->kind == RULE_REGISTER && registers->interrupted &&

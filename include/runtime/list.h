@@ -12,6 +12,9 @@
 
 #define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(unread)
 
+/* Any library may bring it and run it at once, so its walker is always loaded. */
+#define FOR_EACH_PLUGIN_RUNTIME(X) X(header)
+
 /* NAME_hook, for probes of its own. */
 #define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)
 

@@ -35,7 +35,7 @@ def assert_stacks_are_v8s(*command):
     assert_shapes(record([*command, SCRIPT, "shapes", 1_100_000]))
 
 
-def assert_shapes(profile):
+def assert_shapes(profile, tier="optimized"):
     assert len(profile.truth) == 3
 
     # A call's name is that of the property that Node has stored its own function in.
@@ -50,13 +50,18 @@ def assert_shapes(profile):
         lambda frames: [entry(*frame[:4]) for frame in frames[:-1] if frame.file],
         "burn",
     )
-    assert {"interpreted", "optimized"} <= {s.labels.get("tier") for s in profile.having("shapes")}
+    assert tier in {s.labels.get("tier") for s in profile.having("shapes")}
     assert_most([s for s in profile.samples if not s.has("do_exit")], reaches_root)
 
 
 @each_node("18", "system", "22", "24", "26")
 def test_stacks_equal_those_of_errors(version):
     assert_stacks_are_v8s(node(version))
+
+
+@each_node("18", "26")
+def test_stacks_in_the_interpreter_alone(version):
+    assert_shapes(record([node(version), "--jitless", SCRIPT, "shapes", 100]), "interpreted")
 
 
 def test_a_stripped_build():

@@ -154,8 +154,8 @@ def test_a_library_that_is_loaded_later(is_findable):
 
 @pytest.mark.parametrize("layout", ["noseparate-code", "separate-loadable-segments"])
 def test_a_semaphore_that_the_kernel_cannot_raise_at_a_launch_is_reported(layout):
-    program = build("calc_events.c", "-fuse-ld=lld", f"-Wl,-z,{layout}")
-    result = tracer(*probe_file(FRAMES["usdt"]), "-e", "calls", "-o", "out.pb.gz", "--", program)
+    command = ["--", build("calc_events.c", "-fuse-ld=lld", f"-Wl,-z,{layout}"), "inner"]
+    result = tracer(*probe_file(FRAMES["usdt"]), "-e", "calls", "-o", "out.pb.gz", *command)
     has_fired = bool(Profile("out.pb.gz").samples)
     assert has_fired == (layout == "separate-loadable-segments")
     assert ("with a semaphore" in result.stderr) != has_fired

@@ -229,6 +229,7 @@ static void fuzz_v8(const u8 *data, size_t size)
     node.constants.baseline_kind = node.constants.descriptors_shift = 4;
     memset(node.bytecode_sizes, 1, sizeof(node.bytecode_sizes));
     ((struct node_process *)choices.instance.notes)->builtin_count %= 4096;
+    ((struct node_process *)choices.instance.notes)->isolate_entries %= 4096;
     read_all(RUNTIME_v8, &node, &choices, data, size);
     walk_objects(walk_v8, &choices, data, size);
 }

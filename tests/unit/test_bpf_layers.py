@@ -65,7 +65,10 @@ def test_shared_headers_include_neither_side():
 
 @pytest.mark.parametrize(
     "pattern, homes",
-    [(LANGUAGES, ("runtime/", "arch/x86_64/arch_runtimes.h")), (X86, ("arch/", "tracer.h"))],
+    [
+        (LANGUAGES, ("runtime/", "arch/x86_64/arch_runtimes.h", "arch/aarch64/arch_runtimes.h")),
+        (X86, ("arch/", "arch.h", "tracer.h")),
+    ],
     ids=["language", "architecture"],
 )
 def test_only_one_folder_names_a(pattern, homes):

@@ -123,7 +123,7 @@ static void configure(struct kernel *kernel)
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
-    kernel->tick_walkers = needs_all_walkers(&kernel->options) ? ALL_WALKERS : 0;
+    kernel->tick_walkers = needs_all_walkers(&kernel->options) ? ALL_WALKERS : PLUGIN_WALKERS;
     bpf_program__set_autoload(bpf->progs.on_tick, kernel->tick_walkers == ALL_WALKERS);
     kernel_choose_tracepoints(kernel);
     configure_probes(kernel);

@@ -219,8 +219,9 @@ static int record(struct recording *recording, struct serving *serving)
     kernel_stop(recording->kernel);
     if (recording->reporter)
         reporter_stop(recording->reporter);
-    /* A child whose end is still in the ring would count once more, in its parent's account. */
-    engine_drain(&recording->engine);
+    /* A child whose end is still in the ring would count once more, in its parent's account. No
+     * event may be polled now, or it would count time after the end. */
+    kernel_drain(recording->kernel, engine_take_record, &recording->engine);
     overhead_read(&recording->model.overhead);
     recording->last_resident = growth_resident_now(recording);
 
