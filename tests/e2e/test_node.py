@@ -61,7 +61,8 @@ def test_stacks_equal_those_of_errors(version):
 
 @each_node("18", "26")
 def test_stacks_in_the_interpreter_alone(version):
-    assert_shapes(record([node(version), "--jitless", SCRIPT, "shapes", 100]), "interpreted")
+    flags = ["--no-opt", "--no-sparkplug", "--no-maglev"]
+    assert_shapes(record([node(version), *flags, SCRIPT, "shapes", 100]), "interpreted")
 
 
 def test_a_stripped_build():

@@ -1,5 +1,6 @@
 """The shape of user/ that docs/architecture.md describes."""
 
+import os
 import re
 import subprocess
 
@@ -44,7 +45,8 @@ def code_in(layer):
 
 def symbols(layer, option):
     sources = [path.relative_to(ROOT) for path in code_in(layer) if path.suffix == ".c"]
-    objects = [TRACER.parent / source.with_suffix(".o") for source in sources]
+    built = [one for one in sources if one.parts[1] != "arch" or os.uname().machine in one.parts]
+    objects = [TRACER.parent / source.with_suffix(".o") for source in built]
     listing = subprocess.check_output(["nm", "-gj", option, *objects], text=True)
     return {name for name in listing.split() if not name.startswith("_")}
 

@@ -21,7 +21,7 @@
 /* A set of walkers has two bits for each runtime. */
 #define WALKER_BIT(runtime) (1U << (runtime))
 #define STEP_BIT(runtime) (WALKER_BIT(runtime) << RUNTIME_COUNT)
-#define ADD_WALKER(name) | WALKER_BIT(RUNTIME_##name)
+#define ADD_WALKER(name) | WALKER_BIT(RUNTIME_##name) | STEP_BIT(RUNTIME_##name)
 #define PLUGIN_WALKERS (0 FOR_EACH_PLUGIN_RUNTIME(ADD_WALKER))
 #define ALL_WALKERS UINT32_MAX
 
