@@ -61,7 +61,8 @@ def test_stacks_equal_those_of_errors(version):
 
 @each_node("18", "26")
 def test_stacks_in_the_interpreter_alone(version):
-    flags = ["--no-opt", "--no-sparkplug", "--no-maglev"]
+    flags = ["--no-opt", "--no-sparkplug"]
+    flags += ["--no-maglev"] * (version not in ("18", "20", "system"))
     assert_shapes(record([node(version), *flags, SCRIPT, "shapes", 100]), "interpreted")
 
 
