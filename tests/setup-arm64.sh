@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the tests need to build for arm64 and to boot it. tests/setup.sh reads this file.
 
-: "${cache:?}"
+: "${cache:?}" "${debian_12?}"
 
 # use_arm64 SUITE: points apt at Debian's packages for arm64. Its lists are kept apart, and it takes
 # nothing to be installed. Call it in a subshell.
@@ -28,7 +28,7 @@ arm64_kernel() (
     local image=$cache/kernels/arm64-$1 series=${1%-*} scratch
     [ ! -e "$image" ] || return 0
     refresh_lists
-    use_arm64 ''
+    use_arm64 "$debian_12"
     scratch=$(mktemp -d)
     unpack "$scratch" "$(apt-cache "${suite_options[@]}" pkgnames "linux-image-$series" |
         grep -x "linux-image-${series}[.+].*-$2" | sort -V | tail -n 1)"
@@ -38,22 +38,24 @@ arm64_kernel() (
 
 for_arm64() {
     want lld binutils-aarch64-linux-gnu
-    arm64_root arm64-libraries '' libc6-dev libgcc-12-dev libstdc++-12-dev libbpf-dev libelf-dev libdw-dev \
+    arm64_root arm64-libraries "$debian_12" libc6-dev libgcc-12-dev libstdc++-12-dev libbpf-dev libelf-dev libdw-dev \
         zlib1g-dev liblzma-dev libbz2-dev libdeflate-dev libzstd-dev libiberty-dev libncurses-dev \
         libjansson-dev libevent-dev systemtap-sdt-dev
 }
 
 arm64_guests() {
+    is_debian || return 0
     for_arm64
     want qemu-system-arm
     arm64_kernel 6.1 cloud-arm64
-    arm64_root arm64-programs '' busybox-static python3.11 lua5.4
+    arm64_root arm64-programs "$debian_12" busybox-static python3.11 lua5.4
 }
 
 further_arm64_guests() {
+    is_debian || return 0
     arm64_kernel 6.12 cloud-arm64
     arm64_kernel 6.12-16k arm64-16k
-    arm64_root arm64-runtimes '' busybox-static ruby php8.2-cli nodejs openjdk-17-jre-headless
+    arm64_root arm64-runtimes "$debian_12" busybox-static ruby php8.2-cli nodejs openjdk-17-jre-headless
     arm64_root arm64-trixie trixie busybox-static python3.13 ruby php8.4-cli nodejs openjdk-21-jre-headless \
         openjdk-25-jre-headless
 }

@@ -60,6 +60,7 @@ install_conda_runtimes() {
 install_php_8_4() (
     local root=$cache/php-8.4 libraries=$cache/php-8.4/usr/lib/x86_64-linux-gnu
     [ ! -e "$root/.complete" ] || return 0
+    is_debian || return 0
     install_packages patchelf
     refresh_lists
     use_suite trixie

@@ -8,6 +8,13 @@ cache=${TRACER_TEST_CACHE:-/var/cache/tracer-tests}
 lists_are_fresh=
 suite_options=()
 wanted=()
+# For use_suite. Empty where that is this machine's own suite, whose lists have its updates too.
+debian_12=bookworm
+! grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release || debian_12=
+
+is_debian() {
+    grep -qs '^ID=debian' /etc/os-release
+}
 
 refresh_lists() {
     if [ "$(id -u)" != 0 ]; then
@@ -211,7 +218,7 @@ for_test() {
     want_first_offered linux-perf linux-tools-generic
     rustc --version >/dev/null 2>&1 || want rustc
     install_debian_runtimes
-    guest_kernel 6.1
+    guest_kernel 6.1 "$debian_12"
     guest_kernel 6.12
     arm64_guests
     guest_kernel 7.3 trixie-backports
