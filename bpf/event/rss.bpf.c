@@ -156,6 +156,23 @@ static __always_inline u64 count_faults(struct task_struct *task, struct fault_p
                                                              : 1;
 }
 
+/* Global, or its keys would take stack from the walk. */
+GLOBAL int rss_add_sample(const struct thread_key *key, struct thread_state *thread,
+                          const struct page_sample *sample, u64 faults)
+{
+    NOT_NULL(key && thread && sample);
+    pages_send_growth(key, thread, sample);
+
+    struct tally *tally =
+        sample->weight ? tally_of(key, in_active_bank(tally_key(key, sample->stack))) : NULL;
+
+    if (tally) {
+        tally->values[TALLY_FAULTS] += sampler_count(sample->weight * faults, sample->size);
+        tally->values[TALLY_RESIDENT_GROWTH] += sample->weight;
+    }
+    return 0;
+}
+
 static __always_inline void charge_growth(struct task_struct *task, struct process_state *process,
                                           u64 pages, u64 now)
 {
@@ -180,16 +197,8 @@ static __always_inline void charge_growth(struct task_struct *task, struct proce
         cost_charge_stack(COST_RSS, now);
         count(fault_samples, 1);
     }
-    pages_send_growth(&key, thread,
-                      &(struct page_sample){size, weight, pacing->last_stack, is_late});
-
-    struct tally *tally =
-        weight ? tally_of(&key, in_active_bank(tally_key(&key, pacing->last_stack))) : NULL;
-
-    if (tally) {
-        tally->values[TALLY_FAULTS] += sampler_count(weight * faults, size);
-        tally->values[TALLY_RESIDENT_GROWTH] += weight;
-    }
+    rss_add_sample(&key, thread, &(struct page_sample){size, weight, pacing->last_stack, is_late},
+                   faults);
 }
 
 SEC("tp_btf/rss_stat")

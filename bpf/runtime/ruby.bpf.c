@@ -183,9 +183,10 @@ static __always_inline bool method_has_code(struct capture *capture, u64 code)
             peek(capture, definition + RUBY_DEFINITION_CODE) == code);
 }
 
-static __always_inline int add_frame(struct capture *capture, const struct ruby_layout *layout,
-                                     u64 frame)
+GLOBAL int ruby_add_frame(struct capture *capture, const struct ruby_layout *layout, u64 frame)
 {
+    NOT_NULL(capture && layout);
+
     struct walker *walker = walker_of(capture);
     u64 environment = peek_block(capture, frame + RUBY_FRAME_ENVIRONMENT);
     u32 flags = peek_block(capture, environment), kind = flags & KIND_MASK;
@@ -364,7 +365,7 @@ GLOBAL int ruby_next(struct capture *capture, const struct runtime_config *confi
         return WALK_COMPLETE;
     walker->frame += layout->frame_size;
 
-    int status = add_frame(capture, layout, frame);
+    int status = ruby_add_frame(capture, layout, frame);
 
     /* It is being pushed, or has its result written over it. */
     if (status == WALK_BAD_FRAME && walker->is_innermost)

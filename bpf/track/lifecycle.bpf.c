@@ -61,8 +61,9 @@ static __always_inline bool is_member(struct task_struct *task)
 }
 
 /* Returns its image, or 0. */
-static __always_inline u64 follow(struct task_struct *task, u64 flags, u64 stack_pages)
+GLOBAL u64 follow_process(u64 task_address, u64 flags, u64 stack_pages)
 {
+    struct task_struct *task = (struct task_struct *)task_address;
     struct process_state process = {.image = new_image(),
                                     .flags = flags,
                                     .stack_pages = stack_pages,
@@ -77,7 +78,7 @@ static __always_inline u64 follow(struct task_struct *task, u64 flags, u64 stack
 
 static __always_inline void admit(struct task_struct *task, enum process_event event)
 {
-    u64 image = follow(task, membership.process_flags, 0);
+    u64 image = follow_process((u64)task, membership.process_flags, 0);
 
     if (image)
         REPORT(task, .event = event, .image = image);
@@ -134,7 +135,7 @@ int BPF_PROG(on_fork, void *current, struct task_struct *child_task)
 
     u64 start = clock_now();
     u64 flags = is_followed ? PROCESS_FOLLOW_CHILDREN : membership.process_flags;
-    u64 image = follow(child_task, flags | borrows, parent ? parent->stack_pages : 0);
+    u64 image = follow_process((u64)child_task, flags | borrows, parent ? parent->stack_pages : 0);
 
     if (image && !parent)
         REPORT(child_task, .event = PROCESS_JOIN, .image = image);

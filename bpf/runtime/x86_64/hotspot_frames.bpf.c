@@ -10,9 +10,15 @@ GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_o
     NOT_NULL(capture && offsets);
 
     const struct walker *walker = walker_of(capture);
-    u64 pc = capture->native.registers.pc, code = peek_bytes(capture, pc),
-        entry = peek(capture, walker->blob + offsets->compiled_entry);
-    int depth = hotspot_epilogue_depth(code, peek_bytes(capture, pc - 8));
+    u64 pc = capture->native.registers.pc;
+    u64 entry = peek(capture, walker->blob + offsets->compiled_entry);
+    struct {
+        u64 before, at;
+    } code;
+
+    read_target(&code, sizeof(code), pc - sizeof(code.before));
+
+    int depth = hotspot_epilogue_depth(code.at, code.before);
 
     if (pc <= (offsets->has_offsets ? walker->code + (u16)entry : entry) ||
         pc >= walker->blob + peek32(capture, walker->blob + offsets->compiled_stubs))
@@ -21,7 +27,7 @@ GLOBAL int hotspot_partial_depth(struct capture *capture, const struct hotspot_o
         (s64)(pc - walker->code) >=
             (s16)peek16(capture, walker->blob + offsets->blob_frame_complete))
         return depth;
-    return hotspot_prologue_depth(code, peek_bytes(capture, pc - 8));
+    return hotspot_prologue_depth(code.at, code.before);
 }
 
 GLOBAL int hotspot_calls_from_own_stub(struct capture *capture, u64 stubs)
