@@ -14,6 +14,14 @@ GLOBAL u64 v8_type_of(struct capture *capture, u64 word)
     return v8_is_object(map) ? (u16)peek_field(capture, map, V8_MAP_TYPE) : 0;
 }
 
+/* Past the cache, whose inlined reads would take more stack than Linux 6.1 has left here. */
+static __always_inline u64 read_field(u64 object, u64 offset)
+{
+    u64 address = object - 1 + offset;
+
+    return read_target_word(address & -8ULL) >> address % 8 * 8;
+}
+
 GLOBAL int v8_note_function(struct capture *capture, const struct v8_config *config, u64 fp)
 {
     NOT_NULL(capture && config);
@@ -25,32 +33,32 @@ GLOBAL int v8_note_function(struct capture *capture, const struct v8_config *con
     facts[V8_FACT_SERIAL] = walker->serial;
     facts[V8_FACT_EPOCH] = walker->epoch;
     facts[V8_FACT_SHARED] = facts[V8_FACT_IDENTITY] = facts[V8_FACT_PATTERN] = 0;
-    if (!fp || !v8_is_object(peek_block(capture, fp - V8_SLOT_CONTEXT)))
+    if (!fp || !v8_is_object(read_target_word(fp - V8_SLOT_CONTEXT)))
         return 0;
 
-    u64 function = peek_block(capture, fp - V8_SLOT_FUNCTION);
+    u64 function = read_target_word(fp - V8_SLOT_FUNCTION);
 
     if (!v8_is_object(function))
         return 0;
 
-    u64 shared = peek_field(capture, function, config->function_shared);
-    u64 script = v8_is_object(shared) ? peek_field(capture, shared, config->shared_script) : 0;
+    u64 shared = read_field(function, config->function_shared);
+    u64 script = v8_is_object(shared) ? read_field(shared, config->shared_script) : 0;
 
     if (!v8_is_object(script))
         return 0;
 
-    u64 map = peek_field(capture, script, 0);
+    u64 map = read_field(script, 0);
 
     /* Under a debugger, a record that has the script may stand in its place. */
-    if (v8_is_object(map) && (u16)peek_field(capture, map, V8_MAP_TYPE) == config->debug_type) {
-        script = peek_field(capture, script, V8_DEBUG_SCRIPT);
-        map = peek_field(capture, script, 0);
+    if (v8_is_object(map) && (u16)read_field(map, V8_MAP_TYPE) == config->debug_type) {
+        script = read_field(script, V8_DEBUG_SCRIPT);
+        map = read_field(script, 0);
     }
-    if (v8_is_object(map) && (u16)peek_field(capture, map, V8_MAP_TYPE) != config->script_type)
+    if (v8_is_object(map) && (u16)read_field(map, V8_MAP_TYPE) != config->script_type)
         return 0;
     facts[V8_FACT_SHARED] = shared;
-    facts[V8_FACT_IDENTITY] = (peek_field(capture, script, V8_SCRIPT_ID) & -(1ULL << 32)) |
-                              (u32)peek_field(capture, shared, config->shared_number);
+    facts[V8_FACT_IDENTITY] = (read_field(script, V8_SCRIPT_ID) & -(1ULL << 32)) |
+                              (u32)read_field(shared, config->shared_number);
     return 1;
 }
 
