@@ -1,4 +1,5 @@
 // An HTTP server with four workers, each on a port of its own. The third keeps what it answers.
+/* eslint no-redeclare: ["error", { "builtinGlobals": false }] */
 const http = require("http");
 const v8 = require("v8");
 const { Worker, isMainThread, parentPort, threadId, workerData } = require("worker_threads");
