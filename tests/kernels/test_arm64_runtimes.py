@@ -71,7 +71,7 @@ def prepare_guest(kernel, scratch):
     files = common_files("runtimes")
     for version in ("system", "1.26"):
         files[f"/go-{version}"] = arm64.go_build(version, go.SHAPES)
-        script += f'attach go-{version} "-F 4999" /go-{version} switches\n'
+        script += f'attach go-{version} "" /go-{version} switches\n'
     return script, files
 
 

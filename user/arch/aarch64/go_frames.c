@@ -6,7 +6,7 @@ struct unwind_rule go_frame_rule(s32 frame_size, bool is_whole)
 {
     struct unwind_rule rule = {
         .kind = RULE_REGISTER,
-        .saves_at_base = frame_size,
+        .saves_at_base = frame_size != 0,
         .cfa_register = REGISTER_SP,
         .cfa_offset = frame_size,
     };
