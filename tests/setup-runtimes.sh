@@ -44,7 +44,7 @@ install_conda_runtimes() {
     for version in 2.7 3.2 3.3 3.4 4.0; do
         conda_environment "ruby-$version" "ruby=$version"
     done
-    conda_environment php-8.5 php=8.5
+    conda_environment php-8.5 php=8.5 libcurl
     for version in 18 22 24 26; do
         conda_environment "nodejs-$version" "nodejs=$version"
     done

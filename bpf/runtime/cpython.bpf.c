@@ -160,6 +160,16 @@ static __always_inline u64 calling_cframe(const struct walker *walker,
     return read_target_word(walker->cframe + offsets->cframe_previous);
 }
 
+/* Only the thread's own and a greenlet's first have no frame. What an earlier call has left on the
+ * stack may seem to have none either. */
+static __always_inline bool is_first_cframe(const struct walker *walker,
+                                            const struct cpython_offsets *offsets, u64 cframe)
+{
+    return cframe - walker->thread < SMALLEST_PAGE_SIZE ||
+           read_target_word(cframe + offsets->cframe_previous) - walker->thread <
+               SMALLEST_PAGE_SIZE;
+}
+
 /* At an entry frame, whose predecessor is now `walker->frame`. */
 static __always_inline int leave_native_call(struct walker *walker,
                                              const struct cpython_offsets *offsets)
@@ -169,7 +179,8 @@ static __always_inline int leave_native_call(struct walker *walker,
 
     u64 caller = calling_cframe(walker, offsets);
 
-    if (walker->unconfirmed && read_target_word(caller + offsets->cframe_frame) != walker->frame)
+    if (walker->unconfirmed && (read_target_word(caller + offsets->cframe_frame) != walker->frame ||
+                                (!walker->frame && !is_first_cframe(walker, offsets, caller))))
         return WALK_BAD_FRAME;
     walker->unconfirmed = 0;
     walker->cframe = caller;
@@ -187,10 +198,10 @@ GLOBAL int cpython_skip_starting_call(struct capture *capture,
     script_rewind(capture, walker->unconfirmed - 1);
     walker->unconfirmed = walker->awaits_entry = 0;
     walker->cframe = calling_cframe(walker, offsets);
-    return read_target(&walker->frame, sizeof(walker->frame),
-                       walker->cframe + offsets->cframe_frame)
-               ? WALK_CONTINUE
-               : WALK_UNREADABLE;
+    if (!read_target(&walker->frame, sizeof(walker->frame), walker->cframe + offsets->cframe_frame))
+        return WALK_UNREADABLE;
+    return walker->frame || is_first_cframe(walker, offsets, walker->cframe) ? WALK_CONTINUE
+                                                                             : WALK_BAD_FRAME;
 }
 
 static __always_inline int walk_frame(struct capture *capture, const struct cpython_config *config)

@@ -26,6 +26,7 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
         return 0;
     walker->frame = FIELD(u64, walker, offsets->thread_frame);
     if (offsets->cframe_previous) {
+        walker->thread = thread;
         walker->cframe = walker->frame;
         walker->frame = read_target_word(walker->cframe + offsets->cframe_frame);
         /* The root one is part of the thread state, and has no frames. */

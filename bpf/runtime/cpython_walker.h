@@ -23,6 +23,7 @@ struct expected_task {
 struct walker {
     u64 frame;  /* the next to read; 0 while searching */
     u64 cframe; /* 3.11, 3.12: of the native call that runs `frame` */
+    u64 thread; /* whose state has the outermost of those */
     struct search search;
     u64 awaits_entry; /* the frames so far do not end with an entry frame */
     /* 3.11 and 3.12 link in a new _PyCFrame before they fill it. Until its frames are seen to lead

@@ -242,11 +242,14 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
 
 #if HAS_LINK_REGISTER
 /* Before version 15, clang's rules say that a frame is still there after it has been taken down. */
-GLOBAL int unwind_leave_epilogue(struct registers *registers)
+GLOBAL int unwind_leave_epilogue(struct registers *registers, const struct unwind_rule *rule)
 {
     u32 code[EPILOGUE_LENGTH];
 
-    NOT_NULL(registers);
+    NOT_NULL(registers && rule);
+    if (rule->kind != RULE_REGISTER || !registers->interrupted ||
+        (rule->flags & (RULE_RETURN_IN_REGISTER | RULE_CALLER_INTERRUPTED)))
+        return WALK_NOT_FOUND;
     read_target(code, sizeof(code), registers->pc);
 
     s64 depth = code_epilogue_depth(code);
@@ -257,7 +260,7 @@ GLOBAL int unwind_leave_epilogue(struct registers *registers)
                           registers->value[REGISTER_SP] + depth);
 }
 #else
-#define unwind_leave_epilogue(registers) WALK_NOT_FOUND
+#define unwind_leave_epilogue(registers, rule) WALK_NOT_FOUND
 #endif
 
 GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, struct frame *frame)
@@ -292,11 +295,7 @@ GLOBAL int unwind_step(struct capture *capture, const struct unwind_rule *rule, 
     if (rule->kind == RULE_SIGNAL || code_is_sigreturn(code))
         return step_over_signal(registers, frame);
 
-    enum walk_status status =
-        rule->kind == RULE_REGISTER && registers->interrupted &&
-                !(rule->flags & (RULE_RETURN_IN_REGISTER | RULE_CALLER_INTERRUPTED))
-            ? unwind_leave_epilogue(registers)
-            : WALK_NOT_FOUND;
+    enum walk_status status = unwind_leave_epilogue(registers, rule);
 
     if (status != WALK_NOT_FOUND)
         return status;

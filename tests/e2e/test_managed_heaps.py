@@ -23,7 +23,7 @@ def test_javas_allocations_by_stack_and_class(version):
     assert profile.sum("inuse_space", "Allocates$Order") == 0
 
 
-@pytest.mark.everyday("system", "1.21", "1.26")
+@pytest.mark.everyday("system", "1.26")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_gos_allocations_by_stack(version):
     program = go.build(version, WORKLOADS / "go_allocates.go")

@@ -85,7 +85,9 @@ static u8 phase_of_function(const char *name)
     if (strstr(name, "Compil") || strstr(name, "Maglev") || strstr(name, "4wasm"))
         return is_job || text_ends_with(name, "CompileTask11RunInternalEv") ||
                        text_ends_with(name, "CompileTask3RunEv") ||
-                       (strstr(name, "BatchCompiler12CompileBatchE") && !strchr(name, '.'))
+                       ((strstr(name, "BatchCompiler12CompileBatchE") ||
+                         strstr(name, "Dispatcher11CompileNextE")) &&
+                        !strchr(name, '.'))
                    ? FRAME_COMPILER
                    : 0;
     return is_job ? FRAME_COLLECTOR : 0;
