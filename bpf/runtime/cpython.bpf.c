@@ -160,14 +160,15 @@ static __always_inline u64 calling_cframe(const struct walker *walker,
     return read_target_word(walker->cframe + offsets->cframe_previous);
 }
 
-/* Only the thread's own and a greenlet's first have no frame. What an earlier call has left on the
- * stack may seem to have none either. */
+/* Only the one near the end of the thread's state and a greenlet's first have no frame. What an
+ * earlier call has left on the stack may seem to have none either. */
 static __always_inline bool is_first_cframe(const struct walker *walker,
                                             const struct cpython_offsets *offsets, u64 cframe)
 {
-    return cframe - walker->thread < SMALLEST_PAGE_SIZE ||
-           read_target_word(cframe + offsets->cframe_previous) - walker->thread <
-               SMALLEST_PAGE_SIZE;
+    u64 end_of_state = walker->thread + offsets->thread_id;
+
+    return cframe - end_of_state < CPYTHON_OBJECT_SIZE ||
+           read_target_word(cframe + offsets->cframe_previous) - end_of_state < CPYTHON_OBJECT_SIZE;
 }
 
 /* At an entry frame, whose predecessor is now `walker->frame`. */

@@ -6,8 +6,8 @@ import pytest
 from guest import messages_of, profile_of
 from harness import TRACER, build, number_in
 
-KERNELS = ["6.1"]
-MATRIX_KERNELS = ["6.12"]
+KERNELS = []
+MATRIX_KERNELS = ["6.1", "6.12"]
 
 # Ticks are lost while a guest waits for a core, and these tests count them.
 pytestmark = pytest.mark.alone
