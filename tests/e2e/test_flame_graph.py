@@ -72,9 +72,9 @@ def test_the_inverted_view_starts_at_the_leaves(page):
     assert page.row("large") > page.row("main")
     page["invert"].click()
     leaves = [sample for sample in page.profile.samples if sample.names[-1] == "large"]
-    widest = max(page.frames("large"), key=lambda frame: frame.rect["width"])
-    assert widest.rect["y"] - page["graph"].rect["y"] == 20
-    assert f"{total(leaves):,} samples" in page.hover(widest)
+    as_leaf = min(page.frames("large"), key=lambda frame: frame.rect["y"])
+    assert as_leaf.rect["y"] - page["graph"].rect["y"] == 20
+    assert f"{total(leaves):,} samples" in page.hover(as_leaf)
 
 
 def test_choice_of_thread(page):
