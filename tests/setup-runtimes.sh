@@ -20,7 +20,7 @@ install_conda_bazels() {
 
 install_debian_runtimes() {
     command -v node >/dev/null || want nodejs
-    want_first_offered python3.11-dbg
+    want python3-dbg
     want_first_offered openjdk-17-jdk-headless
     want_first_offered bazel-bootstrap
     [ -e "$cache/servers/.complete" ] || want redis-tools libopentracing-c-wrapper0 libapparmor1 libacl1 libsystemd0

@@ -27,6 +27,7 @@ PERL = "sub work { my $sum; $sum += $_ for 1 .. 3000 } work(), sleep 8 while 1"
 NODE = "setInterval(function work() { for (const end = Date.now() + 20; Date.now() < end;); }, 8e3)"
 # A new file each time, as after a release, in a mount namespace that is no container.
 RELEASED = "cp /worker /tmp/$$ && exec 3</tmp/$$ && rm /tmp/$$ && exec unshare -m /proc/self/fd/3"
+NAMES_OF_WORK = {"work", "main.work", "Object#work"}
 
 CROWD = [
     (400, ["/worker"]),
@@ -91,7 +92,7 @@ def run(options):
         for name, values in series.items()
     }
     profiles = [harness.Profile(path) for path in folder.glob("profile.*")]
-    working = [s for each in profiles for s in each.samples if {"work", "main.work"} & {*s.names}]
+    working = [s for each in profiles for s in each.samples if NAMES_OF_WORK & {*s.names}]
     named = {sample.labels["process"] for sample in working}
     print(said, f"{readings[-1]['elapsed']:.0f} s; work() was named in {sorted(named)}", sep="")
     rows = [[name, *(f"{value:.1f}" for value in values)] for name, values in medians.items()]

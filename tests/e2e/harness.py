@@ -375,7 +375,7 @@ def reaches_root(sample):
     root, under_root = sample.frames[0], sample.names[1:3]
     return not root.name.startswith("[") and (
         "__libc_start_main" in under_root
-        or root.name in ("_start", "clone", "clone3")
+        or root.name in ("_start", "clone", "clone3", "__clone3")
         or "/ld-linux" in root.binary
         or root.name.startswith("libc.so.6+")
         and len(sample.names) > 2

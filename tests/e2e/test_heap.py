@@ -174,7 +174,7 @@ def test_a_python_leak_is_named_by_all_events_at_once():
 
 
 def test_python_objects_by_probes():
-    profile = record([require("python3.11d"), LEAK, 100, 2000], *EXACT, "--heap-objects")
+    profile = record([require("python3d"), LEAK, 100, 2000], *EXACT, "--heap-objects")
     assert profile.sum("inuse_objects", "leak", "_PyObject_Malloc") == 2000
     assert profile.sum("alloc_objects", "churn") >= 6000
     assert profile.sum("inuse_objects", "churn") <= 1

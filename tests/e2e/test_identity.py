@@ -1,7 +1,9 @@
 """Code that shares an address, a path or a name with other code keeps its own name."""
 
+import os
 import re
 import shutil
+import sysconfig
 
 import pytest
 from harness import (
@@ -20,7 +22,7 @@ from harness import (
 )
 from java import java, jdk
 
-LIBPYTHON = "/usr/lib/x86_64-linux-gnu/libpython3.11.so.1.0"
+LIBPYTHON = os.path.join(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
 
 
 @pytest.mark.everyday("3.8", "3.14")

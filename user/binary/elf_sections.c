@@ -83,14 +83,16 @@ void elf_file_inflate_for_libdw(const struct elf_file *file, const char *name)
         return;
 
     struct elf_span plain = elf_file_inflate_section(file, name, &inflated);
-    Elf_Data *data = elf_getdata(section, NULL);
+    /* Which of the two libdw reads depends on its version. */
+    Elf_Data *converted = elf_getdata(section, NULL);
+    Elf_Data *raw = elf_rawdata(section, NULL);
 
     array_push(&((struct elf_file *)file)->inflated, inflated);
-    if (!data || !plain.data)
+    if (!converted || !raw || !plain.data)
         return;
-    data->d_buf = inflated;
-    data->d_size = plain.size;
-    data->d_type = ELF_T_BYTE;
+    converted->d_buf = raw->d_buf = inflated;
+    converted->d_size = raw->d_size = plain.size;
+    converted->d_type = raw->d_type = ELF_T_BYTE;
     header.sh_flags &= ~SHF_COMPRESSED;
     gelf_update_shdr(section, &header);
 }
