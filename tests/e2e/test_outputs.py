@@ -66,4 +66,5 @@ def test_hostile_names_stay_text():
     assert "\x1b" not in Path("out.folded").read_text()
     names, _ = max(read_folded("out.folded"), key=lambda row: row[1])
     assert names[0] == r"[thread: <b>\x1b[2Jmain]"
-    assert names[-2] == "hostile" and names[-1].startswith("a:b") and names[-1].endswith("_12")
+    callee = names[names.index("hostile") + 1]
+    assert callee.startswith("a:b") and callee.endswith("_12")

@@ -56,11 +56,12 @@ SHARED_INLINE bool code_follows_clone(u64 code)
            (code & 0xffff00ffffffULL) == 0xed310075c085ULL;
 }
 
-/* Where the first function of a fiber returns to. In Boost.Context: xor %rdi, %rdi; call _exit.
- * After makecontext(): mov %rbx, %rsp; mov (%rsp), %rdi. */
+/* Where the first function of a fiber returns to. In Boost.Context: [endbr64] xor %rdi, %rdi;
+ * call _exit. After makecontext(): mov %rbx, %rsp; mov (%rsp), %rdi. */
 SHARED_INLINE bool code_ends_fiber(u64 code)
 {
-    return (u32)code == 0xe8ff3148 || (code & 0xffffffffffffffULL) == 0x243c8b48dc8948ULL;
+    return (u32)code == 0xe8ff3148 || code == 0xe8ff3148fa1e0ff3ULL ||
+           (code & 0xffffffffffffffULL) == 0x243c8b48dc8948ULL;
 }
 
 /* Bytes between the stack pointer and the return address while the frame pointer is still, or
