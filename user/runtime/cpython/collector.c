@@ -5,6 +5,7 @@
 
 /* The heads of the lists lie within this much before the collector's statistics. */
 #define HEADS_SIZE 128
+#define HEAD_ALIGNMENT 4 /* as in Debian's 3.13 */
 #define LINK_FLAGS 3ULL
 #define LINKS_SIZE 16
 
@@ -49,7 +50,8 @@ bool cpython_each_tracked(const struct cpython_config *config, const struct memo
     bool is_whole = true;
 
     /* The oldest first, as a container tends to be older than what it holds. */
-    for (u64 head = end - LINKS_SIZE; head >= end - HEADS_SIZE && head < end; head -= sizeof(u64)) {
+    for (u64 head = end - LINKS_SIZE; head >= end - HEADS_SIZE && head < end;
+         head -= HEAD_ALIGNMENT) {
         u64 first = read_link(&live, head);
 
         if (first && read_link(&live, first + sizeof(u64)) == head)
