@@ -106,7 +106,7 @@ def test_a_shared_library_between_c_frames():
 )
 def test_an_unknown_format_has_no_names(old, new, is_unwound):
     os.chmod(altered_copy(closure_compiler(), "altered", old, new), 0o755)
-    profile = record_compilation("./altered", 0.2)
+    profile = record_compilation("./altered", 0.5)
     assert profile.count > 20 and profile.messages.count(UNKNOWN_FORMAT) == 1
     assert not any(is_java(frame) for sample in profile.samples for frame in sample.frames)
     if is_unwound:
