@@ -76,12 +76,13 @@ static void find_bytecode_sizes(struct node *node, const struct elf_file *file)
 
         if (second && second - first >= MIN_BYTECODES) {
             node->bytecode_count = second - first;
-            break;
+            for (size_t row = 0; row < COUNT_OF(node->bytecode_sizes); row++)
+                memcpy(node->bytecode_sizes[row], first + row * node->bytecode_count,
+                       node->bytecode_count);
+            return;
         }
         first++;
     }
-    for (size_t row = 0; node->bytecode_count && row < COUNT_OF(node->bytecode_sizes); row++)
-        memcpy(node->bytecode_sizes[row], first + row * node->bytecode_count, node->bytecode_count);
 }
 
 void v8_find_tables(struct node *node, const struct elf_file *file)

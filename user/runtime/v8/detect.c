@@ -111,12 +111,11 @@ static bool note_symbol(const struct elf_symbol *symbol, void *context)
 {
     struct symbols *symbols = context;
     const char *name = symbol->name;
-    u32 *value = !strcmp(name, "_ZN2v88internal7Version6major_E")   ? &symbols->major
-                 : !strcmp(name, "_ZN2v88internal7Version6minor_E") ? &symbols->minor
-                                                                    : NULL;
 
-    if (value)
-        elf_file_read(symbols->file, symbol->address, value, sizeof(*value));
+    if (!strcmp(name, "_ZN2v88internal7Version6major_E"))
+        elf_file_read(symbols->file, symbol->address, &symbols->major, sizeof(u32));
+    if (!strcmp(name, "_ZN2v88internal7Version6minor_E"))
+        elf_file_read(symbols->file, symbol->address, &symbols->minor, sizeof(u32));
     if (!strcmp(name, "_ZN4node11per_process11v8_platformE"))
         symbols->node->platform = symbol->address;
     if (symbol->type == STT_FUNC &&
