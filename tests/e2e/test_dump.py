@@ -68,8 +68,9 @@ def test_the_text_has_places_and_stays_text():
     assert "\x1b" not in text and r'"reader \x1b[2J"' in text
     (reader,) = dump(hung.pid, "--frames", "mixed", "--filter", "thread=reader \x1b[2J")["threads"]
     names = [frame["function"] for frame in reader["frames"]]
-    # From glibc 2.41, three functions for cancelling lie between recv and the system call.
-    assert any("recv" in name for name in names[:4]) and "read_reply" in names
+    # From glibc 2.41, recv makes its system call through functions that let it be cancelled.
+    names = [name for name in names if "syscall_cancel" not in name]
+    assert "recv" in names[0] and "read_reply" in names
 
 
 @pytest.mark.parametrize("version", ["3.9", "3.14"])
