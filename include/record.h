@@ -111,6 +111,10 @@ enum sample_flag {
 /* Of a task's number: its name is only the first part, as many tasks share it. */
 #define TASK_FOLLOWS_NAME (1ULL << 63)
 
+/* The length of the perf map for a thread that stands still, and whose code has its latest names.
+ */
+#define PERF_MAP_AS_IT_IS 0xffffffffU
+
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and
  * after a deferred walk by a struct stack_copy. */
 struct sample_record {

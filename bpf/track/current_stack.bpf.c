@@ -37,7 +37,9 @@ GLOBAL int capture_measure_perf_map(struct capture *capture)
     struct inode *inode = known ? *known : NULL;
 
     if (capture && inode) {
-        capture->sample.perf_map_size = BPF_CORE_READ(inode, i_size);
+        u64 size = BPF_CORE_READ(inode, i_size);
+
+        capture->sample.perf_map_size = size < PERF_MAP_AS_IT_IS ? size : PERF_MAP_AS_IT_IS - 1;
         capture->hash = hash_mix(capture->hash, capture->sample.perf_map_size);
     }
     return 0;

@@ -88,7 +88,8 @@ SHARED_INLINE void capture_stacks(struct capture *capture, struct thread_state *
         capture->sample.native_status = WALK_COMPLETE;
         return;
     }
-    if (cursor->has_generated_code)
+    /* The rest of a deferred walk may meet generated code. */
+    if (cursor->has_generated_code || capture->sample.native_status == WALK_DEFERRED)
         capture_measure_perf_map(capture);
     script_walk(capture, thread);
     if (capture->sample.native_status == WALK_DEFERRED)

@@ -2,6 +2,7 @@
 that the tracer does not know."""
 
 import os
+import signal
 from pathlib import Path
 
 import harness
@@ -16,9 +17,11 @@ from harness import (
     number_in,
     reaches_root,
     record,
+    release,
     start,
     total,
     tracer,
+    wait_until,
 )
 from node import SCRIPT, unknown_version
 from scripts import (
@@ -48,6 +51,23 @@ def test_entries_that_are_replaced():
     assert_each_has_its_own_ticks(profile)
     assert_most(profile.samples, reaches_root)
     assert number_in(profile.messages, "N lines? of a perf map skipped") == 1
+
+
+def test_entries_that_are_replaced_before_the_tracer_has_seen_the_map():
+    workload = start(build("jit.c"), 0.02)
+    path = Path(f"/tmp/perf-{workload.pid}.map")
+    hidden = path.rename(path.with_suffix(".hidden"))
+    attached = Attached("-p", workload.pid, "-F", 1000, "-o", "out.pb.gz")
+    attached.process.send_signal(signal.SIGSTOP)
+    release(workload)
+    wait_until(lambda: "made 10" in hidden.read_text())
+    hidden.rename(path)
+    attached.process.send_signal(signal.SIGCONT)
+    workload.communicate("", TIMEOUT)
+    profile = Profile("out.pb.gz", attached.finish())
+    counts = [total(profile.having("main", f"made {number:02}", "work")) for number in range(40)]
+    assert not any(counts[:10]) and max(counts) < 35 and min(counts[30:]) > 5, counts
+    assert total(profile.having("main", "[anonymous code]", "work")) > 150
 
 
 def test_a_map_in_a_container():

@@ -228,8 +228,10 @@ static void fuzz_perf_map(const u8 *data, size_t size)
         perf_map_describe(table_key(&map.names, id, NULL), &function);
         script_function_free(&function);
     }
-    for (u64 length = 0; length < size; length += 16)
+    for (u64 length = 0; length < size; length += 16) {
         perf_map_find(&map, data[length], length);
+        perf_map_find_sole(&map, data[length], length / 2);
+    }
     perf_map_free(&map);
 }
 

@@ -20,6 +20,7 @@ struct jit_process {
     int fd;
     void *mapping; /* holds the inode that BPF reads; null without a map */
     u64 read_time;
+    u64 first_size; /* of the map, when BPF was told of it */
     bool was_refused;
     bool is_over;
 };
@@ -87,11 +88,11 @@ static struct jit_process *open_map(struct jit_names *names, const struct proces
     }
     jit->read_time = 0;
     kernel_watch_perf_map(names->kernel, process->image, jit->mapping);
+    jit->first_size = (u64)lseek(jit->fd, 0, SEEK_END);
     return jit;
 }
 
-/* Opens the map at once if the process has generated code, so that BPF can tell its length. */
-static void on_attach(void *names, struct process *process)
+void jit_names_watch(struct jit_names *names, const struct process *process)
 {
     array_for_each (module, &process->modules) {
         if (!module->mapping.inode && !module->file && module->mapping.path[0] != '[') {
@@ -99,6 +100,11 @@ static void on_attach(void *names, struct process *process)
             return;
         }
     }
+}
+
+static void on_attach(void *names, struct process *process)
+{
+    jit_names_watch(names, process);
 }
 
 static void catch_up(struct jit_names *names, struct jit_process *jit, u64 time)
@@ -112,16 +118,26 @@ static void catch_up(struct jit_names *names, struct jit_process *jit, u64 time)
     jit->map.bad_lines = 0;
 }
 
+static u32 name_at(struct jit_process *jit, const struct sample_record *sample, u64 address)
+{
+    u64 size = sample->perf_map_size ?: jit->first_size;
+
+    if (size == PERF_MAP_AS_IT_IS)
+        size = jit->map.parsed_size;
+    /* Past the limit, an entry may have been replaced unseen. */
+    if (size >= MAX_PERF_MAP_SIZE)
+        return TABLE_NONE;
+    return sample->perf_map_size ? perf_map_find(&jit->map, address, size)
+                                 : perf_map_find_sole(&jit->map, address, size);
+}
+
 /* 0 if the map does not list the address. */
 static u64 function_at(struct jit_names *names, struct jit_process *jit,
                        const struct sample_record *sample, u64 address)
 {
     catch_up(names, jit, sample->time);
 
-    /* Past the limit, an entry may have been replaced unseen. */
-    u32 name = sample->perf_map_size > MAX_PERF_MAP_SIZE
-                   ? TABLE_NONE
-                   : perf_map_find(&jit->map, address, sample->perf_map_size ?: UINT64_MAX);
+    u32 name = name_at(jit, sample, address);
     struct script_function function = {0};
 
     if (name == TABLE_NONE)

@@ -18,6 +18,9 @@ void jit_names_free(struct jit_names *names);
 
 extern const struct subscriber_ops jit_names_subscription;
 
+/* Opens the map now if the process has generated code, so that later samples carry its length. */
+void jit_names_watch(struct jit_names *names, const struct process *process);
+
 /* Turns the anonymous frames that the map lists into script frames. Returns how many of the walk's
  * frames are script frames then. */
 size_t jit_names_apply(struct jit_names *names, const struct process *process,

@@ -197,6 +197,7 @@ static bool waits_for_files(struct engine *engine, struct thread *thread,
         return false;
     waiting_keep(engine, thread, record, size, parts.native[record->native_count - 1].object,
                  parts.copy->registers.pc - !parts.copy->registers.interrupted);
+    jit_names_watch(&engine->jit_names, thread->process);
     return true;
 }
 

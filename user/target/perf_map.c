@@ -57,8 +57,9 @@ static void parse_line(struct perf_map *map, const char *text, size_t size)
     if (name == after_start || (*name != ' ' && *name != '\t') || start + length < start)
         map->bad_lines += size > 0;
     else if (length)
-        array_push(&map->later, {start, start + length, map->parsed_size,
-                                 table_intern(&map->names, name + 1, strlen(name + 1), NULL)});
+        array_push(&map->entries,
+                   {start, start + length, map->parsed_size,
+                    .name = table_intern(&map->names, name + 1, strlen(name + 1), NULL)});
 }
 
 void perf_map_parse(struct perf_map *map, const char *text, size_t size)
@@ -86,31 +87,73 @@ void perf_map_read(struct perf_map *map, int fd)
     }
 }
 
+static bool covers(const struct perf_map_entry *entry, u64 address)
+{
+    return address >= entry->start && address < entry->end;
+}
+
+static void apply_up_to(struct perf_map *map, u64 size)
+{
+    map->current.value_size = sizeof(u64);
+    for (; map->applied < map->entries.count; map->applied++) {
+        struct perf_map_entry *entry = &map->entries.items[map->applied];
+
+        if (entry->line_end > size)
+            break;
+        entry->replaces = ranges_first(&map->current, entry->start, entry->end) != NULL;
+        ranges_set(&map->current, entry->start, entry->end, &(u64){map->applied});
+    }
+}
+
+/* The entry that this one replaced at the address, or null. */
+static const struct perf_map_entry *replaced_by(const struct perf_map *map,
+                                                const struct perf_map_entry *entry, u64 address)
+{
+    for (size_t i = entry->replaces ? entry - map->entries.items : 0; i > 0; i--)
+        if (covers(&map->entries.items[i - 1], address))
+            return &map->entries.items[i - 1];
+    return NULL;
+}
+
+static const struct perf_map_entry *entry_at(struct perf_map *map, u64 address, u64 size)
+{
+    apply_up_to(map, size);
+
+    const struct range *range = ranges_first(&map->current, address, address + 1);
+    const struct perf_map_entry *entry = range ? &map->entries.items[range->value[0]] : NULL,
+                                *older;
+
+    /* A sample that waited for a file comes after later ones. */
+    while (entry && entry->line_end > size && (older = replaced_by(map, entry, address)))
+        entry = older;
+    /* A writer with a buffer lists its code after that has begun to run. */
+    for (size_t i = map->applied; !entry && i < map->entries.count; i++)
+        if (covers(&map->entries.items[i], address))
+            entry = &map->entries.items[i];
+    return entry;
+}
+
 u32 perf_map_find(struct perf_map *map, u64 address, u64 size)
 {
-    const struct perf_map_entry *later = map->later.items;
+    const struct perf_map_entry *entry = entry_at(map, address, size);
 
-    map->current.value_size = sizeof(u64);
-    for (; map->applied < map->later.count && later[map->applied].line_end <= size; map->applied++)
-        ranges_set(&map->current, later[map->applied].start, later[map->applied].end,
-                   &(u64){later[map->applied].name});
-    if (map->applied == map->later.count) {
-        array_free(&map->later);
-        map->applied = 0;
-    }
+    return entry ? entry->name : TABLE_NONE;
+}
 
-    const struct range *found = ranges_first(&map->current, address, address + 1);
+u32 perf_map_find_sole(struct perf_map *map, u64 address, u64 size)
+{
+    const struct perf_map_entry *entry = entry_at(map, address, size);
 
-    /* A writer with a buffer lists its code after that has begun to run. */
-    for (size_t i = map->applied; !found && i < map->later.count; i++)
-        if (address >= map->later.items[i].start && address < map->later.items[i].end)
-            return map->later.items[i].name;
-    return found ? found->value[0] : TABLE_NONE;
+    for (const struct perf_map_entry *older = entry; older;
+         older = replaced_by(map, older, address))
+        if (older->name != entry->name)
+            return TABLE_NONE;
+    return entry ? entry->name : TABLE_NONE;
 }
 
 void perf_map_free(struct perf_map *map)
 {
     table_free(&map->names);
     ranges_free(&map->current);
-    array_free(&map->later);
+    array_free(&map->entries);
 }

@@ -167,6 +167,7 @@ const struct sample_record *host_walk(struct host_walker *walker,
     if (thread->status == WALK_CONTINUE)
         script_walk(capture, &walker->thread);
     capture->sample.flags |= SAMPLE_KEYED;
+    capture->sample.perf_map_size = PERF_MAP_AS_IT_IS;
     capture->sample.key = capture_key(capture);
     *size = sizeof(capture->sample) + capture->payload_size;
     return &capture->sample;
