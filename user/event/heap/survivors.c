@@ -136,19 +136,13 @@ void survivors_take_window(struct survivors *survivors, const struct probe_windo
     }
 }
 
-static int by_address(const void *left, const void *right)
-{
-    return ORDER(((const struct sought_block *)left)->address,
-                 ((const struct sought_block *)right)->address);
-}
-
 static void run_round(void *context)
 {
     array_for_each (job, &((struct census_round *)context)->jobs) {
         struct memory memory = memory_cached(&(struct memory){.file = &job->file});
 
         job->census.memory = &memory;
-        array_sort(&job->census.sought, by_address);
+        array_sort_by(&job->census.sought, address);
         job->is_taken = census_take(&job->census, job->allocators);
         array_reserve(&job->contents, job->census.sought.count);
         array_for_each (block, &job->census.sought)

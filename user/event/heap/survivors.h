@@ -65,6 +65,10 @@ void survivors_finish(struct survivors *survivors);
 
 void survivors_keep_stacks(const struct survivors *survivors, struct sweep *sweep);
 
-/* Shares out what one heap has grown by. */
+/* Writes how many blocks each survivor is given, and returns the growth that is left over. */
+struct block_sums growth_divide(const struct surviving_heap *heap, u32 omitted_group,
+                                double *blocks);
+
+/* The same by stack. */
 void growth_share_out(const struct surviving_heap *heap, struct engine *engine, u32 omitted_group,
                       struct estimate_sink sink);
