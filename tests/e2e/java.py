@@ -14,6 +14,11 @@ def jdk(version):
     return installed(f"openjdk-{version}/lib/jvm")
 
 
+def system_version():
+    """What jdk("17") really is, which on Debian 13 is 21."""
+    return re.search(r'JAVA_VERSION="(\d+)', (jdk("17") / "release").read_text())[1]
+
+
 def compiled(name, home=None, *flags):
     def compile_into(folder):
         javac = (home or jdk("17")) / "bin/javac"

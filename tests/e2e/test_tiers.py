@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import Attached, Profile, assert_most, sh, start, tracer, wait_until
-from java import JDKS, java, jdk, thermometer
+from java import JDKS, java, jdk, system_version, thermometer
 from serving import Served
 from stats import Stats, attach
 
@@ -78,7 +78,7 @@ def test_the_interpreter_alone_and_where_tiers_are_shown():
     tiers = {sample.labels.get("tier") for sample in Profile("out.pb.gz").having("Tiers.main")}
     assert tiers - {"runtime"} == {"interpreted"}
     table = tracer("top", "-p", workload.pid, "-d", 0.3).stdout
-    assert re.search(r"hotspot 17  .*interpreted (9\d|100)%", table), table
+    assert re.search(rf"hotspot {system_version()}  .*interpreted (9\d|100)%", table), table
     served = Served("-p", workload.pid, "--stats-interval", "100ms")
     series = r'tracer_process_tier_seconds_total\{.*tier="interpreted"\}'
     wait_until(lambda: served.metric(series))
@@ -106,4 +106,4 @@ def test_top_shows_deoptimizations():
     ask(workload, "change 2")
     print("change 1000000", file=workload.stdin, flush=True)
     table = tracer("top", "-p", workload.pid, "-d", 1.5).stdout
-    assert re.search(r"hotspot 17  .*deoptimizations \d+\n", table), table
+    assert re.search(rf"hotspot {system_version()}  .*deoptimizations \d+\n", table), table

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/hottest.h"
+#include "profile/paths.h"
 #include "profile/describe.h"
 
 #include <stdio.h>
@@ -117,14 +118,15 @@ static int by_total(const void *left, const void *right)
 /* Most tasks end in the same few calls of a library, and begin in them too. */
 static bool is_of_a_library(const struct profile *profile, u32 id)
 {
-    static const char *const folders[] = {"-packages/",     "/lib/",      "/src/runtime/",
-                                          "/src/internal/", "/src/sync/", "/pkg/mod/"};
+    static const char *const folders[] = {"/src/runtime/", "/src/internal/", "/src/sync/",
+                                          "/pkg/mod/"};
     const struct profile_function *function = profile_function(profile, id);
+    const char *file = profile_string(profile, function->file);
 
     for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (strstr(profile_string(profile, function->file), folders[i]))
+        if (strstr(file, folders[i]))
             return true;
-    return function->kind == FUNCTION_MARKER ||
+    return path_in_library(file) != file || function->kind == FUNCTION_MARKER ||
            text_starts_with(profile_string(profile, function->name), "runtime.");
 }
 
