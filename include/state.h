@@ -200,7 +200,8 @@ struct runtime_key {
 /* What a runtime's user half tells its walker about one process. */
 struct runtime_config {
     u32 is_everywhere;  /* it has frames even where the native stack does not enter its file */
-    u32 never_compiles; /* so its step need not be loaded */
+    u16 never_compiles; /* so its step need not be loaded */
+    u16 has_tasks;      /* so the functions that label them must be */
     u64 words[47];
 };
 

@@ -136,7 +136,8 @@ static __always_inline int found(struct capture *capture, const struct cpython_c
         cpython_label(capture, config, thread, is_main);
     if (is_main)
         capture->script.hint = thread;
-    if (is_main && config->tasks.object_size && !(capture->sample.flags & SAMPLE_KEYED)) {
+    if (is_main && (config->tasks.task_coroutine || config->tasks.current_greenlet) &&
+        !(capture->sample.flags & SAMPLE_KEYED)) {
         cpython_look_for_tasks(capture, config, thread);
         if (config->tasks.running)
             cpython_expect_running(capture, config);

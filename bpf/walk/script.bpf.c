@@ -4,8 +4,8 @@
 /* Frames, entry markers and the search for the thread all take steps. */
 #define MAX_SCRIPT_STEPS 32768
 
-/* Takes the place of each walker that the tracer leaves out. See user/kernel/copies.c. */
-GLOBAL int walker_not_loaded(struct capture *capture, const struct runtime_config *config)
+/* Takes the place of each function that the tracer leaves out. See user/kernel/copies.c. */
+GLOBAL int part_not_loaded(void)
 {
     return WALK_NOT_FOUND;
 }

@@ -15,6 +15,10 @@
 /* Any library may bring it and run it at once, so its walker is always loaded. */
 #define FOR_EACH_PLUGIN_RUNTIME(X) X(header)
 
+/* The functions that a walker calls only if its config has tasks. */
+#define FOR_EACH_TASK_FUNCTION(X)                                                                  \
+    X(cpython_look_for_tasks) X(cpython_expect_running) X(cpython_label_task)
+
 /* NAME_hook, for probes of its own. */
 #define FOR_EACH_HOOKED_RUNTIME(X) X(header) X(lua) X(php) X(pony)
 

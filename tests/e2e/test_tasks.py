@@ -5,6 +5,7 @@ import json
 import signal
 import time
 import urllib.request
+from pathlib import Path
 
 import go
 import pytest
@@ -120,6 +121,22 @@ def test_a_launched_program_has_its_tasks():
     tasks = Profile("out.tasks.pb.gz")
     assert tasks.seconds("work", "sleep") == pytest.approx(0.5, abs=0.1)
     assert tasks.sum("wall", "work", "[running]", state="running")
+
+
+def test_the_summary_tells_a_programs_lib_folder_from_pythons():
+    script = Path("lib/app.py")
+    script.parent.mkdir()
+    script.write_text("import asyncio\nasync def work(): await asyncio.sleep(0.5)\nasyncio.run(work())")
+    summary = tracer("-e", "tasks", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, script.resolve()).stderr
+    own = summary.split("the program's own functions")[1].split("\n\n")[0]
+    assert " work " in own and " sleep " not in own
+
+
+def test_a_program_that_imports_asyncio_after_the_attach_has_its_tasks():
+    script = "print('ready', flush=True)\ninput()\nimport asyncio\nasync def work():\n"
+    script += " await asyncio.sleep(1.5)\n sum(range(10**7))\nasyncio.run(work())"
+    profile = record([SYSTEM_PYTHON, "-c", script])
+    assert_most(profile.having("work"), lambda sample: sample.labels.get("task") == "Task-1", 0.9)
 
 
 @pytest.fixture(params=["greenlet 2", "greenlet 3"])

@@ -100,7 +100,32 @@ TEST(units_of_cgroups)
     assert_unit("0", "");
 }
 
-RUN_TESTS(cmocka_unit_test(nearby_addresses_and_counters_do_not_hash_alike),
+TEST(a_sort_by_a_word_is_stable)
+{
+    unsigned seed = 1;
+
+    for (int round = 0; round < 200; round++) {
+        SCOPED ARRAY(struct {
+            size_t place;
+            u64 word;
+        }) items = {0};
+        SCOPED u64 *words = alloc_zeroed(round * sizeof(*words));
+
+        for (int i = 0; i < round; i++) {
+            words[i] = (u64)(rand_r(&seed) % 50) << rand_r(&seed) % (round % 64 + 1);
+            array_push(&items, {i, words[i]});
+        }
+        array_sort_by(&items, word);
+        array_for_each (item, &items) {
+            assert_int_equal(item->word, words[item->place]);
+            assert_true(item == items.items || item[-1].word < item->word ||
+                        (item[-1].word == item->word && item[-1].place < item->place));
+        }
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(a_sort_by_a_word_is_stable),
+          cmocka_unit_test(nearby_addresses_and_counters_do_not_hash_alike),
           cmocka_unit_test(a_table_counts_as_an_array_does), cmocka_unit_test(text_is_made_safe),
           cmocka_unit_test(durations), cmocka_unit_test(kernel_versions),
           cmocka_unit_test(units_of_cgroups))

@@ -35,11 +35,10 @@ static void check_address(struct perf_map *map, const struct listed *lines, u64 
                         is_sole ? expected : "none");
 }
 
-static void names_do_not_depend_on_the_order_of_samples(void **state)
+TEST(names_do_not_depend_on_the_order_of_samples)
 {
     unsigned seed = 1;
 
-    (void)state;
     for (int round = 0; round < 200; round++) {
         struct listed lines[LINES];
         struct perf_map map = {0};
@@ -60,11 +59,4 @@ static void names_do_not_depend_on_the_order_of_samples(void **state)
     }
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(names_do_not_depend_on_the_order_of_samples),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(cmocka_unit_test(names_do_not_depend_on_the_order_of_samples))

@@ -129,12 +129,6 @@ static void read_function(struct eh_frame *frame, const struct elf_span *section
     array_push(&frame->functions, {address, size, reader_left(record), record->next, common});
 }
 
-static int by_address(const void *a, const void *b)
-{
-    return ORDER(((const struct cfi_function *)a)->address,
-                 ((const struct cfi_function *)b)->address);
-}
-
 /* BOLT leaves an end mark in the middle, so only a section without a known size ends at one. */
 static void read_section(struct eh_frame *frame, struct elf_span section, bool has_size)
 {
@@ -150,7 +144,7 @@ static void read_section(struct eh_frame *frame, struct elf_span section, bool h
         else if (!has_size)
             break;
     }
-    array_sort(&frame->functions, by_address);
+    array_sort_by(&frame->functions, address);
 }
 
 void eh_frame_read(struct eh_frame *frame, const struct elf_file *file)

@@ -42,11 +42,6 @@ static void index_add(struct range_index *index, Dwarf_Die *die)
             array_push(&index->ranges, {start, end, dwarf_dieoffset(die)});
 }
 
-static int by_start(const void *a, const void *b)
-{
-    return ORDER(((const struct die_range *)a)->start, ((const struct die_range *)b)->start);
-}
-
 static bool index_find(Dwarf *dwarf, const struct range_index *index, u64 address, Dwarf_Die *die)
 {
     size_t rank = array_rank(&index->ranges, start, address);
@@ -123,7 +118,7 @@ struct source_map *source_map_open(const struct elf_file *file, const struct elf
     for (Dwarf_CU *cu = NULL; !dwarf_get_units(map->dwarf, cu, &cu, NULL, NULL, &unit, NULL);)
         if (unit.addr)
             index_add(&map->units, &unit);
-    array_sort(&map->units.ranges, by_start);
+    array_sort_by(&map->units.ranges, start);
     return map;
 }
 
@@ -166,7 +161,7 @@ static bool find_function(struct source_map *map, Dwarf_Die *unit, u64 address, 
     if (added) {
         index->unit = split_dwarf_unit(unit);
         index_functions(index, &index->unit, 0);
-        array_sort(&index->ranges, by_start);
+        array_sort_by(&index->ranges, start);
     }
     return index_find(dwarf_cu_getdwarf(index->unit.cu), index, address, function);
 }

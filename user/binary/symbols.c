@@ -27,13 +27,8 @@ static void add_stub(void *context, u64 address, u64 size, const char *target)
 }
 
 /* Of a function's aliases, the one that a programmer would have called comes first. */
-static int by_address_then_preference(const void *left, const void *right)
+static int by_preference(const struct elf_symbol *a, const struct elf_symbol *b)
 {
-    const struct elf_symbol *a = left, *b = right;
-
-    if (a->address != b->address)
-        return ORDER(a->address, b->address);
-
     const int orders[] = {
         ORDER(!a->size, !b->size),
         ORDER(a->binding == STB_LOCAL, b->binding == STB_LOCAL),
@@ -59,10 +54,15 @@ void symbols_read(struct symbols *symbols, const struct elf_file *file,
     if (debug || symbols->embedded)
         elf_file_each_symbol(debug ? debug : symbols->embedded, add_function, symbols);
     plt_each_stub(file, add_stub, symbols);
-    array_sort(&symbols->functions, by_address_then_preference);
-    array_for_each (symbol, &symbols->functions)
-        if (!kept || symbols->functions.items[kept - 1].address != symbol->address)
-            symbols->functions.items[kept++] = *symbol;
+    array_sort_by(&symbols->functions, address);
+    array_for_each (symbol, &symbols->functions) {
+        struct elf_symbol *all = symbols->functions.items;
+
+        if (!kept || all[kept - 1].address != symbol->address)
+            all[kept++] = *symbol;
+        else if (by_preference(symbol, &all[kept - 1]) < 0)
+            all[kept - 1] = *symbol;
+    }
     symbols->functions.count = kept;
 }
 

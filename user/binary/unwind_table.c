@@ -80,15 +80,10 @@ static void add_stretch(struct builder *builder, struct stretch stretch)
         array_push(&builder->stretches, stretch);
 }
 
-static int by_address(const void *a, const void *b)
-{
-    return ORDER(((const struct stretch *)a)->address, ((const struct stretch *)b)->address);
-}
-
 static void end_origin(struct builder *builder, bool is_sorted)
 {
     if (builder->stretches.count > builder->sorted_count && !(is_sorted && !builder->sorted_count))
-        array_sort(&builder->stretches, by_address);
+        array_sort_by(&builder->stretches, address);
     builder->sorted_count = builder->stretches.count;
 }
 

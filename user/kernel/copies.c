@@ -1,4 +1,5 @@
-/* Further copies of the programs, which share the first one's maps and variables. */
+/* Opens the programs with only the parts that a run needs. Further copies share the first one's
+ * maps and variables. */
 #include "kernel/internal.h"
 
 #include <elf.h>
@@ -7,15 +8,20 @@
 #define LIST_ENTRIES(name)                                                                         \
     {WALKER_BIT(RUNTIME_##name), #name "_begin"}, {WALKER_BIT(RUNTIME_##name), #name "_next"},
 #define LIST_STEP(name) {STEP_BIT(RUNTIME_##name), #name "_step"},
+#define LIST_TASK_FUNCTION(name) {TASKS_BIT, #name},
 
 static const struct {
-    u32 bit;
+    u64 bit;
     const char *name;
-} entries[] = {FOR_EACH_WALKED_RUNTIME(LIST_ENTRIES) FOR_EACH_COMPILING_RUNTIME(LIST_STEP)};
+} entries[] = {{PROBES_BIT, "shadow_end_thread"},
+               {PROBES_BIT, "counting_end_thread"},
+               {MEMBERS_BIT, "task_is_member"},
+               FOR_EACH_WALKED_RUNTIME(LIST_ENTRIES) FOR_EACH_COMPILING_RUNTIME(LIST_STEP)
+                   FOR_EACH_TASK_FUNCTION(LIST_TASK_FUNCTION)};
 
 /* libbpf loads only the functions that a program calls. A branch that is never taken would not do:
  * the verifier spends much of its time on all the code that it is given. */
-static void redirect_calls(u8 *image, u32 walkers)
+static void redirect_calls(u8 *image, u64 parts)
 {
     const Elf64_Ehdr *header = (const void *)image;
     const Elf64_Shdr *sections = (const void *)(image + header->e_shoff), *table = sections;
@@ -33,9 +39,9 @@ static void redirect_calls(u8 *image, u32 walkers)
 
         if (ELF64_ST_TYPE(symbols[index].st_info) != STT_FUNC)
             continue;
-        stand_in = strcmp(name, "walker_not_loaded") ? stand_in : index;
+        stand_in = strcmp(name, "part_not_loaded") ? stand_in : index;
         for (size_t i = 0; i < COUNT_OF(entries); i++)
-            is_left_out[index] |= !(walkers & entries[i].bit) && !strcmp(name, entries[i].name);
+            is_left_out[index] |= !(parts & entries[i].bit) && !strcmp(name, entries[i].name);
     }
     for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
         Elf64_Rel *calls = (void *)(image + section->sh_offset);
@@ -47,7 +53,7 @@ static void redirect_calls(u8 *image, u32 walkers)
     }
 }
 
-static struct tracer_bpf *open_with_walkers(const struct kernel *kernel, u32 walkers)
+struct tracer_bpf *kernel_open_object(const struct kernel *kernel, u64 parts)
 {
     struct tracer_bpf *bpf = alloc_zeroed(sizeof(*bpf));
     int error = tracer_bpf__create_skeleton(bpf);
@@ -56,7 +62,7 @@ static struct tracer_bpf *open_with_walkers(const struct kernel *kernel, u32 wal
         LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = kernel->types_path);
         u8 *image = alloc_copy(bpf->skeleton->data, bpf->skeleton->data_sz);
 
-        redirect_calls(image, walkers);
+        redirect_calls(image, parts);
         bpf->skeleton->data = image;
         error = bpf_object__open_skeleton(bpf->skeleton, &options);
         free(image);
@@ -67,9 +73,9 @@ static struct tracer_bpf *open_with_walkers(const struct kernel *kernel, u32 wal
     return error ? NULL : bpf;
 }
 
-int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf **result)
+int kernel_open_copy(const struct kernel *kernel, u64 parts, struct tracer_bpf **result)
 {
-    struct tracer_bpf *copy = *result = open_with_walkers(kernel, walkers);
+    struct tracer_bpf *copy = *result = kernel_open_object(kernel, parts);
     struct bpf_map *map, *original = NULL;
     struct bpf_program *program;
     int error = 0;
@@ -77,7 +83,7 @@ int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf
     if (!copy)
         return -errno;
     copy->rodata->settings = kernel->bpf->rodata->settings;
-    copy->rodata->settings.walkers = walkers;
+    copy->rodata->settings.walkers = (u32)parts;
     bpf_object__for_each_program (program, copy->obj)
         bpf_program__set_autoload(program, false);
     bpf_object__for_each_map (map, copy->obj) {

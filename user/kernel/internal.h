@@ -18,12 +18,15 @@
 /* BPF_TRACE_UPROBE_MULTI, which Debian 12's headers and libbpf do not have. */
 #define ATTACH_MANY_UPROBES 48
 
-/* A set of walkers has two bits for each runtime. */
-#define WALKER_BIT(runtime) (1U << (runtime))
+/* The parts that a copy of the programs can be without. Each runtime has two bits. */
+#define WALKER_BIT(runtime) (1ULL << (runtime))
 #define STEP_BIT(runtime) (WALKER_BIT(runtime) << RUNTIME_COUNT)
+#define TASKS_BIT (1ULL << 2 * RUNTIME_COUNT)
+#define PROBES_BIT (TASKS_BIT << 1)
+#define MEMBERS_BIT (TASKS_BIT << 2)
 #define ADD_WALKER(name) | WALKER_BIT(RUNTIME_##name) | STEP_BIT(RUNTIME_##name)
 #define PLUGIN_WALKERS (0 FOR_EACH_PLUGIN_RUNTIME(ADD_WALKER))
-#define ALL_WALKERS UINT32_MAX
+#define ALL_PARTS UINT64_MAX
 
 /* Threads that take links from a pipe and destroy them. */
 struct detacher {
@@ -65,7 +68,7 @@ struct kernel {
     struct unit_costs unit_costs;
     struct clocks *clocks;
     int tick_program;
-    u32 tick_walkers;
+    u64 tick_parts;
     int walker_error;
     int cpu_count;
     u64 last_image;
@@ -104,12 +107,15 @@ void kernel_close_ring(struct kernel *kernel);
 
 void kernel_await_detacher(struct detacher *detacher);
 
-/* Opens one with no program chosen, and with these runtimes' walkers. The caller destroys it, also
+/* Returns null and sets errno on failure. */
+struct tracer_bpf *kernel_open_object(const struct kernel *kernel, u64 parts);
+
+/* Opens one that shares the first one's maps, with no program chosen. The caller destroys it, also
  * after a failure. */
-int kernel_open_copy(const struct kernel *kernel, u32 walkers, struct tracer_bpf **copy);
+int kernel_open_copy(const struct kernel *kernel, u64 parts, struct tracer_bpf **copy);
 
 void kernel_log_load_failure(int error);
 
 /* Makes sure that ticks have these. */
-int kernel_add_walkers(struct kernel *kernel, u32 walkers);
+int kernel_add_tick_parts(struct kernel *kernel, u64 parts);
 void kernel_stop_ticks(struct kernel *kernel);

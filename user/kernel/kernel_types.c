@@ -88,22 +88,30 @@ static void copy_type(struct subset *subset, const struct btf_type *original)
     }
 }
 
+static u16 first_letters(const char *name)
+{
+    return (u8)name[0] << 8 | (u8)name[1];
+}
+
 /* What follows three underscores tells the shapes of one struct apart. */
 static void choose_by_name(struct subset *subset, const struct btf *wanted)
 {
     SCOPED_TABLE struct table names = {0};
+    bool may_begin[1 << 16] = {0}; /* by two letters, which spares most names the look-up */
 
     for (u32 id = 1; id < btf__type_cnt(wanted); id++) {
         const struct btf_type *type = btf__type_by_id(wanted, id);
         const char *name = btf__name_by_offset(wanted, type->name_off);
 
-        if (btf_is_composite(type) && *name)
-            table_intern(&names, name, (strstr(name, "___") ?: strchr(name, '\0')) - name, NULL);
+        if (!btf_is_composite(type) || !*name)
+            continue;
+        table_intern(&names, name, (strstr(name, "___") ?: strchr(name, '\0')) - name, NULL);
+        may_begin[first_letters(name)] = true;
     }
     for (u32 id = 1; id < subset->all.count; id++) {
         const char *name = subset->names + subset->all.items[id]->name_off;
 
-        if (btf_is_composite(subset->all.items[id]) &&
+        if (btf_is_composite(subset->all.items[id]) && *name && may_begin[first_letters(name)] &&
             table_find(&names, name, strlen(name)) != TABLE_NONE)
             choose(subset, id);
     }

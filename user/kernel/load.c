@@ -118,13 +118,13 @@ static void configure(struct kernel *kernel)
         .max_walk_ns = kernel->options.max_walk_ns,
         .tick_ns = NS_PER_SECOND / kernel->options.frequency,
         .tick_allowance_ns = kernel->options.tick_allowance_ns,
-        .walkers = ALL_WALKERS,
+        .walkers = UINT32_MAX,
         .features = kernel->options.features,
     };
     bpf_map__set_max_entries(bpf->maps.ring, ring_size(kernel));
     bpf_map__set_max_entries(bpf->maps.tick_captures, kernel->cpu_count);
-    kernel->tick_walkers = needs_all_walkers(&kernel->options) ? ALL_WALKERS : PLUGIN_WALKERS;
-    bpf_program__set_autoload(bpf->progs.on_tick, kernel->tick_walkers == ALL_WALKERS);
+    kernel->tick_parts = needs_all_walkers(&kernel->options) ? ALL_PARTS : PLUGIN_WALKERS;
+    bpf_program__set_autoload(bpf->progs.on_tick, kernel->tick_parts == ALL_PARTS);
     kernel_choose_tracepoints(kernel);
     configure_probes(kernel);
     configure_memory(kernel);
@@ -148,6 +148,7 @@ static void match_clocks(struct kernel *kernel)
 
 static int load(struct kernel *kernel)
 {
+    const struct features *features = &kernel->options.features;
     int error;
 
     kernel->cpu_count = libbpf_num_possible_cpus();
@@ -156,10 +157,8 @@ static int load(struct kernel *kernel)
     if ((kernel->types = memfd_create("kernel types", MFD_CLOEXEC)) < 0)
         return -errno;
     kernel->types_path = alloc_printf("/proc/self/fd/%d", kernel->types);
-
-    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = kernel->types_path);
-
-    kernel->bpf = tracer_bpf__open_opts(&options);
+    kernel->bpf = kernel_open_object(kernel, (features->has_probes ? ALL_PARTS : ~PROBES_BIT) &
+                                                 (features->members ? ALL_PARTS : ~MEMBERS_BIT));
     if (!kernel->bpf)
         return -errno;
     configure(kernel);
@@ -168,7 +167,7 @@ static int load(struct kernel *kernel)
         return error;
     match_clocks(kernel);
     /* A dump tells no cost. */
-    if (!kernel->options.features.lists_threads) {
+    if (!features->lists_threads) {
         kernel_time_entry(kernel);
         kernel_time_interrupt(kernel);
     }

@@ -70,8 +70,9 @@ int kernel_set_runtime(struct kernel *kernel, u64 image, enum runtime_id runtime
                        const struct runtime_config *config)
 {
     struct runtime_key key = {.image = image, .runtime = runtime};
-    int error = kernel_add_walkers(kernel, WALKER_BIT(runtime) |
-                                               (config->never_compiles ? 0 : STEP_BIT(runtime)));
+    int error =
+        kernel_add_tick_parts(kernel, WALKER_BIT(runtime) | (config->has_tasks ? TASKS_BIT : 0) |
+                                          (config->never_compiles ? 0 : STEP_BIT(runtime)));
 
     if (error)
         return error;

@@ -26,11 +26,11 @@ static int report(int error)
 }
 
 /* Keeps only the program of the copy, which else holds a second descriptor for each map. */
-static int run_program(struct kernel *kernel, u32 walkers)
+static int run_program(struct kernel *kernel, u64 parts)
 {
     bool is_loaded = bpf_program__autoload(kernel->bpf->progs.on_tick);
     struct tracer_bpf *copy = NULL;
-    int error = is_loaded ? 0 : kernel_open_copy(kernel, walkers, &copy), fd = -1;
+    int error = is_loaded ? 0 : kernel_open_copy(kernel, parts, &copy), fd = -1;
 
     if (!error && copy)
         error = bpf_program__set_autoload(copy->progs.on_tick, true) ?: tracer_bpf__load(copy);
@@ -46,7 +46,7 @@ static int run_program(struct kernel *kernel, u32 walkers)
     if (kernel->tick_program >= 0)
         close(kernel->tick_program);
     kernel->tick_program = fd;
-    kernel->tick_walkers |= walkers;
+    kernel->tick_parts |= parts;
     return error;
 }
 
@@ -64,17 +64,18 @@ int kernel_open_clocks(struct kernel *kernel)
 
 int kernel_start_ticks(struct kernel *kernel)
 {
-    return run_program(kernel, kernel->tick_walkers);
+    return run_program(kernel, kernel->tick_parts);
 }
 
-/* The clocks run on while their program is replaced. All walkers come, so it is done once. */
-int kernel_add_walkers(struct kernel *kernel, u32 walkers)
+/* The clocks run on while their program is replaced. */
+int kernel_add_tick_parts(struct kernel *kernel, u64 parts)
 {
     if (kernel->tick_program < 0)
-        kernel->tick_walkers |= walkers;
-    if (!kernel->clocks || !(walkers & ~kernel->tick_walkers))
+        kernel->tick_parts |= parts;
+    if (!kernel->clocks || !(parts & ~kernel->tick_parts))
         return 0;
-    return kernel->walker_error = kernel->walker_error ?: run_program(kernel, ALL_WALKERS);
+    return kernel->walker_error =
+               kernel->walker_error ?: run_program(kernel, kernel->tick_parts | parts);
 }
 
 void kernel_stop_ticks(struct kernel *kernel)

@@ -127,6 +127,7 @@ bool cpython_find_tasks(struct runtime_instance *instance, const struct memory *
         tasks->modules_searched = is_settled ? count : 0;
     }
     task_reader_free(&reader);
+    instance->config.has_tasks = tasks->task_coroutine || tasks->current_greenlet;
     return before.task_coroutine != tasks->task_coroutine ||
            before.current_greenlet != tasks->current_greenlet;
 }
