@@ -6,6 +6,9 @@
 /* No page is smaller. The kernel's own may be larger. */
 #define SMALLEST_PAGE_SIZE 4096
 
+/* A probe at a function's start may lie this far in, past instructions that cannot be probed. */
+#define MAX_SKIPPED_CODE 64
+
 #define HAS_LINK_REGISTER (CALL_PUSHES == 0)
 
 /* Where a frame has its return address if that is at its top, given the caller's stack pointer. */

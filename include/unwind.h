@@ -77,6 +77,7 @@ SHARED_INLINE u64 derived_piece_key(u64 file_key, u32 offset)
 }
 
 /* Offsets in the `g` of every Go from 1.18 on. */
+#define GOROUTINE_STACK_TOP 8
 #define GOROUTINE_MACHINE 48
 #define GOROUTINE_SAVED_SP 56
 #define GOROUTINE_SAVED_PC 64

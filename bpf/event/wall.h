@@ -8,8 +8,6 @@
 
 DEFINE_HASH(wall_threads, u64, struct wall_thread, MAX_THREADS);
 
-extern volatile struct wall_control wall_control;
-
 /* One that is new to the map is taken to be running, from now. */
 SHARED_INLINE struct wall_thread *wall_thread_of(struct task_struct *task)
 {

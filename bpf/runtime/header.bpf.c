@@ -53,7 +53,7 @@ GLOBAL int header_open_root(struct capture *capture, const struct header_config 
     u64 index = walker->root_index++;
 
     if (index >= config->count || index >= HEADER_MAX_ROOTS) {
-        if (walker_of(capture)->sent_counters)
+        if (walker->sent_counters)
             capture->script.hint = capture->sample.time;
         return WALK_COMPLETE;
     }
@@ -147,7 +147,7 @@ GLOBAL int header_begin(struct capture *capture, const struct runtime_config *co
 
     walker->root_index = walker->thread_address = walker->context.depth = 0;
     walker->last_file = walker->last_file_hash = 0;
-    walker_of(capture)->sent_counters = false;
+    walker->sent_counters = false;
     return WALK_CONTINUE;
 }
 

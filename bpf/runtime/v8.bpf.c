@@ -134,7 +134,7 @@ static __always_inline int leave_builtin_in_function(struct capture *capture,
         return v8_leave_frame(capture);
     }
 
-    u64 guess = walker_of(capture)->guessed_pc = guess_return_address(capture, config, fp);
+    u64 guess = walker->guessed_pc = guess_return_address(capture, config, fp);
 
     if (guess && (capture->native.registers.interrupted || guess != capture->native.registers.pc))
         return return_to(capture, guess, sp);

@@ -35,8 +35,7 @@
 
 enum v8_state {
     V8_STATE_GC = 1,
-    V8_STATE_FIRST_COMPILING = 2,
-    V8_STATE_LAST_COMPILING = 4,
+    V8_STATE_LAST_COMPILING = 4, /* the states after GC, up to this one, parse or compile */
 };
 
 #define V8_HEAP_COMPACTS 2

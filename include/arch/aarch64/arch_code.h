@@ -130,10 +130,7 @@ SHARED_INLINE int code_frameless_depth(u64 code)
     return (u32)code == INSTRUCTION_SET_FRAME ? 8 : -1;
 }
 
-/* A probe at a function's start may lie this far in, past instructions that cannot be probed. */
-#define MAX_SKIPPED_CODE 64
-
-#define GOROUTINE_STACK_TOP 8
+/* Where a jmp_buf keeps the stack pointer. */
 #define JMP_BUF_SP 104
 
 SHARED_INLINE u64 unscramble_pointer(u64 pointer, u64 guard)

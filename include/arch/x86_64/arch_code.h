@@ -81,10 +81,7 @@ SHARED_INLINE u32 code_large_release(u64 code)
     return (code & 0xffffff) == 0xc48148 ? (u32)(code >> 24) : 0;
 }
 
-/* A probe at a function's start may lie this far in, past instructions that cannot be probed. */
-#define MAX_SKIPPED_CODE 64
-
-#define GOROUTINE_STACK_TOP 8
+/* Where a jmp_buf keeps the stack pointer. */
 #define JMP_BUF_SP 48
 
 SHARED_INLINE u64 unscramble_pointer(u64 pointer, u64 guard)
