@@ -24,7 +24,7 @@ typedef u32 register_mask;
 
 #define ALL_REGISTERS ((register_mask)((1ULL << REGISTER_COUNT) - 1))
 
-/* Those of the first arguments. */
+/* The registers that pass a call's first `count` arguments. */
 SHARED_INLINE register_mask argument_registers(int count)
 {
     register_mask registers = 0;

@@ -11,7 +11,7 @@
 /* An id of 0 means no context, so this stands for a context whose id is 0. */
 #define CONTEXT_ID_ZERO (1ULL << 63)
 
-/* The rest are given out to probe files and runtimes. */
+/* The slots after these are given out to probe files and runtimes. */
 enum counter_slot {
     SLOT_ALLOCS,
     SLOT_ALLOC_BYTES,

@@ -48,7 +48,7 @@ struct block {
     u64 time;
 };
 
-/* In place of a tally's key, which is odd, for a block that was sampled in a window. */
+/* In place of a tally's key, for a block that was sampled in a window. */
 #define BLOCK_IS_FROM_WINDOW 2
 
 /* What a runtime's hook has found at a slow path of its heap. */
@@ -88,7 +88,7 @@ struct fault_pacing {
     u64 kernel_faults;
 };
 
-/* What tells a thread's growth its address. */
+/* What a thread last did that tells at which address its resident memory grows. */
 struct page_places {
     u64 fault_address;
     u64 faults;    /* the kernel's count of them, before that one */
@@ -151,9 +151,9 @@ enum mapping_call {
     CALL_SHMDT,
     CALL_NAME, /* prctl(PR_SET_VMA) */
     CALL_FORK,
-    CALL_EXEC,    /* one for each mapping. Arguments: start, end, enum area_flag */
-    CALL_IMPLIED, /* the kernel's own doing: a stack grew, or it mapped a page for uprobes. Likewise
-                   */
+    /* The arguments of these two are a mapping's start, its end and its enum area_flag. */
+    CALL_EXEC,    /* one for each mapping */
+    CALL_IMPLIED, /* the kernel's own doing: a stack grew, or it mapped a page for uprobes */
 };
 
 /* Those below 16 are the kernel's own bits. */

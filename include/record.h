@@ -37,7 +37,7 @@ enum frame_flag {
     FRAME_REPLACES_HOST = 4,
     /* Native: it only runs scripts, and is left out beside them. */
     FRAME_DISPATCH = 8,
-    /* Native: as that, and one entry frame belongs inside it. */
+    /* Native: as FRAME_DISPATCH, and one entry frame belongs inside it. */
     FRAME_EVALUATOR = 16,
     /* Native: it was found by a frame pointer or a derived rule, so user space checks it. */
     FRAME_GUESSED = 32,
@@ -55,8 +55,8 @@ struct frame {
     u64 kind : 8;
     u64 flags : 8;
     u32 offset;
-    runtime_mask
-        runtime; /* script: its id. Native: a bit for each whose interpreter the file holds */
+    /* Script: its runtime's id. Native: a bit for each runtime whose interpreter the file holds. */
+    runtime_mask runtime;
 };
 
 /* How a walk ended. A step of a walk returns WALK_CONTINUE or one of the others. */
@@ -108,11 +108,10 @@ enum sample_flag {
     SAMPLE_CALLS_GUESTS = 128,
 };
 
-/* Of a task's number: its name is only the first part, as many tasks share it. */
+/* A flag in a task's number: the number is shown after the name, which many tasks share. */
 #define TASK_FOLLOWS_NAME (1ULL << 63)
 
-/* The length of the perf map for a thread that stands still, and whose code has its latest names.
- */
+/* In place of a perf map's length: the thread stands still, so the map's latest names hold. */
 #define PERF_MAP_AS_IT_IS 0xffffffffU
 
 /* Followed by kernel addresses (u64), native frames and script frames, each leaf first, and

@@ -27,7 +27,7 @@ enum rule_flag {
     RULE_FP_SAVED = 2,            /* else the register keeps its value */
     RULE_BASE_SAVED = 4,          /* likewise */
     RULE_RETURN_IN_REGISTER = 8,  /* return_offset is a register number */
-    RULE_FP_IN_REGISTER = 16,     /* so is fp_offset. It comes only with the last */
+    RULE_FP_IN_REGISTER = 16,     /* so is fp_offset. Only with the flag before */
     RULE_CALLER_INTERRUPTED = 32, /* the return address follows no call */
     RULE_IS_GUESS = 64,           /* it was derived from the code */
     RULE_LOSES_REGISTERS = 128,   /* it does not tell where the others are */
@@ -83,7 +83,8 @@ SHARED_INLINE u64 derived_piece_key(u64 file_key, u32 offset)
 #define GOROUTINE_SAVED_PC 64
 #define GOROUTINE_SAVED_LINK 88 /* before 1.25 this word is 0, and the next has it */
 
-/* In place of a thread-local offset, where Go keeps it in a register. */
+/* In place of a thread-local offset, where Go keeps the goroutine in a register and has saved it at
+ * the stack pointer. */
 #define GOROUTINE_IS_ON_STACK 1
 
 #define MAX_UNWIND_RULES 16384

@@ -16,7 +16,7 @@ struct tick {
     u64 skipped; /* those that the kernel left out before it */
 };
 
-/* This CPU's. Null in a kernel that was built without scheduling groups. */
+/* This CPU's run queue. Null in a kernel that was built without scheduling groups. */
 static __always_inline struct rq *run_queue(void)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -72,8 +72,9 @@ static __always_inline bool check_timing(struct bpf_perf_event_data *context, st
            !tick_was_stolen(timing, stolen_ns(), settings.tick_ns, overruns);
 }
 
-/* The scheduler charges a thread from when it is woken, while the CPU is still leaving its idle
- * loop. Null if the tick fell due before that. */
+/* The thread that has just been woken on this idle CPU, or null if the tick fell due before the
+ * wake-up. The scheduler charges a thread from then on, while the CPU is still leaving its idle
+ * loop. */
 static __always_inline struct task_struct *find_woken(struct bpf_perf_event_data *context,
                                                       const struct tick *tick)
 {

@@ -37,7 +37,8 @@ static __always_inline void add_inuse(const struct block *block, s64 sign)
     __sync_fetch_and_add(&tally->values[TALLY_INUSE_BYTES], sign * block->bytes);
 }
 
-/* `removed` may be null. */
+/* Forgets the sampled block at an address, if there is one, and copies it to `removed` unless that
+ * is null. */
 GLOBAL int heap_remove(u64 image, u64 address, struct block *removed)
 {
     struct block_key key = {image, address};
@@ -174,7 +175,7 @@ GLOBAL int heap_record(struct probe_thread *thread)
 
     if (allocation->window) {
         heap_send(thread);
-        /* Only so that a free can be seen. */
+        /* The tracer adds up a window's samples. The map has the block only to show its free. */
         if (allocation->address && !(allocation->flags & (ACTION_IS_UNFREED | ACTION_IS_DESCRIBED)))
             heap_insert(thread->key.image, allocation->address, &block);
         return 0;

@@ -29,7 +29,8 @@ static __always_inline struct thread_state *current_thread(struct thread_key *ke
     return target_identify(bpf_get_current_task_btf(), key) ? target_thread(*key) : NULL;
 }
 
-/* A call that brings pages in does so in their order. 0 for any other. */
+/* The address of the next page that the running system call populates, as it brings pages in by
+ * rising address. 0 if the call populates none. */
 static __always_inline u64 next_populated(struct task_struct *task, struct page_places *places)
 {
     s64 call = task_system_call(task);

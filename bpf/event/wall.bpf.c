@@ -28,8 +28,8 @@ static __always_inline struct tally *tally_of_stack(const struct thread_key *thr
     return tally_of(thread, in_active_bank(tally_key(thread, stack)));
 }
 
-/* For a wait that ended at `since`. Short ones are added up, and the one that fills a step stands
- * for them all. */
+/* Sends a wait that ended at `thread->since` for the time axis. Short waits are added up, and the
+ * one that fills a step of the axis stands for them all. */
 GLOBAL int wall_send_slice(struct wall_thread *thread, u64 stack, u32 state, u64 ns)
 {
     NOT_NULL(thread);
@@ -79,7 +79,7 @@ GLOBAL int wall_change(struct wall_thread *thread, u32 next_state, u64 now)
     u64 start = wall_control.start, since = thread->since > start ? thread->since : start;
     u64 elapsed = start && now > since ? now - since : 0, state = thread->state % WALL_STATE_COUNT;
 
-    /* The tracer has walked it from outside. */
+    /* A deferred wait has a stack only if the tracer has walked the thread from outside. */
     if (thread->is_deferred && thread->stack)
         wall_settle(thread, thread->stack);
     thread->since = now;
@@ -191,7 +191,8 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct 
     return 0;
 }
 
-/* Makes the deferred time what a stack taken now would stand for. Returns 0 if none is to be. */
+/* Samples a deferred wait, and scales its time to what its stack will stand for. Returns 0 if the
+ * wait is not sampled, and so needs no stack. */
 GLOBAL int wall_weigh(struct wall_thread *thread, u64 now)
 {
     NOT_NULL(thread);

@@ -8,7 +8,7 @@
 
 DEFINE_HASH(wall_threads, u64, struct wall_thread, MAX_THREADS);
 
-/* One that is new to the map is taken to be running, from now. */
+/* A thread that is new to the map is taken to be running, from now. Null if the map is full. */
 SHARED_INLINE struct wall_thread *wall_thread_of(struct task_struct *task)
 {
     u64 address = (u64)task;

@@ -37,8 +37,9 @@ GLOBAL u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text)
     return size < MAX_TEXT_SIZE ? size : MAX_TEXT_SIZE;
 }
 
-/* Of a string object's characters. A long one counts by its end, where made-up names differ. The
- * names of one module's functions were allocated together, so a block may bring several. */
+/* Hashes a string object's characters. A long string counts by its end, where generated names
+ * differ. The names of one module's functions were allocated together, so a block may bring
+ * several. */
 GLOBAL u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets,
                              u64 text)
 {
@@ -160,8 +161,9 @@ static __always_inline u64 calling_cframe(const struct walker *walker,
     return read_target_word(walker->cframe + offsets->cframe_previous);
 }
 
-/* Only the one near the end of the thread's state and a greenlet's first have no frame. What an
- * earlier call has left on the stack may seem to have none either. */
+/* Whether a _PyCFrame may rightly have no frame. Only the root one, near the end of the thread's
+ * state, and a greenlet's first have none. What an earlier call has left on the stack may seem to
+ * have none either. */
 static __always_inline bool is_first_cframe(const struct walker *walker,
                                             const struct cpython_offsets *offsets, u64 cframe)
 {

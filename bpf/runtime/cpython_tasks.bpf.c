@@ -20,7 +20,7 @@ static __always_inline void send_label(struct capture *capture, u64 address, u64
     function_send(capture, key, address);
 }
 
-/* It is this thread's only if the walk comes to its coroutine's frame. */
+/* Notes a running task, which is this thread's only if the walk comes to its coroutine's frame. */
 static __always_inline void expect_task(struct walker *walker, const struct cpython_config *config,
                                         u64 task)
 {
@@ -69,7 +69,7 @@ GLOBAL int cpython_look_for_tasks(struct capture *capture, const struct cpython_
     u64 greenlet = read_target_word(tasks->current_greenlet);
     u64 state = read_target_word(greenlet + tasks->object_size + 8ULL * CPYTHON_GREENLET_STATE);
 
-    /* Its stack tells that it is this thread's. */
+    /* The greenlet is this thread's if its stack ends just above the stack pointer. */
     if (read_target_word(state + tasks->greenlet_stack_end) - capture->native.leaf_stack_pointer <
         LARGEST_GREENLET_STACK)
         send_label(capture, CPYTHON_LABEL_GREENLET, CPYTHON_LABEL_GREENLET,

@@ -64,7 +64,8 @@ int cpython_walk_frame(struct capture *capture, const struct cpython_config *con
 u32 cpython_text_size(const struct cpython_offsets *offsets, u64 text);
 u64 cpython_hash_text(struct capture *capture, const struct cpython_offsets *offsets, u64 text);
 
-/* The first two note the tasks that may be this thread's. The last is for one that is. */
+/* The first two note the tasks that may be this thread's. cpython_label_task() labels the sample
+ * with a task whose frame the walk has come to. */
 int cpython_look_for_tasks(struct capture *capture, const struct cpython_config *config,
                            u64 thread);
 int cpython_expect_running(struct capture *capture, const struct cpython_config *config);

@@ -15,7 +15,8 @@ static __always_inline u64 count_ones(u64 bits)
     return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
 }
 
-/* It has handed out each slot below its next one that the last collection left free. */
+/* How many objects a span has handed out: the slots below `next_slot` that the last collection left
+ * free. */
 static __always_inline u64 count_taken(u64 marks, u64 next_slot)
 {
     u64 taken = next_slot;

@@ -79,7 +79,8 @@ GLOBAL int hotspot_return_at_depth(struct capture *capture, u64 depth)
     u64 slot = registers->value[REGISTER_SP] + depth, pc = peek_block(capture, slot);
     u64 fp = depth ? peek(capture, slot - 8) : registers->value[REGISTER_FP];
 
-    /* It may not be saved yet, and Graal saves it only in a method that calls. */
+    /* The caller's frame pointer may not be saved yet, and Graal saves it only in a method that
+     * calls. */
     if (registers->interrupted &&
         (fp - slot > MAX_ARGUMENTS_SIZE ||
          hotspot_code_saves_frame_pointer(peek_bytes(capture, registers->pc))))
@@ -188,7 +189,7 @@ static __always_inline int leave_compiled(struct capture *capture,
     return hotspot_leave_innermost_compiled(capture, config, frame_size);
 }
 
-/* A compiled frame that has been seen before takes one small read, where finding it took four. */
+/* A compiled frame that has been seen before takes one small read, and a new one takes four. */
 GLOBAL u64 hotspot_name_known_site(struct capture *capture, u64 compiled_id)
 {
     NOT_NULL(capture);
@@ -261,7 +262,7 @@ GLOBAL int hotspot_step(struct capture *capture, const struct runtime_config *gi
         if (frame_size)
             return hotspot_return_at_depth(capture, frame_size - 8);
     }
-    /* Unless it gets a name. */
+    /* The frame only dispatches, unless a step below turns it into a script frame. */
     capture_last_native_frame(capture)->flags |= FRAME_DISPATCH;
     if (pc == config->call_stub_return) {
         walker_of(capture)->thread = capture->native.generated_thread =

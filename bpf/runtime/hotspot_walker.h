@@ -52,8 +52,9 @@ SHARED_INLINE bool is_in_heap(const struct hotspot_config *config, u64 address)
     return address - config->objects.heap_start < config->objects.heap_size;
 }
 
-/* These name the last native frame. The first returns its size, or 0 if it has not been seen
- * before. The last returns 0 if it is no frame of the interpreter's. */
+/* These name the last native frame. hotspot_name_known_site() returns the frame's size, or 0 if its
+ * site has not been seen before. hotspot_name_interpreted() returns 0 if the frame is not the
+ * interpreter's. */
 u64 hotspot_name_known_site(struct capture *capture, u64 compiled_id);
 int hotspot_name_compiled(struct capture *capture, const struct hotspot_offsets *offsets,
                           u64 frame_size);
@@ -69,7 +70,8 @@ SHARED_INLINE u64 blob_frame_size(struct capture *capture, const struct hotspot_
     return words > 0 ? 8ULL * words : 0;
 }
 
-/* The interpreter's are pushed, not left by a call. */
+/* Whether a word is a return address into generated code. Any address in the interpreter counts, as
+ * those are pushed and follow no call. */
 int hotspot_is_return_address(struct capture *capture, const struct hotspot_config *config,
                               u64 word);
 
@@ -80,7 +82,8 @@ SHARED_INLINE bool returns_at(struct capture *capture, const struct hotspot_conf
         capture, config, peek(capture, capture->native.registers.value[REGISTER_SP] + depth));
 }
 
-/* Only then are the registers known that a callee saves. */
+/* Whether the last frame's callee is native code. Only then are the callee-saved registers
+ * known. */
 SHARED_INLINE bool hotspot_calls_native_code(struct capture *capture)
 {
     return capture_native_frame(capture, capture->sample.native_count - 2)->kind == FRAME_FILE;
@@ -89,9 +92,7 @@ SHARED_INLINE bool hotspot_calls_native_code(struct capture *capture)
 /* Whether the frame pointer is a stub's own. */
 int hotspot_stub_has_frame(struct capture *capture, const struct hotspot_config *config);
 
-/* Whether the innermost instruction is in the stubs at a method's end, which that method has
- * called.
- */
+/* Whether the innermost instruction is in a stub at a method's end, called by that method. */
 int hotspot_calls_from_own_stub(struct capture *capture, u64 stubs);
 
 /* These move the native registers to the caller. `depth` counts the bytes between the stack pointer

@@ -162,7 +162,7 @@ GLOBAL int lua_send(struct capture *capture, const struct lua_layout *layout)
 
     struct walker *walker = walker_of(capture);
 
-    /* These look for a function's name among the loaded modules. */
+    /* Versions after 5.1 look for a function's name among the loaded modules. */
     if (layout->state.minor > 1)
         function_needs_process(&capture->script);
     return function_send(capture, walker->key, walker->proto ?: LUA_LABEL_C_FUNCTION);

@@ -73,8 +73,8 @@ int lua_search(struct capture *capture, const struct lua_config *config);
 /* Moves the innermost of those that are left to `state`. Returns 0 if there is none. */
 int lua_take_state(struct capture *capture);
 
-/* These are for the walker's `proto`. The second returns the next of its strings, which may be 0.
- */
+/* These work on the walker's `proto`. lua_next_name() returns its next string, or 0 for an item
+ * that is no string and at the end of each array. */
 int lua_check_proto(struct capture *capture, const struct lua_layout *layout);
 u64 lua_next_name(struct capture *capture, const struct lua_layout *layout, u32 limit);
 int lua_copy_proto(struct capture *capture, const struct lua_layout *layout);

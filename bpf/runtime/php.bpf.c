@@ -124,7 +124,7 @@ static __always_inline int add_frame(struct capture *capture, const struct php_c
             return WALK_BAD_FRAME;
         read_facts(capture, config);
         walker->named = facts[PHP_FACT_NAME] ? walker->function : 0;
-        /* As the bottom of a fiber. */
+        /* A function with neither name nor file, as at the bottom of a fiber, is not shown. */
         if (!facts[PHP_FACT_NAME] && !facts[PHP_FACT_FILE])
             return WALK_CONTINUE;
         walker->key = key_of_facts(capture);
@@ -175,7 +175,7 @@ GLOBAL int php_label(struct capture *capture, const struct php_config *config)
     if (!sample->context)
         return 0;
     sample->heap_bytes = used ? used + 1 : 0;
-    /* Before that, its hook is still to come. */
+    /* A request that is not open and runs no code yet is left for its hook to open. */
     if (KEEPS_STATISTICS && (open_label || walker_of(capture)->next))
         place_in_context(sample, config->script, RUNTIME_php, false);
     return 0;

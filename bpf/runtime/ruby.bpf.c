@@ -367,7 +367,7 @@ GLOBAL int ruby_next(struct capture *capture, const struct runtime_config *confi
 
     int status = ruby_add_frame(capture, layout, frame);
 
-    /* It is being pushed, or has its result written over it. */
+    /* The innermost frame may be half pushed, or have its result written over it. */
     if (status == WALK_BAD_FRAME && walker->is_innermost)
         status = WALK_CONTINUE;
     walker->is_innermost = false;

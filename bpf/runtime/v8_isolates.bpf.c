@@ -1,4 +1,4 @@
-/* Finds the isolate that a thread runs, and tells its context and phase. */
+/* Finds the isolate that a thread runs, and where that isolate keeps its code. */
 #include "runtime/v8_walker.h"
 
 /* A thread that had no isolate is not searched for again within about a second. */

@@ -24,8 +24,8 @@ DEFINE_WALKER_TYPES(struct walker, struct v8_config)
 
 #define peek_field(capture, object, offset) peek(capture, (object)-1 + (offset))
 
-/* 0 if the word is no object. While the collector has moved one, its map's place leads to the copy.
- */
+/* An object's instance type, or 0 if the word is no object. Once the collector has moved an object,
+ * its map word leads to the copy. */
 u64 v8_type_of(struct capture *capture, u64 word);
 
 /* Tries the next of Node's isolates. Returns 1 to end the search. */

@@ -31,8 +31,8 @@ extern volatile u64 removed_files;
 /* An event calls this, may add kernel frames, then calls capture_stacks() and capture_send(). */
 int capture_begin_current(struct capture *capture, const struct thread_key *thread);
 
-/* The first returns 0 if the ring buffer was full. The second sends the stack only if it is new,
- * and returns its key. */
+/* capture_send() returns 0 if the ring buffer was full. capture_send_once() sends the stack only if
+ * it is new, and returns its key. */
 int capture_send(struct capture *capture, struct thread_state *thread);
 u64 capture_send_once(struct capture *capture, struct thread_state *thread);
 

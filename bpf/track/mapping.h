@@ -37,7 +37,8 @@ struct mm_struct___6_14 {
     struct seqcount mm_lock_seq;
 } __attribute__((preserve_access_index));
 
-/* The same for as long as the mappings are. 0 if this kernel does not tell. */
+/* A number that stays the same until the process's mappings change. 0 if this kernel does not count
+ * the changes. */
 SHARED_INLINE u64 mappings_version(struct mm_struct *mm, u64 seed)
 {
     struct mm_struct___6_4 *plain = (void *)mm;

@@ -20,8 +20,8 @@
         __type(value, value_type);                                                                 \
     } name SEC(".maps") __weak
 
-/* The value for a key, or null. The key is copied, as Linux 6.1 takes no argument's memory as one.
- */
+/* The value for a key, or null. The key is copied to the stack, as Linux 6.1 refuses a key that
+ * lies in the memory of a global function's argument. */
 #define LOOKUP(map, ...)                                                                           \
     ({                                                                                             \
         __typeof__(*(map).key) key_ = __VA_ARGS__;                                                 \

@@ -4,7 +4,7 @@
 
 volatile struct membership membership;
 
-/* Of cgroups or of mount namespaces, whichever the test is. */
+/* The ids of the target's cgroups or mount namespaces, whichever `membership.test` asks for. */
 DEFINE_HASH(member_ids, u64, u8, MAX_TARGET_NAMES);
 DEFINE_HASH(member_names, struct member_name, u8, MAX_TARGET_NAMES);
 

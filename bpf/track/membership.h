@@ -11,7 +11,8 @@ int task_is_member(u64 task_address);
 /* `name_address` is that of a text in the kernel. */
 int name_is_wanted(u64 name_address);
 
-/* In version 1 a child is always where its parent is. In version 2 it can be born elsewhere. */
+/* Whether a new child must be tested for its cgroup. With cgroup v1 a child always starts where its
+ * parent is, but with v2 it can be born elsewhere. */
 SHARED_INLINE bool cgroup_decides(void)
 {
     return settings.features.cgroup && membership.test == MEMBER_BY_CGROUP &&

@@ -7,7 +7,7 @@
 
 DEFINE_HASH(tallies, u64, struct tally, MAX_TALLIES);
 
-/* How many bytes these stand for; mostly 0. */
+/* How many bytes an event of this size stands for. Mostly 0, as it is not sampled. */
 SHARED_INLINE u64 sampler_weigh(struct sampler *sampler, u64 size, u64 gap)
 {
     u64 weight = 0;

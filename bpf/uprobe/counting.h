@@ -69,13 +69,13 @@ SHARED_INLINE struct context_state *context_find(u64 image, u64 id)
     return LOOKUP(contexts, {image, id});
 }
 
-/* `size` is plus one. */
+/* Notes a context's heap size and its peak. `size` is the bytes plus one, or 0 if unknown. */
 int context_set_heap(u64 image, u64 id, u64 size);
 
 /* Reads the heap of the innermost context of a probe file again. Returns its size plus one. */
 u64 context_read_heap(struct probe_thread *thread);
 
-/* Sends its last record, with the sizes that `counting->record` has, and forgets it. */
+/* Sends a context's last record, with the sizes in `counting->record`, and forgets the context. */
 int context_close(struct probe_thread *thread, struct counting *counting, u64 id);
 
 #define DECLARE_HOOK(name)                                                                         \

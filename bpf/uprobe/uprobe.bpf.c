@@ -227,7 +227,8 @@ static __always_inline int handle_hit(struct pt_regs *context)
     struct thread_key key;
 
     decline_private_stack(context);
-    /* The tracer probes itself first, and no target unless this is found to hold. */
+    /* The tracer's first probe is on itself, for this check. It probes no target unless the frames
+     * are on the thread's own stack. */
     if (!probe_control.has_own_stack) {
         probe_control.has_own_stack = frames_are_on_own_stack();
         return 0;

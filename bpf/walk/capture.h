@@ -157,8 +157,8 @@ SHARED_INLINE struct frame *capture_last_native_frame(struct capture *capture)
     return capture_native_frame(capture, capture->sample.native_count - 1);
 }
 
-/* No frame of the thread's stack lies at or above this. Both libcs put a thread's own data there.
- */
+/* No frame of the thread's stack lies at or above this address. glibc and musl put a thread's own
+ * data just above its stack. */
 SHARED_INLINE u64 capture_stack_top(const struct capture *capture)
 {
     return capture->sample.thread_pointer > capture->native.leaf_stack_pointer
@@ -172,7 +172,8 @@ SHARED_INLINE u64 capture_pthread(const struct capture *capture)
     return capture->sample.thread_pointer;
 }
 
-/* Each adds its frames. The first starts from `capture->start`, and the second must follow it. */
+/* Each adds its frames to the sample. native_walk() starts from `capture->start`, and script_walk()
+ * must come after it. */
 int native_walk(struct capture *capture);
 int script_walk(struct capture *capture, struct thread_state *thread);
 

@@ -13,7 +13,7 @@ GLOBAL int native_find_mapping(struct native_cursor *cursor, u64 address)
 
     if (!find_code(address, mapping, &cursor->scratch))
         return -1;
-    /* The tracer is about to load it. */
+    /* The tracer is about to load the file, so the next walk must look the mapping up again. */
     if (!mapping->file_is_known)
         cursor->mappings_version = 0;
     cursor->mapping_count++;
@@ -62,7 +62,7 @@ static __always_inline enum walk_status add_frame_and_step(struct capture *captu
             cursor->generated_stack_pointer = frame->stack_address;
         cursor->has_generated_code = cursor->is_in_generated_code = true;
         cursor->is_executable = mapping->info.flags & AREA_EXECUTE;
-        /* As the page where the kernel steps over a probe. */
+        /* The kernel's own pages, such as the one where it steps over a probe, only dispatch. */
         frame->flags |= mapping->info.flags & AREA_SPECIAL ? FRAME_DISPATCH : 0;
         return WALK_CONTINUE;
     }

@@ -18,7 +18,8 @@ static __always_inline u64 find_entry(const struct key_bucket *bucket, u64 key, 
     return 0;
 }
 
-/* The newest comes first, and the others move on until its older self drops out. */
+/* Puts the entry first. The others move back by one, until an older entry for the same key or the
+ * bucket's last drops out. */
 static __always_inline int put_entry(struct key_bucket *bucket, u64 entry, u64 mask)
 {
     u64 key = entry;

@@ -176,7 +176,8 @@ step_by_rule(struct capture *capture, struct registers *registers, const struct 
     return status;
 }
 
-/* Go keeps it in thread-local storage, or else in a register that it saves before it calls C. */
+/* Go keeps the current goroutine in thread-local storage, or on arm64 in a register that it saves
+ * before it calls C. */
 static __always_inline bool find_current_goroutine(struct capture *capture,
                                                    const struct unwind_rule *rule,
                                                    const struct frame *frame, u64 *current)
@@ -228,7 +229,7 @@ static __always_inline enum walk_status return_to_goroutine(struct capture *capt
             !read_once(current + GOROUTINE_MACHINE, &machine) ||
             !read_once(machine + rule->extra, &goroutine))
             return WALK_UNREADABLE;
-        if (!goroutine) /* the scheduler runs, for none */
+        if (!goroutine) /* the scheduler runs on behalf of no goroutine */
             return WALK_COMPLETE;
         if (!read_once(goroutine + GOROUTINE_SAVED_SP, &sp) ||
             !read_once(goroutine + GOROUTINE_SAVED_PC, &pc) || !sp || !pc)

@@ -120,7 +120,7 @@ SHARED_INLINE u32 cpython_text_data(const struct cpython_offsets *offsets, u32 s
     return flags & 2 ? offsets->text_ascii_data : offsets->text_compact_data;
 }
 
-/* From 3.12, of an integer's first two words. Its digits have 30 bits. */
+/* An integer's value from its first two words, from 3.12 on. Its digits have 30 bits. */
 SHARED_INLINE u64 cpython_small_integer(u64 tag, u64 digits)
 {
     return (u32)digits | (tag >> 3 > 1 ? digits >> 32 << 30 : 0);

@@ -66,7 +66,8 @@ struct hotspot_scopes {
     u16 excluded_bytes;            /* from 21 a number has no zero byte */
 };
 
-/* For the instructions up to `end`. The others are offsets among the scopes, or 0. */
+/* Describes the instructions up to `end`. `scope` and `objects` are offsets among the scopes, or
+ * 0. */
 struct hotspot_position {
     s32 end;
     u32 scope;

@@ -12,7 +12,7 @@
 
 #define FOR_EACH_RUNTIME(X) FOR_EACH_WALKED_RUNTIME(X) X(native_image) X(perf_map) X(unread)
 
-/* Any library may bring it and run it at once, so its walker is always loaded. */
+/* Any library may bring such a runtime and run it at once, so its walker is always loaded. */
 #define FOR_EACH_PLUGIN_RUNTIME(X) X(header)
 
 /* The functions that a walker calls only if its config has tasks. */

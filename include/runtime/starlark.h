@@ -6,8 +6,8 @@
 #define STARLARK_BUILTIN_KINDS 3
 #define STARLARK_MAX_TEXT 1024
 
-/* A string is the address of its bytes, and above that their count and whether two make a letter.
- */
+/* A string is packed in one word: the address of its bytes, above that their count, and a flag if
+ * each character takes two. */
 #define STARLARK_TEXT_SIZE_SHIFT 48
 #define STARLARK_TEXT_IS_WIDE (1ULL << 63)
 

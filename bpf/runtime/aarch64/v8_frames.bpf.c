@@ -13,7 +13,8 @@ static __always_inline u32 instruction_at(u64 address)
     return instruction;
 }
 
-/* On the way there, the only branches are those that leave deoptimised code. */
+/* Whether the code has yet to push its frame. The only branches before that push are those that
+ * leave deoptimised code. */
 GLOBAL int v8_is_before_frame(u64 pc)
 {
     for (u64 i = 0; i < LONGEST_PROLOGUE; i++) {
@@ -54,7 +55,8 @@ GLOBAL int v8_find_frameless_return(struct capture *capture, const struct v8_con
     return (v8_is_before_frame(pc) || v8_is_after_frame(pc)) && v8_note_caller(capture, link, sp);
 }
 
-/* The interpreter has its own return address there until it has called. */
+/* The link register may still have the frame's own return address, until the interpreter has made a
+ * call. It then tells of no further frame. */
 GLOBAL int v8_find_plain_return(struct capture *capture, const struct v8_config *config)
 {
     NOT_NULL(capture && config);

@@ -6,7 +6,7 @@
 #define ALIGNED_FRAME_WORDS 80
 #define MAX_ALIGNED_TOP 256
 
-/* Of any kind, since the function called may have jumped on to a stub. */
+/* Any kind of call counts, since the function called may have jumped on to a stub. */
 static __always_inline bool follows_call(struct capture *capture, u64 return_address)
 {
     return code_ends_in_call(peek_bytes(capture, return_address - 8), return_address);
@@ -33,9 +33,8 @@ static __always_inline s64 framed_stub_depth(struct capture *capture,
     return hotspot_code_makes_room(code) ? 0 : (s64)frame_size - 8;
 }
 
-/* While an exception is passed on, a register may have the return address, and the stack an old
- * one.
- */
+/* Whether the return address at `depth` is stale. While an exception is passed on, a register may
+ * have the true one. */
 static __always_inline bool is_overruled(struct capture *capture,
                                          const struct hotspot_config *config, u64 depth)
 {

@@ -6,7 +6,7 @@
 /* Each has NAME_step, for code that it generates. The others' is left by its frame pointer. */
 #define FOR_EACH_COMPILING_RUNTIME(X) X(hotspot) X(v8)
 
-/* These have not been run here. */
+/* These runtimes have not been tested on arm64. */
 #define REFUSED_RUNTIMES                                                                           \
     (1U << RUNTIME_native_image | 1U << RUNTIME_pony | 1U << RUNTIME_starlark |                    \
      1U << RUNTIME_truffle)

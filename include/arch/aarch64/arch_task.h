@@ -40,7 +40,8 @@ SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
     return pointer - tid < largest_size ? tid - glibc_tid_offset : pointer - musl_size;
 }
 
-/* glibc takes it from the second half of the random bytes that the kernel gives each program. */
+/* The secret with which glibc scrambles pointers. It is the second half of the random bytes that
+ * the kernel gives each program. */
 SHARED_INLINE u64 task_pointer_guard(struct task_struct *task)
 {
     const u64 at_random = 25;

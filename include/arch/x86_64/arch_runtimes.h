@@ -50,7 +50,7 @@ SHARED_INLINE bool cpython_code_ends_perf_trampoline(u64 code)
 #define HOTSPOT_REGISTER_THREAD 15
 #define HOTSPOT_CALL_STUB_THREAD 24
 
-/* The number that a scope has for that register. */
+/* The number that a scope has for the frame pointer. */
 #define HOTSPOT_LOCATION_FRAME_POINTER 10
 
 /* The frame that runs a virtual thread is a ContinuationEntry and a saved frame pointer. */

@@ -3,7 +3,7 @@
 
 #include "unwind.h"
 
-/* It is also what pthread_self() returns, in glibc and in musl. */
+/* The thread pointer is also what pthread_self() returns, in glibc and in musl. */
 SHARED_INLINE u64 task_thread_pointer(struct task_struct *task)
 {
     return task->thread.fsbase;
