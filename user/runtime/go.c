@@ -1,6 +1,7 @@
 /* Go's goroutines, their labels, and its collector. Its frames are read in binary/go_table.c. */
 #include "runtime/go.h"
 
+#include "base/text.h"
 #include "binary/go_rules.h"
 #include "runtime/goroutines.h"
 #include "runtime/lines.h"
@@ -54,7 +55,7 @@ static void find_collector(struct interpreter *go, const struct go_table *table)
 
     for (u32 index = 0; index < table->function_count; index++) {
         if (!go_table_function(table, index, &function) ||
-            strncmp(function.name, "runtime.", 8) != 0)
+            !text_starts_with(function.name, "runtime."))
             continue;
         for (size_t i = 0; i < COUNT_OF(collector); i++)
             if (!strcmp(function.name, collector[i]) &&
@@ -139,7 +140,7 @@ static bool is_our_label(const char *key)
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         if (!strcmp(key, ours[i]))
             return true;
-    return !*key || !strncmp(key, "pprof::", 7);
+    return !*key || text_starts_with(key, "pprof::");
 }
 
 static char *take_text(struct reader *texts)

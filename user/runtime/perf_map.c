@@ -5,7 +5,6 @@
 #include "runtime/lines.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 /* Where the ":NUMBER" starts that ends at `end`, or null. */
 static const char *number_before(const char *text, const char *end)

@@ -22,14 +22,10 @@ struct php {
 static bool find_version(const struct elf_file *file, long *major, long *minor)
 {
     static const char header[] = "X-Powered-By: PHP/";
-    struct elf_span constants = elf_file_section(file, ".rodata");
-    const u8 *found =
-        constants.data ? memmem(constants.data, constants.size, header, strlen(header)) : NULL;
+    u64 found = runtime_find_constant(file, header, strlen(header));
     char version[8] = {0}, *rest;
 
-    if (!found ||
-        !elf_file_read(file, constants.address + (found - constants.data) + strlen(header), version,
-                       sizeof(version) - 1))
+    if (!found || !elf_file_read(file, found + strlen(header), version, sizeof(version) - 1))
         return false;
     *major = strtol(version, &rest, 10);
     *minor = *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;

@@ -43,6 +43,14 @@ u64 loaded_code(const struct loaded_files *files, u32 offset)
     return files->interpreters[0].bias + address;
 }
 
+u64 runtime_find_constant(const struct elf_file *file, const void *bytes, size_t size)
+{
+    struct elf_span constants = elf_file_section(file, ".rodata");
+    const u8 *found = constants.data ? memmem(constants.data, constants.size, bytes, size) : NULL;
+
+    return found ? constants.address + (found - constants.data) : 0;
+}
+
 bool runtime_is_dispatch(const struct runtime_ops *runtime, const char *function)
 {
     for (const char *const *pattern = runtime->dispatch; pattern && *pattern; pattern++)

@@ -237,6 +237,9 @@ u64 loaded_variable(const struct loaded_files *files, const char *name, u64 link
 /* The address of the first interpreter's code at an offset in its file. */
 u64 loaded_code(const struct loaded_files *files, u32 offset);
 
+/* The linked address at which the file's .rodata first has these bytes, or 0. */
+u64 runtime_find_constant(const struct elf_file *file, const void *bytes, size_t size);
+
 bool runtime_is_dispatch(const struct runtime_ops *runtime, const char *function);
 
 void script_function_free(struct script_function *function);

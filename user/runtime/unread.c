@@ -26,14 +26,14 @@ static const struct unread bun = {NULL, "Bun",
 static const struct unread *find_host_of_addons(const struct elf_file *file)
 {
     static const char variable[] = "DENO_V8_FLAGS";
-    struct elf_span constants = elf_file_section(file, ".rodata");
 
-    if (!constants.data || !elf_file_find_symbol(file, "napi_module_register", NULL) ||
+    if (!elf_file_section(file, ".rodata").data ||
+        !elf_file_find_symbol(file, "napi_module_register", NULL) ||
         elf_file_find_symbol(file, NODE_START, NULL))
         return NULL;
-    return elf_file_section(file, ".bun").data                                  ? &bun
-           : memmem(constants.data, constants.size, variable, strlen(variable)) ? &deno
-                                                                                : NULL;
+    if (elf_file_section(file, ".bun").data)
+        return &bun;
+    return runtime_find_constant(file, variable, strlen(variable)) ? &deno : NULL;
 }
 
 static bool find_known(const struct elf_symbol *symbol, void *found)

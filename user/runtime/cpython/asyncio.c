@@ -1,8 +1,6 @@
 /* asyncio's tasks: where they are listed, their names, and which waits for which. */
 #include "runtime/cpython/tasks.h"
 
-#define WORD sizeof(u64)
-#define MAX_THREAD_STATES 65536
 #define MAX_CALLBACKS 8
 #define MAX_CAPTURED 16
 #define CALLBACK_WORDS 10 /* that hold a function's closure, or a partial call's arguments */

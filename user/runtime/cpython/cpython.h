@@ -5,6 +5,7 @@
 #include "runtime/runtime.h"
 
 #define CPYTHON_MAX_INTERPRETERS 4096
+#define MAX_THREAD_STATES 65536 /* of one interpreter */
 
 struct cpython {
     struct interpreter interpreter;

@@ -3,13 +3,10 @@
 #include "runtime/cpython/tasks.h"
 #include "target/memory_file.h"
 
-#define WORD sizeof(u64)
 #define STATE_WORDS 48
 #define MAX_SEARCHED_OBJECTS (1 << 24)
 #define MAX_OBJECTS_BEFORE_MAIN (1 << 20) /* it is made early */
-#define MAX_THREAD_STATES 65536
 #define LARGEST_STACK (64 << 20)
-#define FRAME_CONTENTS 1
 
 /* While it is switched out, the part from `start` on may lie in `copy`. */
 struct greenlet_stack {

@@ -4,8 +4,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-#include <stdlib.h>
-
 #define MAX_DICT_ENTRIES 65536
 #define MAX_DICT_SLOTS_TRIED 128
 #define FRAME_STACK_TOP 64
@@ -81,7 +79,8 @@ static u64 find_text_key(const struct cpython_heap *heap, u64 address, u64 value
     keys.entry_count = MIN(keys.entry_count, MAX_DICT_ENTRIES);
 
     size_t size = keys.entry_count * keys.stride * sizeof(u64);
-    u64 *words = alloc_zeroed(size), value = 0;
+    SCOPED u64 *words = alloc_zeroed(size);
+    u64 value = 0;
 
     if (!memory_read(heap->memory, keys.entries, words, size))
         keys.entry_count = 0;
@@ -91,7 +90,6 @@ static u64 find_text_key(const struct cpython_heap *heap, u64 address, u64 value
         if (pair[0] && text_equals(heap, pair[0], key))
             value = values ? memory_word(heap->memory, values + i * sizeof(u64)) : pair[1];
     }
-    free(words);
     return value;
 }
 

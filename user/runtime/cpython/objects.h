@@ -6,7 +6,11 @@
 #include "runtime/cpython/layout.h"
 #include "target/memory.h"
 
+#define WORD sizeof(u64)
 #define CPYTHON_MAX_TEXT_LENGTH 1000
+
+/* From 3.11, this word after a frame object's header points at the frame itself. */
+#define FRAME_CONTENTS 1
 
 struct cpython_heap {
     const struct cpython_layout *layout;

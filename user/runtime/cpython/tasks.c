@@ -31,8 +31,8 @@ static const struct {
     {"greenlet.greenlet", PART_GREENLET},
 };
 
-void task_reader_init(struct task_reader *reader, const struct runtime_instance *instance,
-                      const struct memory *memory)
+static void task_reader_init(struct task_reader *reader, const struct runtime_instance *instance,
+                             const struct memory *memory)
 {
     *reader = (struct task_reader){{&cpython_of(instance)->layout, memory},
                                    cpython_config_of(instance),
@@ -40,7 +40,7 @@ void task_reader_init(struct task_reader *reader, const struct runtime_instance 
                                    .parts = TABLE_OF(enum task_part)};
 }
 
-void task_reader_free(struct task_reader *reader)
+static void task_reader_free(struct task_reader *reader)
 {
     table_free(&reader->parts);
     task_free(&reader->task);

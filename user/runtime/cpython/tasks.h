@@ -33,10 +33,6 @@ struct task_reader {
     bool has_moved_on;  /* so its frames may be of two moments, and even of two tasks */
 };
 
-void task_reader_init(struct task_reader *reader, const struct runtime_instance *instance,
-                      const struct memory *memory);
-void task_reader_free(struct task_reader *reader);
-
 static inline u64 task_word(const struct task_reader *reader, u64 address)
 {
     return memory_word(reader->heap.memory, address);

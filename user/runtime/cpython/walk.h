@@ -6,7 +6,6 @@
 #include "runtime/cpython/objects.h"
 #include "runtime/graph/graph.h"
 
-#define WORD sizeof(u64)
 #define ALLOCATION_UNIT 16
 #define MAX_ITEMS (1ULL << 32)
 #define LENGTH 0 /* the first word after the header, in an object that has items */

@@ -5,9 +5,8 @@
 #define REFERENCE_TAGS 3ULL /* from 3.14 */
 #define OLD_CODE_VARIABLES 72
 
-/* The words of objects, after their header. */
-#define OLD_GENERATOR_WORDS 7 /* in all, before 3.11 */
-#define FRAME_CONTENTS 1
+/* How many words a generator has after its header, before 3.11. */
+#define OLD_GENERATOR_WORDS 7
 
 void python_reach_locals(struct python_walk *walk, u64 frame, u32 path, enum name_kind kind)
 {

@@ -4,7 +4,6 @@
 
 #include "target/memory_file.h"
 
-#define MAX_WALKED_THREADS 65536
 #define MAX_FRAMES 65536
 
 /* The part of an interpreter's state that is scanned for the objects that the runtime holds. */
@@ -94,7 +93,7 @@ static void walk_threads(struct python_walk *walk, u64 interpreter, u32 context)
 
     u64 thread = python_word(walk, interpreter + offsets->interpreter_threads);
 
-    for (int i = 0; thread && i < MAX_WALKED_THREADS; i++) {
+    for (int i = 0; thread && i < MAX_THREAD_STATES; i++) {
         u64 frame = python_word(walk, thread + offsets->thread_frame);
         SCOPED ARRAY(u64) frames = {0};
 
@@ -168,9 +167,9 @@ static bool walk_interpreter(struct python_walk *walk, u64 interpreter, bool is_
     cpython_read_label(CPYTHON_LABEL_INTERPRETER | id, &name);
 
     u32 context = graph_add_context(graph, interpreter, buffer_text(&name));
-    u32 rest = graph_step(graph, context, graph_name(graph, NAME_VARIABLE, ROOT_WITHOUT_VARIABLE));
+    u32 rest = graph_add_root(graph, context, ROOT_WITHOUT_VARIABLE);
 
-    walk->code_path = graph_step(graph, context, graph_name(graph, NAME_VARIABLE, ROOT_OF_CODE));
+    walk->code_path = graph_add_root(graph, context, ROOT_OF_CODE);
     walk_modules(walk, modules, context);
     walk_threads(walk, interpreter, context);
     walk_types(walk);

@@ -51,6 +51,11 @@ u32 graph_step(struct graph *graph, u32 path, u32 name)
     return graph->paths && name != NO_NAME ? paths_step(graph->paths, path, name) : path;
 }
 
+u32 graph_add_root(struct graph *graph, u32 context, const char *name)
+{
+    return graph_step(graph, context, graph_name(graph, NAME_VARIABLE, name));
+}
+
 u32 graph_add_context(struct graph *graph, u64 id, const char *name)
 {
     u32 path = graph_step(graph, NO_PATH, graph_name(graph, NAME_CONTEXT, name));

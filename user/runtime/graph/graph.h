@@ -59,6 +59,7 @@ void graph_restart(struct graph *graph);
 u32 graph_name(struct graph *graph, enum name_kind kind, const char *text);
 u32 graph_step(struct graph *graph, u32 path, u32 name);
 u32 graph_add_context(struct graph *graph, u64 id, const char *name);
+u32 graph_add_root(struct graph *graph, u32 context, const char *name);
 
 /* The first returns false if the object was marked before. */
 bool graph_mark(struct graph *graph, u64 address);

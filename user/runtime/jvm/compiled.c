@@ -9,6 +9,14 @@
 #define MAX_INLINING 1024 /* a guest's call takes a dozen */
 #define HIGHEST_LEVEL 4
 
+/* One method of those that are inlined at a position. */
+struct compiled_scope {
+    u32 caller; /* a scope, or 0 */
+    u64 method;
+    s32 bytecode;
+    u32 variables; /* 0 if only the method and the line are known */
+};
+
 /* What describes one instruction. */
 struct place {
     struct function_facts facts;
@@ -56,7 +64,7 @@ struct hotspot_position compiled_position_after(const struct compiled *compiled,
     return (struct hotspot_position){0};
 }
 
-bool compiled_read_scope(const struct compiled *compiled, u32 at, struct compiled_scope *scope)
+static bool read_scope(const struct compiled *compiled, u32 at, struct compiled_scope *scope)
 {
     struct java java = compiled->java;
     u8 bytes[MAX_SCOPE_SIZE];
@@ -95,7 +103,7 @@ static bool read_scopes(const struct compiled *compiled, struct hotspot_position
     bool calls_guest = false;
 
     for (int depth = 0; depth < MAX_INLINING; depth++) {
-        if (!compiled_read_scope(compiled, scope.caller, &scope) ||
+        if (!read_scope(compiled, scope.caller, &scope) ||
             !hotspot_read_method(compiled->java, scope.method, function))
             return false;
         lines_keep_one(&function->lines, MAX(scope.bytecode, 0));
@@ -135,7 +143,7 @@ static bool is_truffles(const struct compiled *compiled, struct hotspot_position
     struct compiled_scope scope = {.caller = position.scope};
 
     for (int depth = 0; compiled->is_guests_own && scope.caller && depth < MAX_INLINING; depth++)
-        if (!compiled_read_scope(compiled, scope.caller, &scope))
+        if (!read_scope(compiled, scope.caller, &scope))
             return false;
     return scope.variables && truffle_has_constant_target(compiled, scope.variables);
 }

@@ -11,19 +11,9 @@ struct compiled {
     struct buffer positions; /* of struct hotspot_position, in order */
 };
 
-/* One method of those that are inlined at a position. */
-struct compiled_scope {
-    u32 caller; /* a scope, or 0 */
-    u64 method;
-    s32 bytecode;
-    u32 variables; /* 0 if only the method and the line are known */
-};
-
 /* The first position that has a scope and ends after the offset. Its scope is 0 if there is none.
  */
 struct hotspot_position compiled_position_after(const struct compiled *compiled, s32 offset);
-
-bool compiled_read_scope(const struct compiled *compiled, u32 at, struct compiled_scope *scope);
 
 /* For Truffle's code: the position that best describes an instruction which has none of its own.
  * It has no scope if the code returns first. */

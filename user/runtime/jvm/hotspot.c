@@ -28,14 +28,11 @@ static int jvm_version(const struct elf_file *file)
     if (!elf_file_find_symbol(file, "gHotSpotVMStructs", NULL))
         return 0;
 
-    struct elf_span constants = elf_file_section(file, ".rodata");
-    const u8 *found =
-        constants.data ? memmem(constants.data, constants.size, before, strlen(before)) : NULL;
+    u64 found = runtime_find_constant(file, before, strlen(before));
     char text[16] = {0};
 
     if (found)
-        elf_file_read(file, constants.address + (found - constants.data) + strlen(before), text,
-                      sizeof(text) - 1);
+        elf_file_read(file, found + strlen(before), text, sizeof(text) - 1);
 
     char *rest;
     int number = MAX((int)strtol(text, &rest, 10), 1);

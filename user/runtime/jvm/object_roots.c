@@ -49,11 +49,6 @@ static bool add_class(void *context, u64 class)
     return graph_goes_on(roots->walk.graph);
 }
 
-static u32 add_root(struct graph *graph, u32 context, const char *name)
-{
-    return graph_step(graph, context, graph_name(graph, NAME_VARIABLE, name));
-}
-
 /* The other collectors mark the old copy of an object that they move. */
 static bool is_in_free_space(struct java java, u64 address)
 {
@@ -104,7 +99,7 @@ static void walk_once(struct roots *roots)
     struct graph *graph = walk->graph;
     struct java java = walk->java;
     u32 context = graph_add_context(graph, 0, "");
-    u32 code = add_root(graph, context, ROOT_OF_CODE);
+    u32 code = graph_add_root(graph, context, ROOT_OF_CODE);
     SCOPED struct buffer threads = {0};
 
     /* So that no variable is taken to hold a class, and through it its loader. */
@@ -113,7 +108,7 @@ static void walk_once(struct roots *roots)
     java_list_threads(java, &threads);
     for (struct reader all = reader_over(threads.data, threads.size); reader_left(&all);)
         java_walk_reach(walk, java_thread_object(java, reader_unsigned(&all, sizeof(u64))), 0,
-                        add_root(graph, context, "[threads]"), NO_NAME);
+                        graph_add_root(graph, context, "[threads]"), NO_NAME);
     array_for_each (field, &roots->statics) {
         u64 mirror = java_mirror_of(java, field->class), slot = mirror + field->offset;
 
@@ -123,7 +118,7 @@ static void walk_once(struct roots *roots)
     graph_run(graph);
     for (struct reader all = reader_over(threads.data, threads.size); reader_left(&all);)
         reach_from_stack(walk, reader_unsigned(&all, sizeof(u64)),
-                         add_root(graph, context, "[local variables]"));
+                         graph_add_root(graph, context, "[local variables]"));
     graph_run(graph);
     array_for_each (class, &roots->classes) {
         u64 mirror = java_mirror_of(java, *class);

@@ -261,11 +261,13 @@ u64 lua_visit_thread(struct lua_walk *walk, u64 thread, u32 path, enum name_kind
 
     if (size > (u64)MAX_STACK_VALUES * VALUE_SIZE)
         return 0;
-    for (u64 call = innermost; call && calls.count<MAX_CALLS; call = state->minor> 1
-                                   ? word_at(walk, call + LUA_CALL_PREVIOUS)
-                               : call > first_call ? call - OLD_CALL_SIZE
-                                                   : 0)
+    for (u64 call = innermost; call && calls.count < MAX_CALLS;) {
         array_push(&calls, call);
+        if (state->minor > 1)
+            call = word_at(walk, call + LUA_CALL_PREVIOUS);
+        else /* 5.1 keeps its calls in an array */
+            call = call > first_call ? call - OLD_CALL_SIZE : 0;
+    }
     /* The outermost function that has an object is the one that keeps it. */
     for (size_t i = calls.count; i-- && graph_goes_on(walk->graph);)
         reach_locals(walk, calls.items[i],
@@ -278,7 +280,7 @@ u64 lua_visit_thread(struct lua_walk *walk, u64 thread, u32 path, enum name_kind
     u64 used = word_at(walk, thread + THREAD_TOP) - stack;
 
     if (kind == NAME_VARIABLE)
-        path = graph_step(walk->graph, path, graph_name(walk->graph, kind, ROOT_WITHOUT_VARIABLE));
+        path = graph_add_root(walk->graph, path, ROOT_WITHOUT_VARIABLE);
     reach_values(walk, stack, MIN(used, size) / VALUE_SIZE, path);
     return walk->heap.thread_size + size + calls.count * OLD_CALL_SIZE;
 }

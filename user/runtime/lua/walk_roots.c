@@ -134,8 +134,7 @@ static void walk_state(struct lua_walk *walk, u64 state)
     struct variables variables = {.context = graph_add_context(graph, state, name)};
 
     walk->state_bytes = 2 * lua_state_size(&walk->layout.state, walk->memory, state);
-    walk->code_path =
-        graph_step(graph, variables.context, graph_name(graph, NAME_VARIABLE, ROOT_OF_CODE));
+    walk->code_path = graph_add_root(graph, variables.context, ROOT_OF_CODE);
     graph_mark(graph, state);
     if (globals && graph_mark(graph, globals))
         array_push(&modules.all, {globals, 0});

@@ -144,15 +144,14 @@ static const char *identify(struct pony *pony, const struct elf_file *file, int 
 struct interpreter *pony_detect(const struct elf_file *file, const struct unwind_table *table)
 {
     static const char option[] = "ponymaxthreads";
-    struct elf_span text = elf_file_section(file, ".rodata");
     SCOPED struct types types = {0};
-    char name[sizeof(((struct interpreter *)0)->version)] = "This Pony";
+    char name[MAX_VERSION_SIZE] = "This Pony";
 
     (void)table;
     /* Only a program can have it, and a look at a large library's strings takes long. */
     if ((!elf_file_section(file, ".interp").size &&
          elf_file_section(file, ".dynsym").size > sizeof(Elf64_Sym)) ||
-        !text.size || !memmem(text.data, text.size, option, strlen(option)))
+        !runtime_find_constant(file, option, strlen(option)))
         return NULL;
 
     int version = find_version(file, name, sizeof(name));

@@ -214,8 +214,7 @@ enum attach_result node_attach(struct runtime_instance *instance, const struct m
     const struct node *node = (const struct node *)instance->interpreter;
     const struct v8_constants *constants = &node->constants;
     const u64 bias = files->interpreters[0].bias;
-    SCOPED void *room = alloc_zeroed(sizeof(struct search));
-    struct search *search = room;
+    SCOPED struct search *search = alloc_zeroed(sizeof(*search));
 
     search->node = node;
     search->memory = memory;

@@ -41,20 +41,17 @@ static u64 find_pointer(const struct elf_file *file, u64 value)
 /* Searching brings tens of megabytes into memory, so a symbol is tried first. */
 static u64 find_names(const struct elf_file *file)
 {
-    static const char first[] = "\0DeoptimizationEntry_Eager";
+    static const char first[] = "DeoptimizationEntry_Eager";
     struct memory_operands operands =
         code_operands(file, code_of_symbol(file, "_ZN2v88internal8Builtins4nameENS0_7BuiltinE"));
-    struct elf_span constants = elf_file_section(file, ".rodata");
 
     for (size_t i = 0; i < operands.count; i++)
         if (operands.all[i].is_address || operands.all[i].value > UINT16_MAX)
             return operands.all[i].value;
 
-    const u8 *name = constants.data
-                         ? memmem(constants.data, constants.size, first + 1, sizeof(first) - 1)
-                         : NULL;
+    u64 name = runtime_find_constant(file, first, sizeof(first));
 
-    return name ? find_pointer(file, constants.address + (name - constants.data)) : 0;
+    return name ? find_pointer(file, name) : 0;
 }
 
 /* The table has a row for each width of operands. It starts with four prefixes, and with a break

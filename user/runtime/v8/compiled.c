@@ -93,12 +93,11 @@ static bool read_baseline(struct v8 v8, const u64 *facts, const struct v8_code *
     if (!bytecode || (code->data != bytecode && v8_field(v8, code->data, 8) != bytecode))
         return false;
 
-    struct v8_positions positions =
+    SCOPED struct v8_positions positions =
         v8_read_positions(v8, v8_field(v8, bytecode, v8.layout->bytecode_positions));
     s32 character =
         v8_position_at(&positions, bytecode_offset(v8, code, bytecode, offset)).character;
 
-    array_free(&positions.all);
     function->tier = TIER_BASELINE;
     return v8_read_function_at(v8, facts[V8_FACT_SERIAL], shared, character, function);
 }
@@ -199,10 +198,9 @@ static bool read_optimized(struct v8 v8, const u64 *facts, const struct v8_code 
             v8, serial, code, v8_read_resumed_frames(v8, code, safepoint.entry), true, function);
     offset = (safepoint.return_offset ?: offset) - is_return;
     if (!code->is_maglev || offset < first_exit) {
-        struct v8_positions positions = v8_read_positions(v8, table_of(v8, code));
+        SCOPED struct v8_positions positions = v8_read_positions(v8, table_of(v8, code));
 
         position = v8_position_at(&positions, offset);
-        array_free(&positions.all);
     }
     if (code->is_maglev && position.character == V8_NO_POSITION && offset < first_exit) {
         struct v8_resumed_frames frames = frames_around(v8, code, offset);

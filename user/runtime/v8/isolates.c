@@ -108,7 +108,7 @@ void node_read_statistics(struct runtime_instance *instance, const struct memory
                           const struct reading_sink *sink)
 {
     struct v8 v8 = v8_of(instance, memory);
-    struct node_isolates isolates = node_list_isolates(v8);
+    SCOPED struct node_isolates isolates = node_list_isolates(v8);
 
     array_for_each (isolate, &isolates.all) {
         u64 heap = heap_of(v8, isolate), counts = isolate->address + v8.config->isolate_compactions;
@@ -125,7 +125,6 @@ void node_read_statistics(struct runtime_instance *instance, const struct memory
         reading_add(&reading, MEASURE_GAUGE, "heap_limit_bytes", limit_bytes(v8, heap));
         sink->take(sink->context, &reading, memory);
     }
-    array_free(&isolates.all);
 }
 
 static void name_pages(struct v8 v8, u64 space, const struct region_sink *sink)
@@ -150,7 +149,7 @@ void node_name_regions(const struct runtime_instance *instance, const struct mem
                        const struct region_sink *sink)
 {
     struct v8 v8 = v8_of(instance, memory);
-    struct node_isolates isolates = node_list_isolates(v8);
+    SCOPED struct node_isolates isolates = node_list_isolates(v8);
 
     array_for_each (isolate, &isolates.all) {
         u64 range = memory_word(memory, isolate->address + v8.config->isolate_code_range);
@@ -171,5 +170,4 @@ void node_name_regions(const struct runtime_instance *instance, const struct mem
             }
         }
     }
-    array_free(&isolates.all);
 }

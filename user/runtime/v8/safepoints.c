@@ -45,13 +45,12 @@ static struct safepoints read_safepoints(struct v8 v8, const struct v8_code *cod
 
 struct v8_safepoint v8_find_safepoint(struct v8 v8, const struct v8_code *code, u32 offset)
 {
-    struct safepoints safepoints = read_safepoints(v8, code);
+    SCOPED struct safepoints safepoints = read_safepoints(v8, code);
     struct v8_safepoint found = {0, -1};
 
     array_for_each (listed, &safepoints.all)
         if (listed->point.return_offset == offset || listed->exit == offset)
             found = listed->point;
-    array_free(&safepoints.all);
     return found;
 }
 
@@ -115,7 +114,7 @@ struct v8_neighbours v8_find_neighbours(struct v8 v8, const struct v8_code *code
 {
     struct window window = {
         offset - MIN(offset, SEARCHED_CODE), MIN(code->size, offset + SEARCHED_CODE), {0}};
-    struct safepoints calls = read_safepoints(v8, code);
+    SCOPED struct safepoints calls = read_safepoints(v8, code);
     struct v8_neighbours near = {{0, -1}, {0, -1}};
     size_t rank = array_rank(&calls.all, point.return_offset, offset);
 
@@ -123,7 +122,6 @@ struct v8_neighbours v8_find_neighbours(struct v8 v8, const struct v8_code *code
         near.before = calls.all.items[rank - 1].point;
     if (rank < calls.all.count && calls.all.items[rank].point.return_offset < window.end)
         near.after = calls.all.items[rank].point;
-    array_free(&calls.all);
     if (memory_read(v8.memory, code->start + window.start, window.bytes,
                     window.end - window.start)) {
         add_checks(v8, code, &window, offset, &near);

@@ -307,14 +307,13 @@ bool v8_read_interpreted(struct v8 v8, u64 serial, u64 shared, struct script_fun
     if (!read_function(v8, serial, shared, function, &script))
         return false;
 
-    struct v8_positions positions =
+    SCOPED struct v8_positions positions =
         v8_read_positions(v8, v8_field(v8, bytecode, v8.layout->bytecode_positions));
 
     /* The first is that of the function's entry, before its first bytecode. */
     array_for_each (position, &positions.all)
         lines_add(&function->lines, position->code_offset + constants->bytecode_start - 2,
                   line_at(script, position->character));
-    array_free(&positions.all);
     function->tier = TIER_INTERPRETED;
     return true;
 }

@@ -65,11 +65,6 @@ static void reach_from_stack(struct v8_walk *walk, u64 isolate, u32 path)
         v8_reach(walk, memory_word(memory, top - used), path, NO_NAME);
 }
 
-static u32 add_root(struct graph *graph, u32 context, const char *name)
-{
-    return graph_step(graph, context, graph_name(graph, NAME_VARIABLE, name));
-}
-
 /* A short walk that keeps nothing but names and scopes. Functions lie close to the roots. */
 static void find_code(struct v8_walk *walk, u64 isolate, u64 handles)
 {
@@ -136,7 +131,7 @@ static void walk_isolate(struct v8 v8, const struct node_isolate *isolate, struc
     u32 context = graph_add_context(graph, isolate->address, buffer_text(&name));
 
     graph->has_gaps |= !handles;
-    walk.code_path = add_root(graph, context, ROOT_OF_CODE);
+    walk.code_path = graph_add_root(graph, context, ROOT_OF_CODE);
     /* So that no variable is taken to hold a module or a realm. */
     table_for_each (const struct v8_top_scope, scope, &walk.top_scopes)
         graph_mark(graph, scope->context - 1);
@@ -149,9 +144,9 @@ static void walk_isolate(struct v8 v8, const struct node_isolate *isolate, struc
         reach_globals(&walk, *(const u64 *)table_key(&walk.globals, id, NULL), context);
     graph_run(graph);
     reach_modules(&walk, context, true);
-    reach_from_stack(&walk, isolate->address, add_root(graph, context, "[local variables]"));
+    reach_from_stack(&walk, isolate->address, graph_add_root(graph, context, "[local variables]"));
     graph_run(graph);
-    reach_handles(&walk, handles, add_root(graph, context, ROOT_WITHOUT_VARIABLE));
+    reach_handles(&walk, handles, graph_add_root(graph, context, ROOT_WITHOUT_VARIABLE));
     for (EACH_ID(id, &walk.realms))
         graph->visit(graph, (struct reference){*(const u64 *)table_key(&walk.realms, id, NULL) - 1,
                                                0, walk.code_path});
@@ -162,7 +157,7 @@ static void walk_isolate(struct v8 v8, const struct node_isolate *isolate, struc
 bool node_walk_objects(const struct runtime_instance *instance, struct graph *graph)
 {
     const struct memory live = memory_live(graph->memory);
-    struct node_isolates isolates = node_list_isolates(v8_of(instance, graph->memory));
+    SCOPED struct node_isolates isolates = node_list_isolates(v8_of(instance, graph->memory));
 
     array_for_each (isolate, &isolates.all) {
         struct v8 v8 = v8_of(instance, graph->memory);
@@ -173,6 +168,5 @@ bool node_walk_objects(const struct runtime_instance *instance, struct graph *gr
         walk_isolate(v8, isolate, graph);
         graph->has_moved |= memory_word(&live, counts) != before;
     }
-    array_free(&isolates.all);
     return graph->total.objects;
 }
