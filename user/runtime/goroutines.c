@@ -20,7 +20,7 @@ enum status {
     STATUS_MOVING_STACK = 8,
     STATUS_PREEMPTED,
     STATUS_LEAKED,
-    STATUS_SCANNED = 0x1000, /* beside another */
+    STATUS_SCANNED = 0x1000, /* a bit that is added to any other status */
 };
 
 struct goroutine {
@@ -88,7 +88,7 @@ static struct goroutine read_goroutine(const struct go_config *layout, const str
                               words[(layout->labels - START_BEFORE_LABELS) / 8]};
 }
 
-/* Go's own dump leaves out those of the runtime too. */
+/* Go's own dump leaves out the runtime's goroutines too. */
 static bool is_listed(const struct goroutine_places *places, struct goroutine goroutine)
 {
     bool is_alive = (goroutine.status >= STATUS_RUNNABLE && goroutine.status <= STATUS_WAITING) ||

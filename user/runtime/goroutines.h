@@ -13,7 +13,7 @@ struct goroutine_places {
     u64 main;
 };
 
-/* As they were linked. */
+/* Returns the addresses as linked. */
 struct goroutine_places goroutines_find(const struct go_table *table);
 
 enum task_listing goroutines_read(const struct goroutine_places *places,

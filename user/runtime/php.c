@@ -170,7 +170,7 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     return add_text(memory, words[PHP_FACT_NAME], &function->name);
 }
 
-/* One that began before the attach, and has had no tick, is not known yet. */
+/* A request that began before the attach, and has had no tick, is not known yet. */
 static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {
@@ -189,7 +189,7 @@ static void read_statistics(struct runtime_instance *instance, const struct memo
         sink->take(sink->context, &reading, memory);
 }
 
-/* The second runs after the last destructor, and before the heap is emptied. */
+/* zend_deactivate() runs after the last destructor, and before the heap is emptied. */
 static void hooks(const struct interpreter *interpreter, const struct elf_file *file,
                   struct hooks *hooks)
 {

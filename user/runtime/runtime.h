@@ -13,13 +13,13 @@ struct graph;
 
 #define MAX_VERSION_SIZE 48
 
-/* All that it calls is the work of a garbage collector, or of a compiler. */
+/* Flags for a native function, all of whose callees work for a garbage collector or a compiler. */
 #define FRAME_COLLECTOR 0x80
 #define FRAME_COMPILER 0x81
 
 struct interpreter_code {
     struct code_range range;
-    u8 flag; /* FRAME_EVALUATOR, FRAME_DISPATCH, or one of those two */
+    u8 flag; /* FRAME_EVALUATOR, FRAME_DISPATCH, FRAME_COLLECTOR or FRAME_COMPILER */
 };
 
 /* What a runtime learned from one file. A runtime's own struct starts with this. */
@@ -30,8 +30,8 @@ struct interpreter {
     const char *caveat; /* what cannot be told of it, although it is not refused */
     struct interpreter_code code[48];
     size_t code_count;
-    struct code_range
-        generated; /* in the file, by its own compiler; NAME_step leaves those frames */
+    /* Code in the file that the runtime's own compiler made. NAME_step unwinds its frames. */
+    struct code_range generated;
 };
 
 /* A file as one process has it loaded. */
@@ -43,8 +43,8 @@ struct loaded_file {
 
 struct loaded_files {
     struct loaded_file program; /* its `elf` is null if it is not known */
-    const struct loaded_file
-        *interpreters; /* those of one runtime, the program first if it is one */
+    /* The files of one runtime. The program comes first if it is one of them. */
+    const struct loaded_file *interpreters;
     size_t count;
 };
 
@@ -53,9 +53,10 @@ struct runtime_instance {
     const struct interpreter *interpreter;
     struct runtime_config config; /* all zero tells the walker to find nothing */
     u64 notes[48];                /* the runtime's own */
-    bool is_partial;    /* its code is not all loaded, so it is attached again when more of that is
-                           seen */
-    bool has_stand_ins; /* it is partial again when a marker stands for one of its functions */
+    /* The runtime has not loaded all its code, and is attached again when more of that is seen. */
+    bool is_partial;
+    /* The runtime counts as partial again once a marker stands for one of its functions. */
+    bool has_stand_ins;
 };
 
 enum attach_result {
@@ -164,7 +165,7 @@ struct runtime_ops {
      * true if it has changed the config. */
     bool (*find_tasks)(struct runtime_instance *instance, const struct memory *memory);
 
-    /* The memory has a cache. */
+    /* Gives each task to the sink. `memory` has a cache. */
     enum task_listing (*read_tasks)(const struct runtime_instance *instance,
                                     const struct memory *memory, const struct task_sink *sink);
 
@@ -219,7 +220,7 @@ struct runtime_ops {
      * has been started. */
     bool (*has_started)(const struct memory *memory, const struct loaded_files *files);
 
-    /* Its own, for objects. */
+    /* The allocator from which the runtime takes its objects, for --heap-objects. */
     const struct allocator *allocator;
 };
 

@@ -16,7 +16,7 @@ static const struct unread {
     {"luaJIT_setmode", "LuaJIT", "build LuaJIT with -DLUAJIT_USE_PERFTOOLS"},
 };
 
-/* These export only what Node's addons call. */
+/* Deno and Bun export only what Node's addons call. */
 static const struct unread deno = {
     NULL, "Deno",
     "start Deno with DENO_V8_FLAGS=--perf-basic-prof,--interpreted-frames-native-stack"};

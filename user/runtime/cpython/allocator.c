@@ -39,7 +39,7 @@ static const char *refusal(const struct elf_file *file, const struct elf_file *d
                : NULL;
 }
 
-/* A free-threaded build would refuse to start with it. */
+/* A free-threaded build would refuse to start with PYTHONMALLOC=malloc. */
 static const char *bypass(const struct interpreter *interpreter)
 {
     return strstr(interpreter->version, "free-threaded") ? NULL : "PYTHONMALLOC=malloc";

@@ -233,7 +233,7 @@ static void read_name(struct task_reader *reader, u64 name)
         buffer_add_text(&reader->task.name, "[unknown]");
 }
 
-/* False if its coroutine has ended. `fields` starts with that. */
+/* `fields` is where the task has its coroutine. False if the coroutine has ended. */
 static bool read_await_stack(struct task_reader *reader, u64 fields)
 {
     reader->task.frames.count = 0;
@@ -242,8 +242,8 @@ static bool read_await_stack(struct task_reader *reader, u64 fields)
     return task_add_coroutine(reader, task_word(reader, fields));
 }
 
-/* The cache's pages are of different moments, so such a task is read again as it is now. If it has
- * gone by then, none of its frames is sure. */
+/* The cache's pages are of different moments, so a task that has moved on is read again as it is
+ * now. If it has gone by then, none of its frames is sure. */
 static void mend_await_stack(struct task_reader *reader, u64 fields)
 {
     const struct memory *cached = reader->heap.memory;

@@ -80,7 +80,7 @@ bool cpython_read_label(u64 address, struct buffer *name)
     return name->size;
 }
 
-/* It is the oldest, so the last. */
+/* The main interpreter is the oldest, and so the last in the list. */
 u64 cpython_main_interpreter(const struct runtime_instance *instance, const struct memory *memory)
 {
     const struct cpython_config *config = cpython_config_of(instance);

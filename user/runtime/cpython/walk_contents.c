@@ -16,46 +16,28 @@
 /* The words of objects, after their header. */
 enum {
     LIST_ITEMS = 1,
-    LIST_ROOM
-};
-enum {
+    LIST_ROOM = 2,
     SET_MASK = 2,
-    SET_TABLE
-};
-enum {
+    SET_TABLE = 3,
     DEQUE_FIRST_BLOCK = 1,
-    DEQUE_FIRST_INDEX = 3
-};
-enum {
-    TYPE_DICT = 31
-};
-enum {
+    DEQUE_FIRST_INDEX = 3,
+    TYPE_DICT = 31,
     MODULE_DEFINITION = 1,
-    MODULE_STATE,
-    DEFINITION_STATE_SIZE = 5
-};
-enum {
-    WEAK_CALLBACK = 1
-};
-enum {
-    BYTE_ARRAY_ROOM = 1
-};
-enum {
+    MODULE_STATE = 2,
+    DEFINITION_STATE_SIZE = 5,
+    WEAK_CALLBACK = 1,
+    BYTE_ARRAY_ROOM = 1,
     ARRAY_ROOM = 2,
-    ARRAY_ITEM_KIND
-};
-enum {
-    NUMPY_DATA,
-    NUMPY_RANK,
-    NUMPY_LENGTHS,
-    NUMPY_STRIDES,
-    NUMPY_BASE,
-    NUMPY_ITEM_KIND,
-    NUMPY_FLAGS
-};
-enum {
+    ARRAY_ITEM_KIND = 3,
+    NUMPY_DATA = 0,
+    NUMPY_RANK = 1,
+    NUMPY_LENGTHS = 2,
+    NUMPY_STRIDES = 3,
+    NUMPY_BASE = 4,
+    NUMPY_ITEM_KIND = 5,
+    NUMPY_FLAGS = 6,
     CTYPES_OWNS_DATA = 1,
-    CTYPES_SIZE = 3
+    CTYPES_SIZE = 3,
 };
 
 static u64 visit_deque(struct python_walk *walk, u64 deque, u32 path)

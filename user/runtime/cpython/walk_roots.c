@@ -24,7 +24,7 @@ static u64 module_dict(struct python_walk *walk, u64 module)
     return type && type->kind == KIND_DICT ? dict : 0;
 }
 
-/* So that no variable is taken to hold a module, nor a function its globals. */
+/* Marks a module early, so that no variable is taken to hold it, nor a function its globals. */
 static void claim_module(struct python_walk *walk, u64 key, u64 module, void *context)
 {
     u64 dict = module_dict(walk, module);
@@ -146,7 +146,7 @@ static void walk_types(struct python_walk *walk)
     }
 }
 
-/* It is set at the start, and is the first to go at the end. */
+/* An interpreter gets __main__ as it starts, and drops that module first as it ends. */
 static bool has_main_module(struct python_walk *walk, u64 modules)
 {
     return modules && module_dict(walk, cpython_dict_get_text(&walk->heap, modules, "__main__"));

@@ -22,7 +22,6 @@ static bool may_be_object(const struct python_walk *walk, u64 word)
     return word % WORD == 0 && (!file || (area && (area->flags & AREA_WRITE)));
 }
 
-/* For a word that may be anything. */
 void python_reach_if_mapped(struct python_walk *walk, u64 word, u32 path, u32 name)
 {
     if (may_be_object(walk, word))

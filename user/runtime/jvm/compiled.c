@@ -137,7 +137,8 @@ static void keep_outermost_guest(struct script_function *function)
     free(guest);
 }
 
-/* Java's own compilers also compile that method, for the guests that are interpreted. */
+/* Java's own compilers also compile profiledPERoot, for interpreted guests. Only in Truffle's code
+ * is its target a constant. */
 static bool is_truffles(const struct compiled *compiled, struct hotspot_position position)
 {
     struct compiled_scope scope = {.caller = position.scope};

@@ -14,8 +14,8 @@
 #define LARGE_STEP_UP 127
 #define LARGE_STEP_DOWN (-124)
 
-/* Finding them takes a search of all classes. A wrong set does not fit a table, so the last is
- * tried on any process. */
+/* The size of each opcode's instruction. Reading them takes a search of all classes, so the last
+ * sizes read are tried first in any process: wrong ones do not fit a function's table of places. */
 static struct {
     u8 sizes[OPCODE_COUNT];
     u64 jvm, class; /* that they were read for */

@@ -142,7 +142,7 @@ void java_list_threads(struct java java, struct buffer *threads)
         buffer_add(threads, &thread, sizeof(thread));
 }
 
-/* After 11 the thread has a handle in its place. */
+/* After JDK 11 a JavaThread has a handle in place of its object. */
 u64 java_thread_object(struct java java, u64 thread)
 {
     u64 object = memory_word(java.memory, thread + java.jvm->thread_object);
@@ -208,7 +208,7 @@ static void name_regions(const struct runtime_instance *instance, const struct m
     }
 }
 
-/* The JVM counts them by their reasons, and has the total first. */
+/* The JVM counts deoptimisations by their reasons, and has the total first. */
 static void read_statistics(struct runtime_instance *instance, const struct memory *memory,
                             const struct reading_sink *sink)
 {

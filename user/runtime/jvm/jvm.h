@@ -10,8 +10,7 @@
 /* Offsets of fields, and addresses of variables. It is kept in an instance's notes. */
 struct jvm {
     struct hotspot_offsets walker;
-    struct java_objects
-        objects; /* its heap is empty under a collector whose objects cannot be read */
+    struct java_objects objects; /* its heap is empty under ZGC and Shenandoah */
     u64 heap_start, heap_size;
     u64 collections, is_collecting;
     u64 loaders, threads;

@@ -49,7 +49,7 @@ static bool add_class(void *context, u64 class)
     return graph_goes_on(roots->walk.graph);
 }
 
-/* The other collectors mark the old copy of an object that they move. */
+/* Only the Parallel collector needs this: the others mark the old copy of a moved object. */
 static bool is_in_free_space(struct java java, u64 address)
 {
     for (size_t i = 0; i < COUNT_OF(java.jvm->spaces) && java.jvm->spaces[i]; i++)

@@ -82,7 +82,7 @@ static size_t count_loaded(const u64 *classes, size_t end)
     return count;
 }
 
-/* Most JVMs never load it, and Bazel does at its first command. */
+/* Most JVMs never load Starlark, and Bazel loads it at its first command. */
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
 {

@@ -252,8 +252,7 @@ static void read_heap(struct tables *tables, struct jvm *jvm)
     jvm->object_alignment = flag(tables, "ObjectAlignmentInBytes", sizeof(u32));
     *objects = (struct java_objects){
         .heap_start = jvm->heap_start,
-        /* These move objects while the program runs, and it mends its references as it reads them.
-         */
+        /* These collectors move objects while the program runs, so none can be read. */
         .heap_size =
             flag(tables, "UseZGC", 1) || flag(tables, "UseShenandoahGC", 1) ? 0 : jvm->heap_size,
         .reference_base = word_of(tables, 0, COMPRESSED_OBJECTS("base")),

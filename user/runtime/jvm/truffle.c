@@ -31,7 +31,7 @@ static const char *const class_names[CLASS_COUNT] = {
     [PYTHON_OPCODES] = GRAALPY_OPCODES,
 };
 
-/* What lacks one of its fields is not read. */
+/* Guests, contexts and Python's lines are each left unread if one of their fields is missing. */
 static struct truffle_config describe(struct java java, const u64 *classes, u64 target_class)
 {
     const struct jvm *jvm = java.jvm;
@@ -65,7 +65,7 @@ static struct truffle_config describe(struct java java, const u64 *classes, u64 
     return config;
 }
 
-/* Most JVMs never load it, and one that does may load Python later. */
+/* Most JVMs never load Truffle, and one that does may load Python later. */
 static enum attach_result attach(struct runtime_instance *instance, const struct memory *memory,
                                  const struct loaded_files *files)
 {
@@ -102,7 +102,7 @@ static enum attach_result attach(struct runtime_instance *instance, const struct
     return ATTACH_DONE;
 }
 
-/* What has another number is another object, and the target will be sent from its new place. */
+/* If the id differs, the collector has moved the target, and BPF will send its new address. */
 static bool read_target_at(struct java java, u64 target, struct script_function *function)
 {
     struct function_facts facts;

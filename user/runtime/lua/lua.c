@@ -30,7 +30,7 @@ static bool find_version(const struct elf_file *file, int *minor, int *patch)
     return *minor >= 0;
 }
 
-/* No build exports it, but it alone has these messages. */
+/* No build exports luaV_execute(), but no other function uses these messages. */
 static struct code_range find_evaluator(const struct elf_file *file,
                                         const struct unwind_table *table)
 {
@@ -167,7 +167,7 @@ static void hooks(const struct interpreter *interpreter, const struct elf_file *
         array_push(&hooks->all, close);
 }
 
-/* Each state has its own, which a host may have chosen. */
+/* Each state has its own allocator, which a host may have chosen. */
 static const struct allocator allocator = {
     &(const struct allocator_function){"lua_Alloc", .size = 4, .freed = 2}, 1,
     .is_found_in_memory = true};

@@ -148,7 +148,7 @@ struct interpreter *pony_detect(const struct elf_file *file, const struct unwind
     char name[MAX_VERSION_SIZE] = "This Pony";
 
     (void)table;
-    /* Only a program can have it, and a look at a large library's strings takes long. */
+    /* Only a program can hold Pony's runtime, and a large library's strings take long to search. */
     if ((!elf_file_section(file, ".interp").size &&
          elf_file_section(file, ".dynsym").size > sizeof(Elf64_Sym)) ||
         !runtime_find_constant(file, option, strlen(option)))

@@ -88,7 +88,7 @@ void v8_find_tables(struct node *node, const struct elf_file *file)
     find_bytecode_sizes(node, file);
 }
 
-/* Each isolate has the addresses of all, in their order. */
+/* Each isolate has the addresses of all builtins, in their order. */
 bool v8_read_builtin(struct v8 v8, u64 offset, struct script_function *function)
 {
     const u64 isolate = v8.config->main_isolate;

@@ -141,7 +141,7 @@ static bool store_constants(struct node *node, const struct symbols *symbols)
     return has_all;
 }
 
-/* They are the one large piece of code that has no unwind information. */
+/* The builtins are the one large piece of code that has no unwind information. */
 static struct code_range find_builtins(const struct unwind_table *table)
 {
     struct code_range largest = {0};

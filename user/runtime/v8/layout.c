@@ -1,5 +1,5 @@
-/* What Node does not export about its V8. Each was read from the live processes and the code of
- * several releases. */
+/* What Node does not export about its V8. These offsets come from the live processes and the code
+ * of several releases. */
 #include "runtime/v8/node.h"
 
 /* clang-format off */

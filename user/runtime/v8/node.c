@@ -98,7 +98,7 @@ static bool read_function(const struct runtime_instance *instance, const struct 
     }
 }
 
-/* So a function that was read once keeps its name, wherever it has been moved since. */
+/* The identity has no address in it, so a function keeps its name when the collector moves it. */
 static u64 identify_function(const struct runtime_instance *instance, const struct memory *memory,
                              u64 label)
 {

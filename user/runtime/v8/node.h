@@ -30,8 +30,8 @@ struct v8_layout {
     u16 scope_variables;              /* the index of the first */
     u16 script_url;
     u16 safepoints_header;
-    const char
-        *operand_counts; /* of each operation in a translation; null if Maglev is not built in */
+    /* A digit for each operation of a translation. Null if Maglev is not built in. */
+    const char *operand_counts;
 };
 
 enum v8_space {
@@ -43,7 +43,7 @@ enum v8_space {
     SPACE_LARGE_CODE = 'k',
 };
 
-/* What it does export. */
+/* What Node exports about its V8, as v8dbg_ symbols. */
 struct v8_constants {
     u32 function_shared, shared_name, shared_script, shared_flags, bytecode_start, regexp_source;
     u32 baseline_kind, code_header;

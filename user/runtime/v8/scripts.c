@@ -202,7 +202,7 @@ static u32 line_at(struct script script, s32 character)
     return MAX(line + script.first_line, 0);
 }
 
-/* A module's is a URL. One that has no escapes is shown as the path that it is. */
+/* A module's name is a URL. One that has no escapes is shown as the path that it is. */
 void v8_read_file_name(struct v8 v8, u64 script, struct buffer *file)
 {
     static const char scheme[] = "file://";
@@ -241,7 +241,7 @@ void v8_read_name(struct v8 v8, u64 shared, struct buffer *name)
         v8_read_string(v8, v8_scope_after_variables(v8, scope, 2), V8_MAX_NAME, name);
 }
 
-/* From Node 24 a scope has that before its variables. */
+/* From Node 24 a scope has its first character before its variables. */
 static s32 first_character(struct v8 v8, u64 shared)
 {
     u64 scope = v8_field(v8, shared, v8.node->constants.shared_name);
