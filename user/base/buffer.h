@@ -21,6 +21,13 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 char *buffer_text(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 
+/* The head of a `for` over strings that lie one after another, as in /proc/PID/environ. Call
+ * buffer_text() first, in case the last one has no zero byte. */
+#define EACH_STRING(text, buffer)                                                                  \
+    const char *text = (buffer)->data;                                                             \
+    (text) && (text) < (buffer)->data + (buffer)->size;                                            \
+    (text) += strlen(text) + 1
+
 /* Appends a whole file, also one of /proc, or stops once it has more than `limit` bytes. A null
  * path is standard input. Returns a negative errno on failure. */
 int buffer_read_up_to(struct buffer *buffer, const char *path, size_t limit);

@@ -2,8 +2,6 @@
 
 #include "base/reader.h"
 
-#include "base/array.h"
-
 #include <ctype.h>
 #include <string.h>
 

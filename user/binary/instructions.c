@@ -5,8 +5,6 @@
 #define MAX_FUNCTION_PARTS 16
 #define GO_STACK_CHECK_LENGTH 5
 
-#define NOT_CODE "its bytes are not all instructions, so a probe could corrupt it"
-
 static const char *make_site(const struct instruction *instruction, enum site_kind kind,
                              struct code_site *site)
 {

@@ -5,6 +5,8 @@
 #include "binary/symbols.h"
 #include "binary/unwind_table.h"
 
+#define NOT_CODE "its bytes are not all instructions, so a probe could corrupt it"
+
 struct code_view {
     const struct elf_file *file;
     const struct unwind_table *unwind;

@@ -6,13 +6,13 @@
 
 enum reach code_reach(const struct elf_file *file, u32 from, u32 to)
 {
-    struct table seen = {0}; /* and, in this order, still to be looked at */
+    SCOPED_TABLE struct table seen = {0}; /* offsets; their ids make it the queue too */
     struct stack_effect effect;
     enum reach reach = REACH_NEVER;
 
     table_intern(&seen, &from, sizeof(from), NULL);
     for (u32 id = 0; id < table_count(&seen) && reach != REACH_SURELY; id++) {
-        u32 offset = *(const u32 *)table_key(&seen, id, NULL);
+        u32 offset = table_u32_key(&seen, id);
 
         if (id >= MAX_SEARCH_STEPS || !stack_effect_at(file, offset, &effect)) {
             reach = REACH_PERHAPS;
@@ -26,6 +26,5 @@ enum reach code_reach(const struct elf_file *file, u32 from, u32 to)
         if (effect.flow == FLOW_JUMP || effect.flow == FLOW_BRANCH)
             table_intern(&seen, &effect.target, sizeof(u32), NULL);
     }
-    table_free(&seen);
     return reach;
 }

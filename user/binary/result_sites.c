@@ -90,7 +90,7 @@ static void decode_reachable(struct search *search)
         if (code_function_at(search->code, offset, &part)
                 ? !decode_run(search, offset)
                 : !listing_decode(search->code->file, part, listing))
-            search->refusal = "its bytes are not all instructions, so a probe could corrupt it";
+            search->refusal = NOT_CODE;
         for (size_t i = first; i < listing->instructions.count; i++) {
             const struct instruction *jump = &listing->instructions.items[i];
 

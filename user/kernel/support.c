@@ -81,15 +81,10 @@ static bool has_capability(int capability)
     return sets[capability / 32].effective >> capability % 32 & 1;
 }
 
-bool kernel_grants_admin(void)
-{
-    return has_capability(CAP_SYS_ADMIN);
-}
-
 static bool check_privilege(char *finding, size_t size)
 {
     bool is_enough =
-        kernel_grants_admin() || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+        has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
 
     snprintf(finding, size, "%s",
              is_enough ? "may load BPF programs"
@@ -160,7 +155,8 @@ static u32 read_limit(const char *path)
 
 bool kernel_keeps_perf_for_admin(void)
 {
-    return !kernel_grants_admin() && (int)read_limit("/proc/sys/kernel/perf_event_paranoid") > 2;
+    return !has_capability(CAP_SYS_ADMIN) &&
+           (int)read_limit("/proc/sys/kernel/perf_event_paranoid") > 2;
 }
 
 u32 kernel_max_frequency(void)

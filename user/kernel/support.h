@@ -19,8 +19,6 @@ extern const struct requirement kernel_features;
 /* Logs the first requirement that is not met. */
 bool kernel_is_supported(bool needs_probes);
 
-bool kernel_grants_admin(void);
-
 /* Debian's and Ubuntu's kernels have levels of perf_event_paranoid that CAP_PERFMON does not pass.
  */
 bool kernel_keeps_perf_for_admin(void);

@@ -4,13 +4,13 @@
 
 static void clear_array(const struct bpf_map *map)
 {
-    u32 count = bpf_map__max_entries(map), *keys = alloc_zeroed(count * sizeof(*keys));
+    u32 count = bpf_map__max_entries(map);
+    SCOPED u32 *keys = alloc_zeroed(count * sizeof(*keys));
     SCOPED void *zeros = alloc_zeroed((size_t)count * bpf_map__value_size(map));
 
     for (u32 key = 0; key < count; key++)
         keys[key] = key;
     bpf_map_update_batch(bpf_map__fd(map), keys, zeros, &count, NULL);
-    free(keys);
 }
 
 void kernel_forget_sent_keys(struct kernel *kernel)

@@ -57,14 +57,15 @@ static struct tracepoint_group group_at(const struct kernel *kernel, size_t inde
                                               NULL};
     static const char *const with_names[] = {"on_fork", "on_exec", "on_exit", "on_rename", NULL};
     static const char *const for_a_dump[] = {"on_exec", NULL};
+    const struct features *features = &kernel->options.features;
 
-    if (!index && kernel->options.features.lists_threads)
+    if (index)
+        return kernel->options.groups[index - 1];
+    if (features->lists_threads)
         return (struct tracepoint_group){for_a_dump, COST_LIFECYCLE};
-    if (!index && kernel->options.features.names)
+    if (features->names)
         return (struct tracepoint_group){with_names, COST_LIFECYCLE};
-    return index ? kernel->options.groups[index - 1]
-                 : (struct tracepoint_group){
-                       kernel->options.features.cgroup ? with_cgroup : lifecycle, COST_LIFECYCLE};
+    return (struct tracepoint_group){features->cgroup ? with_cgroup : lifecycle, COST_LIFECYCLE};
 }
 
 void kernel_choose_tracepoints(struct kernel *kernel)

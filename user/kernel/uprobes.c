@@ -38,24 +38,20 @@ int kernel_add_action(struct kernel *kernel, const struct probe_action *action)
 static int link_many(struct kernel *kernel, const struct uprobe_links *links, bool with_actions)
 {
     size_t count = links->count;
-    u64 *offsets = alloc_zeroed(3 * count * sizeof(u64)), *semaphores = offsets + count,
-        *cookies = semaphores + count;
+    SCOPED u64 *offsets = alloc_zeroed(3 * count * sizeof(u64));
+    u64 *semaphores = offsets + count, *cookies = semaphores + count;
     struct {
         u32 program, target, attach_type, flags;
         const void *path, *offsets, *semaphores, *cookies;
         u32 count, uprobe_flags, pid, unused;
-    } request = {bpf_program__fd(kernel->bpf->progs.on_linked_probe),
-                 0,
-                 ATTACH_MANY_UPROBES,
-                 0,
-                 links->path,
-                 offsets,
-                 semaphores,
-                 cookies,
-                 count,
-                 0,
-                 links->tid,
-                 0};
+    } request = {.program = bpf_program__fd(kernel->bpf->progs.on_linked_probe),
+                 .attach_type = ATTACH_MANY_UPROBES,
+                 .path = links->path,
+                 .offsets = offsets,
+                 .semaphores = semaphores,
+                 .cookies = cookies,
+                 .count = count,
+                 .pid = links->tid};
 
     for (size_t i = 0; i < count; i++) {
         offsets[i] = links->uprobes[i].offset;
@@ -65,9 +61,7 @@ static int link_many(struct kernel *kernel, const struct uprobe_links *links, bo
 
     int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
 
-    fd = fd < 0 ? -errno : fd;
-    free(offsets);
-    return fd;
+    return fd < 0 ? -errno : fd;
 }
 
 static int link_each(struct kernel *kernel, struct uprobe_links *links)

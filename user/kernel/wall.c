@@ -10,7 +10,7 @@ static struct buffer run_iterator(const struct bpf_program *program, const char 
 {
     struct bpf_link *link = bpf_program__attach_iter(program, NULL);
     int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
-    struct buffer sleepers = {0};
+    struct buffer output = {0};
     char part[16 * sizeof(struct sleeper)];
 
     if (fd < 0)
@@ -18,14 +18,14 @@ static struct buffer run_iterator(const struct bpf_program *program, const char 
     /* The kernel pauses with EAGAIN when it has passed many tasks with nothing to tell. */
     for (ssize_t size; fd >= 0 && (size = read(fd, part, sizeof(part)));) {
         if (size > 0)
-            buffer_add(&sleepers, part, size);
+            buffer_add(&output, part, size);
         else if (errno != EAGAIN)
             break;
     }
     if (fd >= 0)
         close(fd);
     bpf_link__destroy(link);
-    return sleepers;
+    return output;
 }
 
 struct buffer kernel_find_threads(struct kernel *kernel)

@@ -23,7 +23,7 @@ static void open_account(struct target_cpu *cpu, pid_t pid, struct cpu_account a
 void target_cpu_add(struct target_cpu *cpu, pid_t pid)
 {
     open_account(cpu, pid,
-                 (struct cpu_account){.parent = (pid_t)process_stat_field(pid, STAT_PARENT),
+                 (struct cpu_account){.parent = process_parent(pid),
                                       .own_ns = process_cpu_ns(pid),
                                       .reaped_ns = process_reaped_cpu_ns(pid)});
 }

@@ -16,8 +16,8 @@ void threads_init(struct threads *threads, struct processes *processes)
 
 void threads_free(struct threads *threads)
 {
-    for (u32 id = 0; id < table_count(&threads->by_key); id++)
-        free(((struct thread *)table_value(&threads->by_key, id))->script_name);
+    table_for_each (struct thread, thread, &threads->by_key)
+        free(thread->script_name);
     table_free(&threads->by_key);
     table_free(&threads->ids);
     array_free(&threads->young);

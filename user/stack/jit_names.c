@@ -44,8 +44,8 @@ static void release(struct jit_names *names, struct jit_process *jit)
 
 void jit_names_free(struct jit_names *names)
 {
-    for (u32 id = 0; id < table_count(&names->by_image); id++)
-        release(names, table_value(&names->by_image, id));
+    table_for_each (struct jit_process, jit, &names->by_image)
+        release(names, jit);
     table_free(&names->by_image);
 }
 

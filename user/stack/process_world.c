@@ -15,11 +15,10 @@ struct code_mapping code_mapping_of(const struct mapping *mapping, const struct 
                                           (mapping->is_shared ? AREA_SHARED : 0)},
                                 .file_is_known = true};
 
-    for (int runtime = 0; file && runtime < RUNTIME_COUNT; runtime++)
-        if (file->interpreters[runtime] && !file->interpreters[runtime]->refusal)
-            code.file.runtimes |= 1U << runtime;
-    if (file)
+    if (file) {
+        code.file.runtimes = file->readable_runtimes;
         file_note_generated_code(file, &code.file);
+    }
     return code;
 }
 

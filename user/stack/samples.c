@@ -196,7 +196,7 @@ static bool waits_for_files(struct engine *engine, struct thread *thread,
     if (record->native_status != WALK_DEFERRED || !decode(record, size, &parts) || !parts.copy)
         return false;
     waiting_keep(engine, thread, record, size, parts.native[record->native_count - 1].object,
-                 parts.copy->registers.pc - !parts.copy->registers.interrupted);
+                 registers_code_address(&parts.copy->registers));
     jit_names_watch(&engine->jit_names, thread->process);
     return true;
 }

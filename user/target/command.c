@@ -209,10 +209,9 @@ int command_start(struct command *command, void (*at_exec)(void *context), void 
 
 static char *find_program(const struct command *command, const char *name)
 {
-    char *file = find_file(command, name), *program = file ? realpath(file, NULL) : NULL;
+    SCOPED char *file = find_file(command, name);
 
-    free(file);
-    return program;
+    return file ? realpath(file, NULL) : NULL;
 }
 
 char *command_program(const struct command *command)

@@ -30,21 +30,21 @@ static json_t *read_state(pid_t through, const char *path)
 
 static char *docker_name_at(pid_t through, const char *folder, const char *id)
 {
-    char *path = alloc_printf("%s/config.v2.json", folder), *name = NULL;
+    SCOPED char *path = alloc_printf("%s/config.v2.json", folder);
+    char *name = NULL;
     json_t *state = read_state(through, path);
     const char *text = json_string_value(json_object_get(state, "Name"));
 
     if (text && strcmp(json_string_value(json_object_get(state, "ID")) ?: "", id) == 0)
         name = alloc_text(text + (*text == '/'));
     json_decref(state);
-    free(path);
     return name;
 }
 
 /* Docker mounts /etc/hostname from the container's folder, wherever its data is kept. */
 static char *docker_name(const char *id, pid_t pid)
 {
-    pid_t shim = (pid_t)process_stat_field(pid, STAT_PARENT);
+    pid_t shim = process_parent(pid);
     struct mounts inside = process_mounts(pid), outside = process_mounts(shim);
     char *folder = alloc_printf("/var/lib/docker/containers/%s", id);
     char *name = docker_name_at(shim, folder, id);
@@ -74,7 +74,8 @@ static char *docker_name(const char *id, pid_t pid)
  */
 static char *podman_name(pid_t monitor, const char *bundle, const char *id)
 {
-    char *path = alloc_printf("%s/../../containers.json", bundle), *name = NULL;
+    SCOPED char *path = alloc_printf("%s/../../containers.json", bundle);
+    char *name = NULL;
     json_t *state = read_state(monitor, path);
 
     for (size_t i = 0; i < json_array_size(state) && !name; i++) {
@@ -85,14 +86,12 @@ static char *podman_name(pid_t monitor, const char *bundle, const char *id)
             name = alloc_text(first);
     }
     json_decref(state);
-    free(path);
     return name;
 }
 
 static const char *argument_after(const struct buffer *arguments, const char *flag)
 {
-    for (const char *word = arguments->data; word < arguments->data + arguments->size;
-         word += strlen(word) + 1)
+    for (EACH_STRING(word, arguments))
         if (strcmp(word, flag) == 0 && word + strlen(word) + 1 < arguments->data + arguments->size)
             return word + strlen(word) + 1;
     return NULL;
@@ -156,7 +155,7 @@ static struct origin kubernetes_names(const char *id, pid_t shim)
     for (int step = 0; !process_is_containerd_shim(shim); step++) {
         if (step == MAX_STEPS_TO_SHIM)
             return names;
-        shim = (pid_t)process_stat_field(shim, STAT_PARENT);
+        shim = process_parent(shim);
     }
     if (readlink(proc_path(link, shim, "cwd"), folder, sizeof(folder) - 1) < 0)
         return names;
@@ -174,7 +173,7 @@ static struct origin kubernetes_names(const char *id, pid_t shim)
 
 struct origin container_names(const char *id, pid_t pid)
 {
-    pid_t parent = (pid_t)process_stat_field(pid, STAT_PARENT);
+    pid_t parent = process_parent(pid);
     int shown = strlen(id) == CONTAINER_ID_LENGTH ? SHORT_ID_LENGTH : CONTAINER_ID_LENGTH;
     struct origin names = kubernetes_names(id, parent);
     char **name = &names.of[ORIGIN_CONTAINER];

@@ -13,18 +13,13 @@
 #define MAX_ANCESTORS 64
 #define CONTAINERD_TASKS "/run/containerd/io.containerd.runtime.v2.task/*/*/init.pid"
 
-static pid_t parent_of(pid_t pid)
-{
-    return (pid_t)process_stat_field(pid, STAT_PARENT);
-}
-
 /* Of two processes with one id, the older is the first. */
 static void add(struct containers *containers, const char *id, pid_t pid)
 {
     u64 namespace = process_mount_namespace(pid);
 
     /* The engine's own helpers, and a container that is still being set up. */
-    if (!namespace || namespace == process_mount_namespace(parent_of(pid)))
+    if (!namespace || namespace == process_mount_namespace(process_parent(pid)))
         return;
     array_for_each (known, &containers->all) {
         if (strcmp(known->id, id) != 0)
@@ -60,7 +55,7 @@ static char *id_from_cgroup(pid_t pid)
 /* A rootless container may have no cgroup of its own. */
 static char *id_of(pid_t pid)
 {
-    return container_id_from_monitor(parent_of(pid)) ?: id_from_cgroup(pid);
+    return container_id_from_monitor(process_parent(pid)) ?: id_from_cgroup(pid);
 }
 
 /* containerd's own ids can be any word. */
@@ -184,10 +179,10 @@ static const struct container *with_namespace(const struct containers *container
  * namespace that is none, as many services have, costs a look at a few processes. */
 static void add_by_ancestor(struct containers *containers, pid_t pid, u64 namespace)
 {
-    pid_t parent = parent_of(pid);
+    pid_t parent = process_parent(pid);
 
     for (int step = 0; step < MAX_ANCESTORS && process_mount_namespace(parent) == namespace; step++)
-        parent = parent_of(pid = parent);
+        parent = process_parent(pid = parent);
 
     SCOPED char *id = id_of(pid);
 

@@ -19,11 +19,6 @@ struct sudo_call {
     struct buffer arguments;
 };
 
-#define EACH_STRING(text, buffer)                                                                  \
-    const char *text = (buffer)->data;                                                             \
-    (text) && (text) < (buffer)->data + (buffer)->size;                                            \
-    (text) += strlen(text) + 1
-
 static bool has_name(const char *entry, const char *name, size_t length)
 {
     return strncmp(entry, name, length) == 0 && entry[length] == '=';
@@ -101,7 +96,7 @@ static bool find_sudo(struct sudo_call *call)
         if (!holds(&call->before, mark))
             break;
         child = pid;
-        pid = (pid_t)process_stat_field(pid, STAT_PARENT);
+        pid = process_parent(pid);
     }
 
     bool is_found = pid && is_setuid_root(pid) && !holds(&call->before, mark);

@@ -1,7 +1,6 @@
 #include "target/mappings.h"
 
 #include "base/log.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +50,6 @@ static void fill_hole(const struct mapping *before, struct mapping *code,
 
 int process_read_mappings(pid_t tid, struct mappings *mappings)
 {
-    static const char deleted[] = " (deleted)";
     char path[PROC_PATH_SIZE], program[PATH_MAX] = "";
     SCOPED struct buffer maps = {0};
     int error = process_read_entry(&maps, tid, "maps");
@@ -69,8 +67,7 @@ int process_read_mappings(pid_t tid, struct mappings *mappings)
         if (!permissions)
             continue;
         mapping.is_main_program = strcmp(mapping.path, program) == 0;
-        if (text_ends_with(mapping.path, deleted))
-            mapping.path[strlen(mapping.path) - strlen(deleted)] = '\0';
+        proc_trim_deleted(mapping.path);
         mapping.is_shared = permissions[3] == 's';
         if (mapping.is_shared) /* generated code, as find_code() has it */
             mapping.inode = 0;

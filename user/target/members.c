@@ -23,7 +23,7 @@ void members_add_descendants(struct pids *members)
     array_for_each (pid, &members->all)
         table_intern(&listed, pid, sizeof(*pid), NULL);
     for (size_t i = 0; i < machine.all.count; i++)
-        parents[i] = (pid_t)process_stat_field(machine.all.items[i], STAT_PARENT);
+        parents[i] = process_parent(machine.all.items[i]);
     for (size_t before = 0; before != members->all.count;) {
         before = members->all.count;
         for (size_t i = 0; i < machine.all.count; i++) {

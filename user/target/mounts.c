@@ -54,15 +54,12 @@ void mounts_free(struct mounts *mounts)
 
 u64 process_mount_namespace(pid_t pid)
 {
+    char path[PROC_PATH_SIZE];
     struct stat status;
-    char *path = alloc_printf("/proc/%d/ns/mnt", pid);
 
-    /* A main thread that has exited is in none. */
-    if (stat(path, &status)) {
-        free(path);
-        path = alloc_printf("/proc/%d/ns/mnt", process_live_thread(pid));
-        status.st_ino = stat(path, &status) ? 0 : status.st_ino;
-    }
-    free(path);
+    /* A main thread that has exited is in no namespace, so another thread is asked. */
+    if (stat(proc_path(path, pid, "ns/mnt"), &status) &&
+        stat(proc_path(path, process_live_thread(pid), "ns/mnt"), &status))
+        return 0;
     return status.st_ino;
 }

@@ -13,10 +13,7 @@
 
 static time_t start_of(pid_t pid)
 {
-    struct timespec uptime;
-
-    clock_gettime(CLOCK_BOOTTIME, &uptime);
-    return time(NULL) - uptime.tv_sec +
+    return time(NULL) - (time_t)(clock_ns(CLOCK_BOOTTIME) / NS_PER_SECOND) +
            (time_t)(process_stat_field(pid, STAT_START_TIME) / sysconf(_SC_CLK_TCK));
 }
 

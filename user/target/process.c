@@ -27,6 +27,14 @@ const char *proc_path(char path[PROC_PATH_SIZE], pid_t pid, const char *entry)
     return path;
 }
 
+void proc_trim_deleted(char *path)
+{
+    static const char deleted[] = " (deleted)";
+
+    if (text_ends_with(path, deleted))
+        path[strlen(path) - strlen(deleted)] = '\0';
+}
+
 int process_read_entry(struct buffer *out, pid_t pid, const char *entry)
 {
     char path[PROC_PATH_SIZE];
@@ -58,6 +66,11 @@ u64 process_stat_field(pid_t pid, enum stat_field wanted)
     for (unsigned i = 2; field && i < wanted; i++)
         field = strchr(field + 1, ' ');
     return field ? strtoull(field, NULL, 10) : 0;
+}
+
+pid_t process_parent(pid_t pid)
+{
+    return (pid_t)process_stat_field(pid, STAT_PARENT);
 }
 
 u64 process_cpu_ns(pid_t pid)
@@ -192,12 +205,11 @@ struct pids process_threads(pid_t pid)
 pid_t process_other_thread(pid_t pid, pid_t except)
 {
     SCOPED struct pids threads = process_threads(pid);
-    pid_t found = 0;
 
     array_for_each (tid, &threads.all)
-        if (!found && *tid != except && has_address_space(*tid))
-            found = *tid;
-    return found;
+        if (*tid != except && has_address_space(*tid))
+            return *tid;
+    return 0;
 }
 
 bool process_thread_exists(pid_t pid, pid_t tid)
@@ -217,13 +229,11 @@ u64 process_robust_list(pid_t tid)
 pid_t process_thread_at(pid_t pid, u64 thread_pointer)
 {
     SCOPED struct pids threads = process_threads(pid);
-    pid_t found = 0;
 
     array_for_each (tid, &threads.all)
-        if (!found && thread_pointer &&
-            process_robust_list(*tid) - thread_pointer < THREAD_STRUCT_SIZE)
-            found = *tid;
-    return found;
+        if (thread_pointer && process_robust_list(*tid) - thread_pointer < THREAD_STRUCT_SIZE)
+            return *tid;
+    return 0;
 }
 
 pid_t process_inner_id(pid_t tid)
@@ -240,7 +250,7 @@ pid_t process_inner_id(pid_t tid)
 
 pid_t process_outer_tid(pid_t pid, pid_t inner_tid)
 {
-    pid_t inner_pid = process_inner_id(pid), found = 0;
+    pid_t inner_pid = process_inner_id(pid);
 
     if (!inner_pid || inner_pid == pid)
         return inner_tid;
@@ -248,8 +258,9 @@ pid_t process_outer_tid(pid_t pid, pid_t inner_tid)
     SCOPED struct pids threads = process_threads(pid);
 
     array_for_each (tid, &threads.all)
-        found = !found && process_inner_id(*tid) == inner_tid ? *tid : found;
-    return found;
+        if (process_inner_id(*tid) == inner_tid)
+            return *tid;
+    return 0;
 }
 
 void process_name(pid_t pid, char name[COMM_SIZE])
@@ -263,14 +274,12 @@ void process_name(pid_t pid, char name[COMM_SIZE])
 
 bool process_has_name(pid_t pid, const char *const *names, size_t count)
 {
-    static const char deleted[] = " (deleted)";
     char command[COMM_SIZE], path[PROC_PATH_SIZE], program[PATH_MAX] = "";
 
     process_name(pid, command);
     if (readlink(proc_path(path, process_live_thread(pid), "exe"), program, sizeof(program) - 1) >
-            0 &&
-        text_ends_with(program, deleted))
-        program[strlen(program) - strlen(deleted)] = '\0';
+        0)
+        proc_trim_deleted(program);
     for (size_t i = 0; i < count; i++)
         if (!strcmp(names[i], command) || !strcmp(names[i], text_base_name(program)))
             return true;
@@ -280,14 +289,13 @@ bool process_has_name(pid_t pid, const char *const *names, size_t count)
 char *process_variable(pid_t tid, const char *name)
 {
     SCOPED struct buffer all = {0};
-    char *value = NULL;
 
     process_read_entry(&all, tid, "environ");
-    for (const char *entry = buffer_text(&all); !value && entry < all.data + all.size;
-         entry += strlen(entry) + 1)
+    buffer_text(&all);
+    for (EACH_STRING(entry, &all))
         if (text_starts_with(entry, name) && entry[strlen(name)] == '=')
-            value = alloc_text(entry + strlen(name) + 1);
-    return value;
+            return alloc_text(entry + strlen(name) + 1);
+    return NULL;
 }
 
 s64 machine_boot(void)

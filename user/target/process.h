@@ -17,6 +17,9 @@ int process_open(pid_t pid);
 /* Writes /proc/PID/ENTRY to `path`, and returns that. */
 const char *proc_path(char path[PROC_PATH_SIZE], pid_t pid, const char *entry);
 
+/* Cuts off the " (deleted)" that /proc puts after the path of a file that has been removed. */
+void proc_trim_deleted(char *path);
+
 /* Appends a file of /proc/PID. */
 int process_read_entry(struct buffer *out, pid_t pid, const char *entry);
 
@@ -30,6 +33,7 @@ enum stat_field {
 
 /* From /proc/PID/stat; 0 if it has ended. */
 u64 process_stat_field(pid_t pid, enum stat_field wanted);
+pid_t process_parent(pid_t pid);
 
 /* By the kernel's accounting: of all its threads, and of the children that it has waited for. 0 if
  * it has gone. */

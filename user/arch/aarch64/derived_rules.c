@@ -8,6 +8,7 @@
 
 #define MARGIN (8U << 10) /* a function may begin before the piece */
 #define UNKNOWN_DEPTH (-1)
+#define NOP 0xd503201f
 
 struct frame_state {
     s32 depth;       /* of the stack pointer, below the caller's */
@@ -63,13 +64,15 @@ static void apply(struct frame_state *state, u32 word)
         state->has_frame = state->saved_depth;
 }
 
+struct entries {
+    const struct elf_file *file;
+    struct table *states;
+    struct code_range range;
+};
+
 static bool add_entry(const struct elf_symbol *symbol, void *context)
 {
-    struct entries {
-        const struct elf_file *file;
-        struct table *states;
-        struct code_range range;
-    } *entries = context;
+    struct entries *entries = context;
     u64 offset;
 
     if (symbol->type == STT_FUNC && !strstr(symbol->name, ".cold") &&
@@ -102,11 +105,7 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
     u32 start = piece * DERIVED_PIECE_SIZE, first = start - MIN(start, MARGIN);
     SCOPED_TABLE struct table states =
         TABLE_OF(struct frame_state); /* where jumps lead, by offset */
-    struct {
-        const struct elf_file *file;
-        struct table *states;
-        struct code_range range;
-    } entries = {file, &states, {first, start + DERIVED_PIECE_SIZE - first}};
+    struct entries entries = {file, &states, {first, start + DERIVED_PIECE_SIZE - first}};
     struct frame_state state = {0}, at_switch = {0};
     u32 furthest_jump = 0;
     bool follows_end = false, is_root = false;
@@ -136,8 +135,7 @@ void derive_rules(struct unwind_table *derived, const struct elf_file *file,
         if (at >= start)
             unwind_table_add_row(derived, rules, at, &rule);
         apply(&state, decoded.word);
-        follows_end =
-            decoded.branch >= BRANCH_ALWAYS || (follows_end && decoded.word == 0xd503201f);
+        follows_end = decoded.branch >= BRANCH_ALWAYS || (follows_end && decoded.word == NOP);
         at_switch = state.saved_depth || decoded.branch == BRANCH_IF ? state : at_switch;
 
         bool is_local = decoded.branch == BRANCH_IF ||

@@ -1,6 +1,6 @@
 #include "binary/code_search.h"
 
-#include <Zydis/Zydis.h>
+#include "arch/x86_64/decoder.h"
 
 #define MIN_JUMPS_TO_COLD_PART 8
 
@@ -91,16 +91,12 @@ struct memory_operands code_operands(const struct elf_file *file, struct code_ra
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     struct memory_operands found = {0};
     ZydisDecodedInstruction decoded;
-    ZydisDecoder decoder;
     s64 constant = 0;
     u64 address;
 
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    for (u64 at = function.offset;
-         at < file->size && at - function.offset < function.size &&
-         elf_file_address_of(file, at, &address) &&
-         ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, file->image + at, file->size - at, &decoded,
-                                             operands));
+    for (u32 at = function.offset;
+         at - function.offset < function.size && elf_file_address_of(file, at, &address) &&
+         decode_at(file, at, &decoded, operands);
          at += decoded.length) {
         bool leaves =
             decoded.mnemonic == ZYDIS_MNEMONIC_CALL || decoded.mnemonic == ZYDIS_MNEMONIC_JMP;

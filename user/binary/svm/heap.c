@@ -39,7 +39,7 @@ u64 svm_reference(const struct svm_heap *heap, u64 place)
     return svm_number(heap, place, heap->reference_size) * reference_unit(heap);
 }
 
-u64 svm_class_of(const struct svm_heap *heap, u64 object)
+static u64 class_of(const struct svm_heap *heap, u64 object)
 {
     u64 header = object ? svm_number(heap, object, heap->reference_size) : 0;
 
@@ -87,7 +87,7 @@ bool svm_is_a(const struct svm_heap *heap, u64 object, const char *ending)
 {
     SCOPED struct buffer name = {0};
 
-    return svm_add_class_name(heap, svm_class_of(heap, object), &name) &&
+    return svm_add_class_name(heap, class_of(heap, object), &name) &&
            text_ends_with(buffer_text(&name), ending);
 }
 
@@ -108,10 +108,10 @@ u64 svm_next_referrer(const struct svm_heap *heap, u64 object, u64 from)
 /* Under the right base, the class of a class is its own class, and that of bytes is named "[B". */
 static bool find_fields(struct svm_heap *heap, u64 bytes)
 {
-    u64 class_of_classes = svm_class_of(heap, svm_class_of(heap, bytes));
+    u64 class_of_classes = class_of(heap, class_of(heap, bytes));
     u8 step = heap->reference_size;
 
-    if (!class_of_classes || svm_class_of(heap, class_of_classes) != class_of_classes)
+    if (!class_of_classes || class_of(heap, class_of_classes) != class_of_classes)
         return false;
     for (heap->class_name = step; heap->class_name <= LAST_NAME_FIELD; heap->class_name += step)
         for (heap->string_bytes = step; heap->string_bytes <= LAST_STRING_FIELD;

@@ -23,7 +23,6 @@ u64 svm_next_referrer(const struct svm_heap *heap, u64 object, u64 from);
 
 u64 svm_number(const struct svm_heap *heap, u64 place, size_t size);
 u64 svm_reference(const struct svm_heap *heap, u64 place);
-u64 svm_class_of(const struct svm_heap *heap, u64 object);
 u32 svm_length(const struct svm_heap *heap, u64 array);
 u64 svm_item(const struct svm_heap *heap, u64 array, u64 index);
 struct reader svm_bytes(const struct svm_heap *heap, u64 array);
