@@ -26,7 +26,7 @@ static inline u64 now_ns(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* 0 if it has passed. */
+/* The nanoseconds left until `time`, or 0 if it has passed. */
 static inline u64 time_until(u64 time)
 {
     u64 now = now_ns();

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* Blocks them. Returns a descriptor that polls readable while one is pending, or logs a failure and
- * returns a negative errno. */
+/* Blocks those signals. Returns a descriptor that polls readable while one is pending, or logs a
+ * failure and returns a negative errno. */
 int signals_catch(void);
 
 bool signals_ask_to_end(void);

@@ -43,8 +43,8 @@ static inline u32 table_count(const struct table *table)
     return table->entries.count;
 }
 
-/* Takes `frees_singly`. The id is a hole until another key gets it, and table_count() includes it.
- */
+/* Only for a table that `frees_singly`. The id is a hole until another key gets it, and
+ * table_count() includes holes. */
 void table_remove(struct table *table, u32 id);
 
 /* The head of a `for` that skips the holes. */
@@ -73,7 +73,7 @@ static inline void *table_step(const struct table *table, u32 *id)
     for (u32 value##_next = 0, value##_once = 1; value##_once; value##_once = 0)                   \
         for (__typeof__(type) *value; ((value) = table_step(table, &value##_next));)
 
-/* Without the holes. */
+/* How many entries it has, without the holes. */
 static inline u32 table_size(const struct table *table)
 {
     return table->entries.count - table->free_ids.count;
@@ -88,7 +88,7 @@ void table_sweep(struct table *table, table_keep_fn *keep, void *context);
 /* Leaves it empty and usable. */
 void table_free(struct table *table);
 
-/* As SCOPED. */
+/* For a local table: frees it when it goes out of scope. */
 #define SCOPED_TABLE __attribute__((cleanup(table_free)))
 
 u64 hash_bytes(const void *data, size_t size);

@@ -15,9 +15,10 @@ struct debug_files {
 void debug_files_find(struct debug_files *found, const struct elf_file *file, const char *path,
                       elf_opener_fn *open_elf, void *context);
 
-/* Gets those that are still missing by their build ids. `file` may be null. */
+/* Opens the debug file that has this build id, or returns null. */
 typedef struct elf_file *debug_fetcher_fn(void *context, const char *build_id);
 
+/* Gets those that are still missing by their build ids. `file` may be null. */
 void debug_files_fetch(struct debug_files *found, const struct elf_file *file, const char *build_id,
                        debug_fetcher_fn *fetch, void *context);
 void debug_files_close(struct debug_files *files);

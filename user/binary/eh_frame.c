@@ -53,7 +53,7 @@ static struct elf_span locate(const struct elf_file *file)
     return section;
 }
 
-/* Sets the size of its first field. */
+/* `id_size` is set to the size of the record's first field. */
 static struct reader next_record(const struct eh_frame *frame, struct reader *section,
                                  size_t *id_size)
 {

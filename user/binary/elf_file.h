@@ -46,7 +46,7 @@ struct elf_file *elf_file_open(int fd);
 struct elf_file *elf_file_copy(const void *image, size_t size);
 struct elf_file *elf_file_open_path(const char *path);
 
-/* Also for an archive: then it is the file in there whose code is mapped from this offset. */
+/* As elf_file_open(). In an archive, it opens the member whose code is mapped from this offset. */
 struct elf_file *elf_file_open_around(int fd, u64 code_offset);
 void elf_file_close(struct elf_file *file);
 
@@ -77,7 +77,7 @@ struct elf_span elf_file_section(const struct elf_file *file, const char *name);
 struct elf_span elf_file_inflate_section(const struct elf_file *file, const char *name,
                                          u8 **inflated);
 
-/* libdw would be slower at that, and in Debian 12 does not know zstd. */
+/* Inflates a section ahead of libdw, which is slower at it, and in Debian 12 does not know zstd. */
 void elf_file_inflate_for_libdw(const struct elf_file *file, const char *name);
 
 /* Makes a section look empty to libelf's other users. The file itself is not changed. */

@@ -9,8 +9,8 @@
 struct go_thread_layout {
     bool is_known;
     s16 thread_local;      /* where the pointer to its current `g` is, from the thread pointer */
-    u32 thread_local_slot; /* in a library, the loader puts that here. It counts as offsets of code
-                              do */
+    u32 thread_local_slot; /* in a library, the address of the word where the loader puts that,
+                              counted from the same base as the offsets of code */
     s16 user_goroutine;    /* the offset of `curg` in an `m` */
 };
 

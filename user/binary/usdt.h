@@ -34,5 +34,5 @@ struct usdt_argument {
 /* Returns null, or why there is no such argument. */
 const char *usdt_argument(const char *arguments, int number, struct usdt_argument *argument);
 
-/* The same for the one argument that `text` starts with. */
+/* Parses the one argument that `text` starts with. False if the tracer cannot read it. */
 bool usdt_parse_operand(const char *text, struct usdt_argument *argument);

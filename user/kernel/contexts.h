@@ -6,7 +6,7 @@
 /* 0 if there is no such context. */
 u64 kernel_context_serial(const struct kernel *kernel, struct context_key key);
 
-/* Unless another has taken its place. */
+/* Does nothing if a context with another serial number has taken the key. */
 void kernel_forget_context(struct kernel *kernel, struct context_key key, u64 serial);
 
 /* Has BPF answer this process's questions. Returns a descriptor that can only read the answers, or

@@ -116,6 +116,6 @@ int kernel_open_copy(const struct kernel *kernel, u64 parts, struct tracer_bpf *
 
 void kernel_log_load_failure(int error);
 
-/* Makes sure that ticks have these. */
+/* Makes sure that the tick's program has these parts, and replaces it if it must. */
 int kernel_add_tick_parts(struct kernel *kernel, u64 parts);
 void kernel_stop_ticks(struct kernel *kernel);

@@ -166,7 +166,7 @@ static int load(struct kernel *kernel)
                      ?: tracer_bpf__load(kernel->bpf)))
         return error;
     match_clocks(kernel);
-    /* A dump tells no cost. */
+    /* A dump reports no cost, so it needs no timings. */
     if (!features->lists_threads) {
         kernel_time_entry(kernel);
         kernel_time_interrupt(kernel);
@@ -209,7 +209,8 @@ struct kernel *kernel_open(const struct kernel_options *options)
     if (error) {
         kernel_log_load_failure(error);
     } else if (!kernel_file_key(kernel, (const void *)kernel_open)) {
-        /* The unwinder reads the kernel's tree of mappings. Here the answer is known. */
+        /* The unwinder reads the kernel's tree of mappings, and has failed to find the tracer's own
+         * code in it. */
         log_error("this kernel keeps memory mappings in a way that the tracer does not know; "
                   "use a newer tracer, or report your kernel's version");
     } else {

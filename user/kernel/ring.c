@@ -91,7 +91,7 @@ bool kernel_drain(struct kernel *kernel, kernel_record_fn *handle, void *context
 
     stop_holding(ring);
     if (ring->held.count)
-        hold_what_waits(ring); /* it must wait its turn */
+        hold_what_waits(ring); /* newer records go behind the held ones */
     ring->handle = handle;
     ring->context = context;
     ring->deadline = now_ns() + DRAIN_NS;

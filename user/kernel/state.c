@@ -51,7 +51,8 @@ u64 kernel_track_process(struct kernel *kernel, u32 pid, u64 flags)
     bool is_read =
         kernel->options.features.rss && memory_use_read(process_live_thread((pid_t)pid), &use);
 
-    /* Or the size of the first change would not be known, and it may be a huge page. */
+    /* Without the counts at the start, BPF could not tell the size of the first change, which may
+     * be a huge page. */
     for (int kind = 0; is_read && kind < PAGE_KIND_COUNT; kind++)
         state.resident_pages[kind] = use.resident_by_kind[kind] / page_size() + 1;
 
@@ -91,7 +92,8 @@ void kernel_forget_runtimes(struct kernel *kernel, u64 image)
         kernel_forget_runtime(kernel, image, runtime);
 }
 
-/* Bucket by bucket. To ask for the next key starts over whenever the last one has gone. */
+/* Reads in batches, because asking for the next key starts over whenever the last one has been
+ * removed. */
 void kernel_visit_map(const struct bpf_map *map, kernel_visit_fn *visit, void *context)
 {
     size_t key_size = bpf_map__key_size(map), value_size = bpf_map__value_size(map);

@@ -169,7 +169,7 @@ u32 kernel_max_stack_depth(void)
     return read_limit("/proc/sys/kernel/perf_event_max_stack");
 }
 
-/* Before 6.10 such a link for a process missed all its threads but the first. */
+/* Before 6.10, a link of many uprobes fired only in the first thread of its process. */
 bool kernel_has_uprobe_links(void)
 {
     struct utsname system;

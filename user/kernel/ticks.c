@@ -25,7 +25,7 @@ static int report(int error)
     return error;
 }
 
-/* Keeps only the program of the copy, which else holds a second descriptor for each map. */
+/* Only the copy's program is kept. The whole copy would hold a second descriptor for each map. */
 static int run_program(struct kernel *kernel, u64 parts)
 {
     bool is_loaded = bpf_program__autoload(kernel->bpf->progs.on_tick);

@@ -27,7 +27,7 @@ void kernel_start_wall_clock(struct kernel *kernel, u64 time);
 void kernel_let_waits_defer(struct kernel *kernel);
 bool kernel_waits_are_deferred(const struct kernel *kernel);
 
-/* It is shared with BPF. */
+/* Points into BPF's variables, which its programs use meanwhile. */
 volatile struct slice_control *kernel_slice_control(struct kernel *kernel, enum slice_kind kind);
 
 /* For a dump: a struct listed_thread for each thread of the target. */

@@ -12,7 +12,8 @@
 
 #define VDSO_NAME "[vdso]"
 
-/* They share a map with the files. Samples in further ones are finished in user space. */
+/* Derived pieces share a BPF map with the files. Past this many, a walk that meets a new piece is
+ * finished in user space. */
 #define MAX_PIECES_IN_KERNEL (MAX_FILES / 4)
 
 void files_init(struct files *files, struct kernel *kernel)
@@ -230,7 +231,7 @@ struct file *files_add_unreadable(struct files *files, u64 key, const char *path
     return add(files, key, path, NULL);
 }
 
-/* All 64-bit processes get the same one, so the tracer's own will do. */
+/* All 64-bit processes get the same vDSO, so the tracer's own will do. */
 static struct file *load_vdso(struct files *files)
 {
     struct file *file = files_find(files, VDSO_FILE_KEY);

@@ -18,8 +18,7 @@ struct file {
     u64 key;
     char *path; /* as the first process that mapped it saw it */
     char build_id[2 * MAX_BUILD_ID_SIZE + 1];
-    struct elf_file
-        *elf; /* null while it is pending, if it could not be read, or once it is let go */
+    struct elf_file *elf;  /* null if it is pending, unreadable or let go */
     struct elf_file *copy; /* for its names; may be null */
     bool is_pending;       /* it is with the loader */
     bool is_overwritten;
@@ -71,13 +70,14 @@ struct file *files_preload(struct files *files, pid_t tid, const char *path);
 /* For a key that BPF reports and that files_load() failed on: stops BPF from asking again. */
 struct file *files_add_unreadable(struct files *files, u64 key, const char *path);
 
-/* Takes a result of opening something of the target's, and returns it. */
+/* Counts the result of an open if it tells of a shortage of descriptors, and returns it. */
 int files_note_error(struct files *files, int result);
 
 /* Null also if it has been let go. */
 struct file *files_find(const struct files *files, u64 key);
 
-/* Derives it if it must, and gives BPF the rules around it too. */
+/* The unwind rule at an offset. Where the file has none, this derives the rules of the piece around
+ * it, and gives those to BPF too. */
 const struct unwind_rule *files_rule(struct files *files, u64 key, u32 offset);
 
 void files_open_names(const struct files *files, struct file *file);

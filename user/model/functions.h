@@ -18,7 +18,7 @@ struct function {
     bool hosts_scripts;            /* it is part of another runtime's interpreter */
     bool is_native;                /* named by --func */
     bool is_stub;                  /* generated code that is no script's */
-    runtime_mask loading_runtimes; /* those of which its sight tells that more may be loaded */
+    runtime_mask loading_runtimes; /* those that may have loaded more code if it runs */
     enum function_role role;
     enum tier tier;
 };
@@ -29,7 +29,7 @@ struct functions {
     struct table by_call;
     const struct process *adding_for; /* see functions_add() */
     struct table added;               /* by image and key */
-    u64 changes;                      /* counts those of what a key or an id stands for */
+    u64 changes;                      /* rises when a key or an id may mean another function */
     bool have_guest_calls;
 };
 

@@ -10,7 +10,7 @@
 #define FIRST_CREDIT_NS (25 * (s64)NS_PER_MS)
 #define MOST_CREDIT_NS (250 * (s64)NS_PER_MS)
 
-/* One that can go on for less has less to lose. */
+/* A source that can thin itself out gets less credit, because running out does not end it. */
 #define FIRST_CREDIT_BEFORE_THINNING_NS (8 * (s64)NS_PER_MS)
 
 #define MOST_STACK_DIVISOR (USUAL_STACK_DIVISOR << 10)

@@ -104,7 +104,8 @@ char *process_getenv(const struct process *process, const char *name)
     return value ? alloc_text(value) : NULL;
 }
 
-/* A file may have more mappings than the tracer has descriptors. */
+/* The index of the first mapping of the same file. Only that one is opened, as a file may have more
+ * mappings than the tracer has descriptors. */
 static u32 first_of_its_file(struct table *firsts, const struct mapping *mapping, u32 index)
 {
     u64 key[] = {mapping->device, mapping->inode, hash_bytes(mapping->path, strlen(mapping->path))};
@@ -130,7 +131,7 @@ static void load_modules(struct files *files, struct process *process, pid_t tid
         struct file *file = first == i ? files_load(files, tid, &all[i], found[i])
                                        : process->modules.items[first].file;
 
-        /* An archive may hold several. */
+        /* An archive may hold several libraries. */
         if (file && file->place_in_archive && all[i].offset != all[first].offset)
             file = files_load(files, tid, &all[i], process_find_mapped_file(tid, &all[i]));
         array_push(&process->modules, {all[i], file});

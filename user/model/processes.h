@@ -49,9 +49,8 @@ struct process {
     u64 task_search_interval;
     struct file *program;
     const struct environment *next_environment; /* of a command that has not started, else null */
-    char runtime_name[MAX_VERSION_SIZE]; /* the first that was attached, with its version; may be
-                                            empty */
-    bool is_named;                       /* by the user: recording ends when all such have */
+    char runtime_name[MAX_VERSION_SIZE]; /* of the first attached, if any, with its version */
+    bool is_named; /* by the user; recording ends with the last such process */
     struct origin origin;
     bool has_ended;
     bool was_replaced; /* by exec */

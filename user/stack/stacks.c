@@ -181,7 +181,7 @@ static void add_walks(struct builder *builder, struct walks *walks)
     /* Only the native stack tells which runtime has called which. */
     bool needs_native = choice != FRAMES_SCRIPT || has_several_runtimes(&walks->script);
 
-    /* All but the first are return addresses. */
+    /* All kernel frames but the first are return addresses, which lie just past their calls. */
     for (size_t i = 0; choice != FRAMES_SCRIPT && i < walks->kernel_count; i++)
         add(builder,
             (struct stored_frame){.object = walks->kernel[i] - (i > 0), .kind = FRAME_KERNEL});

@@ -77,7 +77,8 @@ static void sweep_traces(struct engine *engine, struct sweep *sweep)
 
     table_sweep(&traces->by_key, keep_keyed_trace, sweep);
     table_for_each (struct thread, thread, &threads->by_key) {
-        /* A trace keeps its thread, so this one must not be kept for ever. */
+        /* A trace keeps its thread, so an idle thread must drop its last trace, or neither would
+         * ever go. */
         if (thread->idle_sweeps)
             thread->last_tick.trace = TABLE_NONE;
         sweep_keep_trace(sweep, thread->last_tick.trace);

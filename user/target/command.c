@@ -40,7 +40,7 @@ static struct msghdr *frame(struct go_ahead *go, bool has_handle)
     return &go->message;
 }
 
-/* tracer.h reads the variable. */
+/* Names the passed descriptor in the environment, where tracer.h looks for it. */
 static void accept_handle(struct command *command, const struct cmsghdr *passed, unsigned id)
 {
     char entry[64];
@@ -96,7 +96,8 @@ static bool can_execute(const char *path)
            !faccessat(AT_FDCWD, path, X_OK, AT_EACCESS);
 }
 
-/* As the user's shell would. A link is not resolved: a virtualenv knows itself by its path. */
+/* Searches PATH as the user's shell would. A link is not resolved, because a virtualenv knows
+ * itself by its path. */
 static char *find_file(const struct command *command, const char *name)
 {
     if (strchr(name, '/'))
@@ -151,15 +152,15 @@ int command_prepare(struct command *command, char **arguments, struct command_st
     command->channel = ends[command->pid ? 0 : 1];
     if (!command->pid)
         wait_and_execute(command, arguments, streams);
-    /* If this was inherited as ignored, the kernel would discard the exit status. */
+    /* If SIGCHLD was inherited as ignored, the kernel would discard the exit status. */
     signal(SIGCHLD, SIG_DFL);
-    /* The key that sends it is meant for the command, as when a JVM is asked for its threads. */
+    /* A typed SIGQUIT is meant for the command, as when a JVM is asked for its threads. */
     if (command->needs_the_tracer)
         signal(SIGQUIT, SIG_IGN);
     return 0;
 }
 
-/* With ptrace, so that the kernel lets it go if the tracer dies. */
+/* The command is held with ptrace, so that the kernel lets it go if the tracer dies. */
 static void hold_at_exec(pid_t pid, void (*at_exec)(void *context), void *context)
 {
     siginfo_t stop = {0};

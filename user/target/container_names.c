@@ -70,8 +70,8 @@ static char *docker_name(const char *id, pid_t pid)
     return name;
 }
 
-/* conmon has the name that it started with. The store, two folders above the bundle, has today's.
- */
+/* conmon's arguments miss a later rename, so this reads Podman's store, two folders above the
+ * bundle. */
 static char *podman_name(pid_t monitor, const char *bundle, const char *id)
 {
     SCOPED char *path = alloc_printf("%s/../../containers.json", bundle);

@@ -13,12 +13,13 @@
 #define MAX_ANCESTORS 64
 #define CONTAINERD_TASKS "/run/containerd/io.containerd.runtime.v2.task/*/*/init.pid"
 
-/* Of two processes with one id, the older is the first. */
+/* Of the processes with one container id, the oldest is kept as the container's first. */
 static void add(struct containers *containers, const char *id, pid_t pid)
 {
     u64 namespace = process_mount_namespace(pid);
 
-    /* The engine's own helpers, and a container that is still being set up. */
+    /* A container's first process has left its parent's namespace. The engine's helpers have not,
+     * nor has a container that is still being set up. */
     if (!namespace || namespace == process_mount_namespace(process_parent(pid)))
         return;
     array_for_each (known, &containers->all) {
@@ -175,8 +176,9 @@ static const struct container *with_namespace(const struct containers *container
     return NULL;
 }
 
-/* A container that began after the listing is found from the ancestor that entered it. So a mount
- * namespace that is none, as many services have, costs a look at a few processes. */
+/* A container that began after the listing is found from the ancestor that entered it. Many
+ * services have a mount namespace and are no container, and each then costs only a look at a few
+ * processes. */
 static void add_by_ancestor(struct containers *containers, pid_t pid, u64 namespace)
 {
     pid_t parent = process_parent(pid);

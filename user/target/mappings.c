@@ -29,7 +29,8 @@ const char *mapping_parse(char *line, struct mapping *mapping)
     return permissions;
 }
 
-/* As mapping_fills_a_hole() in BPF. */
+/* Code that was moved to huge pages lies between two mappings of its file, and gets that file back
+ * here. mapping_fills_a_hole() does the same in BPF. */
 static void fill_hole(const struct mapping *before, struct mapping *code,
                       const struct mapping *after)
 {

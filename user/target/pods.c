@@ -8,7 +8,7 @@ static char *full_name(const struct container *container)
                         container->origin.of[ORIGIN_POD]);
 }
 
-/* Everything fits null. */
+/* If `wanted` is null, every container of a pod fits. */
 static bool fits(const struct container *container, const char *wanted)
 {
     if (!container->origin.of[ORIGIN_POD])

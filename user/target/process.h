@@ -76,6 +76,5 @@ u64 process_own_pid_namespace(void);
 /* From the environment that it started with, or null. The caller frees it. */
 char *process_variable(pid_t tid, const char *name);
 
-/* A number for this run of this machine, from which nothing else can be told. 0 if it is unknown.
- */
+/* A hash of the machine's boot id, which does not give the id away. 0 if it is unknown. */
 s64 machine_boot(void);

@@ -348,7 +348,8 @@ struct unwind_rule rule_after_prologue(const struct elf_file *file, struct code_
                      (effect.flow == FLOW_NEXT || effect.flow == FLOW_BRANCH);
          at += effect.length)
         frame_state_apply(&state, &effect);
-    /* Its callers' is on the stack all the same. */
+    /* The rule must count from the stack pointer, and find the caller's registers where they were
+     * saved. */
     state.depths[REGISTER_FP] = UNKNOWN_DEPTH;
     state.untouched = 0;
     return state.depths[REGISTER_SP] > 0 ? frame_state_rule(&state) : (struct unwind_rule){0};

@@ -4,7 +4,8 @@
 
 #define MIN_JUMPS_TO_COLD_PART 8
 
-/* It is known only as where the function's long jumps go. */
+/* A cold part may have no symbol, so it is found as the place where most of the function's long
+ * jumps go. */
 struct code_range code_cold_part(const struct elf_file *file, const struct unwind_table *table,
                                  struct code_range hot)
 {
