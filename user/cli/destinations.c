@@ -11,8 +11,7 @@ static void add_default_output(struct options *options, const struct format *for
 
     strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime(&now));
 
-    /* With the tracer's pid, two runs in one second keep their own files. Periods add their time.
-     */
+    /* The pid keeps two runs in one second apart. With --every, each period adds its time. */
     char *path = options->run.every_ns
                      ? alloc_printf("tracer-%d%s", getpid(), format->endings[0])
                      : alloc_printf("tracer-%s-%d%s", stamp, getpid(), format->endings[0]);

@@ -107,7 +107,7 @@ static struct coverage measure_coverage(const struct files *files, struct file *
 
 static void report_file(const struct files *files, struct file *file)
 {
-    /* Start-up code and stubs have none, and in a small program they are many. */
+    /* Start-up code and stubs have no lines, and are much of a small program. */
     const u64 least_percent = 20, usual_percent = 80;
     struct coverage coverage = {0};
     struct go_table go;

@@ -240,7 +240,7 @@ static void derive_settings(struct options *options)
     kernel->tick_allowance_ns = (u64)((double)NS_PER_SECOND / kernel->frequency * percent / 100);
 }
 
-/* A thread that is on the CPU gives its next tick, so those come fast. */
+/* A dump waits for the next tick of each running thread, so its ticks come fast. */
 static void settle_dump(struct run_config *run)
 {
     run->kernel.frequency = DUMP_FREQUENCY;

@@ -125,7 +125,7 @@ static bool is_of_the_same_event(struct report_reading *reading, const struct pr
 static void add_note(struct profile *profile, bool applies, const char *text)
 {
     if (applies)
-        array_push(&profile->comments, profile_add_string(profile, text));
+        profile_add_comment(profile, text);
 }
 
 static bool add_files(struct combination *sum, struct report_reading *reading,

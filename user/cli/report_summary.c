@@ -174,8 +174,7 @@ static void print_labels(const struct summary *summary, s64 total)
                 table_intern(&keys, &labels[i].key, sizeof(u32), NULL);
     }
     for (u32 id = 0; id < MIN(table_count(&keys), SHOWN_ROWS); id++)
-        print_label(summary, profile_string(profile, *(const u32 *)table_key(&keys, id, NULL)),
-                    total);
+        print_label(summary, profile_string(profile, table_u32_key(&keys, id)), total);
     print_rest(summary, table_count(&keys), SHOWN_ROWS);
 }
 

@@ -116,12 +116,11 @@ bool parse_budget(struct options *options, const char *value)
 static bool fit_together(const struct options *options)
 {
     const struct statistics_options *statistics = &options->run.statistics;
-    bool shares_standard_output = false;
+    bool prints_profile = false, prints_view = options->action == ACTION_TOP;
+    bool prints_statistics = strcmp(statistics->path ?: "", "-") == 0;
 
     array_for_each (output, &options->named_outputs)
-        shares_standard_output |=
-            strcmp(output->path, "-") == 0 &&
-            (options->action == ACTION_TOP || !strcmp(statistics->path ?: "", "-"));
+        prints_profile |= strcmp(output->path, "-") == 0;
     if (statistics->is_shared && !options->run.command)
         log_error(
             "only a launched command can be given its statistics; use `--share-stats -- COMMAND`");
@@ -129,15 +128,14 @@ static bool fit_together(const struct options *options)
         log_error("--on-limit has no limit to act on; add --heap-limit SIZE");
     else if (statistics->budgets.count && options->run.frames != FRAMES_MIXED)
         log_error("a budget needs every frame; leave out --frames");
-    else if (shares_standard_output ||
-             (options->action == ACTION_TOP && !strcmp(statistics->path ?: "", "-")))
+    else if (prints_profile + prints_view + prints_statistics > 1)
         log_error("standard output can hold one thing only; give -o or --stats a file");
     else
         return true;
     return false;
 }
 
-/* A reading visits every process, and no scraper asks each second. */
+/* For a whole machine a reading visits every process, and no scraper asks each second. */
 static u64 default_interval(const struct options *options)
 {
     bool serves_machine =

@@ -32,7 +32,7 @@ static bool is_idle(const struct thread_times *thread)
            units_percent(thread->longest_wait + runnable, thread->total) >= IDLE_PERCENT;
 }
 
-/* Those that did the most, as most threads have the same total. */
+/* Ranks threads by their time unblocked, as most have the same total. */
 static int by_activity(const void *left, const void *right)
 {
     const struct thread_times *a = left, *b = right;

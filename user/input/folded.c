@@ -97,8 +97,8 @@ static void trim_end(char *text)
         text[--length] = '\0';
 }
 
-/* Some end in a number, as Austin's "# duration: 1000" does. A frame's name may start with # too.
- */
+/* A comment can end in a number, as Austin's "# duration: 1000" does, and a frame's name can start
+ * with #. */
 static bool is_comment(char *line)
 {
     if (*line != '#')
@@ -136,7 +136,7 @@ static bool parse_count(struct input *input, char *number, s64 *count)
 
 static bool parse_line(struct parser *parser, char *line)
 {
-    /* Not only on the first: files get joined with cat. */
+    /* Any line can start with the mark, as files get joined with cat. */
     if (text_starts_with(line, BYTE_ORDER_MARK))
         line += strlen(BYTE_ORDER_MARK);
     trim_end(line);

@@ -3,20 +3,17 @@
 #include "base/text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 bool input_refuse(struct input *input, const char *format, ...)
 {
     va_list arguments;
-    char text[512];
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
     if (!input->problem)
-        input->problem = alloc_text(text);
+        input->problem = alloc_vprintf(format, arguments);
+    va_end(arguments);
     return false;
 }
 

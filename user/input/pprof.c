@@ -139,7 +139,7 @@ static void read_function(struct parser *parser, const struct field *field)
     function->first_line = line_number(flat.at[FUNCTION_FIRST_LINE]);
 }
 
-/* Once each: a byte can repeat one of any length. */
+/* Keeps each comment once, as one byte of the file can repeat a comment of any length. */
 static void add_comment(struct parser *parser, u32 text)
 {
     bool added;

@@ -23,7 +23,7 @@ static int in_order(const void *left, const void *right)
     return ORDER(a->pid, b->pid) ?: ORDER(!a->tid, !b->tid) ?: ORDER(a->tid, b->tid) ?: strverscmp(a->name, b->name);
 }
 
-/* Tasks that are alike in all share a sample. */
+/* Tasks with the same stack and labels share a sample, whose value is their number. */
 static struct entries list_entries(const struct profile *profile)
 {
     struct entries entries = {0};

@@ -201,11 +201,11 @@ static int check(const char *path)
 {
     struct stat status;
 
-    if (descriptor_of(path) >= 0)
-        return (fcntl(descriptor_of(path), F_GETFL) & O_ACCMODE) == O_WRONLY ||
-                       (fcntl(descriptor_of(path), F_GETFL) & O_ACCMODE) == O_RDWR
-                   ? 0
-                   : -EBADF;
+    if (descriptor_of(path) >= 0) {
+        int mode = fcntl(descriptor_of(path), F_GETFL) & O_ACCMODE;
+
+        return mode == O_WRONLY || mode == O_RDWR ? 0 : -EBADF;
+    }
     if (strlen(text_base_name(path)) > NAME_MAX)
         return -ENAMETOOLONG;
     if (!stat(path, &status) && S_ISDIR(status.st_mode))

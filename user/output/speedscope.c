@@ -139,8 +139,7 @@ int speedscope_encode(const struct profile *profile, const struct grouping *grou
                   has_one_thread ? types * sides : profile->default_sample_type * sides);
     for (u32 id = 0; id < table_count(&encoder.frames); id++) {
         buffer_add_text(out, id ? ",\n" : "\n");
-        add_frame(out, shown_function(&encoder.shown,
-                                      *(const u32 *)table_key(&encoder.frames, id, NULL)));
+        add_frame(out, shown_function(&encoder.shown, table_u32_key(&encoder.frames, id)));
     }
     buffer_add_text(out, "]}}\n");
     table_free(&encoder.frames);

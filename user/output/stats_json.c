@@ -44,18 +44,13 @@ static void close_value(struct writer *out, char bracket)
     out->needs_comma = true;
 }
 
-/* Left out if it is UNKNOWN. Most of the output is numbers, and printf() is slow. */
+/* Leaves the number out if it is UNKNOWN. */
 static void put_number(struct writer *out, const char *key, u64 value)
 {
-    char digits[20], *first = digits + sizeof(digits);
-
     if (value == UNKNOWN)
         return;
     begin_value(out, key);
-    do
-        *--first = (char)('0' + value % 10);
-    while (value /= 10);
-    buffer_add(&out->text, first, digits + sizeof(digits) - first);
+    buffer_add_number(&out->text, value);
 }
 
 static void put_text(struct writer *out, const char *key, const char *text)
@@ -198,20 +193,26 @@ static void put_type(struct writer *out, const struct type_stats *type)
     close_value(out, '}');
 }
 
+static void put_pair(struct writer *out, const char *key, const char *first_key, u64 first,
+                     const char *second_key, u64 second)
+{
+    open_value(out, key, '{');
+    put_number(out, first_key, first);
+    put_number(out, second_key, second);
+    close_value(out, '}');
+}
+
 static void put_memory(struct writer *out, const struct process_stats *process)
 {
     open_value(out, "memory", '{');
     put_members(out, &process->usage.measures, MEASURE_MEMORY);
-    if (process->categories.count)
+    if (process->categories.count) {
         open_value(out, "categories", '{');
-    array_for_each (category, &process->categories) {
-        open_value(out, category->name, '{');
-        put_number(out, "reserved_bytes", category->reserved);
-        put_number(out, "committed_bytes", category->committed);
+        array_for_each (category, &process->categories)
+            put_pair(out, category->name, "reserved_bytes", category->reserved, "committed_bytes",
+                     category->committed);
         close_value(out, '}');
     }
-    if (process->categories.count)
-        close_value(out, '}');
     close_value(out, '}');
 }
 
@@ -246,15 +247,6 @@ static void put_process(struct writer *out, const struct process_stats *process)
         put_text(out, NULL, "contexts");
         close_value(out, ']');
     }
-    close_value(out, '}');
-}
-
-static void put_pair(struct writer *out, const char *key, const char *first_key, u64 first,
-                     const char *second_key, u64 second)
-{
-    open_value(out, key, '{');
-    put_number(out, first_key, first);
-    put_number(out, second_key, second);
     close_value(out, '}');
 }
 

@@ -25,8 +25,7 @@ static const char *add_hook(const struct probed_file *probed, const struct hook 
         code_function_at(&probed->code, hook->function, &function);
         refusal = code_entry_site(&probed->code, function, hook->is_go,
                                   argument_registers(hook->argument_count), &sited.site);
-        /* A hook needs no frame, so it can go on past Go's check of the stack to a cheaper place.
-         */
+        /* A hook needs no frame, so it can move past Go's stack check to a cheaper place. */
         if (!refusal && hook->is_go)
             refusal = code_entry_site(
                 &probed->code,

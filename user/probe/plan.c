@@ -38,9 +38,8 @@ static const struct point *find_missing(const struct probed_file *probed,
 {
     array_for_each (point, &section->points) {
         SCOPED struct places places = {0};
-        bool is_missing = !points_find(probed, point, &places) && !places.all.count;
 
-        if (is_missing)
+        if (!points_find(probed, point, &places) && !places.all.count)
             return point;
     }
     return NULL;

@@ -28,8 +28,8 @@ void planner_init(struct planner *planner, const struct probe_spec *spec, struct
                   struct functions *functions, struct counter_slots *slots);
 void planner_free(struct planner *planner);
 
-/* Those for files that have been let go. One with probes stays, as its actions are in the kernel.
- */
+/* Forgets the plans of files that have been let go. A plan with probes stays, as its actions are in
+ * the kernel. */
 void planner_forget_empty_plans(struct planner *planner);
 
 /* Made once and kept. A refusal is logged; a section whose points are missing is left out. */

@@ -180,9 +180,8 @@ static bool parse_setting(struct parser *parser, char *line)
             buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "use ", key_names[id]);
         }
     }
-    fail(parser, "'%s' is not a key of [%s]; %s", key, kinds[section->kind].name,
-         suggest_phrase(&near, buffer_text(&allowed)));
-    return false;
+    return fail(parser, "'%s' is not a key of [%s]; %s", key, kinds[section->kind].name,
+                suggest_phrase(&near, buffer_text(&allowed)));
 }
 
 /* A [runtime] applies to the sections after it, and the first also to those before. */

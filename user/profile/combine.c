@@ -171,7 +171,7 @@ static void add_facts(struct profile *sum, const struct profile *part, bool is_b
         SCOPED char *text = alloc_printf("%s%s%s", source ?: "", source ? ": " : "",
                                          profile_string(part, *comment));
 
-        array_push(&sum->comments, profile_add_string(sum, text));
+        profile_add_comment(sum, text);
     }
     sum->is_comparison |= is_base || part->is_comparison;
     sum->identity =

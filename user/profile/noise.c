@@ -1,7 +1,5 @@
 #include "profile/noise.h"
 
-#include "profile/combine.h"
-
 double noise_unit(const struct profile *profile, u32 type)
 {
     const char *unit = profile_string(profile, profile->sample_types[type].unit);

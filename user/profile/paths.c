@@ -36,7 +36,8 @@ size_t path_common_end(const char *a, const char *b)
     return whole;
 }
 
-bool path_is_below(const char *inner, const char *outer)
+/* Whether the file `inner` lies below the folder of the file `outer`. The root does not count. */
+static bool path_is_below(const char *inner, const char *outer)
 {
     size_t folder = text_base_name(outer) - outer;
 

@@ -9,9 +9,6 @@ const char *path_in_library(const char *path);
 /* How many bytes at their ends are the same names of folders and of the file. */
 size_t path_common_end(const char *a, const char *b);
 
-/* Whether the file `inner` lies below the folder of the file `outer`. The root does not count. */
-bool path_is_below(const char *inner, const char *outer);
-
 /* From the outermost folder that holds one of the profile's scripts, or from its library's. It is
  * made longer where two files would look the same. `file` is the id of a string. */
 const char *profile_short_path(const struct profile *profile, u32 file);

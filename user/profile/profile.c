@@ -80,6 +80,11 @@ u32 profile_add_marker(struct profile *profile, const char *name)
     return profile_add_location(profile, PROFILE_NO_MAPPING, 0, &line, 1);
 }
 
+void profile_add_comment(struct profile *profile, const char *text)
+{
+    array_push(&profile->comments, profile_add_string(profile, text));
+}
+
 u32 profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count)
 {
     return table_intern(&profile->label_sets, labels, count * sizeof(*labels), NULL);

@@ -127,6 +127,7 @@ u32 profile_add_function(struct profile *profile, const struct profile_function 
 u32 profile_add_location(struct profile *profile, u32 mapping, u64 address,
                          const struct profile_line *lines, size_t count);
 u32 profile_add_marker(struct profile *profile, const char *name);
+void profile_add_comment(struct profile *profile, const char *text);
 u32 profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count);
 
 /* Adds to the sample with the same stack and labels, if there is one. Returns its id. */

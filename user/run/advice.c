@@ -28,7 +28,8 @@ static u64 cpu_of(const struct pids *members, size_t first)
     return ns;
 }
 
-/* They were not followed, so this goes by those that have ended, and by a glance at the rest. */
+/* The children were not followed, so this goes by the CPU time of those that have ended, and by a
+ * glance at the rest. */
 static bool has_busy_children(const struct recording *recording)
 {
     const struct targets *targets = &recording->targets;

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "target/memory_use.h"
 
-/* A recording that is not of memory speaks of it only past both. */
+/* A recording with no memory event mentions growth only past both of these. */
 #define NOTABLE_BYTES (16 << 20)
 #define NOTABLE_PERCENT 10
 

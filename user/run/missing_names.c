@@ -10,7 +10,8 @@
 #define LEAST_TICKS 20
 #define PACKAGE_LISTS "/var/lib/dpkg/info/"
 
-/* Among dpkg's lists whose names start so. `dpkg -S` would cost more than a short recording. */
+/* Searches the file lists of the packages whose names begin with `start`. `dpkg -S` would cost more
+ * than a short recording. */
 static char *find_package(const char *start, const char *line)
 {
     SCOPED char *pattern = alloc_printf(PACKAGE_LISTS "%s*.list", start);

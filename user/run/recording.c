@@ -37,7 +37,7 @@ static void catch_up(struct recording *recording)
 static void add_comments(struct profile *profile, const struct notes *notes)
 {
     array_for_each (text, &notes->all)
-        array_push(&profile->comments, profile_add_string(profile, *text));
+        profile_add_comment(profile, *text);
 }
 
 void recording_gather(struct recording *recording, struct table *earlier_counts)

@@ -87,7 +87,7 @@ static bool open_parts(struct recording *recording)
     engine_init(&recording->engine, &recording->model, config->frames);
     if (config->kernel.has_periods)
         sweep_prepare(&recording->engine);
-    else /* They are only for the summary of a whole recording. */
+    else /* The runtimes' counters are only for the summary of a whole recording. */
         runtime_counters_init(&recording->counters, &recording->model);
     recording->events =
         (struct events){&recording->engine,

@@ -1,4 +1,4 @@
-/* One recording from start to end: `tracer`, `tracer top` or `tracer serve`. */
+/* One recording from start to end: `tracer`, or its `top`, `serve` or `dump`. */
 #pragma once
 
 #include "run/config.h"

@@ -92,7 +92,7 @@ static bool is_running(pid_t pid)
     return process_live_thread(pid) || process_is_kernel_thread(pid);
 }
 
-/* One that is not followed yet may fork meanwhile, so they are listed until none is new. */
+/* A member that is not followed yet may fork meanwhile, so they are listed until none is new. */
 static int follow_members(struct targets *targets, struct model *model, struct prober *prober)
 {
     for (size_t round = 0, before = SIZE_MAX;

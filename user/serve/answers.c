@@ -88,7 +88,7 @@ void answers_ask(struct server *server, struct evhttp_request *request, struct q
 
 static void add_note(struct profile *profile, char *text)
 {
-    array_push(&profile->comments, profile_add_string(profile, text));
+    profile_add_comment(profile, text);
     free(text);
 }
 

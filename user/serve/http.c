@@ -8,7 +8,6 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define MAX_HEADER_SIZE 8192
@@ -58,11 +57,10 @@ void server_refuse(struct server *server, struct evhttp_request *request, int st
                    const char *format, ...)
 {
     struct buffer body = {0};
-    char text[512];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    SCOPED char *text = alloc_vprintf(format, arguments);
     va_end(arguments);
     buffer_printf(&body, "%s\n", text);
     server->refusals++;

@@ -49,7 +49,7 @@ static bool lower_limit(int resource, rlim_t most)
     return !setrlimit(resource, &limit);
 }
 
-/* Not as the user who ran sudo, whose files it has no business with. */
+/* Root becomes nobody and not the user who ran sudo, whose files the server must not reach. */
 static bool give_up_privilege(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};

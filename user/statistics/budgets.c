@@ -16,7 +16,7 @@ struct finding {
     bool is_counted;
     bool is_partial;
     u64 value;
-    u64 doubtful; /* from stacks that are cut short, and so may be its */
+    u64 doubtful; /* from stacks that are cut short, and so may hide the name */
     char *stack;  /* the one with the most, or null */
     struct suggestions near_names;
 };

@@ -104,7 +104,7 @@ static u64 percentile(const struct call_times *times, u64 percent)
     return MIN(duration_of_bucket(bucket), times->max_ns);
 }
 
-/* These found no room for their path, so nothing else is known of them. */
+/* For calls whose path found no room in the kernel: only their function is known. */
 static void add_without_path(struct calls *calls, u64 function, u64 count)
 {
     struct engine *engine = calls->event.shared->engine;
@@ -160,8 +160,8 @@ static void add_new_part(struct calls *calls, u32 id)
     added.self_ns -= reported->path.self_ns;
     reported->path = *path;
     reported_calls_of(calls, path->function)->counted += added.calls;
-    threads_get(&event_model(&calls->event)->threads, &path->thread,
-                NULL); /* so that a sweep keeps it */
+    /* Looking the thread up makes the next sweep keep it. */
+    threads_get(&event_model(&calls->event)->threads, &path->thread, NULL);
     if (added.calls || added.self_ns)
         add_to_sums(calls, &added);
 }

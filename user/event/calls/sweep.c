@@ -3,7 +3,7 @@
 
 #include "kernel/sweep.h"
 
-/* With its callers. */
+/* Marks a path and its callers as needed. */
 static void need_path(void *context, u64 key)
 {
     struct calls *calls = context;

@@ -38,7 +38,7 @@ static u64 own_cpu_ns(const struct allocations *allocations)
     return overhead->cpu_ns - MIN(overhead->cpu_ns, overhead->of[COST_PROBES].ns);
 }
 
-/* At once, as the class may be unloaded or its process end. */
+/* Reads the class's name at once, as the class may be unloaded or its process may end. */
 static void name_kind(struct allocations *allocations, const struct block_record *record)
 {
     struct processes *processes = &allocations->engine->model->processes;

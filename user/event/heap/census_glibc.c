@@ -21,7 +21,7 @@
 #define UNCHECKED_SIZE 1024
 #define CHECKED_CHUNKS 4
 
-/* More than one part in this many must not be missed. */
+/* A census fails if it could not read more than one part in this many of the bytes. */
 #define UNREAD_SHARE 8
 
 struct chunk {
@@ -82,7 +82,7 @@ static void read_heap(struct census *census, u64 address, u64 end)
     }
 }
 
-/* These return how far it reaches, or 0 if none starts at the page. */
+/* These two return the size of the heap or chunk that starts at the page, or 0 if none does. */
 static u64 read_thread_heap(struct census *census, u64 page)
 {
     struct heap_header header;

@@ -47,9 +47,9 @@ static double blocks_stood_for(const struct surviving_heap *heap, const struct s
                 : 1);
 }
 
-/* A recent one may yet be freed, and so counts for less. But its window may stand for most of a
- * short run. So if its stack is a keeper, one that has a settled block in that class, it counts in
- * full towards what the survivors can account for. */
+/* A recent survivor may yet be freed, and so counts for less. But its window may stand for most of
+ * a short run. So if its stack is a keeper, one that has a settled block in that class, it counts
+ * in full towards what the survivors can account for. */
 static void estimate_classes(const struct surviving_heap *heap, u32 omitted_group,
                              struct table *shares)
 {

@@ -61,7 +61,7 @@ static bool is_of_ended_process(void *processes, const void *key, const void *bl
     return processes_has_ended(processes, ((const struct block_key *)key)->image);
 }
 
-/* Their tallies stay as they are. */
+/* Removes the blocks of ended processes from the kernel's map. Their tallies stay. */
 static void forget_ended_blocks(struct heap *heap)
 {
     struct model *model = event_model(&heap->event);

@@ -63,7 +63,8 @@ static u64 hash_contents(const struct memory *memory, u64 address, u64 size)
     return memory_read(memory, address, bytes, size) ? hash_bytes(bytes, size) : 0;
 }
 
-/* One that is too young goes from the kernel's map too. */
+/* Makes a survivor of a block from before the windows, or removes it from the kernel's map if it is
+ * too young. */
 static bool take_early(void *self, const void *entry, const void *value)
 {
     const struct block_key *key = entry;
@@ -154,8 +155,8 @@ static void run_round(void *context)
     }
 }
 
-/* Each that stays stands for one more. The early ones each have a size of their own, and all stay.
- */
+/* Half of the survivors from windows stay, and count double. The early ones all stay, as each has a
+ * size of its own. */
 static bool stays_when_thinned(struct survivor *survivor)
 {
     survivor->count *= survivor->is_early ? 1 : 2;

@@ -6,7 +6,7 @@
 
 #define MAX_CATEGORIES 256
 
-/* They are the first two series of a timeline. */
+/* The gauges, reserved and committed, are the first two series of a timeline. */
 #define GAUGE_COUNT SERIES_RESIDENT
 
 /* Those that a runtime names follow. */

@@ -72,7 +72,7 @@ static void apply_mmap(struct regions *regions, const struct mapping_record *cal
         unmap_if_gone(regions, call, call->arguments[0], call->arguments[0] + size);
 }
 
-/* It goes from mapping to mapping, and what it has done stays when it meets a hole or a refusal. */
+/* mprotect() goes from mapping to mapping, and undoes nothing at a hole or a refusal. */
 static bool apply_mprotect(struct regions *regions, const struct mapping_record *call, u32 trace)
 {
     u64 start = call->arguments[0], end = start + in_pages(call->arguments[1]);

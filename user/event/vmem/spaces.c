@@ -82,7 +82,7 @@ static bool matches_counters(struct space *space, const struct mapping_order *or
            offset == space->data_offset;
 }
 
-/* Its own calls, which may be waiting, are applied after the drain. */
+/* The child's own calls, which may be waiting, are applied after the drain. */
 static void seed_child(struct vmem *vmem, const struct space *parent,
                        const struct mapping_record *fork)
 {
@@ -95,7 +95,7 @@ static void seed_child(struct vmem *vmem, const struct space *parent,
     child->is_out_of_step = parent->is_out_of_step;
 }
 
-/* The snapshot may have it already, and to move twice is not to move once. */
+/* The snapshot may already show this mremap(), and applying a move twice gives a wrong result. */
 static bool is_doubtful_move(const struct space *space, const struct mapping_record *call)
 {
     return call->call == CALL_MREMAP && call->result >= 0 &&
@@ -228,13 +228,14 @@ static void take_name(void *regions, u64 start, u64 end, const char *category)
 static void ask_runtimes(struct space *space)
 {
     const struct process *process = space->process;
-    u64 state = space->applied;
     u32 namers = 0;
 
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         namers |= (runtimes[runtime]->name_regions && process_runtime(process, runtime)) << runtime;
-    if (!namers || process->has_ended || !space->is_seeded ||
-        space->named_at == (state = hash_mix(state, namers)))
+
+    u64 state = hash_mix(space->applied, namers);
+
+    if (!namers || process->has_ended || !space->is_seeded || space->named_at == state)
         return;
     space->named_at = state;
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)

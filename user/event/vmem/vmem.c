@@ -70,7 +70,7 @@ static u64 poll_vmem(void *self)
     struct vmem *vmem = self;
 
     spaces_keep_in_step(vmem, false);
-    /* Only the last is shown, but a process may exit at any time. */
+    /* Only the last reading is shown, but a process may exit at any time. */
     if (now_ns() >= vmem->next_resident_reading) {
         u64 started = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
