@@ -86,7 +86,7 @@ class Bazel:
             f'load("//:work.bzl", "analysed", "work")\n{text}\n'
         )
 
-    def run(self, *arguments, options=None):
+    def run(self, *arguments):
         command = [
             "nsenter",
             "-n",
@@ -94,7 +94,7 @@ class Bazel:
             self.network.pid,
             *self.command,
             *arguments,
-            *(self.options if options is None else options),
+            *self.options,
         ]
         result = subprocess.run(
             [str(word) for word in command],

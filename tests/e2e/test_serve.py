@@ -42,7 +42,6 @@ TOKEN = "a-token-for-this-test"
 def serve_churn(*flags, **options):
     workload = start(SYSTEM_PYTHON, WORKLOADS / "churn.py", 0)
     served = Served("-p", workload.pid, "-F", 999, "--stats-interval", "100ms", *flags, **options)
-    served.workload = workload
     release(workload)
     return served
 

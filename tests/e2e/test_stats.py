@@ -46,7 +46,7 @@ def test_contexts_that_move_between_threads(route):
 
 
 def test_the_schema():
-    program, flags = instances("header")
+    program, _ = instances("header")
     stats = watch([program, "live", 2], "--instance", 'a"b', "-e", "cpu,rss,vmem", stays=True)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", stats.last["time"])
     assert (stats.last["version"], stats.last["instance"]) == (1, 'a"b')
@@ -91,7 +91,7 @@ def test_contexts_that_are_open_at_exit_have_their_last_figures(route):
 
 
 def test_a_history_has_the_last_32_readings():
-    program, flags = instances("header")
+    program, _ = instances("header")
     workload = start(program, "live", 1)
     attached = attach(workload, "--stats-interval", "10ms")
     release(workload)

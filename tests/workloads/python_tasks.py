@@ -7,7 +7,7 @@ import time
 
 
 async def nap():
-    await asyncio.sleep(1000)  # line in nap
+    await asyncio.sleep(1000)
 
 
 async def numbers():
@@ -25,7 +25,7 @@ def start(name, coroutine):
 
 
 async def awaits():
-    await start("awaited", nap())  # line in awaits
+    await start("awaited", nap())
 
 
 async def gathers():

@@ -8,7 +8,7 @@ def _count(turns):
 
 def _join(turns):
     for _ in range(turns // 200):
-        sorted([str(i) for i in range(100)])  # the call of sorted
+        sorted([str(i) for i in range(100)])
 
 def _large(turns):
     for _ in range(turns // 1000):
