@@ -1,6 +1,5 @@
 """The time to attach to Prometheus, and a Go sample beside a C one of the same depth."""
 
-import signal
 import statistics
 import time
 from pathlib import Path
@@ -19,12 +18,7 @@ def attach_to_prometheus():
     flags += [f"--web.listen-address=127.0.0.1:{harness.free_port()}"]
     server = harness.spawn(harness.installed("prometheus/usr/bin/prometheus"), *flags)
     time.sleep(0.5)
-    started = time.monotonic()
-    attached = harness.Attached("-p", server.pid, "-o", "out.pb.gz")
-    seconds = time.monotonic() - started
-    attached.finish(signal.SIGINT)
-    harness.end_children()
-    return seconds
+    return measure.seconds_to_attach(server.pid)
 
 
 def cost(options, *command):

@@ -2,7 +2,6 @@
 
 import signal
 import statistics
-import time
 
 import measure
 from graal import ask, start_guests, waiting_compiler
@@ -39,12 +38,7 @@ def warm(*flags):
 
 def attach_to_image():
     compiler = waiting_compiler()
-    started = time.monotonic()
-    attached = Attached("-p", compiler.pid, "-o", "out.pb.gz")
-    seconds = time.monotonic() - started
-    attached.finish(signal.SIGINT)
-    end_children()
-    return seconds
+    return measure.seconds_to_attach(compiler.pid)
 
 
 def run(options):

@@ -10,7 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import TRACER
+from harness import TRACER, Attached, end_children
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 PATIENCE_SECONDS = 120
@@ -81,6 +81,16 @@ def finish(process):
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return int((usage.ru_utime + usage.ru_stime) * 1e9), peak
+
+
+def seconds_to_attach(pid):
+    """Afterwards it ends every process that the harness has started, the target included."""
+    started = time.monotonic()
+    attached = Attached("-p", pid, "-o", "out.pb.gz")
+    seconds = time.monotonic() - started
+    attached.finish(signal.SIGINT)
+    end_children()
+    return seconds
 
 
 def with_tracer(*flags):

@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import measure
-from harness import CACHE, WORKLOADS, build
+from harness import CACHE, WORKLOADS, build, release
 
 ALLOCATIONS = 100_000
 LIBC = "/usr/lib/x86_64-linux-gnu/libc.so.6"
@@ -29,8 +29,7 @@ def run_once(command, tool=None):
     while (line := workload.stdout.readline()) != "ready\n":
         assert line, command
     with measure.attached(tool, workload.pid) if tool else contextlib.nullcontext() as profiler:
-        workload.stdin.write("\n")
-        workload.stdin.flush()
+        release(workload)
         result = float(workload.stdout.readline()), measure.bpf_ns(profiler.pid) if tool else 0
     workload.communicate("\n")
     return result
@@ -154,8 +153,7 @@ def own_memory(kind, count, *flags):
     )
     workload.stdout.readline()
     with measure.attached(measure.with_tracer(*flags), workload.pid) as profiler:
-        workload.stdin.write("\n")
-        workload.stdin.flush()
+        release(workload)
         workload.stdout.readline()
         status = Path(f"/proc/{profiler.pid}/status").read_text()
         own = int(re.search(r"RssAnon:\s+(\d+)", status)[1]) * 1024

@@ -1,8 +1,6 @@
 """A sample of native code without frame pointers, and the time to attach to a large program."""
 
-import signal
 import statistics
-import time
 from pathlib import Path
 
 import harness
@@ -17,12 +15,7 @@ def attach_to_clang():
     clang = harness.spawn("clang", "-fsyntax-only", "-x", "c", "-")
     harness.wait_until(lambda: "pipe_read" in Path(f"/proc/{clang.pid}/wchan").read_text())
     assert "libLLVM" in Path(f"/proc/{clang.pid}/maps").read_text()
-    started = time.monotonic()
-    attached = harness.Attached("-p", clang.pid, "-o", "out.pb.gz")
-    seconds = time.monotonic() - started
-    attached.finish(signal.SIGINT)
-    harness.end_children()
-    return seconds
+    return measure.seconds_to_attach(clang.pid)
 
 
 def run(options):

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import measure
-from harness import CACHE, TRACER, WORKLOADS, Profile, build, total
+from harness import CACHE, TRACER, WORKLOADS, Profile, build, release, total
 from java import java
 
 UNITS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9}
@@ -45,11 +45,6 @@ def started(*command):
     yield workload
     workload.kill()
     workload.communicate()
-
-
-def release(workload):
-    workload.stdin.write("\n")
-    workload.stdin.flush()
 
 
 def printed_ns(messages, pattern):

@@ -25,6 +25,7 @@ CACHE = Path(os.environ.get("TRACER_TEST_CACHE", "/var/cache/tracer-tests"))
 WORKLOADS = ROOT / "tests/workloads"
 TRACER = BUILD / "tracer"
 SYSTEM_PYTHON = "/usr/bin/python3"
+PYTHONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 MIB = 1 << 20
 TIMEOUT = 120
 BUILD_TIMEOUT = 600
@@ -58,11 +59,27 @@ def conda_python(version):
     return path
 
 
+def python_of(version):
+    return SYSTEM_PYTHON if version == "system" else conda_python(version)
+
+
 def installed(path):
     """A program that tests/setup.sh keeps in its cache."""
     if not (CACHE / path).exists():
         unavailable(f"{path} is not installed; see tests/setup-runtimes.sh")
     return CACHE / path
+
+
+def lua_of(version):
+    return installed("lua-5.5/bin/lua") if version == "5.5" else require(f"lua{version}")
+
+
+def php_of(version):
+    return require("php") if version == "system" else installed(f"php-{version}/bin/php")
+
+
+def ruby_of(version):
+    return require("ruby") if version == "system" else installed(f"ruby-{version}/bin/ruby")
 
 
 def sh(*command, **options):
@@ -340,9 +357,13 @@ class Profile:
     def seconds(self, *names):
         return sum(sample.values[1] for sample in self.having(*names)) / 1e9
 
+    def column(self, sample_type):
+        """Its index in each sample's values."""
+        return [kind["Type"] for kind in self.raw["types"]].index(sample_type)
+
     def sum(self, sample_type, *names, **labels):
         """Over the stacks with these functions and labels."""
-        column = [kind["Type"] for kind in self.raw["types"]].index(sample_type)
+        column = self.column(sample_type)
         samples = (s for s in self.having(*names) if labels.items() <= s.labels.items())
         return sum(sample.values[column] for sample in samples)
 

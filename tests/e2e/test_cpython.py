@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    PYTHONS,
     ROOT,
     SYSTEM_PYTHON,
     WORKLOADS,
@@ -19,6 +20,7 @@ from harness import (
     conda_python,
     line_of,
     number_in,
+    python_of,
     reaches_root,
     record,
     sh,
@@ -28,14 +30,13 @@ from harness import (
 )
 from scripts import assert_recycled_functions_keep_their_names
 
-VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 SHARES = WORKLOADS / "python_shares.py"
 FRAMES = WORKLOADS / "python_frames.py"
 
 
-@pytest.fixture(params=["system", *VERSIONS])
+@pytest.fixture(params=["system", *PYTHONS])
 def python(request):
-    return SYSTEM_PYTHON if request.param == "system" else conda_python(request.param)
+    return python_of(request.param)
 
 
 def script_frames(sample):
@@ -215,7 +216,7 @@ def test_a_future_version_gives_native_stacks_and_one_warning():
     assert_refused(record(["./python", SHARES, 1], env=environment), "CPython 3.42")
 
 
-@pytest.mark.parametrize("version", [*VERSIONS, "3.15t"])
+@pytest.mark.parametrize("version", [*PYTHONS, "3.15t"])
 def test_offsets_equal_those_of_the_headers(version):
     # Any build's headers also describe its free-threaded twin.
     prefix = conda_python(version.replace("3.15t", "3.15")).parents[1]
@@ -252,7 +253,7 @@ def test_offsets_equal_those_of_the_headers(version):
 
 @pytest.mark.parametrize("version", ["3.8", "system", "3.14t"])
 def test_each_of_many_sleeping_threads_has_its_name_and_its_stack(version):
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     workload = start(python, WORKLOADS / "python_threads.py", 400)
     Attached("-p", workload.pid, "-e", "wall", "-d", "100ms", "-o", "out.pb.gz").finish()
     waiting = Profile("out.pb.gz").having("work")

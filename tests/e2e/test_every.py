@@ -41,7 +41,7 @@ def periods(event):
 
 def in_made_functions(profiles, sample_type):
     return sum(
-        sample.values[[kind["Type"] for kind in profile.raw["types"]].index(sample_type)]
+        sample.values[profile.column(sample_type)]
         for profile in profiles
         for sample in profile.samples
         if any(name.startswith("made_") for name in sample.names)

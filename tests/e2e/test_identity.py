@@ -12,8 +12,8 @@ from harness import (
     Profile,
     assert_most,
     build,
-    conda_python,
     installed,
+    python_of,
     record,
     require,
     sh,
@@ -28,7 +28,7 @@ LIBPYTHON = os.path.join(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
 @pytest.mark.everyday("3.8", "3.14")
 @pytest.mark.parametrize("version", ["system", "3.8", "3.10", "3.12", "3.14"])
 def test_python_code_in_reused_memory(version):
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     profile = record([python, WORKLOADS / "python_reuse.py"])
     seen = set()
     for sample in profile.having("work"):

@@ -30,7 +30,7 @@ def record_service(command, events):
 
 
 def assert_is_first(profile, sample_type, owner_of, culprit, size):
-    column = [kind["Type"] for kind in profile.raw["types"]].index(sample_type)
+    column = profile.column(sample_type)
     owners = collections.Counter()
     for sample in profile.samples:
         owners[owner_of(sample)] += sample.values[column]

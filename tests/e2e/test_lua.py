@@ -19,6 +19,7 @@ from harness import (
     free_port,
     installed,
     line_of,
+    lua_of,
     number_in,
     reaches_root,
     record,
@@ -46,9 +47,7 @@ BUSY = "local function inner() local s = 0 for i = 1, 2e7 do s = s + i end retur
 
 @pytest.fixture(params=["5.1", "5.3", "5.4", "5.5"])
 def lua(request):
-    if request.param == "5.5":
-        return installed("lua-5.5/bin/lua")
-    return require(f"lua{request.param}")
+    return lua_of(request.param)
 
 
 def host(version, linking="shared"):

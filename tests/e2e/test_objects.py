@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 from harness import (
     MIB,
+    PYTHONS,
     SYSTEM_PYTHON,
     WORKLOADS,
     Attached,
     Profile,
     build,
-    conda_python,
-    installed,
+    lua_of,
     number_in,
+    python_of,
     release,
-    require,
     sh,
     start,
     tracer,
@@ -27,7 +27,6 @@ from harness import (
 from java import JDKS, java, jdk
 from stats import Stats
 
-PYTHONS = "system 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15".split()
 TYPES = ["live_objects", "live_space", "growth_objects", "growth_space"]
 COUNT = 3000
 
@@ -57,9 +56,9 @@ def roots_of(profile, kind):
 
 
 @pytest.mark.everyday("3.8", "3.12", "3.14t")
-@pytest.mark.parametrize("version", PYTHONS)
+@pytest.mark.parametrize("version", ["system", *PYTHONS])
 def test_python_objects_are_those_that_its_collector_knows(version):
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     workload = start(python, WORKLOADS / "python_holds.py")
     truth = json.loads(workload.stdout.readline())
     profile = read_objects(workload.pid)
@@ -128,13 +127,9 @@ def test_java_objects_are_those_of_its_histogram(name):
         assert roots_of(profile, f"Holds${kind}") == {root}
 
 
-def lua(version):
-    return installed("lua-5.5/bin/lua") if version == "5.5" else require(f"lua{version}")
-
-
 @pytest.mark.parametrize("version", ["5.1", "5.3", "5.4", "5.5"])
 def test_lua_objects_take_what_it_counts(version):
-    workload = start(lua(version), WORKLOADS / "holds.lua")
+    workload = start(lua_of(version), WORKLOADS / "holds.lua")
     size = float(workload.stdout.readline())
     profile = read_objects(workload.pid)
     assert profile.sum("live_space") == pytest.approx(size, rel=0.01)
@@ -147,7 +142,7 @@ def test_lua_objects_take_what_it_counts(version):
 
 
 def test_growth_counts_from_the_first_reading():
-    workload = start(lua("5.4"), WORKLOADS / "holds.lua")
+    workload = start(lua_of("5.4"), WORKLOADS / "holds.lua")
     workload.stdout.readline()
     attached = Attached("-p", workload.pid, "-e", "objects", "--every", 0.5, "-o", "out.pb.gz")
     wait_until(lambda: any(Profile(path).samples for path in Path().glob("out.*.pb.gz")))

@@ -15,6 +15,7 @@ from harness import (
     assert_most,
     installed,
     line_of,
+    php_of,
     reaches_root,
     record,
     require,
@@ -38,8 +39,7 @@ SCRIPT = WORKLOADS / "script.php"
 
 @pytest.fixture(params=["system", pytest.param("8.4", marks=pytest.mark.matrix), "8.5"])
 def php(request):
-    version = request.param
-    return [require("php") if version == "system" else installed(f"php-{version}/bin/php"), "-n"]
+    return [php_of(request.param), "-n"]
 
 
 def with_jit(php):

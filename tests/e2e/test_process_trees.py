@@ -22,6 +22,7 @@ from harness import (
     free_port,
     reaches_root,
     record,
+    release,
     sh,
     start,
     tracer,
@@ -146,8 +147,7 @@ def test_a_parallel_build(monkeypatch, extent):
     shell = start("sh", "-c", f"echo ready; read x; {make}; echo $?; read x")
 
     def load():
-        shell.stdin.write("\n")
-        shell.stdin.flush()
+        release(shell)
         assert shell.stdout.readline() == "0\n"
 
     profile = record_service(shell.pid, load)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import MIB, SYSTEM_PYTHON, Profile, build, conda_python, number_in, record, tracer
+from harness import MIB, SYSTEM_PYTHON, Profile, build, number_in, python_of, record, tracer
 from memory_truth import AT_ANY_COST, GROWTH, RESIDENT, assert_growth_is_charged
 
 
@@ -37,7 +37,7 @@ def grow():
     for _ in range(64): text += bytes(1 << 20)
 kept = keep(); grow()
 """
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     run = tracer("-e", "rss", "-o", "out.pb.gz", "--", python, "-c", script)
     profile = Profile("out.pb.gz", run.stderr)
     in_script = profile.sum(GROWTH, "<module>")

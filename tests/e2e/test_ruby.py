@@ -4,17 +4,7 @@ import os
 
 import pytest
 from backtraces import assert_stacks_are_rubys
-from harness import (
-    WORKLOADS,
-    Profile,
-    assert_most,
-    installed,
-    line_of,
-    record,
-    require,
-    sh,
-    tracer,
-)
+from harness import WORKLOADS, Profile, assert_most, installed, line_of, record, ruby_of, sh, tracer
 from scripts import (
     assert_native_with_one_warning,
     assert_recycled_functions_keep_their_names,
@@ -26,10 +16,6 @@ from stats import watch
 SCRIPT = WORKLOADS / "script.rb"
 VERSIONS = ["system", "3.2", "3.3", "3.4", "4.0"]
 YJIT = ["--yjit", "--yjit-call-threshold=1"]
-
-
-def ruby_of(version):
-    return require("ruby") if version == "system" else installed(f"ruby-{version}/bin/ruby")
 
 
 def command(variant):

@@ -6,18 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import (
-    MIB,
-    SYSTEM_PYTHON,
-    WORKLOADS,
-    Profile,
-    build,
-    conda_python,
-    release,
-    start,
-    tracer,
-    wait_until,
-)
+from harness import MIB, WORKLOADS, Profile, build, python_of, release, start, tracer, wait_until
 from probing import CONTEXTS, probe_file
 from stats import ROUTES, Stats, attach, instances, watch
 
@@ -109,7 +98,7 @@ def test_exact_counts_allocations_for_each_context(route):
 @pytest.mark.everyday("3.8", "3.15")
 @pytest.mark.parametrize("version", ["3.8", "3.10", "system", "3.12", "3.13", "3.14t", "3.15"])
 def test_cpython_interpreters_and_collections(version):
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     stats = watch([python, WORKLOADS / "python_interpreters.py"], "-F", 3999, stays=True)
     truth = json.loads(stats.output)
     main, second = stats.context("main"), stats.context("interpreter 1")

@@ -11,6 +11,7 @@ import go
 import pytest
 from dumping import by_name, dump, places
 from harness import (
+    PYTHONS,
     SYSTEM_PYTHON,
     TIMEOUT,
     WORKLOADS,
@@ -30,7 +31,6 @@ from harness import (
 
 TASKS = WORKLOADS / "python_tasks.py"
 GREENLETS = WORKLOADS / "python_greenlets.py"
-VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 PARENTS = {
     "awaited": "awaits",
     "gathered-1": "gathers",
@@ -54,7 +54,7 @@ def record_tasks(pid, *flags):
     return Profile("out.pb.gz", result.stderr)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", PYTHONS)
 def test_await_stacks_are_those_of_the_coroutines(version):
     hung, own = hanging(version)
     tasks = by_name(dump(hung.pid)["tasks"])
@@ -107,7 +107,7 @@ def assert_labels_match_truth(profile):
 
 
 @pytest.mark.everyday("3.9", "3.12", "3.15", "uvloop")
-@pytest.mark.parametrize("version", [*VERSIONS, "uvloop"])
+@pytest.mark.parametrize("version", [*PYTHONS, "uvloop"])
 def test_ticks_carry_their_task(version):
     python = SYSTEM_PYTHON if version == "uvloop" else conda_python(version)
     assert_labels_match_truth(record([python, TASKS, "work", version]))

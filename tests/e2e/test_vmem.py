@@ -196,7 +196,7 @@ def test_a_jvm_heap_equals_native_memory_tracking():
     committed = int(re.search(r"Java Heap \(reserved=\d+, committed=(\d+)", detail)[1])
 
     def for_heap(kind):
-        column = [entry["Type"] for entry in profile.raw["types"]].index(kind)
+        column = profile.column(kind)
         return sum(s.values[column] for s in profile.samples if is_for_heap(s))
 
     assert "resynchronised" not in profile.messages

@@ -15,7 +15,7 @@ from harness import (
     Attached,
     Profile,
     build,
-    conda_python,
+    python_of,
     reaches_root,
     record,
     require,
@@ -89,7 +89,7 @@ def assert_python_waits(profile):
 @pytest.mark.everyday("3.8", "3.14")
 @pytest.mark.parametrize("version", ["system", "3.8", "3.12", "3.14"])
 def test_two_busy_python_threads_wait_half_the_time_for_the_gil(version):
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     assert_python_waits(record_wall(start(python, WORKLOADS / "python_waits.py").pid))
 
 

@@ -9,13 +9,12 @@
 
 #define ADDRESSES 200
 
-static void ranges_equal_an_array(void **state)
+TEST(ranges_equal_an_array)
 {
     struct ranges ranges = {.value_size = sizeof(u64)};
     u64 plain[ADDRESSES] = {0};
     unsigned seed = 1;
 
-    (void)state;
     for (int round = 0; round < 5000; round++) {
         u64 start = rand_r(&seed) % ADDRESSES, value = rand_r(&seed) % 4;
         u64 length = rand_r(&seed) % 30, end = MIN(start + length, ADDRESSES);
@@ -38,12 +37,11 @@ static void ranges_equal_an_array(void **state)
     ranges_free(&ranges);
 }
 
-static void a_long_timeline_keeps_a_short_peak(void **state)
+TEST(a_long_timeline_keeps_a_short_peak)
 {
     static struct timeline timeline;
     const struct series_values *values = &timeline.series[SERIES_COMMITTED];
 
-    (void)state;
     timeline_record(&timeline, SERIES_COMMITTED, 0, 10);
     timeline_record(&timeline, SERIES_COMMITTED, 1000 * NS_PER_SECOND, 99);
     timeline_record(&timeline, SERIES_COMMITTED, 1000 * NS_PER_SECOND + 1, 20);
@@ -60,12 +58,11 @@ static void a_long_timeline_keeps_a_short_peak(void **state)
     assert_int_equal(values->last, 5);
 }
 
-static void a_history_keeps_the_last_readings_of_any_size(void **state)
+TEST(a_history_keeps_the_last_readings_of_any_size)
 {
     struct history history = {0};
     u64 all[200];
 
-    (void)state;
     for (size_t count = 1; count <= COUNT_OF(all); count++) {
         history_add(&history,
                     all[count - 1] = count < 40 ? 300 : count % 3 * (1ULL << (count - 40) / 3));
@@ -76,7 +73,7 @@ static void a_history_keeps_the_last_readings_of_any_size(void **state)
     free(history.readings);
 }
 
-static void sizes(void **state)
+TEST(sizes)
 {
     static const struct {
         const char *text;
@@ -87,7 +84,6 @@ static void sizes(void **state)
                                       "1x", "1e3", "0x10", "1iB", "1 ",  "99999999999G"};
     u64 bytes;
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(good); i++) {
         assert_true(units_parse_size(good[i].text, &bytes));
         assert_int_equal(bytes, good[i].bytes);
@@ -96,14 +92,6 @@ static void sizes(void **state)
         assert_false(units_parse_size(bad[i], &bytes));
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ranges_equal_an_array),
-        cmocka_unit_test(a_long_timeline_keeps_a_short_peak),
-        cmocka_unit_test(a_history_keeps_the_last_readings_of_any_size),
-        cmocka_unit_test(sizes),
-    };
-
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(cmocka_unit_test(ranges_equal_an_array),
+          cmocka_unit_test(a_long_timeline_keeps_a_short_peak),
+          cmocka_unit_test(a_history_keeps_the_last_readings_of_any_size), cmocka_unit_test(sizes))

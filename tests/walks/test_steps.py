@@ -7,7 +7,19 @@ from pathlib import Path
 
 import pytest
 from graal import waiting_compiler
-from harness import BUILD, SYSTEM_PYTHON, build, conda_python, installed, made_once, require
+from harness import (
+    BUILD,
+    PYTHONS,
+    build,
+    conda_python,
+    installed,
+    lua_of,
+    made_once,
+    php_of,
+    python_of,
+    require,
+    ruby_of,
+)
 from java import JDKS, jdk
 from node import VERSIONS as NODES
 from node import node
@@ -21,7 +33,6 @@ from stepping import (
     steps_of,
 )
 
-PYTHONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 RUBIES = ["system", "3.2", "3.3", "3.4", "4.0"]
 PHP_JIT = ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=8M"]
 PHP_JIT += ["-dopcache.file_update_protection=0"]
@@ -72,7 +83,7 @@ def test_native_code_and_the_header(compiler):
 
 @pytest.mark.parametrize("version", ["system", *PYTHONS])
 def test_cpython(version):
-    python = SYSTEM_PYTHON if version == "system" else conda_python(version)
+    python = python_of(version)
     assert_exact(Script("steps.py"), python, "-S", STEPS / "steps.py")
 
 
@@ -88,14 +99,14 @@ def test_cpythons_compiled_code(version, monkeypatch):
 
 @pytest.mark.parametrize("version", ["5.1", "5.3", "5.4", "5.5"])
 def test_lua(version):
-    lua = installed("lua-5.5/bin/lua") if version == "5.5" else require(f"lua{version}")
+    lua = lua_of(version)
     assert_exact(Script("steps.lua", lambda frame: frame[2]), lua, STEPS / "steps.lua")
 
 
 @pytest.mark.parametrize("variant", RUBIES + ["system+yjit", "3.3+yjit", "3.4+yjit", "4.0+yjit"])
 def test_ruby(variant):
     version, _, jit = variant.partition("+")
-    ruby = require("ruby") if version == "system" else installed(f"ruby-{version}/bin/ruby")
+    ruby = ruby_of(version)
     flags = ["--yjit", "--yjit-call-threshold=1"] if jit else []
     script = Script("steps.rb", lambda frame: re.sub(r"\w+#", "", frame[0]), "#===$")
     assert_exact(script, ruby, "--disable-gems", *flags, script.path)
@@ -104,7 +115,7 @@ def test_ruby(variant):
 @pytest.mark.parametrize("jit", ["interpreted", "jit"])
 @pytest.mark.parametrize("version", ["system", "8.5"])
 def test_php(version, jit):
-    php = require("php") if version == "system" else installed("php-8.5/bin/php")
+    php = php_of(version)
     flags = PHP_JIT + ["-dzend_extension=opcache"] * (version == "system") if jit == "jit" else []
     runs = assert_exact(Script("steps.php"), php, "-n", *flags, STEPS / "steps.php")
     assert any(map(is_in_generated_code, runs)) == (jit == "jit")

@@ -68,20 +68,12 @@ KEEP void nap(long microseconds)
     NO_TAIL_CALL();
 }
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 KEEP void naps(double *seconds)
 {
     for (int i = 0; i < 21; i++) {
-        seconds[i] = now();
+        seconds[i] = monotonic_seconds();
         nap(i == 7 ? 100000 : 10000);
-        seconds[i] = now() - seconds[i];
+        seconds[i] = monotonic_seconds() - seconds[i];
     }
 }
 

@@ -4,22 +4,14 @@
 
 #include <unistd.h>
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 #define CALLER(name, microseconds, times)                                                          \
     KEEP static double name(void)                                                                  \
     {                                                                                              \
-        double start = now();                                                                      \
+        double start = monotonic_seconds();                                                        \
                                                                                                    \
         for (int i = 0; i < (times); i++)                                                          \
             usleep(microseconds);                                                                  \
-        return now() - start;                                                                      \
+        return monotonic_seconds() - start;                                                        \
     }
 
 CALLER(ask_cache, 100, 40)

@@ -24,6 +24,11 @@ static inline long long monotonic_ns(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+static inline double monotonic_seconds(void)
+{
+    return (double)monotonic_ns() / 1e9;
+}
+
 static inline double cpu_seconds(void)
 {
     struct timespec now;
