@@ -12,7 +12,7 @@ from harness import CACHE, TRACER, WORKLOADS, start
 TASKS = 10_000
 TICKS_IN_AN_HOUR = 2 * 99 * 3600
 GATE_RUNS = 20
-# It goes by its own clock. A fixed amount of work would measure the moods of the machine.
+# The job burns set amounts of CPU time. A set amount of work would vary with the machine's speed.
 JOB = """
 import time
 def burn(seconds):

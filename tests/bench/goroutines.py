@@ -9,7 +9,7 @@ import measure
 import peers
 from native import DEPTH
 
-ROOT_FRAMES = 1  # that C has more than Go
+ROOT_FRAMES = 1  # the C stack has this many more root frames than the Go one
 
 
 def attach_to_prometheus():

@@ -17,8 +17,8 @@ def cpu_for_rounds(guests, rounds):
 
 
 def traced(guests, rounds):
-    """The target's CPU time, and as percentages of that BPF's and the tracer's own. The tracer's is
-    given twice, since at first it names each place in the code that it meets."""
+    """The target's CPU time, then BPF's and the tracer's as percentages of it. The tracer's is
+    given for two passes, since in the first it has to name each new place in the code."""
     attached = Attached("-p", guests.pid, "-o", "out.pb.gz")
     tracer, costs = attached.process.pid, []
     for _ in range(2):

@@ -33,7 +33,7 @@ def with_default_flags(pid):
 
 
 def slowdown(python, wrapped=None):
-    """Against a twin that runs at the same time, and so in the same mood of the machine."""
+    """Against an untraced twin that runs at the same time, so drift in speed affects both."""
     twin, service = start(python, *SERVICE), start(*(wrapped or [python]), *SERVICE)
     with contextlib.nullcontext() if wrapped else measure.attached(with_default_flags, service.pid):
         for turn in range(2):

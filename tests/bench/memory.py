@@ -36,7 +36,7 @@ def run_once(command, tool=None):
 
 
 def in_turns(rounds, cases):
-    """The results for each case. Taking turns spreads the machine's moods over all of them."""
+    """The results for each case. The cases take turns, so drift in speed affects them alike."""
     results = collections.defaultdict(list)
     for _ in range(rounds):
         for name, case in cases.items():

@@ -7,7 +7,7 @@ import harness
 import measure
 import peers
 
-DEPTH = 36  # and six frames around them
+DEPTH = 36  # recursive calls; the stack has six other frames
 
 
 def attach_to_clang():

@@ -82,7 +82,7 @@ def run(options):
         series, share, made = watch(tool, flags, length)
         parts = ["tracer", "server", "maps"] if len(series) == 3 else ["tracer", "maps"]
         for part, values in zip(parts, series):
-            # The server's sums fill and start again, so it is their highest that must not rise.
+            # The server's sums fill and start again, so their peak is what must not rise.
             middle = max if part == "server" else statistics.median
             quarters = [middle(part) for part in measure.quarters(values)]
             facts = [length, made, f"{share:.1f}%"] if part == "tracer" else [""] * 3

@@ -53,7 +53,7 @@ def run(options):
         rows.append([name, *(f"{value:.1f}" for value in quarters)])
         verdicts.append((f"growth of {name}", quarters[3] / quarters[1], 1.1, " times"))
     written = sum(harness.Profile(path).count for path in Path().glob("soak.cpu.*"))
-    # The tracer calls lost what the kernel's counts by thread have more than its samples.
+    # The tracer reports as lost the ticks that BPF counted by thread and that gave no sample.
     totals = said[said.rindex("recorded for"):]
     ticks = harness.number_in(totals, "N samples,") + harness.number_in(totals, "N lost")
     print(f"{seconds} s, {made:,} functions: {ticks:,} ticks, {written:,} written,", end=" ")

@@ -263,7 +263,7 @@ def map_entries(pid, map_name):
 
 
 def dropped_ticks(pid):
-    """Those for which this tracer's ring buffer had no room."""
+    """The number of ticks for which this tracer's ring buffer had no room."""
     (counters,) = map_entries(pid, "counters")
     return sum(cpu["value"]["lost_ticks"] for cpu in counters["formatted"]["values"])
 
@@ -340,7 +340,8 @@ class Profile:
             )
             for sample in self.raw["samples"]
         ]
-        # This is from the kernel's accounting, and must not make up for ticks that a test wants.
+        # CPU time that no tick saw comes from the kernel's accounting. It is kept apart, so that
+        # it cannot make up for ticks that a test expects.
         missed = [s for s in self.samples if s.has("[between ticks]") and "pid" not in s.labels]
         self.missed_seconds = sum(sample.values[1] for sample in missed) / 1e9
         for sample in missed:

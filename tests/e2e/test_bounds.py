@@ -98,8 +98,8 @@ def test_sigterm_ends_an_attach_to_many_processes():
 
 
 def test_probes_that_slow_a_spawn_loop_are_detached():
-    """They cost it about 5% on some machines, which is the default limit. A heap that is sampled
-    would go into windows instead."""
+    """The limit is 2%, as on some machines the probes cost the loop about the default of 5%. Every
+    allocation is recorded, as a sampled heap would be probed in windows and not detached."""
     loop = start(*SPAWN_LOOP)
     flags = ["-e", "heap", "--heap-sample=0", "--max-overhead=2%", "-d", 20, "-o", "out.pb.gz"]
     attached = Attached("-p", loop.pid, "--children", *flags)

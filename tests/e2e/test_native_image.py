@@ -54,7 +54,7 @@ def test_stacks_are_whole_and_named():
 
 
 def test_a_stack_equals_the_exception_trace():
-    """It sleeps in a write, which then fails."""
+    """The compiler blocks in a write to a FIFO. When that fails, it prints the same stack."""
     os.mkfifo("output")
     compiler = waiting_compiler("-O", "WHITESPACE_ONLY", "--js_output_file", "output")
     give_script(compiler)
@@ -73,7 +73,7 @@ def test_a_stack_equals_the_exception_trace():
 
 
 def test_a_shared_library_between_c_frames():
-    """GraalVM's compiler is one. The JVM calls it, and it calls the JVM."""
+    """GraalVM's compiler is such a library. The JVM calls it, and it calls the JVM."""
     home = graalvm()
     library = str(home / "lib/libjvmcicompiler.so")
     jvm = spawn(home / "bin/java", "-XX:-UsePerfData", "-XX:-TieredCompilation", "-Xcomp", "-help")
@@ -90,7 +90,7 @@ def test_a_shared_library_between_c_frames():
     assert any(map(calls_the_jvm, samples))
     symbols = set(re.findall(r" [tT] (\S+)_[0-9a-f]{40}", sh("nm", library)))
     innermost = [s for s in samples if s.frames[-1].binary == library and is_java(s.frames[-1])]
-    innermost = [s for s in innermost if not s.frames[-1].line]  # with one, it may be inlined
+    innermost = [s for s in innermost if not s.frames[-1].line]  # one with a line may be inlined
 
     def as_symbol(sample):
         return "_".join(sample.names[-1].split(".")[-2:])

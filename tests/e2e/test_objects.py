@@ -64,9 +64,9 @@ def test_python_objects_are_those_that_its_collector_knows(version):
     profile = read_objects(workload.pid)
     assert [kind["Type"] for kind in profile.raw["types"]] == TYPES
     counts = count_by_type(profile)
-    # A free-threaded collector has no lists, which alone have what native code has forgotten.
+    # Only the collector's lists lead to Forgotten objects, and a free-threaded build has no lists.
     for kind in [kind for kind, count in truth.items() if count >= COUNT and kind != "Forgotten"]:
-        if kind not in ("str", "bytes"):  # code has more of these than it shows
+        if kind not in ("str", "bytes"):  # code objects hide some of these from the collector
             assert counts[kind] == pytest.approx(truth[kind], rel=0.02), kind
     assert counts["function"] == pytest.approx(truth["function"], rel=0.02)
     if not version.endswith("t"):

@@ -10,7 +10,7 @@ import pytest
 from harness import WORKLOADS, assert_most, build, record, require, sh, total
 
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
-# It ends without the C library's own code for that, which has no rules.
+# The program calls _exit(), as the C library's code for a normal exit has no unwind rules.
 NESTED = """
 #include "workload.h"
 #include <unistd.h>

@@ -179,4 +179,4 @@ def test_a_live_page_updates_in_place_and_outlasts_its_target(browser):
     wait_until(lambda: page["liveness"].text.startswith("ended"))
     assert page.frames("spin")
     browser.get("about:blank")
-    browser.get_log("browser")  # it has the refused connection
+    browser.get_log("browser")  # clears the error of the refused connection

@@ -132,7 +132,7 @@ def test_postgresql_under_pgbench():
 
 
 def some_objects(build):
-    """Of both compilers. None is from user/kernel, which needs all the BPF code first."""
+    """Some BPF objects and some C ones. None is of user/kernel, which needs all the BPF code."""
     user = [path for path in sorted(ROOT.glob("user/*/*.c")) if path.parent.name != "kernel"]
     sources = sorted(ROOT.glob("bpf/*/*.bpf.c"))[::8] + user[::2]
     return " ".join(str(build / path.relative_to(ROOT).with_suffix(".o")) for path in sources)

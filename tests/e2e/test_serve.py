@@ -124,7 +124,7 @@ def test_go_tool_pprof_reads_each_event():
 
 
 def by_addresses_and_labels(profile):
-    """As a scraper that subtracts one answer from the next knows a stack."""
+    """Keys the samples as a scraper does when it subtracts one answer from the next."""
     stacks = {}
     for raw, sample in zip(profile.raw["samples"], profile.samples):
         addresses = tuple(profile.raw["addresses"][str(number)] for number in raw["locations"])
@@ -290,7 +290,7 @@ def test_careless_clients_do_not_disturb_sampling():
     assert sorted(status for status, _ in answers) == [200] * 32 + [503] * 8
     assert as_profile(min(answers)).having("run_new")
 
-    # Those who leave give up their places.
+    # Clients that disconnect free their places among the waiting requests.
     for connection in [served.send("/debug/pprof/profile?seconds=300") for _ in range(32)]:
         connection.close()
     wait_until(lambda: served.get("/")[0] == 200)

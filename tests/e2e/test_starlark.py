@@ -25,7 +25,7 @@ def record_loading(bazel, *flags, turns=TURNS):
     bazel.add_package("first", f"work({turns // 2})")
     bazel.add_package("second", f"work({turns * 2})")
     attached = Attached("-p", bazel.pid, "-F", 1000, "-o", "out.pb.gz", *flags)
-    # Bazel's own timer is shared by all threads, so the compiler's should be done by the second.
+    # All threads share Bazel's profiling timer, so the first query lets the JIT compiler finish.
     bazel.run("query", "//first:*")
     bazel.run("query", "//second:*", f"--starlark_cpu_profile={os.getcwd()}/own.gz")
     return Profile("out.pb.gz", attached.finish(signal.SIGINT))

@@ -46,7 +46,7 @@ def test_the_schema():
     categories = memory["categories"].values()
     assert sum(entry["reserved_bytes"] for entry in categories) == memory["reserved_bytes"]
     assert stats.threads[0]["memory"]["resident_growth_bytes"] > 0
-    assert stats.process["counters"] == {"messages": 4}  # the seven before attach are left out
+    assert stats.process["counters"] == {"messages": 4}  # not the 7 sent before the attach
     assert [context["heap"] for context in stats.process["contexts"]] == 2 * [
         {"used_bytes": 1000, "peak_bytes": 5000, "history": [1000]}
     ]

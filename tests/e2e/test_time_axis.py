@@ -113,7 +113,7 @@ def test_a_trace_with_waits_opens_in_chromium(browser):
 
 @pytest.mark.alone
 def test_ticks_are_slices_at_their_time():
-    # A slice spans the time in which its thread was preempted, so such a run is void.
+    # A slice includes time in which its thread was preempted, so a run with much of it is void.
     for _ in range(5):
         profile = record([SYSTEM_PYTHON, SPIKE, 0.2], "-o", "out.trace.json", frequency=99)
         began, ended = (1e6 * moment - profile.raw["time"] / 1e3 for moment in profile.truth)

@@ -17,7 +17,7 @@ def lines():
 
 
 def wait_for(condition):
-    """For a line that begins after now. Returns its process."""
+    """Waits for a new line of statistics whose process meets the condition, and returns that."""
     first = len(lines()) + 1
     wait_until(lambda: any(condition(line["processes"][0]) for line in lines()[first:]))
     return next(line["processes"][0] for line in lines()[first:] if condition(line["processes"][0]))

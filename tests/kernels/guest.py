@@ -27,7 +27,8 @@ fi
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
-# Not before: QEMU can miss that one CPU patches code that the other runs, which hangs a boot.
+# The second CPU starts only now: QEMU can miss that one CPU patches code that the other runs,
+# which hangs a boot.
 second=/sys/devices/system/cpu/cpu1
 [ ! -e $second ] || echo 1 >$second/online || poweroff -f
 # A guest that has systemd gets it as process 1.

@@ -110,7 +110,7 @@ def test_python_stacks(results):
 
 
 def test_python_thread_names(results):
-    """Of threads that stay: in a busy guest, a short one can end before its name is read."""
+    """These threads never end. In a busy guest, a short one can end before its name is read."""
     computing = profile_of(results, "attached").having("compute")
     assert {s.labels["thread"] for s in computing} == {"one", "two"}
 

@@ -79,7 +79,7 @@ KEEP __attribute__((aligned(PAGE), section(".text.moved"))) static void moved(vo
     __asm__ volatile("jmp 1f; .fill 2 * 4096, 1, 0xcc; 1:");
 }
 
-/* As those do who put their code on huge pages. */
+/* Replaces code with an anonymous copy, as programs do that put their code on huge pages. */
 static void move_code(void)
 {
     void *copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,4 +1,4 @@
-"""Usage: python_many.py COUNT. Holds about so many objects, in the order of no table, and rests."""
+"""Usage: python_many.py COUNT. Holds about COUNT objects in a shuffled list, and rests."""
 
 import random
 import sys

@@ -1,4 +1,4 @@
-"""Even requests, and one that takes 300 ms in the same functions. Prints when that began."""
+"""Steady requests, and a spike of 300 ms in the same functions. Prints its start and end."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-/* A job of a chosen size, for the benchmark: scale threads|stacks|mappings|steady SIZE. */
+/* A job of a chosen size: scale threads|stacks|mappings|steady SIZE. */
 #include "workload.h"
 
 #include <fcntl.h>

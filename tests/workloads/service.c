@@ -61,7 +61,7 @@ int main(int count, char **arguments)
 
         serve();
 
-        /* One that stays is mostly idle, or it would take the guest's CPU from the engines. */
+        /* An endless service mostly rests, or it would take the guest's CPU from the engines. */
         double rest = count > 2 ? 0.004 : MIN(6 * (cpu_seconds() - start), 0.15);
 
         nanosleep(&(struct timespec){.tv_nsec = (long)(rest * 1e9)}, NULL);

@@ -1,4 +1,4 @@
-/* Threads that spend their time in known states, until the input ends. */
+/* Threads that spend their time in known states, until a line of input comes. */
 #include "workload.h"
 
 #include <pthread.h>
