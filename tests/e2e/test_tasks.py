@@ -126,7 +126,9 @@ def test_a_launched_program_has_its_tasks():
 def test_the_summary_tells_a_programs_lib_folder_from_pythons():
     script = Path("lib/app.py")
     script.parent.mkdir()
-    script.write_text("import asyncio\nasync def work(): await asyncio.sleep(0.5)\nasyncio.run(work())")
+    script.write_text(
+        "import asyncio\nasync def work(): await asyncio.sleep(0.5)\nasyncio.run(work())"
+    )
     summary = tracer("-e", "tasks", "-o", "out.pb.gz", "--", SYSTEM_PYTHON, script.resolve()).stderr
     own = summary.split("the program's own functions")[1].split("\n\n")[0]
     assert " work " in own and " sleep " not in own
