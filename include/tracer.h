@@ -177,17 +177,6 @@ static __attribute__((destructor)) void tracer_exit_(void)
         tracer_tell_v1(TRACER_EVENT_EXIT, &tracer_root_v1, 0);
 }
 
-TRACER_INLINE_ void tracer_lock_(void)
-{
-    while (__atomic_exchange_n(&tracer_root_v1.lock, 1U, __ATOMIC_ACQUIRE))
-        sched_yield();
-}
-
-TRACER_INLINE_ void tracer_unlock_(void)
-{
-    __atomic_store_n(&tracer_root_v1.lock, 0U, __ATOMIC_RELEASE);
-}
-
 /* syscall() is not declared in strict C. */
 enum {
 #ifdef __aarch64__
@@ -222,6 +211,27 @@ TRACER_INLINE_ long tracer_system_call_(long number, long first, long second, lo
 #else
     return (void)number, (void)first, (void)second, (void)third, -1;
 #endif
+}
+
+/* The lock holds its owner's pid plus 2, so that a child takes over one that a thread of its parent
+ * held at the fork. What it guards is valid after each store. An owner with no known pid holds 1.
+ */
+TRACER_INLINE_ void tracer_lock_(void)
+{
+    uint32_t own = (uint32_t)tracer_system_call_(TRACER_GETPID_, 0, 0, 0) + 2, holder = 0;
+
+    while (!__atomic_compare_exchange_n(&tracer_root_v1.lock, &holder, own, 0, __ATOMIC_ACQUIRE,
+                                        __ATOMIC_RELAXED)) {
+        if (holder == own || holder == 1) {
+            holder = 0;
+            sched_yield();
+        }
+    }
+}
+
+TRACER_INLINE_ void tracer_unlock_(void)
+{
+    __atomic_store_n(&tracer_root_v1.lock, 0U, __ATOMIC_RELEASE);
 }
 
 /* A record is never freed, because a destructor could outlive a library that holds it. The next
@@ -378,7 +388,7 @@ TRACER_RARE_ tracer_context *tracer_add_chunk_(void)
     __atomic_store_n(&root->chunks, chunk, __ATOMIC_RELEASE);
     for (index = TRACER_CHUNK_CONTEXTS - 1; index; index--) {
         chunk->contexts[index].next_unused = root->unused;
-        root->unused = &chunk->contexts[index];
+        __atomic_store_n(&root->unused, &chunk->contexts[index], __ATOMIC_RELEASE);
     }
     tracer_unlock_();
     return chunk->contexts;
@@ -441,7 +451,7 @@ TRACER_INLINE_ void tracer_context_close(tracer_context *context)
     free(context->frames);
     tracer_lock_();
     context->next_unused = tracer_root_v1.unused;
-    tracer_root_v1.unused = context;
+    __atomic_store_n(&tracer_root_v1.unused, context, __ATOMIC_RELEASE);
     tracer_unlock_();
 }
 
@@ -489,6 +499,7 @@ TRACER_RARE_ struct tracer_counter *tracer_counter_named(const char *name)
 
         for (; text[length] && length < TRACER_COUNTER_NAME_SIZE - 1; length++)
             root->counters[index].name[length] = text[length];
+        root->counters[index].name[length] = '\0';
         __atomic_store_n(&root->counter_count, index + 1, __ATOMIC_RELEASE);
     }
     tracer_unlock_();

@@ -199,6 +199,10 @@ def test_the_header_in_a_stripped_library_under_python(frames):
     assert bool(profile.having("calc_call")) == (frames == "mixed")
 
 
+def test_a_child_can_use_the_header_whatever_its_parents_threads_were_doing():
+    sh(build("forks_beside_contexts.c"))
+
+
 @pytest.mark.parametrize(
     "command",
     [
