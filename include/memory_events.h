@@ -93,6 +93,7 @@ struct page_places {
     u64 fault_address;
     u64 faults;    /* the kernel's count of them, before that one */
     u64 chosen;    /* the address of its last mapping */
+    u64 hint;      /* what it had asked for. The kernel takes a free one without a search */
     u64 populated; /* the bytes that have come in without a fault since */
 };
 

@@ -42,7 +42,8 @@ static __always_inline u64 next_populated(struct task_struct *task, struct page_
         !arguments[1])
         return 0;
 
-    bool is_placed_by_kernel = call == SYSCALL_MMAP && !(arguments[3] & MAP_FIXED_FLAGS);
+    bool is_placed_by_kernel =
+        call == SYSCALL_MMAP && !(arguments[3] & MAP_FIXED_FLAGS) && arguments[0] == places->hint;
 
     return (is_placed_by_kernel && places->chosen ? places->chosen : arguments[0]) +
            places->populated % arguments[1];
@@ -168,6 +169,7 @@ int BPF_PROG(on_address_chosen, unsigned long address, struct vm_unmapped_area_i
     if (request->length >= (is_move ? arguments[2] : arguments[1]) + HUGE_PAGE_SIZE)
         chosen = (chosen + HUGE_PAGE_SIZE) & -HUGE_PAGE_SIZE;
     thread->pages.chosen = chosen;
+    thread->pages.hint = arguments[0];
     thread->pages.populated = 0;
     if (is_move && process->page_samples) {
         __sync_fetch_and_add(&process->page_samples, 1);

@@ -71,6 +71,16 @@ static KEEP void given_back(void)
                 0);
 }
 
+/* The kernel takes an address that is free as it is. */
+static KEEP void at_a_hint(void)
+{
+    char *block = mmap((void *)0x200000000000, 16 * MIB, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+    munmap(block + 8 * MIB, 8 * MIB);
+    NO_TAIL_CALL();
+}
+
 static KEEP void in_break(void)
 {
     write_pages(sbrk(16 * MIB), 16 * MIB);
@@ -130,6 +140,7 @@ int main(void)
     MEASURE(only_read);
     MEASURE(unmapped);
     MEASURE(given_back);
+    MEASURE(at_a_hint);
     MEASURE(in_break);
     MEASURE(moved);
     turns = fresh(256 * MIB, MAP_PRIVATE, MADV_NOHUGEPAGE);
