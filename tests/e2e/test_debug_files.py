@@ -80,6 +80,14 @@ def test_a_pipe_in_place_of_split_dwarf_is_not_opened():
     assert record(["./program"]).having("main", "hidden")
 
 
+@pytest.mark.parametrize("group, is_read", [(0, True), (1, False)])
+def test_split_dwarf_that_a_group_could_replace(group, is_read):
+    compile_with("-gsplit-dwarf")
+    os.chown(".", 0, group)
+    os.chmod(".", 0o770)
+    assert bool(record(["./program"]).having("folded_in")) == is_read
+
+
 def test_sections_that_zstd_has_compressed():
     compile_with()
     sh("objcopy", "--compress-debug-sections=zstd", "program")

@@ -4,8 +4,22 @@
 #include "base/invoker.h"
 
 #include <dwarf.h>
+#include <grp.h>
+#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
+
+/* Debian gives each user a group of the same name, and may let that group write. */
+static bool others_can_write(const struct stat *status)
+{
+    if ((status->st_mode & (S_IWGRP | S_IWOTH)) != S_IWGRP)
+        return status->st_mode & S_IWOTH;
+
+    const struct passwd *owner = getpwuid(status->st_uid);
+    const struct group *group = getgrgid(status->st_gid);
+
+    return !owner || !group || strcmp(owner->pw_name, group->gr_name) != 0;
+}
 
 /* libdw opens the path that the target's file names, as root and with no check. So nobody but root
  * and the invoker may be able to turn it into a device or a pipe. */
@@ -19,7 +33,7 @@ static bool is_trusted_file(char *path)
             *slash = '\0';
         if (lstat(path, &status) || (status.st_uid && status.st_uid != invoker_or_self()) ||
             (slash ? !S_ISDIR(status.st_mode) : !S_ISREG(status.st_mode)) ||
-            (slash && (status.st_mode & S_IWOTH) && !(status.st_mode & S_ISVTX)))
+            (slash && !(status.st_mode & S_ISVTX) && others_can_write(&status)))
             return false;
         if (slash)
             *slash = '/';
