@@ -184,6 +184,15 @@ def test_keep_deletes_only_the_oldest_files_of_this_run(spinner):
     assert len(written) > 10 and set(os.listdir()) == {earlier.name, *written[-6:]}
 
 
+def test_keep_counts_each_output_by_itself(spinner):
+    Path("gone").mkdir()
+    flags = ["--every", "100ms", "-d", "1s", "--keep", 2, "-o", "a.folded", "-o", "gone/b.folded"]
+    attached = Attached("-p", spinner.pid, *flags)
+    os.rename("gone", "moved")
+    attached.finish(status=1)
+    assert len(list(Path().glob("a.*.folded"))) == 2
+
+
 def test_a_binary_is_let_go_once_nothing_maps_it():
     Path("release").mkdir()
     script = (
@@ -228,6 +237,7 @@ def test_script_names_outlast_the_sweeps(runtime):
     flags = ["--every", "500ms", "-d", "4500ms", "-F", 500, "-o", "out.pb.gz"]
     Attached("-p", workload.pid, *flags).finish()
     profiles = [Profile(path) for path in sorted(Path().glob("out.*.pb.gz"))]
+    assert len(profiles) >= 8
     recursive = "down" if runtime == "lua" else "Shapes.deep"
     for profile in profiles[1:9]:
         assert not UNKNOWN & profile.names()

@@ -52,16 +52,24 @@ static bool has_room(struct periods *periods, const char *path, size_t size)
 }
 
 /* Only files that this run has written are ever deleted. */
-static void delete_old_files(struct periods *periods, const struct run_config *config)
+static void keep_file(struct periods *periods, const struct output *series, const char *path)
 {
-    while (periods->written.count > config->kept_periods * config->outputs.count) {
-        SCOPED char *path = periods->written.items[0];
-        int error = sink_remove(path);
+    char *oldest = NULL;
+    u64 count = 0;
 
-        if (error)
-            log_warning("cannot delete %s: %s", path, strerror(-error));
-        array_keep_if(&periods->written, entry, *entry != path);
-    }
+    array_push(&periods->written, {series, alloc_text(path)});
+    array_for_each (file, &periods->written)
+        if (file->series == series && !count++)
+            oldest = file->path;
+    if (count <= periods->recording->config->kept_periods)
+        return;
+
+    int error = sink_remove(oldest);
+
+    if (error)
+        log_warning("cannot delete %s: %s", oldest, strerror(-error));
+    array_keep_if(&periods->written, file, file->path != oldest);
+    free(oldest);
 }
 
 static bool write_file(struct periods *periods, const struct output *output,
@@ -75,10 +83,6 @@ static bool write_file(struct periods *periods, const struct output *output,
 
     if (is_written)
         log_info("wrote %s", output->path);
-    if (is_written && config->kept_periods) {
-        array_push(&periods->written, alloc_text(output->path));
-        delete_old_files(periods, config);
-    }
     return is_written;
 }
 
@@ -92,8 +96,10 @@ static void write_period(struct periods *periods)
             stamped(&wanted->output, periods->start_time_ns + periods->index * config->every_ns,
                     config->every_ns);
 
-        periods->unwritten_files +=
-            !write_file(periods, &output, recording_profile(periods->recording, wanted));
+        if (!write_file(periods, &output, recording_profile(periods->recording, wanted)))
+            periods->unwritten_files++;
+        else if (config->kept_periods)
+            keep_file(periods, &wanted->output, output.path);
         free((char *)output.path);
     }
 }
@@ -142,8 +148,8 @@ int periods_finish(struct periods *periods)
                   units_count(periods->unwritten_files).text,
                   units_plural(periods->unwritten_files));
     table_free(&periods->earlier_counts);
-    array_for_each (path, &periods->written)
-        free(*path);
+    array_for_each (file, &periods->written)
+        free(file->path);
     array_free(&periods->written);
     return recording_exit_status(periods->recording, !periods->unwritten_files);
 }

@@ -4,13 +4,18 @@
 #include "run/loop.h"
 #include "run/recording.h"
 
+struct kept_file {
+    const struct output *series; /* the -o that it was written for */
+    char *path;
+};
+
 struct periods {
     struct recording *recording;
     u64 start_time_ns; /* of the first, since 1970 */
     u64 index;
     u64 unwritten_files;
     bool is_out_of_room;
-    ARRAY(char *) written; /* with --keep, the oldest first */
+    ARRAY(struct kept_file) written; /* with --keep, the oldest first */
     struct table earlier_counts;
 };
 
