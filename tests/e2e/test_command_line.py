@@ -74,6 +74,7 @@ def assert_one_line(result, status, cause, remedy):
         ("--func : -- true", "not a function", "BINARY:SYMBOL"),
         ("--max-overhead 200% -- true", "not a share", "5%"),
         ("-e cpu --func f -o - --format folded -- true", "one event only", "-o a file"),
+        ("-e cpu,wall -o /dev/stdout --format folded -- true", "one event only", "-o a file"),
         ("doctor -d 1", "does not apply", "leave it out"),
         ("report", "no profile", "pprof or folded"),
         ("report a.folded -F 99", "does not apply", "leave it out"),

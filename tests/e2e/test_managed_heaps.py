@@ -1,5 +1,7 @@
 """-e heap in the heaps of Java and Go, against their own counters."""
 
+from pathlib import Path
+
 import go
 import pytest
 from harness import WORKLOADS, record
@@ -13,7 +15,9 @@ CLASSES = {"orders": "Allocates$Order", "buffers": "byte[]", "tables": "long[]"}
 @pytest.mark.everyday("11", "25")
 @pytest.mark.parametrize("version", JDKS)
 def test_javas_allocations_by_stack_and_class(version):
-    profile = record(java(version, "Allocates", "-Xmx256m", "-XX:+UseG1GC"), "-e", "heap")
+    flags = ["-e", "heap", "-o", "out.folded", "--group-by", "class"]
+    profile = record(java(version, "Allocates", "-Xmx256m", "-XX:+UseG1GC"), *flags)
+    assert "[class: Allocates$Order];" in Path("out.folded").read_text()
     assert profile.raw["default_type"] == "alloc_space"
     for name, size in profile.truth.items():
         path = ["Allocates.main", f"Allocates.{name}", CLASSES[name]]

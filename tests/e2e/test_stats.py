@@ -141,6 +141,7 @@ def test_a_full_disk_is_reported_and_the_profile_is_kept():
         ("--budget parse:allocs<=few", "does not end in an amount"),
         ("--share-stats", "only a launched command"),
         ("--stats - -o - --format folded", "one thing only"),
+        ("--stats - -o /dev/fd/1 --format folded", "one thing only"),
     ],
 )
 def test_wrong_usage(flags, message):

@@ -1,6 +1,7 @@
 #include "cli/destinations.h"
 
 #include "base/log.h"
+#include "output/sink.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -48,7 +49,7 @@ static bool choose_formats(struct options *options)
 
         SCOPED char *endings = format_list_endings(), *names = format_list_names();
 
-        if (strcmp(output->path, "-") == 0)
+        if (sink_is_standard_output(output->path))
             log_error(
                 "standard output has no ending to tell its format; add --format with one of %s",
                 names);
@@ -109,7 +110,7 @@ bool destinations_choose(struct options *options)
     if (!choose_formats(options))
         return false;
     array_for_each (named, &options->named_outputs) {
-        if (has_several && strcmp(named->path, "-") == 0) {
+        if (has_several && sink_is_standard_output(named->path)) {
             log_error("standard output can hold one event only; give -e one, or -o a file");
             return false;
         }

@@ -119,9 +119,9 @@ static bool parse_frames(struct options *options, const char *value)
 
 static bool parse_group(struct options *options, const char *value)
 {
-    static const char *const labels[] = {"namespace", "pod",      "container", "unit",    "process",
-                                         "pid",       "thread",   "tid",       "context", "phase",
-                                         "state",     "category", "instance",  "task",    "tier"};
+    static const char *const labels[] = {
+        "namespace", "pod",   "container", "unit",     "process",  "pid",  "thread", "tid",
+        "context",   "phase", "state",     "category", "instance", "task", "tier",   "class"};
     int label = find_word(value, labels, COUNT_OF(labels));
     SCOPED struct buffer all = {0};
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "output/sink.h"
 #include "probe/slots.h"
 
 #include <signal.h>
@@ -117,10 +118,10 @@ static bool fit_together(const struct options *options)
 {
     const struct statistics_options *statistics = &options->run.statistics;
     bool prints_profile = false, prints_view = options->action == ACTION_TOP;
-    bool prints_statistics = strcmp(statistics->path ?: "", "-") == 0;
+    bool prints_statistics = statistics->path && sink_is_standard_output(statistics->path);
 
     array_for_each (output, &options->named_outputs)
-        prints_profile |= strcmp(output->path, "-") == 0;
+        prints_profile |= sink_is_standard_output(output->path);
     if (statistics->is_shared && !options->run.command)
         log_error(
             "only a launched command can be given its statistics; use `--share-stats -- COMMAND`");

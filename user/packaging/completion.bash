@@ -59,7 +59,7 @@ _tracer() {
     -n | --name) _tracer_offer -W "$(cat /proc/[0-9]*/comm 2>/dev/null | grep -x '[[:alnum:]_.:+-]*')" ;;
     -e | --event) _tracer_offer_list "cpu wall tasks calls objects heap rss vmem" ;;
     --group-by) _tracer_offer_list "namespace pod container unit process pid thread tid context
-        phase state category instance task tier" ;;
+        phase state category instance task tier class" ;;
     --format) _tracer_offer -W "pprof folded html svg speedscope trace" ;;
     --frames) _tracer_offer -W "mixed script native" ;;
     --on-limit) _tracer_offer -W "report snapshot" -A signal ;;

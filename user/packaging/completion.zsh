@@ -19,7 +19,7 @@ choice=(
     '--debuginfod[fetch missing debug files]'
 )
 group=(
-    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - namespace pod container unit process pid thread tid context phase state category instance task tier'
+    '*--group-by=[labels at the root of each stack]:label:_sequence compadd - namespace pod container unit process pid thread tid context phase state category instance task tier class'
     $choice
 )
 report=(

@@ -214,7 +214,7 @@ static void write_snapshot(struct stats_reporter *reporter)
     events_read(events);
     events->period.is_snapshot = false;
     array_for_each (wanted, &reporter->config->outputs) {
-        const char *path = strcmp(wanted->output.path, "-") ? wanted->output.path : "tracer";
+        const char *path = sink_is_stream(wanted->output.path) ? "tracer" : wanted->output.path;
         struct output output = {format_tagged_path(path, tag), wanted->output.format};
         struct profile *profile = event_profile(
             events_find(events, wanted->event == &calls_event ? &cpu_event : wanted->event));
