@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -190,6 +191,15 @@ def test_python_objects_where_the_allocator_is_inlined():
     )
     assert "it runs with PYTHONMALLOC=malloc" in run.stderr
     assert 2000 <= Profile("out.pb.gz").sum("inuse_objects", "leak") <= 2002
+
+
+@pytest.mark.parametrize("line", ["env {}", "env -S {} -u", "env -S NAME=value {}"])
+def test_a_scripts_interpreter_is_known_before_it_starts(line):
+    script = Path("script")
+    script.write_text(f"#!/usr/bin/{line.format(SYSTEM_PYTHON)}\n")
+    script.chmod(0o755)
+    run = tracer("-e", "heap", "--heap-objects", "-o", "out.pb.gz", "--", "./script")
+    assert run.returncode == 0 and "it runs with PYTHONMALLOC=malloc" in run.stderr, run.stderr
 
 
 @pytest.mark.parametrize(

@@ -230,11 +230,14 @@ char *command_program(const struct command *command)
     if (!is_script)
         return program;
     free(program);
+    *strchrnul(start, '\n') = '\0';
 
-    const char *interpreter = strtok_r(start + 2, " \t\n", &rest);
+    const char *interpreter = strtok_r(start + 2, " \t", &rest);
+    bool is_env = interpreter && strcmp(text_base_name(interpreter), "env") == 0;
 
-    if (interpreter && strcmp(text_base_name(interpreter), "env") == 0)
-        interpreter = strtok_r(NULL, " \t\n", &rest);
+    /* Options, such as -S, and assignments come before env's program. */
+    while (is_env && (interpreter = strtok_r(NULL, " \t", &rest)))
+        is_env = *interpreter == '-' || strchr(interpreter, '=');
     return interpreter ? find_program(command, interpreter) : NULL;
 }
 
