@@ -100,6 +100,16 @@ TEST(units_of_cgroups)
     assert_unit("0", "");
 }
 
+TEST(half_a_surrogate_pair_takes_no_other_character_with_it)
+{
+    const u16 units[] = {0xd83d, 'a', 0xd83d, 0xde00, 0xde00, 0xd83d};
+    SCOPED struct buffer text = {0};
+
+    text_add_units(&text, units, sizeof(units), sizeof(*units));
+    assert_string_equal(buffer_text(&text), "\ufffd"
+                                            "a\U0001f600\ufffd\ufffd");
+}
+
 TEST(a_sort_by_a_word_is_stable)
 {
     unsigned seed = 1;
@@ -124,7 +134,8 @@ TEST(a_sort_by_a_word_is_stable)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_sort_by_a_word_is_stable),
+RUN_TESTS(cmocka_unit_test(half_a_surrogate_pair_takes_no_other_character_with_it),
+          cmocka_unit_test(a_sort_by_a_word_is_stable),
           cmocka_unit_test(nearby_addresses_and_counters_do_not_hash_alike),
           cmocka_unit_test(a_table_counts_as_an_array_does), cmocka_unit_test(text_is_made_safe),
           cmocka_unit_test(durations), cmocka_unit_test(kernel_versions),

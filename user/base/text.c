@@ -56,8 +56,9 @@ void text_add_units(struct buffer *out, const void *bytes, size_t size, size_t u
 
     while (reader_left(&units)) {
         u32 character = reader_unsigned(&units, unit);
+        struct reader ahead = units;
 
-        if (unit == 2 && character >> 10 == 0x36 && reader_left(&units))
+        if (unit == 2 && character >> 10 == 0x36 && reader_unsigned(&ahead, 2) >> 10 == 0x37)
             character = 0x10000 + ((character & 1023) << 10 | (reader_unsigned(&units, 2) & 1023));
         text_add_character(out, character);
     }

@@ -20,6 +20,8 @@ bool java_read_string(struct java java, u64 string, struct buffer *to)
 
     text_add_units(to, bytes.data, bytes.size,
                    (u8)memory_u16(java.memory, string + objects->string_is_wide) ? 2 : 1);
+    if (is_read && size > MAX_STRING_SIZE)
+        buffer_add_text(to, "…");
     return is_read;
 }
 

@@ -38,6 +38,7 @@ bool truffle_read_text(struct java java, u64 object, struct buffer *to)
     u64 data =
         java_class_is(java, class, "*.TruffleString") ? java_follow(java, object, "data") : 0;
     u8 stride = java_number(java, object, "stride");
+    u32 length = java_number(java, object, "length");
     SCOPED struct buffer bytes = {0};
 
     /* It may also be in native memory, or not yet be put together. */
@@ -45,9 +46,11 @@ bool truffle_read_text(struct java java, u64 object, struct buffer *to)
         !memory_append(java.memory,
                        data + java.jvm->objects.byte_array_items +
                            java_number(java, object, "offset"),
-                       MIN(java_number(java, object, "length"), MAX_TEXT_LENGTH) << stride, &bytes))
+                       MIN(length, MAX_TEXT_LENGTH) << stride, &bytes))
         return false;
     text_add_units(to, bytes.data, bytes.size, 1 << stride);
+    if (length > MAX_TEXT_LENGTH)
+        buffer_add_text(to, "…");
     return true;
 }
 
