@@ -35,6 +35,7 @@ static __always_inline enum walk_status step_over_signal(struct registers *regis
         return WALK_UNREADABLE;
     registers->interrupted = true;
     registers->in_memory = registers->has_lost_others = registers->is_guessed = false;
+    registers->by_frame_pointer = false;
     return WALK_CONTINUE;
 }
 

@@ -102,7 +102,9 @@ static void add_user_frame(struct builder *builder, const struct frame *frame,
 
     u64 own = hash_mix(frame->object, (u64)frame->offset << 1 | (frame == builder->without_line));
     u64 outer = caller ? hash_mix(caller->object, caller->offset) : 0;
-    u64 hash = hash_mix(hash_mix(own, builder->stacks->functions->changes), outer) | 1;
+    u64 hash = hash_mix(hash_mix(own, builder->stacks->functions->changes),
+                        outer + builder->stacks->choice) |
+               1;
     struct recent_frame *recent = &builder->stacks->recent[(hash >> 32) % RECENT_FRAMES];
     size_t size = builder->size;
 

@@ -164,8 +164,12 @@ static void walk_state(struct lua_walk *walk, u64 state)
 static void find_constants(struct lua_walk *walk, u64 state)
 {
     struct graph *graph = walk->graph;
-    struct graph search = {graph->memory, graph->deadline, graph->visit, walk,
-                           .enough.objects = MAX_SEARCHED_OBJECTS};
+    struct graph search = {graph->memory,
+                           graph->deadline,
+                           graph->visit,
+                           walk,
+                           .enough.objects = MAX_SEARCHED_OBJECTS,
+                           .is_cancelled = graph->is_cancelled};
 
     table_free(&walk->constants);
     walk->graph = &search;
@@ -178,7 +182,8 @@ static void find_constants(struct lua_walk *walk, u64 state)
 
 void lua_walk_state(struct lua_walk *walk, u64 state)
 {
-    find_constants(walk, state);
+    if (!walk->graph->is_cut_short)
+        find_constants(walk, state);
     walk_state(walk, state);
 }
 

@@ -69,8 +69,12 @@ static void reach_from_stack(struct v8_walk *walk, u64 isolate, u32 path)
 static void find_code(struct v8_walk *walk, u64 isolate, u64 handles)
 {
     struct graph *graph = walk->graph;
-    struct graph search = {graph->memory, graph->deadline, graph->visit, walk,
-                           .enough.objects = MAX_SOUGHT_OBJECTS};
+    struct graph search = {graph->memory,
+                           graph->deadline,
+                           graph->visit,
+                           walk,
+                           .enough.objects = MAX_SOUGHT_OBJECTS,
+                           .is_cancelled = graph->is_cancelled};
 
     walk->graph = &search;
     walk->only_seeks_code = true;
