@@ -122,5 +122,5 @@ def test_the_gate_passes_unchanged_runs_and_fails_a_regression():
         tracer("report", f"{new}.pb.gz", f"--base={old}.pb.gz", "--fail-above=5").returncode
         for old, new in itertools.permutations(range(5), 2)
     ]
-    assert statuses.count(0) >= 19 and len(statuses) == 20
+    assert statuses.count(0) >= 19
     assert "parse" in report("slow.pb.gz", "--base=0.pb.gz", "--fail-above=5", status=3).stderr

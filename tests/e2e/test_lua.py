@@ -187,6 +187,7 @@ def test_fifty_states_on_four_threads(version, linking):
 def test_a_call_with_no_protection():
     profile = record([host("5.4"), "plain"])
     assert_most(profile.samples, lambda s: s.has("main", "work"), 0.97)
+    assert profile.having("work", "job.lua:5", "spin")
     assert profile.share("work", "job.lua:5", "spin") == pytest.approx(
         profile.share("spin") / 2, abs=0.15
     )

@@ -34,7 +34,7 @@ def test_pprof_describes_itself():
     )
     assert all(sample["values"][1] == sample["values"][0] * 500000 for sample in raw["samples"])
     assert raw["mappings"][0]["File"] == str(program)
-    assert raw["mappings"][0]["BuildID"] in sh("readelf", "-n", program)
+    assert f'Build ID: {raw["mappings"][0]["BuildID"]}\n' in sh("readelf", "-n", program)
     assert all(mapping["HasFunctions"] for mapping in raw["mappings"])
 
 

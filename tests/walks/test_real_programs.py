@@ -131,12 +131,13 @@ def test_prometheus():
     )
     query = "query_range?query=sum_over_time(vector(1)[1h:9s])&start=0&end=99999&step=10"
     answers, is_over = [], threading.Event()
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def ask():
         while not is_over.is_set():
             for path in (f"api/v1/{query}", "metrics"):
                 try:
-                    with urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}") as answer:
+                    with direct.open(f"http://127.0.0.1:{port}/{path}") as answer:
                         answers.append(len(answer.read()))
                 except (OSError, http.client.HTTPException):
                     is_over.wait(0.05)
