@@ -6,6 +6,11 @@
 #define NO_HASH (~0ULL)
 #define REFERENCE_TAG_BITS 7ULL
 
+#define FRAME_STACK_DEPTH_3_12 64
+#define FRAME_VALUES_3_12 72
+#define FRAME_IN_GENERATOR_3_12 72
+#define LARGEST_EVALUATOR_FRAME 1024ULL
+
 /* From 3.11 most frames lie just above their callers, so one read brings several. */
 static __always_inline const u64 *load_frame(struct capture *capture,
                                              const struct cpython_offsets *offsets, u64 frame)
@@ -207,6 +212,33 @@ GLOBAL int cpython_skip_starting_call(struct capture *capture,
                                                                              : WALK_BAD_FRAME;
 }
 
+/* As a generator yields, 3.12 may clear its link to its caller before that is current again. Only a
+ * register has the caller then: a frame with the generator on top of its values, or else this
+ * native call's entry frame. Returns 0 if no register does. */
+GLOBAL u64 cpython_find_resumer(struct capture *capture, const struct cpython_offsets *offsets)
+{
+    NOT_NULL(capture && offsets);
+
+    struct walker *walker = walker_of(capture);
+
+    walker->entry_in_register = 0;
+    for (int reg = 0; reg < REGISTER_COUNT; reg++) {
+        u64 frame = capture->start.registers.value[reg];
+
+        if (!could_be_pointer(frame) || !load_object(walker, frame, FRAME_VALUES_3_12))
+            continue;
+        if (FIELD(u8, walker, offsets->frame_entry) != offsets->frame_entry_owner) {
+            u64 top = frame + FRAME_VALUES_3_12 + 8ULL * FIELD(u16, walker, FRAME_STACK_DEPTH_3_12);
+
+            if (read_target_word(top - 8) == walker->first_frame - FRAME_IN_GENERATOR_3_12)
+                return frame;
+        } else if (frame - walker->cframe + LARGEST_EVALUATOR_FRAME < 2 * LARGEST_EVALUATOR_FRAME) {
+            walker->entry_in_register = frame;
+        }
+    }
+    return walker->entry_in_register;
+}
+
 static __always_inline int walk_frame(struct capture *capture, const struct cpython_config *config)
 {
     const struct cpython_offsets *offsets = &config->offsets;
@@ -269,6 +301,10 @@ GLOBAL int cpython_walk_frame(struct capture *capture, const struct cpython_conf
     struct walker *walker = walker_of(capture);
 
     /* A generator that yields or resumes is current for a moment while it has no caller. */
+    if (!walker->frame && walker->unconfirmed &&
+        capture->sample.script_count == walker->unconfirmed &&
+        config->offsets.frames == CPYTHON_ENTRY_FRAMES)
+        walker->frame = cpython_find_resumer(capture, &config->offsets);
     if (!walker->frame && walker->unconfirmed &&
         capture->sample.script_count >= walker->unconfirmed) {
         script_rewind(capture, walker->unconfirmed - 1);

@@ -28,7 +28,8 @@ GLOBAL int cpython_try_thread(struct capture *capture, const struct cpython_offs
     if (offsets->cframe_previous) {
         walker->thread = thread;
         walker->cframe = walker->frame;
-        walker->frame = read_target_word(walker->cframe + offsets->cframe_frame);
+        walker->frame = walker->first_frame =
+            read_target_word(walker->cframe + offsets->cframe_frame);
         /* The root one is part of the thread state, and has no frames. */
         if (walker->cframe - thread >= SMALLEST_PAGE_SIZE) {
             walker->unconfirmed = capture->sample.script_count + 1;

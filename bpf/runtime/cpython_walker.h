@@ -29,6 +29,7 @@ struct walker {
     /* 3.11 and 3.12 link in a new _PyCFrame before they fill it. Until its frames are seen to lead
      * to its caller's, this is the count of frames to go back to, plus one. */
     u64 unconfirmed;
+    u64 first_frame, entry_in_register; /* of that _PyCFrame */
     /* Neighbouring frames often share their code, and more often their file. */
     u64 code, code_key, bytecode_copies;
     u64 file, file_check;

@@ -89,7 +89,7 @@ def test_stacks_equal_pythons_own_tracebacks(python):
     assert_shapes(record_shapes(python))
 
 
-@pytest.mark.everyday("3.8", "3.15")
+@pytest.mark.everyday("3.8", "3.12", "3.15")
 def test_ticks_that_fall_as_a_call_begins_or_ends(python):
     profile = record([python, FRAMES, "brief_calls"], "--frames", "script", frequency=5000)
     assert_most(profile.samples, lambda s: s.names[0] != "[truncated]", 1)

@@ -44,6 +44,7 @@ def scenario():
     max(3, 4, key=leaf)
     for _ in produce():
         noting and note()
+    sum(produce())
 
 
 for turn in range(100):
