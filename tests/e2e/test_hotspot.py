@@ -142,11 +142,11 @@ def test_each_intrinsic_has_its_name_and_its_callers(version):
     for stub, callers in {
         "sha256_implCompress": ["sha256"],
         "sha512_implCompress": ["sha512"],
-        "aescrypt_": ["ecb", "cbc", "ctr", "gcm"],
+        "aescrypt_": ["ecb", "cbc", "ctr", "ofb", "gcm"],
         "counterMode_AESCrypt": ["ctr", "gcm"],
         "updateBytesCRC32": ["crc32", "crc32c"],
         "multiplyToLen": ["multiply", "power"],
-        "vectorizedMismatch": ["mismatch", "cbc", "ctr", "ecb", "gcm", "chacha"],
+        "vectorizedMismatch": ["mismatch", "cbc", "ctr", "ecb", "ofb", "gcm", "chacha"],
     }.items():
         assert_most(
             [s for s in profile.samples if s.names[-1].startswith(stub)],

@@ -47,6 +47,8 @@ public class Intrinsics {
     static void ecb() throws Exception { encrypt("AES/ECB/NoPadding", null); }
     static void cbc() throws Exception { encrypt("AES/CBC/NoPadding", new IvParameterSpec(nonce(16))); }
     static void ctr() throws Exception { encrypt("AES/CTR/NoPadding", new IvParameterSpec(nonce(16))); }
+    // No CPU has a stub for this mode, so it goes block by block.
+    static void ofb() throws Exception { encrypt("AES/OFB/NoPadding", new IvParameterSpec(nonce(16))); }
     static void gcm() throws Exception { encrypt("AES/GCM/NoPadding", new GCMParameterSpec(128, nonce(12))); }
     static void chacha() throws Exception { encrypt("ChaCha20-Poly1305", new IvParameterSpec(nonce(12))); }
     static void crc32() { check(new CRC32()); }
@@ -81,7 +83,7 @@ public class Intrinsics {
     static void all(double seconds, int rounds) throws Exception {
         Work[] kinds = {
             Intrinsics::md5, Intrinsics::sha1, Intrinsics::sha256, Intrinsics::sha512, Intrinsics::sha3,
-            Intrinsics::ecb, Intrinsics::cbc, Intrinsics::ctr, Intrinsics::gcm, Intrinsics::chacha,
+            Intrinsics::ecb, Intrinsics::cbc, Intrinsics::ctr, Intrinsics::ofb, Intrinsics::gcm, Intrinsics::chacha,
             Intrinsics::crc32, Intrinsics::crc32c, Intrinsics::adler32, Intrinsics::base64,
             Intrinsics::multiply, Intrinsics::power, Intrinsics::mismatch, Intrinsics::fill,
             Intrinsics::copy, Intrinsics::maths};
