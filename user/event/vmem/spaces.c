@@ -225,7 +225,9 @@ static void take_name(void *regions, u64 start, u64 end, const char *category)
     regions_name(regions, start, end, category);
 }
 
-static void ask_runtimes(struct space *space)
+/* A collector may list the pages that it has mapped only when it is done. So the runtimes are asked
+ * after each change, once more a while later, and at the end. */
+static void ask_runtimes(struct space *space, bool is_last_chance)
 {
     const struct process *process = space->process;
     u32 namers = 0;
@@ -235,8 +237,10 @@ static void ask_runtimes(struct space *space)
 
     u64 state = hash_mix(space->applied, namers);
 
-    if (!namers || process->has_ended || !space->is_seeded || space->named_at == state)
+    if (!namers || process->has_ended || !space->is_seeded ||
+        (space->named_at == state && !is_last_chance && now_ns() < space->next_naming))
         return;
+    space->next_naming = space->named_at == state ? UINT64_MAX : now_ns() + NS_PER_SECOND;
     space->named_at = state;
     for (int runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         if (namers >> runtime & 1)
@@ -259,7 +263,7 @@ static void adopt_snapshot(struct vmem *vmem, struct space *space, enum marker m
     space->is_out_of_step = space->has_data_offset = false;
     vmem->resynchronisations += marker != MARKER_BEFORE_ATTACH;
     space->named_at = 0;
-    ask_runtimes(space);
+    ask_runtimes(space, false);
     settle(vmem, marker == MARKER_BEFORE_ATTACH ? 0 : now_ns());
 }
 
@@ -297,7 +301,7 @@ void spaces_keep_in_step(struct vmem *vmem, bool is_last_chance)
         if (space->snapshot.areas.all.count)
             adopt_snapshot(vmem, space, MARKER_UNKNOWN_STACK);
         catch_up(vmem, space, 0);
-        ask_runtimes(space);
+        ask_runtimes(space, is_last_chance);
         note_losses(vmem, space);
         if (space->is_out_of_step && !space->process->has_ended &&
             (is_last_chance || now_ns() >= space->next_snapshot_at))

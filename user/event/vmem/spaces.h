@@ -28,7 +28,8 @@ struct space {
     u64 next_snapshot_at;
 
     u64 named_at; /* a hash of the last call and the runtimes, when these last named their parts */
-    u64 suspected_at;                   /* a sequence plus one, at which the size was wrong */
+    u64 next_naming;  /* when to ask the runtimes again although nothing has changed */
+    u64 suspected_at; /* a sequence plus one, at which the size was wrong */
     ARRAY(struct waiting_call) waiting; /* in order */
     struct snapshot snapshot;           /* one that waits for its calls to be read */
     ARRAY(u64) resident;                /* by category */
