@@ -141,12 +141,13 @@ def own_times(path):
     return counts
 
 
+@pytest.mark.alone
 @each_node("22")
 def test_typescripts_compiler_against_v8s_profiler(version):
     home = installed("typescript/node_modules/typescript")
-    command = [node(version), "--cpu-prof", "--cpu-prof-name=own.json", home / "lib/tsc.js"]
-    command += ["--noEmit", "--lib", "es2022,dom", home / "lib/typescript.d.ts"]
-    run = tracer("-F", 1000, "-o", "out.pb.gz", "--", *command)
+    command = [node(version), "--cpu-prof", "--cpu-prof-name=own.json", "--cpu-prof-interval=250"]
+    command += [home / "lib/tsc.js", "--noEmit", "--lib", "es2022,dom", home / "lib/typescript.d.ts"]
+    run = tracer("-F", 4000, "-o", "out.pb.gz", "--", *command)
     assert run.returncode == 0, run.stderr
     profile, ours, theirs = Profile("out.pb.gz"), collections.Counter(), own_times("own.json")
     for sample in profile.samples:
