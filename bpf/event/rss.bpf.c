@@ -134,6 +134,19 @@ static __always_inline s64 change_in_this_thread(struct task_struct *task, u64 k
     return shared < HUGE_PAGE_PAGES ? shared : HUGE_PAGE_PAGES;
 }
 
+/* In pages. Global, or its locals would take stack from the walk. */
+GLOBAL s64 rss_change(u64 mm, struct process_state *process, u64 kind, s64 call, s64 shared_pages)
+{
+    NOT_NULL(process);
+    opaque(kind);
+    if (kind >= PAGE_KIND_COUNT)
+        return 0;
+    if (counts_are_per_cpu())
+        return change_on_this_cpu((struct mm_struct *)mm, process, kind, call < 0);
+    return change_in_this_thread(bpf_get_current_task_btf(), kind, call,
+                                 shared_change(process, kind, shared_pages));
+}
+
 /* The growth that one stack stands for; 0 while each fault gets its own. */
 GLOBAL u64 rss_gap(u64 now)
 {
@@ -215,17 +228,14 @@ int BPF_PROG(on_resident_change, struct mm_struct *mm, int given_kind)
 
     struct process_state *process = target_process(user);
 
-    opaque(kind);
-    if (!process || kind >= PAGE_KIND_COUNT || kind == PAGES_SWAPPED || user->mm != mm ||
+    if (!process || kind == PAGES_SWAPPED || user->mm != mm ||
         (process->flags & PROCESS_BORROWS_MEMORY))
         return 0;
 
     u64 start = clock_now();
     s64 call = task_system_call(task);
-    s64 pages =
-        counts_are_per_cpu()
-            ? change_on_this_cpu(mm, process, kind, call < 0)
-            : change_in_this_thread(task, kind, call, shared_change(process, kind, (s64)ctx[2]));
+    s64 pages = rss_change((u64)BPF_CORE_READ(user, mm), process, kind, call,
+                           counts_are_per_cpu() ? 0 : (s64)ctx[2]);
 
     if (task->mm != mm)
         return 0;

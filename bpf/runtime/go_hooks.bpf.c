@@ -22,7 +22,11 @@ static __always_inline u64 count_taken(u64 marks, u64 next_slot)
     u64 taken = next_slot;
 
 #pragma clang loop unroll(disable)
-    for (u64 first = 0; first < MAX_SPAN_SLOTS && first < next_slot; first += 64) {
+    for (u64 first = 0; first < MAX_SPAN_SLOTS; first += 64) {
+        opaque(next_slot); /* or the two bounds become one that the verifier cannot follow */
+        if (first >= next_slot)
+            break;
+
         u64 word = read_target_word(marks + first / 8);
 
         taken -= count_ones(next_slot - first >= 64 ? word : word << (first - next_slot) % 64);
