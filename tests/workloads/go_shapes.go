@@ -111,7 +111,9 @@ func labelled(name string, labels ...string) {
 	go pprof.Do(context.Background(), pprof.Labels(append(labels, "name", name)...), func(context.Context) {
 		header := make([]byte, 64)
 		truth[name] = strings.Fields(string(header[:runtime.Stack(header, false)]))[1]
-		repeat(100, func() { sink += frameless(sink) })
+		for start := cpuSeconds(); cpuSeconds()-start < 0.1; {
+			repeat(10, func() { sink += frameless(sink) })
+		}
 		done <- 0
 	})
 	<-done
