@@ -206,7 +206,8 @@ def test_stacks_of_system_programs_reach_their_root(program):
     assert result.returncode == 0
     assert "[unknown script]" not in profile.names()
     # How long an idle CPU takes to wake is the machine's doing, and no stack is taken then.
-    walked = [sample for sample in profile.samples if sample.names != ["[waking up]"]]
+    # A thread that is exiting has no stack of its own any more.
+    walked = [s for s in profile.samples if s.names != ["[waking up]"] and not s.has("do_exit")]
     assert_most(walked, reaches_root, 0.995, at_least=2000)
     print(re.search(r"\S+ samples, .*", result.stderr)[0])
 
