@@ -70,5 +70,39 @@ TEST(the_limit_is_reported_once_when_it_hides_a_class)
     free(classes);
 }
 
+TEST(a_field_is_found_after_a_search_through_an_ended_thread)
+{
+    /* As before JDK 21: the access flags, the name, the signature, a constant and the offset. */
+    const struct {
+        u32 length;
+        u16 words[6];
+    } fields = {6, {0, 0, 0, 0, 16 << 2, 0}};
+    const struct symbol *pool = &wanted;
+    struct class
+    {
+        const struct class *super;
+        const void *name, *fields, *pool;
+        u32 layout;
+        u16 field_count;
+    } class = {NULL, &wanted, &fields, &pool, 24, 1};
+    const struct {
+        struct memory_piece piece;
+        struct class class;
+    } copied = {{(u64) & class, sizeof(class)}, class};
+    const struct jvm jvm = {.version = 17,
+                            .walker.class_name = offsetof(struct class, name),
+                            .class_fields = offsetof(struct class, fields),
+                            .class_pool = offsetof(struct class, pool),
+                            .class_layout = offsetof(struct class, layout),
+                            .class_field_count = offsetof(struct class, field_count),
+                            .symbol_text = offsetof(struct symbol, text)};
+    struct memory memory = {.pieces = &copied, .pieces_size = sizeof(copied)};
+
+    assert_int_equal(java_field_offset((struct java){&jvm, &memory}, (u64) & class, "Wanted"), 0);
+    memory.tid = getpid();
+    assert_int_equal(java_field_offset((struct java){&jvm, &memory}, (u64) & class, "Wanted"), 16);
+}
+
 RUN_TESTS(cmocka_unit_test(a_circle_ends_the_search_without_a_warning),
+          cmocka_unit_test(a_field_is_found_after_a_search_through_an_ended_thread),
           cmocka_unit_test(the_limit_is_reported_once_when_it_hides_a_class))

@@ -254,11 +254,18 @@ u32 java_field_offset(struct java java, u64 class, const char *name)
                             memory_word(java.memory, class + jvm->class_fields)};
     u64 key = hash_bytes(identity, sizeof(identity)), index = key % RECENT_FIELDS;
 
-    if (recent[index].key != key) {
+    if (recent[index].key == key)
+        return recent[index].offset;
+
+    u32 offset = search_field(java, class, name);
+    struct memory now = memory_live(java.memory);
+
+    /* A search also fails when the thread through which it reads has ended. */
+    if (offset || memory_word(&now, class + jvm->walker.class_name)) {
         recent[index].key = key;
-        recent[index].offset = search_field(java, class, name);
+        recent[index].offset = offset;
     }
-    return recent[index].offset;
+    return offset;
 }
 
 bool java_method_is(struct java java, u64 method, const char *name)
