@@ -45,9 +45,10 @@ static struct short_text write_uncertainty(double share)
 {
     struct short_text out = {"unknown"};
 
-    if (share >= 1)
-        snprintf(out.text, sizeof(out.text), "%.0f times", MIN(ceil(1 + share), 999));
-    else if (share >= 0)
+    /* A margin of more than three digits says nothing. */
+    if (share >= 1 && share <= 998)
+        snprintf(out.text, sizeof(out.text), "%.0f times", ceil(1 + share));
+    else if (share >= 0 && share < 1)
         snprintf(out.text, sizeof(out.text), "%.0f%%", ceil(100 * share));
     return out;
 }
