@@ -117,8 +117,8 @@ def run(kernel, script, files, output, machine, timeout=900):
         command = ["qemu-system-aarch64", *MACHINE, *machine, "-nic", "none", "-display", "none"]
         command += ["-monitor", "none", "-no-reboot", "-serial", "stdio", "-kernel", kernel]
         command += ["-initrd", initramfs, "-append", BOOT_OPTIONS]
-        options = dict(stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=timeout)
-        console = subprocess.run(command, capture_output=True, **options)
+        options = dict(stdin=subprocess.DEVNULL, text=True, errors="replace")
+        console = subprocess.run(guest.deadline(timeout) + command, capture_output=True, **options)
     results, has_end, _ = console.stdout.partition("RESULTS\n")[2].partition("END OF")
     assert has_end, f"the guest did not finish:\n{console.stdout}{console.stderr}"
     subprocess.run(["tar", "-xzC", output], input=base64.b64decode(results), capture_output=True)

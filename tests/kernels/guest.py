@@ -106,6 +106,11 @@ def pack(root, archive):
         )
 
 
+def deadline(seconds):
+    """Unlike subprocess's time-out, this lets the error show the console of a guest that hangs."""
+    return ["timeout", "--foreground", str(seconds)]
+
+
 def run(kernel, script, files, output, machine=TWO_CPUS, timeout=900, tries=2):
     """`files` maps paths in the guest to paths here. What the script leaves in its working
     folder is copied to `output`."""
@@ -128,6 +133,7 @@ def run(kernel, script, files, output, machine=TWO_CPUS, timeout=900, tries=2):
         pack(root, scratch / "initramfs")
         console = subprocess.run(
             [
+                *deadline(timeout),
                 # A CPU that waits for a core leaves the other spinning, and its clock runs on.
                 *["nice", "-n", "-5"] * (machine == TWO_CPUS),
                 "qemu-system-x86_64",
@@ -161,7 +167,6 @@ def run(kernel, script, files, output, machine=TWO_CPUS, timeout=900, tries=2):
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=timeout,
         )
         output = Path(output)
         output.mkdir(parents=True, exist_ok=True)

@@ -45,7 +45,9 @@ def prepare_guest(kernel, scratch):
         "/bin/jit": build("jit.c"),
         "/bin/systemctl": require("systemctl"),
         "/etc/systemd/system": scratch,
-        **{path: path for path in [SYSTEMD, *Path(SYSTEMD).parent.glob("systemd-executor")]},
+        SYSTEMD: SYSTEMD,
+        # Debian 13's systemd starts units through this, and looks for it under /usr only.
+        **{path: path for path in Path("/usr/lib/systemd").glob("systemd-executor")},
     }
 
 
