@@ -119,13 +119,13 @@ def assert_virtual_threads(profile):
     assert_most(profile.having("Virtual.named"), lambda s: s.labels["task"] == "a handler, 作業者")
     number = profile.truth["unnamed"]
     assert_most(profile.having("Virtual.unnamed"), lambda s: s.labels["task"] == number)
-    assert not any("task" in s.labels for s in profile.having("Virtual.main"))
+    assert_most(profile.having("Virtual.main"), lambda s: "task" not in s.labels, share=1)
 
 
 def test_virtual_threads_are_marked_under_a_collector_whose_objects_cannot_be_read():
     profile = record([*java("25", "Virtual", "-XX:+UseZGC", built_by="21"), 20])
     assert_most(
-        profile.having("Virtual.burn"),
+        profile.having("Virtual.witness", "Virtual.burn"),
         lambda s: s.has("Virtual.handle") or s.names[0] == "[unwind failed]",
         share=1,
     )

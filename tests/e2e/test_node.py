@@ -146,7 +146,8 @@ def own_times(path):
 def test_typescripts_compiler_against_v8s_profiler(version):
     home = installed("typescript/node_modules/typescript")
     command = [node(version), "--cpu-prof", "--cpu-prof-name=own.json", "--cpu-prof-interval=250"]
-    command += [home / "lib/tsc.js", "--noEmit", "--lib", "es2022,dom", home / "lib/typescript.d.ts"]
+    command += [home / "lib/tsc.js", "--noEmit", "--lib", "es2022,dom"]
+    command += [home / "lib/typescript.d.ts"]
     run = tracer("-F", 4000, "-o", "out.pb.gz", "--", *command)
     assert run.returncode == 0, run.stderr
     profile, ours, theirs = Profile("out.pb.gz"), collections.Counter(), own_times("own.json")

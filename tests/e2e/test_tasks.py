@@ -103,7 +103,7 @@ def assert_labels_match_truth(profile):
     for name, seconds in profile.truth.items():
         share = profile.sum("samples", "burn", task=name) / profile.sum("samples", "burn")
         assert share == pytest.approx(seconds / used, abs=0.03)
-    assert not any("task" in s.labels for s in profile.samples if s.names[-1] == "<module>")
+    assert_most(profile.having("outside_any_task"), lambda s: "task" not in s.labels, share=1)
 
 
 @pytest.mark.everyday("3.9", "3.12", "3.15", "uvloop")

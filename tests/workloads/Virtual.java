@@ -64,6 +64,7 @@ public class Virtual {
         System.out.println("ready");
         System.in.read();
         long number = run(Integer.parseInt(words[0]));
+        for (int i = 0; i < 400; i++) burn();
         System.out.printf("{\"unnamed\": \"%d\", \"stacks\": %s}%n", number, truth);
     }
 }

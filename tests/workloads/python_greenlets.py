@@ -26,6 +26,10 @@ def burn(seconds):
     return used
 
 
+def outside_any_task():
+    sum(range(10**7))
+
+
 def own_view(frame):
     return own_view(frame.f_back) + [[frame.f_code.co_name, frame.f_lineno]] if frame else []
 
@@ -42,3 +46,4 @@ else:
     input()
     working = gevent.joinall([gevent.spawn(burn, 0.015), gevent.spawn(burn, 0.005)])
     print(json.dumps({f"greenlet-{id(one)}": one.value for one in working}))
+    outside_any_task()

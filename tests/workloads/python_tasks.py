@@ -96,8 +96,13 @@ async def crowd():
     await asyncio.wait(tasks)
 
 
+def outside_any_task():
+    sum(range(10**7))
+
+
 if sys.argv[-1] == "uvloop":
     import uvloop
 
     uvloop.install()
 asyncio.run(globals()[sys.argv[1]]())
+outside_any_task()
