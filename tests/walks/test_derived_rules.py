@@ -11,6 +11,7 @@ BUILDS = {
     "musl": ("musl-gcc",),
     "musl-static-stripped": ("musl-gcc", "-static", "-s", *NO_TABLES),
     "clang-stripped": ("clang", "-lm", "-s", *NO_TABLES),
+    "landing-pads": ("gcc", "-lm", "-s", "-fcf-protection", *NO_TABLES),
     "unoptimised": ("gcc", "-lm", "-O0", "-fno-omit-frame-pointer", *NO_TABLES),
 }
 

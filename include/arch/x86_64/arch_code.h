@@ -5,6 +5,7 @@
 
 #define ARCH_NAME "x86-64"
 #define HAS_FAULT_TRACEPOINTS 1
+#define ENDBR64 0xfa1e0ff3
 
 #define REGISTER_RESULT 0
 #define REGISTER_BASE 3 /* rbx: the dynamic linker's lazy binding keeps its frame in it */
@@ -68,7 +69,7 @@ SHARED_INLINE bool code_ends_fiber(u64 code)
  * again, the caller's. -1 elsewhere. */
 SHARED_INLINE int code_frameless_depth(u64 code)
 {
-    if ((u8)code == 0x55 || (u8)code == 0xc3 || (u32)code == 0xfa1e0ff3)
+    if ((u8)code == 0x55 || (u8)code == 0xc3 || (u32)code == ENDBR64)
         return 0; /* push %rbp, ret, endbr64 */
     if ((code & 0xffffff) == 0xe58948 || (code & 0xffffff) == 0xec8b48)
         return 8; /* mov %rsp, %rbp */
@@ -129,7 +130,7 @@ SHARED_INLINE bool code_ends_in_call(u64 code, u64 return_address)
 /* Whether the code starts like a PLT entry: [endbr64] [bnd] jmp *slot. */
 SHARED_INLINE bool code_is_stub(u64 code)
 {
-    if ((u32)code == 0xfa1e0ff3)
+    if ((u32)code == ENDBR64)
         code >>= 32;
     return (u16)code == 0x25ff || (code & 0xffffff) == 0x25fff2;
 }

@@ -248,8 +248,11 @@ static bool guess(struct deriver *deriver, u32 offset, const struct stack_effect
     bool is_in_symbol = at_jump && share_a_symbol(deriver, last_jump, offset);
     bool saves_register = first->to == REGISTER_SP && first->stored != NO_REGISTER &&
                           (CALLEE_SAVED_REGISTERS >> first->stored & 1);
+    /* With -fcf-protection every function may start so, and no case of a switch does. */
+    bool is_landing_pad = (u32)code_at(deriver->file, offset) == ENDBR64;
 
-    if (saves_register && !is_in_symbol && try_function(deriver, as_function, true))
+    if ((saves_register || is_landing_pad) && !is_in_symbol &&
+        try_function(deriver, as_function, true))
         return true;
     return (at_jump &&
             try_function(deriver, (struct path){offset, .state = *at_jump}, !is_in_symbol)) ||
