@@ -12,7 +12,9 @@ from stats import instances
 class Terminal:
     def __init__(self):
         self.tmux = [require("tmux"), "-u", "-S", Path("socket").resolve(), "-f", "/dev/null"]
-        sh(*self.tmux, "new-session", "-d", "-x", 110, "-y", 30, "env LC_ALL=C.UTF-8 PS1='$ ' sh")
+        # The variables are stale, as after a resize.
+        shell = "env LC_ALL=C.UTF-8 COLUMNS=40 LINES=10 PS1='$ ' sh"
+        sh(*self.tmux, "new-session", "-d", "-x", 110, "-y", 30, shell)
         # Keys that come before the prompt are echoed ahead of it.
         self.wait_for(r"^\$")
 
@@ -75,11 +77,11 @@ def test_the_view_and_its_keys(terminal):
 
 
 def test_ctrl_c_restores_the_terminal_and_a_command_prints_to_a_file(terminal):
-    terminal.send(f"echo shell; {TRACER} top -- sh -c 'echo hello; sleep 100'", "Enter")
+    terminal.send(f"echo shell; {TRACER} top -- sh -c 'echo $LINES; sleep 100'", "Enter")
     terminal.wait_for(r"sleep.*q quit")
     terminal.send("C-c")
     assert "q quit" not in terminal.wait_for(r"\nshell\n.*\$ *\n")
-    assert [path.read_text() for path in Path().glob("tracer-top-*.log")] == ["hello\n"]
+    assert [path.read_text() for path in Path().glob("tracer-top-*.log")] == ["10\n"]
 
 
 def test_plain_tables_without_a_terminal():

@@ -42,6 +42,9 @@ bool top_has_terminal(void)
 struct top *top_open(void)
 {
     setlocale(LC_CTYPE, "");
+    /* Exported LINES and COLUMNS would hide the terminal's real size, and every resize. */
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
 
     SCREEN *screen = newterm(NULL, stdout, stdin) ?: newterm("xterm", stdout, stdin);
 
