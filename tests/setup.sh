@@ -182,6 +182,8 @@ prometheus() {
     [ ! -e "$cache/prometheus/.complete" ] || return 0
     refresh_lists
     unpack "$cache/prometheus" prometheus
+    # From Debian 13 it is a package of its own.
+    ! is_offered promtool || unpack "$cache/prometheus" promtool
     touch "$cache/prometheus/.complete"
 }
 
@@ -212,7 +214,7 @@ for_test() {
         iproute2 systemd sudo ccache debuginfod elfutils cython3 python3-dev libgmp-dev libssl-dev \
         openssl ffmpeg python3-numpy libopenblas0-pthread erlang-base mksh python3-gevent \
         python3-uvloop python3-fastapi python3-uvicorn
-    want_first_offered bolt-16
+    want_first_offered bolt-16 bolt-19
     want_first_offered chromium-driver
     want_first_offered libclang-rt-dev
     want_first_offered linux-perf linux-tools-generic

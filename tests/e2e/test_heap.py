@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -182,7 +183,8 @@ def test_python_objects_by_probes():
 
 
 def test_python_objects_where_the_allocator_is_inlined():
-    for python, cause in [(SYSTEM_PYTHON, "stripped"), (conda_python("3.12"), "inlined")]:
+    of_debians = "stripped" if sys.version_info < (3, 13) else "inlined"
+    for python, cause in [(SYSTEM_PYTHON, of_debians), (conda_python("3.12"), "inlined")]:
         refused = tracer("-p", start(python, LEAK, 100, 1).pid, *EXACT, "--heap-objects")
         assert refused.returncode == 1
         assert cause in refused.stderr and "start it with PYTHONMALLOC=malloc" in refused.stderr

@@ -102,13 +102,14 @@ def ask(port, path):
 def test_a_worker_that_leaks(version):
     server = start(node(version), WORKLOADS / "node_server.js")
     ports = json.loads(server.stdout.readline())
-    attached = attach(server, "-F", 1000, "--stats-interval", "50ms", "--heap-limit", "48MiB")
+    # The 32 readings of a history must span the leak on a busy machine too.
+    attached = attach(server, "-F", 1000, "--stats-interval", "300ms", "--heap-limit", "48MiB")
     while ask(ports[2], "")["used"] < 56 * MIB:
         ask(ports[0], ""), ask(ports[1], "")
     warning = attached.read_until(lambda line: "48.0 MiB" in line)
     truths = [ask(port, "heap") for port in ports]
     stats = Stats(attached.finish(signal.SIGINT, status=3))
-    assert "isolate worker 3" in warning and stats.messages.count("48.0 MiB") == 1
+    assert "isolate worker 3" in warning and stats.messages.count("limit 48.0 MiB") == 1
     names = ["<first>", "worker 2", "worker 3", "worker 4"]
     assert set(stats.types) == {"main", *names}
     for name, truth in zip(names, truths):

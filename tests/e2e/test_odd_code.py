@@ -106,7 +106,7 @@ def test_rules_that_only_the_debug_file_has():
 def test_entries_after_a_terminator_in_the_middle():
     """BOLT describes the functions that it has left alone there."""
     program = compile_nested("-Wl,-q", "-fno-reorder-blocks-and-partition")
-    bolt = require("/usr/lib/llvm-16/bin/llvm-bolt")
+    bolt = require(str(max(Path("/usr/lib").glob("llvm-*/bin/llvm-bolt"), default="llvm-bolt")))
     sh(bolt, program, "-o", "bolted", "-lite=0", "-skip-funcs=outer")
     shutil.move("bolted", program)
     profile = record([program], "-v")

@@ -130,9 +130,14 @@ static const char *judge_by_tables(const struct walk *walk)
     return "returned";
 }
 
+static const struct unwind_rule *rule_of(const struct frame *frame)
+{
+    return files_rule(&tracee.model.files, frame->object, frame->offset);
+}
+
 static bool has_frame_pointer(const struct frame *frame)
 {
-    const struct unwind_rule *rule = files_rule(&tracee.model.files, frame->object, frame->offset);
+    const struct unwind_rule *rule = rule_of(frame);
 
     return rule->kind == RULE_REGISTER && (rule->flags & RULE_FP_SAVED);
 }
@@ -142,12 +147,22 @@ static bool has_frame_pointer(const struct frame *frame)
 static const char *judge_by_frame_pointers(const struct walk *walk)
 {
     u64 fp = tracee.regs.rbp;
+    bool is_past_morestack = false;
 
     /* Around a call to duffzero or duffcopy, Go adds a link below the stack that is no frame's. */
     if (fp + 16 == tracee.regs.rsp)
         fp = memory_word(&tracee.world.memory, fp);
     for (size_t i = 1; i < walk->count; i++) {
         const struct frame *callee = &walk->frames[i - 1];
+
+        /* In newer Go the chain ends at morestack, so the goroutine's is taken up after that. */
+        if (rule_of(callee)->kind == RULE_GOROUTINE && !rule_of(callee)->cfa_offset) {
+            is_past_morestack = true;
+        } else if (is_past_morestack && has_frame_pointer(callee)) {
+            is_past_morestack = false;
+            fp = walk->frames[i].stack_address - 16;
+        }
+
         u64 chained = memory_word(&tracee.world.memory, fp + 8);
         bool was_interrupted = i == 1 || (callee[-1].flags & FRAME_SIGNAL);
 

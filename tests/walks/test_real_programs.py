@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from containers import tree_seconds
 from harness import (
     BUILD,
     SYSTEM_PYTHON,
@@ -27,7 +28,7 @@ from harness import (
     tracer,
     wait_until,
 )
-from java import java
+from java import java, system_version
 
 STOPS = 1000
 HIDDEN_CLASSES = re.compile(r"/0x|^java.lang.invoke.*\$Holder\.")
@@ -54,9 +55,9 @@ def assert_right_stacks(pid, oracle="tables"):
     return verdicts
 
 
-def wait_for_work(pid):
-    """Until it has used a fifth of a second, and so has loaded its libraries."""
-    wait_until(lambda: int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) > 2e8)
+def wait_for_work(pid, seconds=0.2):
+    """Until it has used some CPU time, and so has loaded its libraries."""
+    wait_until(lambda: tree_seconds(pid) > seconds)
 
 
 @pytest.mark.everyday("aes-256-gcm", "rsa2048")
@@ -79,7 +80,7 @@ def test_ffmpeg():
     encoder = ["-vf", "scale=400:300", "-threads", 1, "-c:v", "libx264", "-f", "null", "-"]
     ffmpeg = spawn(require("ffmpeg"), "-nostdin", "-v", "error", *source, *encoder)
     wait_until(lambda: "libx264" in Path(f"/proc/{ffmpeg.pid}/maps").read_text())
-    wait_until(lambda: int(Path(f"/proc/{ffmpeg.pid}/schedstat").read_text().split()[0]) > 6e8)
+    wait_for_work(ffmpeg.pid, 0.6)
     assert assert_right_stacks(ffmpeg.pid)["returned"] > STOPS / 10
 
 
@@ -93,7 +94,8 @@ def test_a_shell_on_musl():
 
 def javac():
     sources = [WORKLOADS / f"{name}.java" for name in ("Shapes", "Intrinsics")]
-    return start(*java("17", "Compiles"), "-d", ".", "-encoding", "UTF-8", *sources)
+    version = "17" if system_version() == "17" else "11"  # 21 cannot suspend a thread
+    return start(*java(version, "Compiles"), "-d", ".", "-encoding", "UTF-8", *sources)
 
 
 def test_javac():
