@@ -167,11 +167,15 @@ GLOBAL int php_label(struct capture *capture, const struct php_config *config)
     u64 open_label =
         KEEPS_STATISTICS ? open_context_label(sample->thread.image, config->script) : 0;
     u64 used = peek(capture, peek(capture, config->heap) + PHP_HEAP_SIZE);
+    u64 script = peek(capture, config->script);
 
+    /* The CLI goes on pointing at the name after the last code has run and it is freed. It then
+     * starts with the allocator's link, whose top bytes are zero. */
+    if (!walker_of(capture)->next && !(peek_bytes(capture, script) >> 48))
+        script = 0;
     sample->context =
         open_label
-            ?: label_send_text(&sample->thread, RUNTIME_php, peek(capture, config->script),
-                               &walker_of(capture)->label);
+            ?: label_send_text(&sample->thread, RUNTIME_php, script, &walker_of(capture)->label);
     if (!sample->context)
         return 0;
     sample->heap_bytes = used ? used + 1 : 0;

@@ -162,3 +162,11 @@ def test_an_unknown_version_gives_native_stacks():
     os.chmod(program, 0o755)
     profile = record_midway([program, "-n", SCRIPT, "deep", 3])
     assert_native_with_one_warning(profile, "is not a version that this tracer knows")
+
+
+def test_the_scripts_name_is_not_read_once_it_is_freed(php):
+    Path("brief.php").write_text('<?php echo "ready\\n"; fgets(STDIN); echo "{}";')
+    profiles = [record([*php, "brief.php"], frequency=9999) for _ in range(5)]
+    samples = [sample for profile in profiles for sample in profile.samples]
+    assert len(samples) > 10
+    assert {s.labels.get("context") for s in samples} <= {None, str(Path("brief.php").resolve())}
