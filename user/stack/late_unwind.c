@@ -78,11 +78,12 @@ static bool read_copy(void *context, u64 address, void *to, size_t size)
         return true;
     }
 
-    /* After a signal's frame, the walk may have come to another stack. */
+    /* After a signal's frame, the walk may have come to another stack. At the end of a fiber's it
+     * has left the copy too, and still needs the code. */
     bool may_be_stack = (address + size > copy->address && address < copy->stack_end) ||
                         host_walker_stack_pointer(late->walker) - copy->address >= copy->size;
-    bool is_read = !may_be_stack && (memory_read(&late->base.memory, address, to, size) ||
-                                     read_code_from_file(late, address, to, size));
+    bool is_read = (!may_be_stack && memory_read(&late->base.memory, address, to, size)) ||
+                   read_code_from_file(late, address, to, size);
 
     late->has_missed |= !is_read;
     return is_read;
