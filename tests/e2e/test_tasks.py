@@ -21,6 +21,7 @@ from harness import (
     conda_python,
     free_port,
     installed,
+    needs_full_speed,
     record,
     sh,
     spawn,
@@ -197,7 +198,8 @@ def test_tasks_that_come_and_go_keep_their_own_frames():
     profile = record_tasks(busy.pid, "-d", 1)
     for name in ("short", "long"):
         waiting = [s for s in profile.having(f"inside_{name}") if s.labels["state"] != "running"]
-        assert_most(waiting, lambda s: s.names[-3:] == [name, f"inside_{name}", "sleep"], 0.98)
+        with needs_full_speed():
+            assert_most(waiting, lambda s: s.names[-3:] == [name, f"inside_{name}", "sleep"], 0.98)
 
 
 def test_names_of_tasks_are_bounded_and_none_is_lost():

@@ -107,6 +107,8 @@ def test_a_trace_with_waits_opens_in_chromium(browser):
     file = json.loads(Path("out.speedscope.json").read_text())
     thread = file["profiles"][file["activeProfileIndex"]]
     called = [file["shared"]["frames"][one[1]]["name"] for one in thread["samples"] if one[1:]]
+    # A tick may come while it reads the line that starts it.
+    called = called[called.index("serve"):]
     order = [name for name, last in zip(called, [None, *called]) if name != last]
     assert "MainThread" in thread["name"] and order[:3] == ["serve", "validate", "serve"]
 

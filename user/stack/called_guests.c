@@ -57,8 +57,8 @@ static void add_host_frame(struct placer *placer, const struct frame *frame)
 bool called_guests_place(const struct functions *functions, const struct walk *native,
                          const struct walk *script, struct placed_calls *calls)
 {
-    struct placer placer = {functions, calls, script->frames, script->frames + script->count,
-                            .has_guest = false};
+    const struct frame *end = script->count ? script->frames + script->count : script->frames;
+    struct placer placer = {functions, calls, script->frames, end, .has_guest = false};
 
     calls->all.count = 0;
     for (size_t i = 0; functions->have_guest_calls && i < native->count; i++)
