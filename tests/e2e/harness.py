@@ -43,17 +43,6 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-@contextlib.contextmanager
-def needs_full_speed():
-    """Around a check that a tracer slowed by the sanitizers may miss. Their reports still fail."""
-    try:
-        yield
-    except AssertionError:
-        if IS_SANITIZED:
-            pytest.skip("under the sanitizers, the tracer was too slow for this check")
-        raise
-
-
 def require(program):
     return shutil.which(program) or unavailable(f"{program} is not installed; see tests/setup.sh")
 

@@ -11,7 +11,6 @@ from harness import (
     Profile,
     assert_most,
     installed,
-    needs_full_speed,
     reaches_root,
     record,
     start,
@@ -102,9 +101,7 @@ def test_under_constant_collection_and_deoptimization(version):
         assert [kind for kind, _ in made] in ([], ["outer"], ["outer", "inner"]), sample
         return True
 
-    true = set(filter(is_true, own))
-    with needs_full_speed():
-        assert_most(own, lambda sample: sample in true, at_least=1000)
+    assert_most(own, is_true, at_least=1000)
     assert len([name for name in profile.names() if name.startswith("outer_")]) >= 10
     phases = collections.Counter()
     for sample in profile.samples:
@@ -164,8 +161,7 @@ def test_typescripts_compiler_against_v8s_profiler(version):
         assert ours[function] / ours.total() == pytest.approx(expected, abs=0.03), function
     assert len(dict(ours.most_common(40)).keys() & dict(theirs.most_common(20))) >= 12
     in_script = [sample for sample in profile.samples if functions(sample)]
-    with needs_full_speed():
-        assert_most(in_script, lambda s: reaches_root(s) and not s.has("[unknown function]"))
+    assert_most(in_script, lambda s: reaches_root(s) and not s.has("[unknown function]"))
 
 
 def test_doctor_asks_for_no_flag():

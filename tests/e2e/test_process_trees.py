@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from containers import children_of, tree_seconds
 from harness import (
+    IS_SANITIZED,
     ROOT,
     TIMEOUT,
     Attached,
@@ -19,7 +20,6 @@ from harness import (
     assert_most,
     build,
     free_port,
-    needs_full_speed,
     reaches_root,
     record,
     release,
@@ -84,10 +84,9 @@ def record_service(pid, load):
     seconds = tree_seconds(pid) - before
     profile = Profile("out.pb.gz", attached.finish(signal.SIGINT))
     print(f"{profile.seconds():.2f} s of {seconds:.2f} s", profile.messages)
-    with needs_full_speed():
-        assert_most(
-            profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), at_least=1000
-        )
+    # Under the sanitizers, unwind tables take several times as long to build.
+    share = 0.97 if IS_SANITIZED else 0.99
+    assert_most(profile.samples, lambda s: reaches_root(s) or is_outside_programs(s), share, 1000)
     assert 0.95 * seconds <= profile.seconds() <= 1.05 * seconds
     assert "more than sampling noise" not in profile.messages
     return profile

@@ -21,7 +21,6 @@ from harness import (
     conda_python,
     free_port,
     installed,
-    needs_full_speed,
     record,
     sh,
     spawn,
@@ -198,8 +197,7 @@ def test_tasks_that_come_and_go_keep_their_own_frames():
     profile = record_tasks(busy.pid, "-d", 1)
     for name in ("short", "long"):
         waiting = [s for s in profile.having(f"inside_{name}") if s.labels["state"] != "running"]
-        with needs_full_speed():
-            assert_most(waiting, lambda s: s.names[-3:] == [name, f"inside_{name}", "sleep"], 0.98)
+        assert_most(waiting, lambda s: s.names[-3:] == [name, f"inside_{name}", "sleep"], 0.98)
 
 
 def test_names_of_tasks_are_bounded_and_none_is_lost():

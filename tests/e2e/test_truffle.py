@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import installed, needs_full_speed, release, start, wait_until
+from harness import installed, release, start, wait_until
 from java import compiled
 from stats import Stats, attach
 
@@ -45,8 +45,7 @@ def test_contexts_from_creation_to_close():
     release(workload)
     truth = json.loads(workload.stdout.readline())
     assert truth[0] > 10e6 and truth[1] > 50e6
-    with needs_full_speed():
-        process = wait_for(lambda p: len(sizes(p)) == 2 and sizes(p)[1] > 50e6 and is_whole(p))
+    process = wait_for(lambda p: len(sizes(p)) == 2 and sizes(p)[1] > 50e6 and is_whole(p))
     assert sizes(process) == pytest.approx(truth, rel=0.15)
     assert all(c["kind"] == "polyglot context" and c["cpu_ns"] > 0 for c in process["contexts"])
     ids = {c["id"] for c in process["contexts"]}
